@@ -1,0 +1,1 @@
+"""Merges, deduplicates, cleans and traces scraped datasets."""

@@ -1,0 +1,1 @@
+"""Rows as bytes, and the few ways to look inside them."""

@@ -1,0 +1,91 @@
+"""JSON in and out without losing anything.
+
+The fast parsers refuse what scrapers do produce: half an emoji (a lone surrogate), or a number beyond a double.
+This module is the one place that hands those rows to the standard library instead.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import msgspec
+
+from dataset_merge.errors import Code, RunError
+
+Row = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""What a fast decoder raises. Hand the row to `parse_row`, which reads it or says why not."""
+
+
+def refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f'{name} is not a JSON value')
+
+
+def loads(text: bytes) -> Any:
+    """Raises ValueError for what is not JSON."""
+    try:
+        return _decode(text)
+    except REFUSALS:
+        pass
+    try:
+        return json.loads(text, parse_constant=refuse_constant)
+    except RecursionError:
+        raise ValueError('it is nested too deeply') from None
+
+
+def dumps(value: Any) -> bytes:
+    """Compact JSON on one line. Values from `split_fields` are written as they came."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(value, ensure_ascii=False, separators=(',', ':'), default=lambda raw: loads(bytes(raw)))
+        return text.encode('utf-8', 'backslashreplace')
+
+
+def dumps_indented(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, indent=2).encode('utf-8', 'backslashreplace')
+
+
+def array_of(rows: list[bytes]) -> bytes:
+    return b'[%b]' % b','.join(rows)
+
+
+def parse_row(row: bytes) -> Row:
+    try:
+        parsed = loads(row)
+    except ValueError as error:
+        raise RunError(
+            Code.SOURCE_GAP, f'A source row cannot be read as JSON: {error}. Check the source, then run again.'
+        ) from None
+    if not isinstance(parsed, dict):
+        raise RunError(Code.SOURCE_GAP, 'A source row is not a JSON object. Check the source, then run again.')
+    return parsed
+
+
+def split_fields(row: bytes) -> Row:
+    """The top-level fields, for moving and not for reading: most values stay unparsed until `dumps`."""
+    try:
+        return _split_fields(row)
+    except REFUSALS:
+        return parse_row(row)
+
+
+def with_first_field(row: bytes, name: bytes, value: bytes) -> bytes:
+    """Like `{name: value, ...row}` in JavaScript. The name and the value are JSON."""
+    return _splice(row, name, value, lambda field, fields: field | fields, b'{%b:%b,%b' % (name, value, row[1:]))
+
+
+def with_last_field(row: bytes, name: bytes, value: bytes) -> bytes:
+    """Like `{...row, name: value}` in JavaScript. The name and the value are JSON."""
+    return _splice(row, name, value, lambda field, fields: fields | field, b'%b,%b:%b}' % (row[:-1], name, value))
+
+
+def _splice(row: bytes, name: bytes, value: bytes, combine: Callable[[Row, Row], Row], spliced: bytes) -> bytes:
+    if name in row or b'"' not in row:  # the row may have the field already, or has none to put a comma after
+        return dumps(combine({loads(name): loads(value)}, split_fields(row)))
+    return spliced

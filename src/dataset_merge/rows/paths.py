@@ -1,0 +1,73 @@
+"""Column names. A name that a row lacks at top level is tried as a path, such as `images.0.src`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Final
+
+import msgspec
+
+from dataset_merge.rows.codec import Row
+
+MISSING: Final = msgspec.UNSET
+"""The value of a column that a row does not have, as opposed to null."""
+
+_INDEX_DIGITS_MAX = 9
+
+
+def is_blank(value: Any) -> bool:
+    return value is MISSING or value is None or value == ''
+
+
+def top_level_names(names: Iterable[str]) -> list[str]:
+    """The top-level fields in which these columns can be."""
+    return list(dict.fromkeys(top for name in names for top in (name, name.partition('.')[0])))
+
+
+def get(row: Row, name: str) -> Any:
+    return row[name] if name in row else descend(row, name.split('.'))
+
+
+def descend(value: Any, steps: Iterable[str]) -> Any:
+    for step in steps:
+        if type(value) is dict:
+            value = value.get(step, MISSING)
+        elif type(value) is list and _is_index(step) and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return MISSING
+    return value
+
+
+def pick(row: Row, names: Iterable[str]) -> Row:
+    """Those of the columns that the row has, in the order of the names. A nested value stays nested."""
+    picked: Row = {}
+    for name in names:
+        if name in row:
+            picked[name] = row[name]
+        elif descend(row, steps := name.split('.')) is not MISSING:
+            _copy_branch(row, picked, steps)
+    return picked
+
+
+def all_paths(value: Any, depth: int, prefix: str = '') -> Iterator[str]:
+    """The names by which a value's parts can be reached, down to this many steps."""
+    if depth and isinstance(value, dict | list):
+        for step, part in value.items() if isinstance(value, dict) else enumerate(value[:3]):
+            yield f'{prefix}{step}'
+            yield from all_paths(part, depth - 1, f'{prefix}{step}.')
+
+
+def _is_index(step: str) -> bool:
+    return step.isascii() and step.isdigit() and len(step) <= _INDEX_DIGITS_MAX
+
+
+def _copy_branch(source: Any, target: Any, steps: list[str]) -> None:
+    for depth, step in enumerate(steps, 1):
+        key = int(step) if type(source) is list else step
+        if isinstance(key, int):
+            target.extend([None] * (key + 1 - len(target)))  # keeps the element at its index
+        source = source[key]
+        if depth == len(steps):
+            target[key] = source
+        elif descend(target, [step]) in (MISSING, None):
+            target[key] = type(source)()
+        target = target[key]

@@ -1,0 +1,88 @@
+"""Values as JavaScript spells them, except that long integers keep all their digits."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any
+
+from dataset_merge.errors import Code, RunError
+from dataset_merge.rows import codec
+from dataset_merge.rows.paths import MISSING
+
+KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
+
+# Where Python's JSON can differ from JavaScript's: "1.0", exponents, and keys that look like array indexes.
+_MAY_DIFFER = re.compile(rb'[0-9](?:\.0[,\]}]|e-?[0-9]+[,\]}]|":)')
+_ARRAY_INDEX = re.compile(r'0|[1-9][0-9]{0,9}')
+_ARRAY_INDEX_MAX = 2**32 - 2
+_LONE_SURROGATE = re.compile(r'[\ud800-\udfff]')
+_PLAIN_EXPONENTS = range(-6, 21)
+
+
+def spell(value: Any) -> str:
+    """The text that stands for a value in a key: `String(value)` for a scalar, `JSON.stringify` for the rest."""
+    kind = type(value)
+    if kind is str:
+        return value  # type: ignore[no-any-return]
+    if kind is int:
+        return str(value)
+    if kind is float:
+        return spell_number(value)
+    if value is MISSING:
+        return ''
+    quick = codec.dumps(value)
+    return stringify(value, _insertion_order) if _MAY_DIFFER.search(quick) else quick.decode()
+
+
+def spell_all(values: list[Any]) -> list[str]:
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return values
+    return list(map(str if kinds <= {str, int} else spell, values))
+
+
+def spell_number(number: float) -> str:
+    """ECMAScript's Number::toString. Python's `repr` finds the same digits, and lays them out differently."""
+    if math.isinf(number):
+        return 'Infinity' if number > 0 else '-Infinity'
+    if number == 0:
+        return '0'
+    text = repr(number)
+    digits, _, exponent = text.partition('e')
+    if not exponent:
+        return text.removesuffix('.0')
+    return format(Decimal(text), 'f') if int(exponent) in _PLAIN_EXPONENTS else f'{digits}e{int(exponent):+}'
+
+
+def stringify(value: Any, key_order: KeyOrder) -> str:
+    """`JSON.stringify`, with each object's keys in the given order."""
+    try:
+        return _stringify(value, key_order)
+    except RecursionError:
+        raise RunError(
+            Code.DATA_ERROR, 'A value is nested too deeply to compare. Choose a field further inside it.'
+        ) from None
+
+
+def _stringify(value: Any, key_order: KeyOrder) -> str:
+    if isinstance(value, dict):
+        return '{' + ','.join([f'{_quote(key)}:{_stringify(value[key], key_order)}' for key in key_order(value)]) + '}'
+    if isinstance(value, list):
+        return '[' + ','.join([_stringify(item, key_order) for item in value]) + ']'
+    if isinstance(value, str):
+        return _quote(value)
+    if isinstance(value, float):
+        return spell_number(value) if math.isfinite(value) else 'null'
+    return json.dumps(value)
+
+
+def _quote(text: str) -> str:
+    return _LONE_SURROGATE.sub(lambda half: f'\\u{ord(half[0]):04x}', json.encoder.encode_basestring(text))
+
+
+def _insertion_order(value: dict[str, Any]) -> Iterable[str]:
+    """JavaScript objects list index-like keys first, in numeric order."""
+    indexes = sorted((key for key in value if _ARRAY_INDEX.fullmatch(key) and int(key) <= _ARRAY_INDEX_MAX), key=int)
+    return dict.fromkeys([*indexes, *value])
