@@ -1,0 +1,1 @@
+"""One small storage interface, with the Apify API and the local disk behind it."""

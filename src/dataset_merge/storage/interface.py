@@ -1,0 +1,177 @@
+"""What a run needs from the place where datasets and records live."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from http import HTTPStatus
+from typing import Literal
+
+from dataset_merge.errors import Code, RunError
+
+JSON = 'application/json; charset=utf-8'
+BINARY = 'application/octet-stream'
+
+_PROBE_ROWS = 1000
+_PROBE_BYTES = 2**20
+
+
+class RefusedError(Exception):
+    """The request was turned down, and had no effect."""
+
+    def __init__(self, status: int, kind: str) -> None:
+        super().__init__(f'HTTP {status} {kind}'.strip())
+        self.status = status
+
+
+class UnansweredError(Exception):
+    """There was no clear answer. A write may have taken effect, wholly or in part, or may still do so."""
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    id: str
+    stated_rows: int
+    """A lower bound: the platform's count lags behind its rows."""
+    modified_at: datetime | None = None
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    dataset_id: str
+    actor_id: str
+    task_id: str | None
+    build_id: str
+    build_number: str | None
+    status: str
+    started_at: datetime
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class RunOwner:
+    kind: Literal['task', 'actor']
+    id: str
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[bytes]
+    cut: bool = False
+    """Whether reading stopped at the byte limit, before the rows ran out."""
+    projected: bool = False
+    """Whether the rows hold only the fields that were asked for."""
+
+
+@dataclass(frozen=True)
+class Tail:
+    count: int
+    last_row: bytes | None
+
+
+@dataclass(frozen=True)
+class Billing:
+    """Where a pay-per-event run stands."""
+
+    prices: dict[str, Decimal | None]
+    counts: dict[str, int]
+    cap: Decimal | None
+
+
+class Storage(ABC):
+    """Calls that are safe to repeat are retried inside. A look-up gives None for what is missing, and creates nothing.
+
+    A reference is an ID, `~name` or `user~name`.
+    """
+
+    always_answers = False
+    """True where an append can never be in doubt, so that nothing need be kept for reading back."""
+
+    @abstractmethod
+    async def find_dataset(self, reference: str) -> DatasetInfo | None: ...
+
+    @abstractmethod
+    async def open_dataset(self, name: str) -> DatasetInfo:
+        """The dataset with this name, created if need be."""
+
+    @abstractmethod
+    async def read_rows(
+        self, dataset_id: str, offset: int, limit: int, *, enough_bytes: int, fields: Sequence[str] = ()
+    ) -> Page:
+        """Stops at a row's end soon after `enough_bytes`. With `fields`, other fields may be left out."""
+
+    @abstractmethod
+    async def append_rows(self, dataset_id: str, rows: list[bytes]) -> None:
+        """Never repeated once it may have been applied."""
+
+    @abstractmethod
+    async def find_store(self, reference: str) -> str | None: ...
+
+    @abstractmethod
+    async def get_record(self, store_id: str, key: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None: ...
+
+    @abstractmethod
+    async def list_keys(self, store_id: str, prefix: str) -> list[str]: ...
+
+    @abstractmethod
+    async def find_run(self, run_id: str) -> RunInfo | None: ...
+
+    @abstractmethod
+    async def find_run_owner(self, reference: str) -> RunOwner | None:
+        """The Task, or else the Actor."""
+
+    @abstractmethod
+    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> list[RunInfo]:
+        """Newest first."""
+
+    @abstractmethod
+    async def billing(self) -> Billing | None:
+        """Of the current run, unless it is not pay-per-event."""
+
+    @abstractmethod
+    async def charge(self, event: str, count: int, idempotency_key: str) -> None:
+        """Never repeated once it may have been applied."""
+
+    async def tail(self, dataset_id: str, at_least: int) -> Tail:
+        """The true row count, found by reading past a known one. It is below `at_least` if that row is not there."""
+        count, last_row = max(0, at_least - 1), None
+        while True:
+            page = await self.read_rows(dataset_id, count, _PROBE_ROWS, enough_bytes=_PROBE_BYTES)
+            count += len(page.rows)
+            last_row = page.rows[-1] if page.rows else last_row
+            if len(page.rows) < _PROBE_ROWS and not page.cut:
+                return Tail(count, last_row)
+            leap = len(page.rows)
+            while (await self.read_rows(dataset_id, count + leap, 1, enough_bytes=1)).rows:
+                count, leap = count + leap, 2 * leap
+
+
+@contextmanager
+def explained(action: str, *, refused: Code, unanswered: Code, if_forbidden: str = '') -> Iterator[None]:
+    """Turns a storage failure into the run's error. The action completes "Could not ..."."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.status == HTTPStatus.FORBIDDEN and if_forbidden:
+            raise RunError(Code.PERMISSION_DENIED, f'This run is not allowed to {action}. {if_forbidden}') from error
+        advice = _ADVICE.get(error.status, 'Mend the cause, then resurrect the run.')
+        raise RunError(refused, f'Could not {action}: the request was refused ({error}). {advice}') from error
+    except UnansweredError as error:
+        raise RunError(
+            unanswered, f'Could not {action}: {error}. Resurrect the run when the Apify API is back, and it carries on.'
+        ) from error
+
+
+_ADVICE: dict[int, str] = {
+    HTTPStatus.BAD_REQUEST: 'If a dataset has a schema, check that the rows fit it.',
+    HTTPStatus.UNAUTHORIZED: 'Check the Apify token.',
+    HTTPStatus.PAYMENT_REQUIRED: "The account's usage limit is reached: raise it, then resurrect the run.",
+    HTTPStatus.NOT_FOUND: 'It may have been deleted, or have expired.',
+}

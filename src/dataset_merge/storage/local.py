@@ -1,0 +1,161 @@
+"""Storage in a folder, laid out as the Apify SDK and `apify run` do it.
+
+The files are written here and not through the SDK, which would serialise each row and record again, and so refuse a
+lone surrogate and change a record's hash.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from dataset_merge.errors import Code, RunError
+from dataset_merge.rows import codec
+from dataset_merge.storage.interface import (
+    JSON,
+    Billing,
+    DatasetInfo,
+    Page,
+    RefusedError,
+    RunInfo,
+    RunOwner,
+    Storage,
+)
+
+DEFAULT = 'default'
+_METADATA = '__metadata__.json'
+
+
+class LocalStorage(Storage):
+    """A storage's ID is the name of its folder. What is not in the folder is read from `remote`, if there is one."""
+
+    def __init__(self, root: Path, remote: Storage | None = None) -> None:
+        self._datasets, self._stores = root / 'datasets', root / 'key_value_stores'
+        self._remote = remote
+        self._row_files: dict[str, list[str]] = {}
+
+    def empty_default_dataset(self) -> None:
+        """The SDK does this when it opens the dataset, which it never does here."""
+        shutil.rmtree(self._datasets / DEFAULT, ignore_errors=True)
+
+    async def find_dataset(self, reference: str) -> DatasetInfo | None:
+        if name := _folder_of(self._datasets, reference):
+            return DatasetInfo(name, len(self._files(name)))
+        return await self._remote.find_dataset(reference) if self._remote else None
+
+    async def open_dataset(self, name: str) -> DatasetInfo:
+        name = _folder_of(self._datasets, name) or name
+        (self._datasets / name).mkdir(parents=True, exist_ok=True)
+        self._describe_dataset(name)
+        return DatasetInfo(name, len(self._files(name)))
+
+    async def read_rows(
+        self, dataset_id: str, offset: int, limit: int, *, enough_bytes: int, fields: Sequence[str] = ()
+    ) -> Page:
+        if self._remote and _is_elsewhere(self._datasets, dataset_id):
+            return await self._remote.read_rows(dataset_id, offset, limit, enough_bytes=enough_bytes, fields=fields)
+        rows: list[bytes] = []
+        for name in self._files(dataset_id)[offset : offset + limit]:
+            if enough_bytes <= 0:
+                return Page(rows, cut=True)
+            rows.append(_read_row(self._datasets / dataset_id / name))
+            enough_bytes -= len(rows[-1])
+        return Page(rows)
+
+    async def append_rows(self, dataset_id: str, rows: list[bytes]) -> None:
+        if self._remote and _is_elsewhere(self._datasets, dataset_id):
+            return await self._remote.append_rows(dataset_id, rows)
+        (self._datasets / dataset_id).mkdir(parents=True, exist_ok=True)
+        files = self._files(dataset_id)
+        first = 1 + max(len(files), _number(files[-1]) if files else 0)
+        for number, row in enumerate(rows, first):
+            (self._datasets / dataset_id / f'{number:09}.json').write_bytes(row)
+            files.append(f'{number:09}.json')
+        return self._describe_dataset(dataset_id)
+
+    async def find_store(self, reference: str) -> str | None:
+        if name := _folder_of(self._stores, reference):
+            return name
+        return await self._remote.find_store(reference) if self._remote else None
+
+    async def get_record(self, store_id: str, key: str) -> bytes | None:
+        if self._remote and _is_elsewhere(self._stores, store_id):
+            return await self._remote.get_record(store_id, key)
+        path = self._record_path(store_id, key)
+        return next((file.read_bytes() for file in (path, Path(f'{path}.json')) if file.is_file()), None)
+
+    async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
+        path = self._record_path(store_id, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _replace(path, body)
+        _replace(
+            Path(f'{path}.{_METADATA}'), codec.dumps({'key': key, 'content_type': content_type, 'size': len(body)})
+        )
+
+    async def list_keys(self, store_id: str, prefix: str) -> list[str]:
+        keys = [unquote(path.name) for path in (self._stores / store_id).glob('[!.]*')]
+        return sorted(key for key in keys if key.startswith(prefix) and not key.endswith(_METADATA))
+
+    async def find_run(self, run_id: str) -> RunInfo | None:
+        return await self._remote.find_run(run_id) if self._remote else None
+
+    async def find_run_owner(self, reference: str) -> RunOwner | None:
+        return await self._remote.find_run_owner(reference) if self._remote else None
+
+    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> list[RunInfo]:
+        return await self._remote.list_runs(owner, offset, limit) if self._remote else []
+
+    async def billing(self) -> Billing | None:
+        return None
+
+    async def charge(self, event: str, count: int, idempotency_key: str) -> None:  # noqa: ARG002
+        raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, 'cannot-charge-non-pay-per-event-actor')
+
+    def _record_path(self, store_id: str, key: str) -> Path:
+        return self._stores / store_id / quote(key, safe='')
+
+    def _files(self, dataset_id: str) -> list[str]:
+        if dataset_id not in self._row_files:
+            names = [path.name for path in (self._datasets / dataset_id).glob('*.json') if path.name != _METADATA]
+            self._row_files[dataset_id] = sorted(names, key=lambda name: (_number(name), name))
+        return self._row_files[dataset_id]
+
+    def _describe_dataset(self, name: str) -> None:
+        path, now = self._datasets / name / _METADATA, datetime.now(UTC).isoformat()
+        new: dict[str, Any] = {'id': name, 'name': None if name == DEFAULT else name, 'created_at': now}
+        metadata = codec.loads(path.read_bytes()) if path.exists() else new
+        metadata |= {'accessed_at': now, 'modified_at': now, 'item_count': len(self._files(name))}
+        _replace(path, codec.dumps_indented(metadata))
+
+
+def _folder_of(parent: Path, reference: str) -> str | None:
+    name = reference.removeprefix('~')
+    if (parent / name).is_dir():
+        return name
+    return next((path.name for path in parent.glob('*') if path.name.casefold() == name.casefold()), None)
+
+
+def _is_elsewhere(parent: Path, storage_id: str) -> bool:
+    return storage_id != DEFAULT and not (parent / storage_id).is_dir()
+
+
+def _number(file_name: str) -> int:
+    stem = file_name.removesuffix('.json')
+    return int(stem) if stem.isdecimal() else 0
+
+
+def _read_row(path: Path) -> bytes:
+    try:
+        return codec.dumps(codec.loads(path.read_bytes()))
+    except ValueError as error:
+        raise RunError(Code.SOURCE_ERROR, f'{path} is not JSON: {error}. Mend or remove the file.') from None
+
+
+def _replace(path: Path, body: bytes) -> None:
+    draft = path.with_name(f'.{os.getpid()}.draft')
+    draft.write_bytes(body)
+    draft.replace(path)

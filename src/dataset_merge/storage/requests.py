@@ -1,0 +1,95 @@
+"""Requests to the Apify API: the token, compression, and what may be retried."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, cast
+from urllib.parse import urlencode
+
+import tenacity
+from apify_client.errors import ApifyApiError
+from apify_client.http_clients import HttpClientAsync, HttpResponse
+from isal import isal_zlib
+
+from dataset_merge.rows import codec
+from dataset_merge.storage.interface import JSON, RefusedError, UnansweredError
+from dataset_merge.storage.transport import NotSentError, Reply, Transport
+
+RETRY_SECS = 120
+_ATTEMPT_SECS_MAX = 300
+_GZIP_FROM_BYTES = 1024
+_GZIP_LEVEL, _GZIP_FORMAT = 1, 31
+
+
+def _is_harmless_to_repeat(error: BaseException) -> bool:
+    """True when the request surely had no effect, and may well succeed next time."""
+    throttled = isinstance(error, RefusedError) and error.status == HTTPStatus.TOO_MANY_REQUESTS
+    return throttled or isinstance(error, NotSentError)
+
+
+def _retrying(*, repeatable: bool) -> tenacity.AsyncRetrying:
+    return tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: _is_harmless_to_repeat(error) or (repeatable and isinstance(error, UnansweredError))
+        ),
+        wait=tenacity.wait_exponential(multiplier=0.25, max=10) + tenacity.wait_random(0, 0.5),
+        stop=lambda state: state.idle_for >= RETRY_SECS or (state.seconds_since_start or 0) >= _ATTEMPT_SECS_MAX,
+        reraise=True,
+    )
+
+
+class Requests(HttpClientAsync):
+    """Also serves as `apify-client`'s HTTP layer, so that its look-ups share the connections and the retry rules."""
+
+    def __init__(self, transport: Transport, token: str) -> None:
+        super().__init__(token=token)
+        self._transport = transport
+
+    async def send(
+        self,
+        method: str,
+        url: str,
+        *,
+        body: bytes | None = None,
+        headers: Mapping[str, str] = {},
+        repeatable: bool = True,
+        enough_bytes: int | None = None,
+    ) -> Reply:
+        """Gives a successful reply, or raises RefusedError or UnansweredError."""
+        headers = self._headers | ({'Content-Type': JSON} if body is not None else {}) | dict(headers)
+        if body and len(body) >= _GZIP_FROM_BYTES:
+            body = isal_zlib.compress(body, _GZIP_LEVEL, _GZIP_FORMAT)
+            headers['Content-Encoding'] = 'gzip'
+
+        async def attempt() -> Reply:
+            return _checked(await self._transport.exchange(method, url, headers, body, enough_bytes))
+
+        try:
+            return await _retrying(repeatable=repeatable)(attempt)
+        except NotSentError as error:
+            if repeatable:
+                raise
+            raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
+
+    async def call(
+        self, *, method: str, url: str, params: dict[str, Any] | None = None, json: Any = None, **_: Any
+    ) -> HttpResponse:
+        query = urlencode(self._parse_params(params) or {})
+        try:
+            reply = await self.send(
+                method, f'{url}?{query}' if query else url, body=None if json is None else codec.dumps(json)
+            )
+        except RefusedError as error:
+            if error.status == HTTPStatus.NOT_FOUND and method == 'GET' and not query:
+                raise ApifyApiError(cast('HttpResponse', Reply(error.status, b'{}')), 1) from error  # becomes None
+            raise
+        return cast('HttpResponse', reply)
+
+
+def _checked(reply: Reply) -> Reply:
+    status = reply.status_code
+    if status < HTTPStatus.MULTIPLE_CHOICES:
+        return reply
+    if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT:
+        raise UnansweredError(f'the Apify API answered HTTP {status}')
+    # The error's type is kept and its message is not, as that can quote a row.
+    raise RefusedError(status, ApifyApiError(cast('HttpResponse', reply), 1).type or '')

@@ -1,0 +1,77 @@
+"""One HTTP exchange, on aiohttp. The simulation puts its own transport here."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import aiohttp
+from isal import isal_zlib
+from yarl import URL
+
+from dataset_merge.storage.interface import UnansweredError
+
+_READ_BUFFER_BYTES = 2**18
+_TIMEOUT = aiohttp.ClientTimeout(total=330, sock_connect=15, sock_read=60)
+
+
+class NotSentError(UnansweredError):
+    """No connection was made, so the request had no effect."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status_code: int
+    content: bytes
+    cut: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors='replace')
+
+    def json(self) -> Any:
+        return json.loads(self.content)
+
+
+class Transport(Protocol):
+    async def exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, enough_bytes: int | None
+    ) -> Reply:
+        """Sends once. Hangs up on the reply after `enough_bytes`, as soon as one whole line is in."""
+
+
+class AiohttpTransport:
+    def __init__(self) -> None:
+        aiohttp.set_zlib_backend(isal_zlib)
+        self._session = aiohttp.ClientSession(
+            # A connection that idles is dropped early: an append on one that the server has closed would be in doubt.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={'Accept-Encoding': 'gzip'},
+            read_bufsize=_READ_BUFFER_BYTES,
+            timeout=_TIMEOUT,
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, enough_bytes: int | None
+    ) -> Reply:
+        try:
+            async with self._session.request(
+                method, URL(url, encoded=True), headers=headers, data=body, allow_redirects=method == 'GET'
+            ) as response:
+                pieces: list[bytes] = []
+                size, has_line = 0, False
+                async for piece in response.content.iter_any():
+                    if enough_bytes is not None and size >= enough_bytes and has_line:
+                        return Reply(response.status, b''.join(pieces), cut=True)
+                    pieces.append(piece)
+                    size += len(piece)
+                    has_line = has_line or b'\n' in piece
+                return Reply(response.status, b''.join(pieces))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise NotSentError(f'no connection ({type(error).__name__})') from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise UnansweredError(f'no reply ({type(error).__name__})') from error
