@@ -1,0 +1,60 @@
+"""The memory and disk that a run may use. A run stops with advice before it is killed for want of either."""
+
+import shutil
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from dataset_merge.errors import Code, RunError
+
+MB = 2**20
+_USUAL_MEMORY_MB = 512
+_MEMORY_HEADROOM_MB = 40
+_DISK_HEADROOM_MB = 48
+_serial = count()
+
+
+@dataclass(frozen=True)
+class Machine:
+    scratch: Path
+    """A folder that is removed when the process ends."""
+    memory_mb: int | None = None
+    """The platform's limit, with a disk of twice that. None off the platform."""
+
+    def share_of_memory(self, fraction: float) -> int:
+        """In bytes, for sizing buffers."""
+        return int((self.memory_mb or _USUAL_MEMORY_MB) * MB * fraction)
+
+    def new_file(self, suffix: str = '') -> Path:
+        return self.scratch / f'{next(_serial)}{suffix}'
+
+    def used_memory_mb(self) -> float:
+        import psutil  # noqa: PLC0415 - only runs with a limit ask
+
+        return float(psutil.Process().memory_info().rss / MB)
+
+    def check_memory(self) -> None:
+        if self.memory_mb and self.used_memory_mb() > self.memory_mb - _MEMORY_HEADROOM_MB:
+            raise self.out_of('memory')
+
+    def free_disk_bytes(self) -> int:
+        free = shutil.disk_usage(self.scratch).free
+        if self.memory_mb:
+            used = sum(path.stat().st_size for path in self.scratch.rglob('*'))
+            free = min(free, 2 * self.memory_mb * MB - used)
+        return free - _DISK_HEADROOM_MB * MB
+
+    def check_disk(self) -> None:
+        if self.free_disk_bytes() <= 0:
+            raise self.out_of('disk')
+
+    def out_of(self, resource: str, other_fix: str = '') -> RunError:
+        if not self.memory_mb:
+            fix = 'Free some, or point TMPDIR at a larger disk' if resource == 'disk' else 'Use a larger machine'
+            return RunError(Code.RESOURCE_LIMIT, f'This machine is out of {resource}. {fix}{other_fix}.')
+        size = self.memory_mb * (2 if resource == 'disk' else 1)
+        return RunError(
+            Code.RESOURCE_LIMIT,
+            f'The job needs more than the {size} MB of {resource} that this run has. Resurrect it with more memory '
+            f'({2 * self.memory_mb} MB or above, which also gives more disk) and it carries on{other_fix}.',
+        )

@@ -1,0 +1,1 @@
+"""References, histories and files into a frozen plan; the plan into batches."""

@@ -1,0 +1,48 @@
+"""The frozen plan. A run without user code is a pure function of its input and this."""
+
+from datetime import datetime
+
+import msgspec
+
+from dataset_merge.sources.wanted import MAIN
+
+
+class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
+    group: str
+    label: str
+    """What `__datasetId__` holds: the reference as the user wrote it, or for a run its dataset's ID."""
+    count: int
+    start: int = 0
+    stop: int
+    row_bytes: int = 0
+    """A first guess, for sizing reads."""
+    dataset_id: str | None = None
+    run_id: str | None = None
+    copy_of: int | None = None
+    """For a source that is not a dataset: its place among what the group asked for."""
+    sha256: str | None = None
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+class Plan(msgspec.Struct, rename='camel'):
+    sources: list[Source]
+    missing: list[str]
+    secret: int
+    made_at: datetime
+
+    def group(self, name: str = MAIN) -> dict[int, Source]:
+        return {index: source for index, source in enumerate(self.sources) if source.group == name}
+
+    def size(self, name: str = MAIN) -> int:
+        return sum(source.size for source in self.group(name).values())
+
+
+def apply_slice(sources: list[Source], offset: int, limit: int | None, *, combined: bool) -> None:
+    before = 0
+    for source in sources:
+        source.start = min(source.count, max(0, offset - before))
+        source.stop = source.count if limit is None else min(source.count, max(0, offset + limit - before))
+        before += source.count if combined else 0

@@ -1,0 +1,139 @@
+"""Looks up what the user asked for, counts it, and freezes the result."""
+
+import asyncio
+import random
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from dataset_merge.concurrency import map_together, together
+from dataset_merge.errors import Code, RunError
+from dataset_merge.sources.access import reading, reading_dataset
+from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.history import list_history
+from dataset_merge.sources.plan import Plan, Source, apply_slice
+from dataset_merge.sources.references import Reference
+from dataset_merge.sources.wanted import FILTER, MAIN, Copied, History, SourceRequest, Wanted
+from dataset_merge.storage.interface import DatasetInfo, RunInfo, Storage
+
+COUNT_LAG_SECS = 5
+_PARALLEL_LOOKUPS = 24
+_NAMES_IN_A_MESSAGE = 5
+
+
+@dataclass
+class _Found:
+    sources: list[Source] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+async def find_dataset(storage: Storage, reference: Reference) -> DatasetInfo | None:
+    for candidate in reference.candidates:
+        if dataset := await storage.find_dataset(candidate):
+            return dataset
+    return None
+
+
+class Planner:
+    def __init__(self, storage: Storage, request: SourceRequest, copies: Copies, own_run_id: str | None) -> None:
+        self._storage, self._request, self._copies, self._own_run_id = storage, request, copies, own_run_id
+        self._counted: dict[str, asyncio.Future[tuple[int, bytes | None]]] = {}
+        self.missing: list[str] = []
+        self.sample_rows: list[bytes] = []
+        """Main rows that counting came across, which often spare a look ahead."""
+
+    async def make_plan(self, now: datetime) -> Plan:
+        groups = self._request.groups
+        found: list[_Found] = await together(*(self._find_group(name, wanted) for name, wanted in groups.items()))
+        main = found[list(groups).index(MAIN)]
+        whole = _joined(found)
+        self.missing = whole.missing
+        if main.missing and not main.sources:
+            raise none_found(main.missing)
+        apply_slice(main.sources, self._request.offset, self._request.limit, combined=self._request.slice_combined)
+        for source in main.sources:
+            if source.dataset_id and source.start < source.stop == source.count:
+                self.sample_rows += filter(None, [self._counted[source.dataset_id].result()[1]])
+        return Plan(whole.sources, whole.missing, random.SystemRandom().getrandbits(64), now)
+
+    async def _find_group(self, group: str, wanted: list[Wanted]) -> _Found:
+        return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), _PARALLEL_LOOKUPS))
+
+    async def _find(self, group: str, index: int, wanted: Wanted) -> _Found:
+        if isinstance(wanted, Reference):
+            return await self._find_reference(group, wanted)
+        if isinstance(wanted, History):
+            return await self._find_history(group, wanted)
+        return await self._copy(group, index, wanted)
+
+    async def _find_reference(self, group: str, reference: Reference) -> _Found:
+        with reading_dataset(reference.text):
+            if dataset := await find_dataset(self._storage, reference):
+                return await self._count(group, reference.text, dataset)
+            run = await self._storage.find_run(reference.run_id) if reference.run_id else None
+        if run and (found := await self._find_run_dataset(group, run)).sources:
+            return found
+        not_written_yet = group == FILTER and reference.same_name_as(self._request.own_output)
+        return _Found(missing=[] if not_written_yet else [reference.text])
+
+    async def _find_history(self, group: str, history: History) -> _Found:
+        with reading(f'the runs of "{history.owner}"'):
+            runs = await list_history(self._storage, history)
+        if runs is None:
+            return _Found(missing=[history.owner])
+        others = [run for run in runs if run.id != self._own_run_id and run.dataset_id]
+        return _joined(await map_together(lambda run: self._find_run_dataset(group, run), others, _PARALLEL_LOOKUPS))
+
+    async def _find_run_dataset(self, group: str, run: RunInfo) -> _Found:
+        with reading_dataset(run.dataset_id):
+            dataset = await self._storage.find_dataset(run.dataset_id)
+            return await self._count(group, dataset.id, dataset, run) if dataset else _Found(missing=[run.dataset_id])
+
+    async def _count(self, group: str, label: str, dataset: DatasetInfo, run: RunInfo | None = None) -> _Found:
+        if dataset.id not in self._counted:  # a dataset that is named twice has the same rows both times
+            self._counted[dataset.id] = asyncio.ensure_future(self._true_count(dataset, run))
+        count, last_row = await self._counted[dataset.id]
+        source = Source(
+            group=group,
+            label=label,
+            count=count,
+            stop=count,
+            row_bytes=len(last_row or b''),
+            dataset_id=dataset.id,
+            run_id=run.id if run else dataset.run_id,
+        )
+        return _Found([source])
+
+    async def _true_count(self, dataset: DatasetInfo, run: RunInfo | None) -> tuple[int, bytes | None]:
+        # Rows pushed a moment ago may not be readable yet, and that is just when a webhook fires.
+        if changed := max(filter(None, [dataset.modified_at, run.finished_at if run else None]), default=None):
+            age = max(0.0, (datetime.now(UTC) - changed).total_seconds())
+            await asyncio.sleep(max(0.0, COUNT_LAG_SECS - age))
+        tail = await self._storage.tail(dataset.id, dataset.stated_rows)
+        return max(tail.count, dataset.stated_rows), tail.last_row
+
+    async def _copy(self, group: str, index: int, wanted: Copied) -> _Found:
+        label, copy = await self._copies.make(group, index, wanted)
+        if copy is None:
+            return _Found(missing=[label])
+        return _Found(
+            [Source(group=group, label=label, count=copy.count, stop=copy.count, copy_of=index, sha256=copy.sha256)]
+        )
+
+
+def none_found(missing: list[str]) -> RunError:
+    return RunError(
+        Code.SOURCE_NOT_FOUND,
+        f'No source was found: {listed(missing)}. Check the spelling, and write "username~name" for a dataset of '
+        'another account. Unnamed datasets expire after some days.',
+    )
+
+
+def listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_IN_A_MESSAGE
+    return ', '.join(f'"{name}"' for name in names[:_NAMES_IN_A_MESSAGE]) + (f' and {more} more' if more > 0 else '')
+
+
+def _joined(parts: list[_Found]) -> _Found:
+    return _Found(
+        [source for part in parts for source in part.sources], [name for part in parts for name in part.missing]
+    )

@@ -1,0 +1,127 @@
+"""The plan as a stream of batches. Every job reads through this."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import groupby
+
+from dataset_merge.machine import MB, Machine
+from dataset_merge.rows import codec, paths
+from dataset_merge.rows.batch import Batch
+from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.plan import Plan
+from dataset_merge.sources.read_ahead import ReadAhead, Span
+from dataset_merge.sources.wanted import MAIN, SourceRequest
+from dataset_merge.storage.interface import Page, Storage
+
+log = logging.getLogger(__name__)
+
+SOURCE_FIELD = '__datasetId__'
+_READ_AHEAD_SHARE, _READ_AHEAD_BYTES_MAX = 1 / 18, 256 * MB
+_PROJECT_FROM_ROW_BYTES = 200  # below this, whole rows cost no more than their keys
+
+
+@dataclass
+class Pass:
+    """One reading of a group of sources, for the status line."""
+
+    purpose: str
+    total: int
+    started: float
+    done: int = 0
+
+
+class Reader:
+    def __init__(self, storage: Storage, plan: Plan, request: SourceRequest, copies: Copies, machine: Machine) -> None:
+        self.plan = plan
+        self.current_pass: Pass | None = None
+        self._storage, self._request, self._copies, self._machine = storage, request, copies, machine
+        self._open: set[ReadAhead] = set()
+
+    async def batches(
+        self,
+        group: str = MAIN,
+        *,
+        start: int = 0,
+        stop: int | None = None,
+        only: Sequence[str] = (),
+        purpose: str = 'Reading',
+    ) -> AsyncGenerator[Batch]:
+        """The rows from position `start` to `stop`. With `only`, columns other than those may be left out."""
+        spans = list(self._spans(group, start, stop, only))
+        progress = Pass(purpose, sum(span.size for span in spans), asyncio.get_running_loop().time())
+        for is_dataset, alike in groupby(spans, lambda span: bool(span.source.dataset_id)):
+            async with aclosing((self._dataset_pages if is_dataset else self._copy_pages)(list(alike))) as pages:
+                async for index, offset, page in pages:
+                    self._machine.check_memory()
+                    label = self.plan.sources[index].label
+                    log.debug('Read rows %d to %d of "%s".', offset, offset + len(page.rows) - 1, label)
+                    rows = self.shape(page.rows, group, label, projected=page.projected)
+                    batch = Batch(rows, index, offset, start + progress.done)
+                    self.current_pass = progress
+                    progress.done += len(rows)
+                    yield batch
+
+    def shape(self, rows: list[bytes], group: str, label: str, *, projected: bool = False) -> list[bytes]:
+        """Applies `fieldsToLoad` and `appendDatasetIds`."""
+        names = self._request.fields_to_load if group == MAIN else []
+        has_paths = any('.' in name for name in names)
+        if has_paths or (names and not projected):
+            parse = codec.parse_row if has_paths else codec.split_fields
+            rows = [codec.dumps(paths.pick(parse(row), names)) for row in rows]
+        if self._request.tag_rows:
+            name, value = codec.dumps(SOURCE_FIELD), codec.dumps(label)
+            rows = [codec.with_last_field(row, name, value) for row in rows]
+        return rows
+
+    def close(self) -> None:
+        """Ends the requests of any pass that was left half-way."""
+        for read_ahead in self._open:
+            read_ahead.close()
+
+    def _spans(self, group: str, start: int, stop: int | None, only: Sequence[str]) -> Iterator[Span]:
+        position, loaded = 0, self._request.fields_to_load if group == MAIN else []
+        for index, source in self.plan.group(group).items():
+            first = source.start + max(0, start - position)
+            last = source.stop if stop is None else min(source.stop, source.start + stop - position)
+            position += source.size
+            names = loaded or (only if source.row_bytes >= _PROJECT_FROM_ROW_BYTES else ())
+            if first < last:
+                yield Span(index, source, first, last, paths.top_level_names(names))
+
+    async def _dataset_pages(self, spans: list[Span]) -> AsyncGenerator[tuple[int, int, Page]]:
+        budget = min(_READ_AHEAD_BYTES_MAX, self._machine.share_of_memory(_READ_AHEAD_SHARE))
+        read_ahead = ReadAhead(self._storage, budget, self._request.parallel_loads)
+        self._open.add(read_ahead)
+        async with aclosing(read_ahead.pages(spans)) as pages:
+            async for span, page in pages:
+                yield span.index, span.start, page
+        self._open.discard(read_ahead)
+
+    async def _copy_pages(self, spans: list[Span]) -> AsyncGenerator[tuple[int, int, Page]]:
+        for span in spans:
+            offset = 0
+            for rows in self._copies.blocks(span.source):
+                if wanted := rows[max(0, span.start - offset) : span.stop - offset]:
+                    yield span.index, max(offset, span.start), Page(wanted)
+                offset += len(rows)
+                if offset >= span.stop:
+                    break
+                await asyncio.sleep(0)  # a disk never makes the loop wait, and events must still get through
+
+
+async def whole_pages(batches: AsyncIterator[Batch], plan: Plan, size: int) -> AsyncIterator[Batch]:
+    """The pages that functions see: aligned to multiples of the size, however the reads were cut."""
+    page: Batch | None = None
+    async for batch in batches:
+        for piece in batch.cut_at_multiples(size):
+            if page is None:
+                page = piece
+            else:
+                page.rows.extend(piece.rows)
+            end = page.offset + len(page.rows)
+            if end % size == 0 or end == plan.sources[page.source].stop:
+                yield page
+                page = None

@@ -1,0 +1,55 @@
+"""The ways in which people name a dataset."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+ID = re.compile(r'[a-zA-Z0-9]{17}')
+NAME = re.compile(r'[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?')
+_OWNED_NAME = re.compile(rf'[\w.-]*~{NAME.pattern}', re.ASCII)
+_DATASET_IN_LINK = re.compile(r'/datasets?/([^/?#]+)')
+_RUN_IN_LINK = re.compile(rf'/(?:actor-)?runs/({ID.pattern})\b')
+
+
+@dataclass(frozen=True)
+class Reference:
+    text: str
+    """As the user wrote it, less a link's query, which can hold a token."""
+    candidates: tuple[str, ...]
+    """What to ask storage for, in turn."""
+    run_id: str | None = None
+    """To try when there is no such dataset."""
+
+    @property
+    def name(self) -> str | None:
+        """The name that it gives, if it can be one."""
+        return next((candidate.partition('~')[2] for candidate in self.candidates if '~' in candidate), None)
+
+    def same_name_as(self, other: 'Reference | None') -> bool:
+        return bool(other and self.name and self.name.casefold() == (other.name or '').casefold())
+
+
+def parse_reference(text: str) -> Reference:
+    """Raises ValueError for a link to something else. Text that no storage can be called matches nothing."""
+    text = text.strip()
+    if '://' in text or text.startswith(('console.apify.com/', 'api.apify.com/')):
+        return _parse_link(text)
+    if ID.fullmatch(text):
+        return Reference(text, (text, f'~{text}'), run_id=text)  # IDs of all kinds and 17-letter names look alike
+    owned = f'~{text}' if NAME.fullmatch(text) else text.replace('/', '~')
+    return Reference(text, (owned,) if _OWNED_NAME.fullmatch(owned) else ())
+
+
+def without_query(link: str) -> str:
+    return re.sub(r'(?<=//)[^/]*@', '', link.partition('?')[0])
+
+
+def _parse_link(text: str) -> Reference:
+    link, shown = urlsplit(text if '://' in text else f'//{text}'), without_query(text)
+    if f'.{link.hostname}'.endswith('.apify.com') or link.path.startswith('/v2/'):
+        route = f'{link.path}#{link.fragment}'
+        if (dataset := _DATASET_IN_LINK.search(route)) and (found := parse_reference(unquote(dataset[1]))).candidates:
+            return Reference(shown, found.candidates)
+        if run := _RUN_IN_LINK.search(route):
+            return Reference(shown, (), run_id=run[1])
+    raise ValueError(f'"{shown}" is not a link to an Apify dataset or run')

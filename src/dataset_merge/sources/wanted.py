@@ -1,0 +1,52 @@
+"""What the user asked to read, before any of it is looked up."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from dataset_merge.rows.codec import Row
+from dataset_merge.sources.references import Reference
+
+MAIN = 'main'
+FILTER = 'filter'
+
+
+@dataclass(frozen=True)
+class History:
+    owner: str
+    newer_than: datetime | None = None
+    older_than: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    store: Reference
+    key: str
+
+
+@dataclass(frozen=True)
+class File:
+    location: str
+
+
+@dataclass(frozen=True)
+class Inline:
+    label: str
+    rows: list[Row]
+
+
+Copied = Record | File | Inline
+"""Sources that can change, so the run reads them from a copy on disk and keeps their hash."""
+Wanted = Reference | History | Copied
+
+
+@dataclass(frozen=True)
+class SourceRequest:
+    groups: dict[str, list[Wanted]]
+    """MAIN is sliced and projected. The other groups, such as FILTER, are read whole."""
+    offset: int = 0
+    limit: int | None = None
+    slice_combined: bool = False
+    fields_to_load: list[str] = field(default_factory=list)
+    tag_rows: bool = False
+    own_output: Reference | None = None
+    parallel_loads: int = 10
