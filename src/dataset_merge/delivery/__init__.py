@@ -1,0 +1,1 @@
+"""Gets each row to its destination exactly once, and charges for it. See docs/delivery.md."""

@@ -1,0 +1,255 @@
+"""What a job sends its rows to. It keeps the destinations, the journal and the charges in step."""
+
+import asyncio
+import logging
+from array import array
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dataset_merge.concurrency import abandon, together
+from dataset_merge.delivery import rules as limits
+from dataset_merge.delivery.charging import Charger
+from dataset_merge.delivery.dataset_lane import DatasetLane
+from dataset_merge.delivery.journal import Journal
+from dataset_merge.delivery.lane import Chunk, Lane, Section
+from dataset_merge.delivery.record_lane import RecordLane
+from dataset_merge.delivery.state import Bookmark, LaneState, Progress
+from dataset_merge.delivery.waiting import now
+from dataset_merge.errors import Code, RunError
+from dataset_merge.storage.interface import Storage
+
+log = logging.getLogger(__name__)
+
+OUTPUT = 'output'
+"""The one destination whose rows are charged for."""
+_WHOLE = Section()
+_DRAIN_SECS = 15
+
+
+Destination = Callable[[], Awaitable[LaneState]]
+"""Finds or creates a destination, and counts its rows. It is called again if the run dies before that is stored."""
+
+
+class Outbox:
+    """A job must send the same rows in the same order in every process of a run, from the start or from a bookmark."""
+
+    def __init__(self, storage: Storage, journal: Journal, rules: limits.Rules, scratch: Path) -> None:
+        self._storage, self._journal, self._rules, self._scratch = storage, journal, rules, scratch
+        self.charger: Charger | None = None
+        self.job_state = journal.progress.job
+        self._stored = journal.progress
+        self._destinations: dict[str, Destination] = {}
+        self._lanes: dict[str, Lane] = {}
+        self._bookmark = journal.progress.bookmark
+        self._start = self._bookmark or Bookmark({})
+        self._marks: deque[Bookmark] = deque()
+        self._free_rows = array('q')
+        self._reserved: dict[str, int] = {}
+        self._reserved_in_journal: dict[str, int] = {}
+        self._window_began: dict[str, tuple[int, int, float]] = {}
+        self._commits: deque[asyncio.Task[None]] = deque()
+
+    @property
+    def bookmark(self) -> dict[str, Any] | None:
+        """Where the job must carry on from, if not from the start."""
+        return self._start.job or None
+
+    @property
+    def states(self) -> dict[str, LaneState]:
+        return self._stored.lanes | {name: lane.state for name, lane in self._lanes.items()}
+
+    def delivered(self, name: str = OUTPUT) -> int:
+        known = self.states[name].acked if name in self.states else 0
+        return max(known, self._lanes[name].acked) if name in self._lanes else known
+
+    def declare(self, name: str, destination: Destination) -> None:
+        """It is opened by `open`, or by its first row."""
+        self._destinations[name] = destination
+
+    async def open(self, name: str = OUTPUT) -> Lane:
+        if name in self._lanes:
+            return self._lanes[name]
+        stored = self._stored.lanes.get(name)
+        state, emitted = stored or await self._destinations[name](), self._start.rows.get(name, 0)
+        lane: Lane
+        if state.holds_records:
+            lane = RecordLane(self._storage, state, self._rules, emitted)
+        else:
+            lane = DatasetLane(self._storage, self._journal, state, self._rules, emitted, self._scratch)
+            if stored:
+                await lane.resume()
+        self._lanes[name] = lane
+        self._window_began[name] = (lane.launched, 0, now())
+        if self._stored.result is None and not self._rules.stop_on_unknown:
+            self._reserve_ahead(name)
+            self._commit()
+        return lane
+
+    async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = _WHOLE) -> None:
+        if not rows:
+            return
+        lane = await self.open(to)
+        room = None if free or to != OUTPUT else self.room()
+        if free and to == OUTPUT:
+            self._free_rows.extend(range(lane.emitted, lane.emitted + len(rows)))
+        lane.take(rows[:room], section if isinstance(lane, RecordLane) else _WHOLE)
+        while chunk := lane.cut():
+            if self._window_is_over(to, chunk):
+                await self._checkpoint(busy=lane)
+            await self._send_chunk(to, chunk)
+        if room is not None and room < len(rows):
+            await self._stop_at_the_cap(lane)
+
+    def room(self) -> int | None:
+        """How many more charged rows the cap allows. None when there is no limit."""
+        if not self.charger or self.charger.allowance is None:
+            return None
+        emitted = self._emitted().get(OUTPUT, 0)
+        return max(0, self.charger.allowance - (emitted - self._free_below(emitted)))
+
+    def mark(self, job: dict[str, Any]) -> None:
+        """Says that, given this, the job could carry on from here. It is stored once the rows so far are delivered."""
+        emitted = self._emitted()
+        if self._marks and self._marks[-1].rows == emitted:
+            self._marks.pop()
+        self._marks.append(Bookmark(job, emitted, self._start.free_rows + len(self._free_rows)))
+
+    async def save(self, job_state: dict[str, Any]) -> None:
+        """Returns once the journal holds it."""
+        self.job_state = job_state
+        await asyncio.shield(self._commit())
+
+    async def flush(self) -> None:
+        """Delivers the last rows, and audits the destinations."""
+        for name in self._stored.lanes:
+            await self.open(name)
+        for name in self._lanes:
+            await self._flush_lane(name)
+        await together(*(lane.settle(last=True) for lane in self._lanes.values()))
+
+    async def finish(self, result: dict[str, Any]) -> None:
+        """After `flush`. Once this is stored, no process of the run delivers anything more."""
+        self._reserved.clear()
+        await asyncio.shield(self._commit(result, closing=True))
+        if self.charger:
+            await self.charger.settle()
+        if doubled := sum(state.doubled for state in self.states.values()):
+            raise RunError(
+                Code.WRITE_UNKNOWN,
+                f'Every row is delivered, but {doubled:,} of them twice: a write landed after it had been given up on '
+                'and sent again. Deduplicate the output, and raise "unknownWriteWaitSecs" for later runs.',
+            )
+
+    async def stop_early(self) -> None:
+        """Stores how far delivery got, so that the run can be resurrected, and charges for that."""
+        if self._stored.result is None and self._lanes:
+            await together(*(lane.drain(_DRAIN_SECS) for lane in self._lanes.values()))
+            for lane in self._lanes.values():
+                with suppress(RunError):  # the window then stays open, which is safe
+                    await lane.close()
+            await asyncio.shield(self._commit(closing=True))
+        elif self._commits:
+            await asyncio.wait(self._commits)
+        if self.charger:
+            await self.charger.settle()
+
+    def close(self) -> None:
+        abandon(self._commits)
+        if self.charger:
+            self.charger.close()
+        for lane in self._lanes.values():
+            lane.release()
+
+    def _emitted(self) -> dict[str, int]:
+        return self._start.rows | {name: lane.emitted for name, lane in self._lanes.items()}
+
+    def _free_below(self, row: int) -> int:
+        return self._start.free_rows + bisect_left(self._free_rows, row)
+
+    def _window_is_over(self, name: str, chunk: Chunk) -> bool:
+        lane, (first_row, first_byte, began) = self._lanes[name], self._window_began[name]
+        return lane.launched > first_row and (
+            lane.launched + len(chunk.rows) - first_row > self._rules.window_rows
+            or lane.bytes_launched - first_byte > limits.WINDOW_BYTES
+            or now() - began > limits.WINDOW_SECS
+        )
+
+    async def _send_chunk(self, name: str, chunk: Chunk) -> None:
+        lane = self._lanes[name]
+        end = lane.launched + len(chunk.rows)
+        if self._reserved.get(name, 0) < end:
+            self._reserve_ahead(name, end)
+            self._commit()
+        while self._commits and (self._commits[0].done() or self._reserved_in_journal.get(name, 0) < end):
+            await asyncio.shield(self._commits[0])
+            self._commits.popleft()
+        if self.charger:
+            self.charger.raise_failure()
+        await lane.send(chunk)
+
+    async def _flush_lane(self, name: str) -> None:
+        while chunk := self._lanes[name].cut(flush=True):
+            await self._send_chunk(name, chunk)
+
+    async def _checkpoint(self, busy: Lane) -> None:
+        for name, lane in self._lanes.items():
+            if lane is not busy and isinstance(lane, DatasetLane):  # a few waiting rows would hold the bookmark back
+                await self._flush_lane(name)
+        await together(*(lane.settle() for lane in self._lanes.values()))
+        for name, lane in self._lanes.items():
+            self._window_began[name] = (lane.launched, lane.bytes_launched, now())
+            self._reserve_ahead(name)
+        log.debug('Checkpoint after %d rows.', self.delivered())
+        self._commit()
+
+    def _reserve_ahead(self, name: str, at_least: int = 0) -> None:
+        lane = self._lanes[name]
+        ahead = lane.launched + self._rules.rows_reserved_ahead
+        if isinstance(lane, RecordLane) and (room := self.room()) is not None:
+            ahead = min(ahead, lane.emitted + room)
+        self._reserved[name] = max(ahead, at_least, self._reserved.get(name, 0))
+
+    async def _stop_at_the_cap(self, lane: Lane) -> None:
+        if isinstance(lane, RecordLane) and lane.may_end_short_at(lane.emitted):
+            await lane.settle()  # which passes any earlier cut
+            lane.state = replace(lane.state, cut_at=lane.emitted)
+            await asyncio.shield(self._commit())
+        for name, each in self._lanes.items():
+            if not isinstance(each, RecordLane) or each.state.cut_at == each.emitted:
+                await self._flush_lane(name)
+        await together(*(each.settle() for each in self._lanes.values()))
+        raise RunError(
+            Code.FEE_LIMIT,
+            f"The run's maximum charge was reached after {self.delivered():,} rows, and more are waiting. Resurrect "
+            'the run with a higher maximum, and it delivers the rest.',
+        )
+
+    def _commit(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> asyncio.Task[None]:
+        """Takes a snapshot now, and stores it in the background, after those before it."""
+        if output := self._lanes.get(OUTPUT):
+            billable = output.acked - self._free_below(output.launched) if output.emitted >= output.launched else 0
+            output.state = replace(output.state, billable=max(billable, output.state.billable))
+        lanes = self._stored.lanes | {
+            name: lane.state if closing else lane.with_window(self._reserved.get(name, 0))
+            for name, lane in self._lanes.items()
+        }
+        while self._marks and all(row <= lanes[name].settled for name, row in self._marks[0].rows.items()):
+            self._bookmark = self._marks.popleft()
+        progress = Progress(lanes, self._bookmark, self.job_state, result)
+        self._commits.append(asyncio.create_task(self._store(progress, dict(self._reserved), list(self._commits))))
+        return self._commits[-1]
+
+    async def _store(self, progress: Progress, reserved: dict[str, int], earlier: list[asyncio.Task[None]]) -> None:
+        if earlier:
+            await asyncio.wait(earlier)
+        if progress.result is None or progress != self._stored:
+            await self._journal.commit(progress)
+        self._stored, self._reserved_in_journal = progress, reserved
+        if self.charger and OUTPUT in progress.lanes:
+            self.charger.charge_up_to(progress.lanes[OUTPUT].billable)

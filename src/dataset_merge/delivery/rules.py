@@ -1,0 +1,41 @@
+"""How rows are to be sent."""
+
+from dataclasses import dataclass
+
+MB = 2**20
+PAYLOAD_BYTES_MAX = 8 * MB
+APPEND_BYTES = 4 * MB
+"""Larger appends are no faster, and hold more memory."""
+
+WINDOW_REQUESTS = 100
+WINDOW_ROWS_MIN, WINDOW_ROWS_MAX = 10_000, 50_000
+"""A checkpoint costs two record writes, as much as 20 rows. After a crash, up to two windows are read back."""
+WINDOW_BYTES = 160 * MB
+WINDOW_SECS = 60
+
+
+@dataclass(frozen=True)
+class Rules:
+    rows_per_append: int
+    parallel_appends: int
+    rows_per_record: int
+    parallel_records: int
+    bytes_in_flight: int
+    stop_on_unknown: bool
+    unknown_wait_secs: float
+
+    @property
+    def rows_in_flight(self) -> int:
+        return self.rows_per_append * self.parallel_appends
+
+    @property
+    def window_rows(self) -> int:
+        """Between checkpoints. When an unknown append stops the run, the window must not run ahead of the requests."""
+        if self.stop_on_unknown:
+            return self.rows_in_flight
+        return min(WINDOW_ROWS_MAX, max(WINDOW_ROWS_MIN, WINDOW_REQUESTS * self.rows_per_append))
+
+    @property
+    def rows_reserved_ahead(self) -> int:
+        """Two windows, so that sending goes on while a checkpoint is being stored."""
+        return self.window_rows * (1 if self.stop_on_unknown else 2)
