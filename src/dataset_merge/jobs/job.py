@@ -1,0 +1,65 @@
+"""What every job is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+
+from dataset_merge.delivery.charging import DELIVERED_ROW
+from dataset_merge.delivery.journal import Journal
+from dataset_merge.delivery.outbox import Outbox
+from dataset_merge.host import Host
+from dataset_merge.inputs.common import RunInput
+from dataset_merge.report.summary import Tally, describe_result
+from dataset_merge.sources.reader import Reader
+
+Settings = TypeVar('Settings', bound=RunInput)
+
+
+@dataclass(frozen=True)
+class Context:
+    host: Host
+    reader: Reader
+    outbox: Outbox
+    journal: Journal
+    tally: Tally
+    sample_rows: list[bytes]
+    """A few of the main rows, if planning came across any."""
+
+
+class Job(ABC, Generic[Settings]):
+    EVENT: ClassVar[str] = DELIVERED_ROW
+
+    def __init__(self, settings: Settings, context: Context) -> None:
+        self.settings, self.context = settings, context
+        self.reader, self.outbox, self.tally = context.reader, context.outbox, context.tally
+
+    @property
+    def writes_rows(self) -> bool:
+        return True
+
+    @abstractmethod
+    async def prepare(self) -> None:
+        """Reads the sources as often as it needs, and writes nothing."""
+
+    @abstractmethod
+    async def emit(self) -> None:
+        """Sends the rows to the outbox, from the bookmark on."""
+
+    async def commit(self) -> None:
+        """Writes what depends on delivery. It is done again if the run dies before it has finished."""
+
+    async def close(self) -> None:
+        """However the run ends."""
+
+    def describe(self) -> str:
+        return describe_result(self.tally, self.outbox.delivered())
+
+    @property
+    def bookmark(self) -> dict[str, Any]:
+        return self.outbox.bookmark or {'position': 0}
+
+    def mark(self, position: int, **more: Any) -> None:
+        """Says that every row before this position has been dealt with."""
+        self.outbox.mark({'position': position, 'tally': msgspec.to_builtins(self.tally), **more})

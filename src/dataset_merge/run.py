@@ -1,0 +1,189 @@
+"""One run, from its input to its summary."""
+
+import asyncio
+import errno
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from dataset_merge.concurrency import abandon, together
+from dataset_merge.delivery.charging import Charger, read_billing
+from dataset_merge.delivery.journal import Journal
+from dataset_merge.delivery.outbox import OUTPUT, Outbox
+from dataset_merge.errors import Code, RunError
+from dataset_merge.host import Host
+from dataset_merge.inputs.common import RunInput
+from dataset_merge.inputs.parse import invalid, parse_input
+from dataset_merge.jobs import destinations
+from dataset_merge.jobs.choose import job_class
+from dataset_merge.jobs.job import Context, Job
+from dataset_merge.report.status import status_line
+from dataset_merge.report.summary import (
+    CHECKPOINTED,
+    PARTIAL,
+    SUCCEEDED,
+    SUMMARY_KEY,
+    Summary,
+    Tally,
+    counted,
+    summarise,
+)
+from dataset_merge.rows import codec
+from dataset_merge.sources.access import reading
+from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.plan import Plan
+from dataset_merge.sources.planner import Planner, listed
+from dataset_merge.sources.reader import Reader
+from dataset_merge.storage.interface import RefusedError, UnansweredError
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._journal = Journal(host.storage, host.store_id)
+        self._tally = Tally()
+        self._missing: list[str] = []
+        self._outbox: Outbox | None = None
+        self._job: Job[Any] | None = None
+
+    async def execute(self, input_key: str = 'INPUT') -> Summary:
+        """Raises nothing: however the run ends, the summary says so, and is saved."""
+        ticker = asyncio.create_task(self._show_progress())
+        try:
+            status, message = await self._attempt(input_key)
+        finally:
+            abandon([ticker])
+            await self._release()
+        summary = summarise(status, self._host.without_token(message), self._tally, self._outbox, self._missing)
+        await self._save(summary)
+        return summary
+
+    async def _attempt(self, input_key: str) -> tuple[str, str]:
+        try:
+            if await self._host.stop.allows(self._work(input_key)):
+                return await self._finish()
+            outcome = CHECKPOINTED, f'Progress is saved. {self._host.stop.reason}'
+        except Exception as error:  # noqa: BLE001 - whatever it is, what was delivered must be recorded
+            outcome = self._explain(error)
+        try:
+            if self._outbox:
+                await self._outbox.stop_early()
+        except Exception as error:  # noqa: BLE001
+            if outcome[0] in (CHECKPOINTED, Code.FEE_LIMIT):
+                return self._explain(error)
+        return outcome
+
+    async def _work(self, input_key: str) -> None:
+        name, settings, warnings = parse_input(await self._read_input(input_key))
+        if settings.verbose_log:
+            logging.getLogger('dataset_merge').setLevel(logging.DEBUG)
+        storage, journal = self._host.storage, self._journal
+        _, billing = await together(journal.open(settings.as_frozen()), read_billing(storage))
+        progress = journal.progress
+        self._tally = msgspec.convert(
+            progress.result or (progress.bookmark and progress.bookmark.job['tally']) or {}, Tally
+        )
+        for warning in warnings:
+            self._tally.warn(warning)
+        rules = settings.delivery_rules(self._host.machine)
+        outbox = self._outbox = Outbox(storage, journal, rules, self._host.machine.scratch)
+        job = self._job = job_class(name, settings)(settings, await self._plan(settings, outbox))
+        if billing and job.writes_rows and not settings.uses_sample:
+            journalled = progress.lanes[OUTPUT].billable if OUTPUT in progress.lanes else 0
+            outbox.charger = Charger(
+                storage,
+                billing,
+                job.EVENT,
+                journalled=journalled,
+                read_at=journal.read_at,
+                wait_secs=rules.unknown_wait_secs,
+            )
+        if progress.result is not None:
+            log.info('This run has already finished, so there is nothing more to deliver.')
+            await outbox.flush()
+            return
+        await job.prepare()
+        if job.writes_rows:
+            to_records = settings.output_to == 'key-value-store'
+            host, reference = self._host, settings.output_reference
+            outbox.declare(OUTPUT, destinations.records(host) if to_records else destinations.dataset(host, reference))
+            await outbox.open()
+        await job.emit()
+        await outbox.flush()
+        await job.commit()
+
+    async def _read_input(self, key: str) -> Any:
+        with reading('the input'):
+            body = await self._host.storage.get_record(self._host.store_id, key)
+        try:
+            return codec.loads(body) if body else None
+        except ValueError as error:
+            raise invalid([f'The input is not valid JSON: {error}']) from None
+
+    async def _plan(self, settings: RunInput, outbox: Outbox) -> Context:
+        host, journal = self._host, self._journal
+        copies = Copies(host.storage, host.machine)
+        plan = msgspec.convert(journal.frozen['plan'], Plan) if journal.resumed else None
+        now = plan.made_at if plan else datetime.now(UTC)
+        request = settings.source_request(now)
+        planner = Planner(host.storage, request, copies, host.run_id)
+        if plan is None:
+            try:
+                plan = await planner.make_plan(now)
+            finally:
+                self._missing = planner.missing
+            journal.frozen['plan'] = msgspec.to_builtins(plan)
+        elif journal.progress.result is None:
+            log.info('Carrying on, after %s.', counted(outbox.delivered(), 'delivered row'))
+            await copies.make_again(plan, request)
+        self._missing = plan.missing
+        if settings.uses_sample:
+            self._tally.warn('No source was given, so this run used the built-in sample, free of charge.')
+        log.info('Reading %s from %s.', counted(plan.size(), 'row'), counted(len(plan.group()), 'source'))
+        reader = Reader(host.storage, plan, request, copies, host.machine)
+        return Context(host, reader, outbox, journal, self._tally, planner.sample_rows)
+
+    async def _finish(self) -> tuple[str, str]:
+        assert self._job  # noqa: S101 - the work got done
+        await self._job.outbox.finish(msgspec.to_builtins(self._tally))
+        notes = [f'Not found, and left out: {listed(self._missing)}.'] if self._missing else []
+        notes += self._tally.shortfalls
+        sample = ['No source was given, so this is the built-in sample.'] if self._job.settings.uses_sample else []
+        return PARTIAL if notes else SUCCEEDED, ' '.join([self._job.describe(), *notes, *sample])
+
+    def _explain(self, error: Exception) -> tuple[str, str]:
+        if isinstance(error, MemoryError):
+            error = self._host.machine.out_of('memory')
+        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            error = self._host.machine.out_of('disk')
+        if isinstance(error, RunError):
+            return error.code, error.message
+        log.error('Unexpected error', exc_info=error)
+        return Code.INTERNAL_ERROR, (
+            f'An unexpected {type(error).__name__} stopped the run. Resurrect it to try again, and report the log.'
+        )
+
+    async def _show_progress(self) -> None:
+        while self._host.show_status:
+            await asyncio.sleep(self._host.status_every_secs)
+            reading_now = self._job.reader.current_pass if self._job else None
+            written = self._outbox.delivered() if self._outbox else 0
+            await self._host.show_status(status_line(reading_now, written, asyncio.get_running_loop().time()))
+
+    async def _release(self) -> None:
+        if self._outbox:
+            self._outbox.close()
+        if self._job:
+            self._job.reader.close()
+            await self._job.close()
+
+    async def _save(self, summary: Summary) -> None:
+        body = self._host.without_token(codec.dumps_indented(msgspec.to_builtins(summary)).decode()).encode()
+        try:
+            await self._host.storage.put_record(self._host.store_id, SUMMARY_KEY, body)
+        except (RefusedError, UnansweredError, OSError) as error:
+            log.error('The summary could not be saved: %s.', error)  # noqa: TRY400
