@@ -8,15 +8,15 @@ if TYPE_CHECKING:
     from dataset_merge.rows.identity import Keys
     from dataset_merge.rows.sorted_runs import SortedRuns
 
-RECENT_MAX = 150_000
+SMALL_SET_MAX = 50_000
 
 
 class Seen:
-    """New identities go into a Python set, which is quick but costs 90 bytes each, and move on to sorted arrays."""
+    """Starts as a Python set, at 90 bytes an identity, so that small runs never pay for importing numpy."""
 
     def __init__(self) -> None:
-        self._recent: set[bytes] = set()
-        self._older: SortedRuns | None = None
+        self._small: set[bytes] = set()
+        self._large: SortedRuns | None = None
 
     def admit(self, keys: Keys) -> list[bool]:
         """Remember these rows, and say of each whether it is the first with its identity."""
@@ -27,21 +27,17 @@ class Seen:
         return [index in keys.unmatchable or next(verdicts) for index in range(len(keys.identities))]
 
     def add(self, identities: list[bytes]) -> list[bool]:
-        if len(self._recent) >= RECENT_MAX:
-            self._compact()
-        recent, remember = self._recent, self._recent.add
-        if self._older is None:
-            return [not (identity in recent or remember(identity)) for identity in identities]
-        known = self._older.contains(b''.join(identities))
-        return [
-            not (old or identity in recent or remember(identity))
-            for identity, old in zip(identities, known, strict=True)
-        ]
+        if self._large is None and len(self._small) + len(identities) <= SMALL_SET_MAX:
+            small, remember = self._small, self._small.add
+            return [not (identity in small or remember(identity)) for identity in identities]
+        is_new: list[bool] = self.large().add(b''.join(identities)).tolist()
+        return is_new
 
-    def _compact(self) -> None:
-        if self._older is None:
-            from dataset_merge.rows.sorted_runs import SortedRuns  # noqa: PLC0415 - small runs never pay for numpy
+    def large(self) -> SortedRuns:
+        if self._large is None:
+            from dataset_merge.rows.sorted_runs import SortedRuns  # noqa: PLC0415
 
-            self._older = SortedRuns()
-        self._older.add(b''.join(self._recent))
-        self._recent.clear()
+            self._large = SortedRuns()
+            self._large.add(b''.join(self._small))
+            self._small.clear()
+        return self._large

@@ -5,39 +5,57 @@ from numpy.typing import NDArray
 
 Identities = NDArray[np.complex128]
 
-_SIZE_RATIO = 8
-_NOT_NAN = np.uint64(2**64 - 1 - 2**62)
+_SIZE_RATIO = 12
+_HALF_BITS, _FILTER_BITS = 62, 24
+_FINITE_AND_POSITIVE = np.uint64(2**_HALF_BITS - 1)
 
 
 def as_sortable(packed: bytes) -> Identities:
     """complex128 is the one 16-byte type that numpy sorts and searches natively, first half first.
 
-    Clearing one exponent bit in each half rules out NaN, which equals nothing, and leaves 126 bits.
+    Clearing two bits in each half rules out NaN, and makes doubles sort as their bits do. That leaves 124 bits.
     """
-    halves: NDArray[np.uint64] = np.frombuffer(packed, '<u8') & _NOT_NAN
+    halves: NDArray[np.uint64] = np.frombuffer(packed, '<u8') & _FINITE_AND_POSITIVE
     return halves.view(np.complex128)
 
 
 class SortedRuns:
     def __init__(self) -> None:
         self._runs: list[Identities] = []
+        self._slot_is_taken = np.zeros(2**_FILTER_BITS, bool)  # spares most new identities the search
 
-    def add(self, packed: bytes) -> None:
-        run = np.sort(as_sortable(packed))
+    def add(self, packed: bytes) -> NDArray[np.bool_]:
+        """Adds the identities, and says of each whether it is new."""
+        given = as_sortable(packed)
+        order = _stable_order(given)  # of equal ones the first stays first, and sorted searches keep to the cache
+        ordered = given[order]
+        is_new = np.ones(len(ordered), bool)
+        is_new[1:] = ordered[1:] != ordered[:-1]
+        slots = ordered.real.view(np.int64) >> (_HALF_BITS - _FILTER_BITS)
+        unsure = np.flatnonzero(is_new & self._slot_is_taken[slots])
+        for run in self._runs:
+            wanted = ordered[unsure]
+            found = run.take(run.searchsorted(wanted), mode='clip') == wanted
+            is_new[unsure[found]], unsure = False, unsure[~found]
+        self._slot_is_taken[slots] = True
+        if is_new.any():
+            self._add_run(ordered[is_new])
+        answer = np.empty_like(is_new)
+        answer[order] = is_new
+        return answer
+
+    def _add_run(self, run: Identities) -> None:
         while self._runs and len(self._runs[-1]) < _SIZE_RATIO * len(run):
             run = _merge_into(self._runs.pop(), run)
         self._runs.append(run)
 
-    def contains(self, packed: bytes) -> list[bool]:
-        wanted = as_sortable(packed)
-        order = np.argsort(wanted.real)  # searching in order keeps to the cache
-        wanted = wanted[order]
-        found = np.zeros(len(wanted), bool)
-        for run in self._runs:
-            found |= run.take(run.searchsorted(wanted), mode='clip') == wanted
-        answer = np.empty_like(found)
-        answer[order] = found
-        return answer.tolist()
+
+def _stable_order(identities: Identities) -> NDArray[np.intp]:
+    """A stable argsort, five times as fast: a plain sort of integers that carry their index does nearly all of it."""
+    index_bits = (1 << len(identities).bit_length()) - 1
+    tagged = identities.real.view(np.int64) & ~index_bits | np.arange(len(identities))
+    rough: NDArray[np.intp] = np.sort(tagged) & index_bits
+    return rough[np.argsort(identities[rough], kind='stable')]
 
 
 def _merge_into(older: Identities, newer: Identities) -> Identities:

@@ -17,7 +17,7 @@ from dataset_merge.sources.access import reading_dataset
 from dataset_merge.sources.plan import Source
 from dataset_merge.storage.interface import Page, Storage
 
-PAGE_ROWS_MAX = 40_000
+PAGE_ROWS_MAX = 20_000
 _FIRST_PAGE_ROWS_MAX = 2000
 _PAGE_BYTES_MIN, _PAGE_BYTES_MAX = MB, 6 * MB
 _ROW_OVERHEAD_BYTES = 48  # of a Python bytes object in a list
@@ -54,7 +54,7 @@ class ReadAhead:
             while self._running:
                 page = await self._running[0][1]
                 span, _ = self._running.popleft()
-                latest = page.rows[-max(1, len(page.rows) // 4) :] if page.cut else page.rows
+                latest = page.rows[-max(1, len(page.rows) // 4) :]
                 self._row_bytes[span.index] = sum(map(len, latest)) / len(latest)
                 if len(page.rows) < span.size:
                     self._ask_again(replace(span, start=span.start + len(page.rows)))
@@ -119,12 +119,13 @@ class ReadAhead:
 
 
 def _is_sound(page: Page, span: Span) -> bool:
-    """As many rows as were asked for, all objects, and the last one not cut short."""
+    """As many rows as were asked for, neither an error page nor cut off in mid-row."""
     rows = page.rows
     if not rows or len(rows) > span.size or (len(rows) < span.size and not page.cut):
         return False
     try:
+        codec.split_fields(rows[0])
         codec.split_fields(rows[-1])
     except RunError:
         return False
-    return min(rows)[:1] == max(rows)[:1] == b'{'
+    return True

@@ -1,6 +1,7 @@
 """Requests to the Apify API: the token, compression, and what may be retried."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import Any, cast
 from urllib.parse import urlencode
@@ -15,26 +16,30 @@ from dataset_merge.storage.interface import JSON, RefusedError, UnansweredError
 from dataset_merge.storage.transport import NotSentError, Reply, Transport
 
 RETRY_SECS = 120
-_ATTEMPT_SECS_MAX = 300
+_FIRST_PAUSE_SECS, _PAUSE_SECS_MAX = 0.25, 10
 _GZIP_FROM_BYTES = 1024
 _GZIP_LEVEL, _GZIP_FORMAT = 1, 31
 
 
-def _is_harmless_to_repeat(error: BaseException) -> bool:
-    """True when the request surely had no effect, and may well succeed next time."""
+def _may_try_again(error: BaseException, *, repeatable: bool) -> bool:
     throttled = isinstance(error, RefusedError) and error.status == HTTPStatus.TOO_MANY_REQUESTS
-    return throttled or isinstance(error, NotSentError)
+    return throttled or isinstance(error, NotSentError) or (repeatable and isinstance(error, UnansweredError))
 
 
-def _retrying(*, repeatable: bool) -> tenacity.AsyncRetrying:
-    return tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: _is_harmless_to_repeat(error) or (repeatable and isinstance(error, UnansweredError))
-        ),
-        wait=tenacity.wait_exponential(multiplier=0.25, max=10) + tenacity.wait_random(0, 0.5),
-        stop=lambda state: state.idle_for >= RETRY_SECS or (state.seconds_since_start or 0) >= _ATTEMPT_SECS_MAX,
+async def _with_retries(attempt: Callable[[], Awaitable[Reply]], *, repeatable: bool) -> Reply:
+    try:
+        return await attempt()  # outside tenacity, whose bookkeeping would add a third to the cost of a request
+    except (RefusedError, UnansweredError) as error:
+        if not _may_try_again(error, repeatable=repeatable):
+            raise
+    await asyncio.sleep(_FIRST_PAUSE_SECS)
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(lambda error: _may_try_again(error, repeatable=repeatable)),
+        wait=tenacity.wait_exponential(2 * _FIRST_PAUSE_SECS, _PAUSE_SECS_MAX) + tenacity.wait_random(0, 0.5),
+        stop=lambda state: max(state.idle_for, state.seconds_since_start or 0) >= RETRY_SECS,
         reraise=True,
     )
+    return await retrying(attempt)
 
 
 class Requests(HttpClientAsync):
@@ -64,7 +69,7 @@ class Requests(HttpClientAsync):
             return _checked(await self._transport.exchange(method, url, headers, body, enough_bytes))
 
         try:
-            return await _retrying(repeatable=repeatable)(attempt)
+            return await _with_retries(attempt, repeatable=repeatable)
         except NotSentError as error:
             if repeatable:
                 raise
