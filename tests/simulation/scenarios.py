@@ -1,0 +1,160 @@
+"""Small jobs, each with a judge that looks only at what the destinations hold and what was charged."""
+
+import hashlib
+from collections import Counter
+
+from tests.helpers import PRICES, ats, keyed
+from tests.stand_in.platform import to_json
+
+SOURCE = [row | {'half': row['at'] / 2} for row in keyed(at * 37 % 70 for at in range(100))]
+FIRSTS = list(range(70))
+OTHER_WRITER = {'other': 'writer'}
+
+
+class Scenario:
+    settings = {}
+    cap = 10
+
+    def __init__(self, world):
+        self.world = world
+        sources = [world.source(self.source()[:55]), world.source(self.source()[55:])]
+        actor_input = {'datasetIds': sources, 'fields': ['key'], 'uploadBatchSize': 10, 'parallelPushes': 3}
+        self.run = world.prepare(actor_input | self.settings, prices=PRICES, cap=self.cap)
+
+    def source(self):
+        return SOURCE
+
+    def delivered(self):
+        return self.run.rows
+
+    def count_chargeable(self):
+        return len(self.run.dataset.lines)
+
+    def on_request(self, request):
+        pass
+
+    def on_stop(self):
+        """What a user does before resurrecting a run that stopped."""
+
+    def check_at_any_moment(self):
+        assert self.run.charged <= self.count_chargeable(), 'charged for a row that was not delivered'
+
+    def check_rows(self):
+        assert sorted(ats(self.delivered())) == FIRSTS
+
+    def check_at_the_end(self):
+        self.check_rows()
+        assert self.run.charged == self.count_chargeable()
+        assert self.run.summary['deliveredRowsAcked'] == len(self.delivered())
+        assert self.run.summary['rows']['read'] == len(self.source())
+
+
+class Parallel(Scenario):
+    def check_rows(self):
+        super().check_rows()
+        assert self.run.summary['rows']['duplicates'] == len(SOURCE) - len(FIRSTS)
+
+
+class Ordered(Scenario):
+    settings = {'parallelPushes': 1}
+
+    def check_rows(self):
+        assert ats(self.delivered()) == FIRSTS
+
+
+class Identical(Scenario):
+    """Only counting can tell these rows apart, and the dataset already holds some more of them."""
+
+    settings = {'fields': []}
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.run.dataset.lines += [to_json({'same': 1})] * 15
+
+    def source(self):
+        return [{'same': 1.0}] * 70
+
+    def delivered(self):
+        return self.run.rows[15:]
+
+    def count_chargeable(self):
+        return len(self.run.dataset.lines) - 15
+
+    def check_rows(self):
+        assert len(self.delivered()) == 70
+
+
+class Shared(Scenario):
+    """Another writer keeps appending to the same dataset."""
+
+    settings = {'outputDatasetId': 'shared'}
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.shared = world.add_dataset([OTHER_WRITER] * 7, 'shared')
+
+    def on_request(self, request):
+        if self.world.random.random() < 0.3:
+            self.shared.lines.append(to_json(OTHER_WRITER))
+
+    def delivered(self):
+        return [row for row in self.shared.rows if row != OTHER_WRITER]
+
+    def count_chargeable(self):
+        return len(self.shared.lines) - self.shared.lines.count(to_json(OTHER_WRITER))
+
+
+class Capped(Ordered):
+    """The cap allows 25 rows, then 43, then all."""
+
+    cap = 0.0075
+
+    def on_stop(self):
+        if self.run.outcome == 'FEE_LIMIT':
+            assert self.run.charged == self.count_chargeable() == round((self.cap - 0.005) / 0.0001)
+            self.cap = 0.0093 if self.cap < 0.0093 else 1
+            self.run.set_cap(self.cap)
+
+    def check_at_any_moment(self):
+        super().check_at_any_moment()
+        assert 0.005 + self.count_chargeable() * 0.0001 <= self.cap + 1e-9
+
+
+class Records(Scenario):
+    settings = {'outputTo': 'key-value-store', 'mode': 'dedup-as-loading'}
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.bodies = {}
+
+    def on_request(self, request):
+        if request.method == 'PUT' and '/OUTPUT-' in request.path:
+            assert self.bodies.setdefault(request.path, request.body) == request.body, 'a record was rewritten'
+
+    def delivered(self):
+        return [row for rows in self.run.output_records.values() for row in rows]
+
+    def count_chargeable(self):
+        return len(self.delivered())
+
+    def check_rows(self):
+        assert sorted(ats(self.delivered())) == FIRSTS
+        listed = {record['key']: record['sha256'] for record in self.run.summary['outputRecords']}
+        assert listed == {
+            key: hashlib.sha256(self.run.store.records[key]).hexdigest() for key in self.run.output_records
+        }
+
+
+class CappedRecords(Records, Capped):
+    settings = {'outputTo': 'key-value-store', 'parallelPushes': 2}
+
+
+class Duplicates(Scenario):
+    settings = {'output': 'duplicate-items', 'mode': 'dedup-as-loading', 'parallelPushes': 2}
+
+    def check_rows(self):
+        assert ats(self.delivered()) == list(range(70, 100))
+        assert Counter(row['duplicationKey'] == str(row['key']) for row in self.delivered()) == {True: 30}
+
+
+SCENARIOS = [Parallel, Ordered, Identical, Shared, Capped, Records, CappedRecords, Duplicates]

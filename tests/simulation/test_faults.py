@@ -1,0 +1,24 @@
+"""No row is lost, doubled, reordered or overcharged, whatever happens to any request."""
+
+import os
+
+import pytest
+
+from tests.simulation.scenarios import SCENARIOS
+from tests.simulation.schedules import play_many_faults, play_one_fault, single_faults
+
+SEEDS = int(os.environ.get('SIMULATION_SEEDS', '60'))
+
+
+@pytest.mark.parametrize('scenario', SCENARIOS)
+def test_a_fault_at_each_request_in_turn(scenario):
+    schedules = list(single_faults(scenario))
+    assert len(schedules) > 100
+    for at, fault in schedules:
+        play_one_fault(scenario, at, fault)
+
+
+@pytest.mark.parametrize('scenario', SCENARIOS)
+def test_many_faults_in_one_run(scenario):
+    for seed in range(SEEDS):
+        play_many_faults(scenario, seed)
