@@ -33,7 +33,7 @@ async def main() -> int:
     async with Actor(exit_process=False), aclosing(AiohttpTransport()) as transport:
         config = Actor.configuration
         token, tier = config.token or '', os.environ.get('APIFY_USER_PRICING_TIER', '')
-        start_logging('%(levelname)-7s %(message)s', token)
+        start_logging(logging.StreamHandler(), '%(levelname)-7s %(message)s', token, logging.INFO)
         api = ApiStorage(transport, config.api_base_url, token, config.actor_run_id or '', tier)
         with TemporaryDirectory(prefix='dataset-merge-') as scratch:
             host = (_on_platform if config.is_at_home else _on_this_machine)(config, api, Path(scratch))
@@ -79,7 +79,7 @@ def _on_this_machine(config: Configuration, api: ApiStorage, scratch: Path) -> H
     )
 
 
-async def _show_progress(api: ApiStorage | None, line: str) -> None:
+async def _show_progress(api: ApiStorage | None, line: str, _: float) -> None:
     log.info('%s', line)
     if api:
         await _set_status(api, line, final=False)

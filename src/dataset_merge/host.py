@@ -1,11 +1,14 @@
 """Where a run takes place. The Actor, the command line and the simulation each supply one."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from dataset_merge.machine import Machine
 from dataset_merge.stopping import Stop
 from dataset_merge.storage.interface import Storage
+
+_RESURRECT = re.compile(r'([Rr])esurrect (?:the run|it)')
 
 
 @dataclass(frozen=True)
@@ -18,8 +21,14 @@ class Host:
     """Only on the platform."""
     token: str = ''
     stop: Stop = field(default_factory=Stop)
-    show_status: Callable[[str], Awaitable[None]] | None = None
+    show_status: Callable[[str, float], Awaitable[None]] | None = None
+    """Gets the status line, and the share of the current pass that is done."""
     status_every_secs: float = 5
+    can_resume: bool = True
+
+    def fit_advice(self, message: str) -> str:
+        """Messages are written for the platform, where a stopped run can be resurrected."""
+        return message if self.can_resume else _RESURRECT.sub(lambda verb: f'{verb[1]}epeat the command', message)
 
     def without_token(self, text: str) -> str:
         return text.replace(self.token, '***') if self.token else text

@@ -1,8 +1,6 @@
 """The run's log."""
 
 import logging
-import sys
-from typing import TextIO
 
 
 class _WithoutToken(logging.Formatter):
@@ -15,8 +13,7 @@ class _WithoutToken(logging.Formatter):
         return line.replace(self._token, '***') if self._token else line
 
 
-def start_logging(layout: str, token: str, level: int = logging.INFO, stream: TextIO | None = None) -> None:
-    handler = logging.StreamHandler(stream or sys.stderr)
+def start_logging(handler: logging.Handler, layout: str, token: str, level: int) -> None:
     handler.setFormatter(_WithoutToken(layout, token))
     log = logging.getLogger('dataset_merge')
     log.handlers, log.propagate = [handler], False

@@ -21,6 +21,10 @@ class Machine:
     memory_mb: int | None = None
     """The platform's limit, with a disk of twice that. None off the platform."""
 
+    @property
+    def on_platform(self) -> bool:
+        return self.memory_mb is not None
+
     def share_of_memory(self, fraction: float) -> int:
         """In bytes, for sizing buffers."""
         return int((self.memory_mb or _USUAL_MEMORY_MB) * MB * fraction)

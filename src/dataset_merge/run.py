@@ -58,7 +58,9 @@ class Run:
         finally:
             abandon([ticker])
             await self._release()
-        summary = summarise(status, self._host.without_token(message), self._tally, self._outbox, self._missing)
+        summary = summarise(
+            status, self._host.fit_advice(self._host.without_token(message)), self._tally, self._outbox, self._missing
+        )
         await self._save(summary)
         return summary
 
@@ -172,7 +174,8 @@ class Run:
             await asyncio.sleep(self._host.status_every_secs)
             reading_now = self._job.reader.current_pass if self._job else None
             written = self._outbox.delivered() if self._outbox else 0
-            await self._host.show_status(status_line(reading_now, written, asyncio.get_running_loop().time()))
+            line = status_line(reading_now, written, asyncio.get_running_loop().time())
+            await self._host.show_status(line, reading_now.done / reading_now.total if reading_now else 0)
 
     async def _release(self) -> None:
         if self._outbox:

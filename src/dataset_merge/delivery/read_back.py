@@ -21,7 +21,7 @@ class ReadBack:
         self._acknowledged = SpooledTemporaryFile(MB, dir=str(scratch))  # noqa: SIM115 - `close` does it
 
     def note(self, rows: list[bytes]) -> None:
-        if not self._storage.always_answers:
+        if not self._storage.always_answers(self._dataset_id):
             self._acknowledged.write(b'\n'.join([*rows, b'']))
 
     def start_window(self) -> None:

@@ -10,7 +10,7 @@ from dataset_merge.rows.identity import KeyRule, RowsWithoutKey
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.sample import SAMPLE_KEY
-from dataset_merge.sources.wanted import FILTER, Wanted
+from dataset_merge.sources.wanted import FILTER, File, Wanted
 
 
 class MergeInput(RunInput):
@@ -42,6 +42,9 @@ class MergeInput(RunInput):
         'Datasets of rows that you already have, such as "all-leads". They count as seen, and are not written.',
         **READ_DATASET,
     )  # fmt: skip
+    filter_files: Names = setting(
+        [], Section.DUPLICATES, 'Leave out rows that are in these files', 'Such as "customers.json".', editor='hidden'
+    )
     additional_dataset_ids: References = setting(
         [], Section.SOURCES, 'Additional datasets', 'Read after the other datasets, such as "more-leads".',
         **READ_DATASET,
@@ -94,7 +97,7 @@ class MergeInput(RunInput):
         return [*super().dataset_references(), *self.additional_dataset_ids]
 
     def other_groups(self) -> dict[str, list[Wanted]]:
-        return {FILTER: list(map(parse_reference, self.dataset_ids_of_filter_items))}
+        return {FILTER: [*map(parse_reference, self.dataset_ids_of_filter_items), *map(File, self.filter_files)]}
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()

@@ -38,6 +38,8 @@ class Copies:
             self._made[group, index] = self._write(blocks)
         except BadFileError as error:
             raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error}.') from None
+        except PermissionError:
+            raise RunError(Code.PERMISSION_DENIED, f'"{label}" may not be read. Check its permissions.') from None
         except UnicodeError:
             raise RunError(Code.SOURCE_ERROR, f'"{label}" is not UTF-8 text. Save it as UTF-8.') from None
         return label, self._made[group, index]
@@ -61,6 +63,8 @@ class Copies:
         if isinstance(wanted, Inline):
             return [list(map(codec.dumps, wanted.rows))]
         if isinstance(wanted, File):
+            if self._machine.on_platform:
+                raise RunError(Code.INVALID_INPUT, f'"{label}" is a path, and the platform cannot see your disk.')
             return _file_blocks(Path(wanted.location)) if Path(wanted.location).is_file() else None
         with reading(f'the record "{label}"'):
             body = await self._download(wanted)

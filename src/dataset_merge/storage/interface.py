@@ -88,9 +88,6 @@ class Storage(ABC):
     A reference is an ID, `~name` or `user~name`.
     """
 
-    always_answers = False
-    """True where an append can never be in doubt, so that nothing need be kept for reading back."""
-
     @abstractmethod
     async def find_dataset(self, reference: str) -> DatasetInfo | None: ...
 
@@ -138,6 +135,10 @@ class Storage(ABC):
     @abstractmethod
     async def charge(self, event: str, count: int, idempotency_key: str) -> None:
         """Never repeated once it may have been applied."""
+
+    def always_answers(self, dataset_id: str) -> bool:  # noqa: ARG002
+        """True where an append can never be in doubt, so that nothing need be kept for reading back."""
+        return False
 
     async def tail(self, dataset_id: str, at_least: int) -> Tail:
         """The true row count, found by reading past a known one. It is below `at_least` if that row is not there."""

@@ -1,0 +1,1 @@
+"""The `dataset-merge` command."""
