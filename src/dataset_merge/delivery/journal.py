@@ -86,14 +86,14 @@ class Journal:
         await self._put(STATE_KEY, _State(self.frozen, str(key)))
 
     async def stage(self, body: bytes) -> Blob:
-        blob = Blob(hashlib.sha256(body).hexdigest(), len(body))
+        blob = Blob.of(body)
         with _writing():
             await self._storage.put_record(self._store_id, _BLOB_PREFIX + blob.sha256, body, BINARY)
         return blob
 
     async def fetch(self, blob: Blob) -> bytes:
         body = await self._get(_BLOB_PREFIX + blob.sha256)
-        if body is None or Blob(hashlib.sha256(body).hexdigest(), len(body)) != blob:
+        if body is None or Blob.of(body) != blob:
             raise _corrupt(_BLOB_PREFIX + blob.sha256, body)
         return body
 

@@ -139,4 +139,5 @@ class Lane(ABC):
     def _ended(self, task: asyncio.Task[None]) -> None:
         del self._in_flight[task]
         if not task.cancelled():
-            self._failure = self._failure or task.exception()
+            error = task.exception()
+            self._failure = self._failure or error

@@ -1,5 +1,6 @@
 """What the journal holds. A change here, or in how any job numbers its rows, needs a new FORMAT_VERSION."""
 
+import hashlib
 from typing import Any
 
 import msgspec
@@ -16,6 +17,10 @@ class Blob(Stored, frozen=True):
 
     sha256: str
     size: int
+
+    @classmethod
+    def of(cls, body: bytes) -> 'Blob':
+        return cls(hashlib.sha256(body).hexdigest(), len(body))
 
 
 class OutputRecord(Stored, frozen=True):

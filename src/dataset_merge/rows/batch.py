@@ -1,7 +1,9 @@
 """The unit in which rows travel."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,12 @@ class Batch:
             stop = start + size - (self.offset + start) % size
             yield replace(self, rows=self.rows[start:stop], offset=self.offset + start, position=self.position + start)
             start = stop
+
+
+def cut_by_size(rows: list[bytes], size: int) -> Iterator[list[bytes]]:
+    """Pieces of about this many bytes."""
+    ends, start = list(accumulate(map(len, rows), initial=0)), 0
+    while start < len(rows):
+        stop = bisect_left(ends, ends[start] + size)
+        yield rows[start:stop]
+        start = stop

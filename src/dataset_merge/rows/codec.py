@@ -5,7 +5,6 @@ This module is the one place that hands those rows to the standard library inste
 """
 
 import json
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import msgspec
@@ -75,17 +74,20 @@ def split_fields(row: bytes) -> Row:
         return parse_row(row)
 
 
-def with_first_field(row: bytes, name: bytes, value: bytes) -> bytes:
-    """Like `{name: value, ...row}` in JavaScript. The name and the value are JSON."""
-    return _splice(row, name, value, lambda field, fields: field | fields, b'{%b:%b,%b' % (name, value, row[1:]))
+def with_first_fields(row: bytes, fields: Row) -> bytes:
+    """Like `{...fields, ...row}` in JavaScript."""
+    if _cannot_splice(row, fields):
+        return dumps(fields | split_fields(row))
+    return b'%b,%b' % (dumps(fields)[:-1], row[1:])
 
 
-def with_last_field(row: bytes, name: bytes, value: bytes) -> bytes:
-    """Like `{...row, name: value}` in JavaScript. The name and the value are JSON."""
-    return _splice(row, name, value, lambda field, fields: fields | field, b'%b,%b:%b}' % (row[:-1], name, value))
+def with_last_fields(row: bytes, fields: Row) -> bytes:
+    """Like `{...row, ...fields}` in JavaScript."""
+    if _cannot_splice(row, fields):
+        return dumps(split_fields(row) | fields)
+    return b'%b,%b' % (row[:-1], dumps(fields)[1:])
 
 
-def _splice(row: bytes, name: bytes, value: bytes, combine: Callable[[Row, Row], Row], spliced: bytes) -> bytes:
-    if name in row or b'"' not in row:  # the row may have the field already, or has none to put a comma after
-        return dumps(combine({loads(name): loads(value)}, split_fields(row)))
-    return spliced
+def _cannot_splice(row: bytes, names: Row) -> bool:
+    """When the row may have one of the fields already, or has none to put a comma beside."""
+    return b'"' not in row or any(name.encode() in row for name in names)

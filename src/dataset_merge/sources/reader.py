@@ -72,8 +72,7 @@ class Reader:
             parse = codec.parse_row if has_paths else codec.split_fields
             rows = [codec.dumps(paths.pick(parse(row), names)) for row in rows]
         if self._request.tag_rows:
-            name, value = codec.dumps(SOURCE_FIELD), codec.dumps(label)
-            rows = [codec.with_last_field(row, name, value) for row in rows]
+            rows = [codec.with_last_fields(row, {SOURCE_FIELD: label}) for row in rows]
         return rows
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 ID = re.compile(r'[a-zA-Z0-9]{17}')
 NAME = re.compile(r'[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?')
 _OWNED_NAME = re.compile(rf'[\w.-]*~{NAME.pattern}', re.ASCII)
-_DATASET_IN_LINK = re.compile(r'/datasets?/([^/?#]+)')
+_DATASET_IN_LINK = re.compile(r'/datasets/([^/?#]+)')
 _RUN_IN_LINK = re.compile(rf'/(?:actor-)?runs/({ID.pattern})\b')
 
 
