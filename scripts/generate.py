@@ -29,8 +29,8 @@ def input_reference() -> str:
     lines = [
         '# Inputs',
         '',
-        'Made from the input models by `scripts/generate.py`. `null` and `""` mean "not given". The inputs of other jobs',
-        'are ignored. An unknown input is a warning, or an error when it nearly spells a known one.',
+        'Made from the input models by `scripts/generate.py`. `null` and `""` mean "not given". The inputs of other',
+        'jobs are ignored. An unknown input is a warning, or an error when it nearly spells a known one.',
         *header,
     ]
     for name, field in input_schema()['properties'].items():

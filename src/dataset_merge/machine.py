@@ -14,6 +14,14 @@ _DISK_HEADROOM_MB = 48
 _serial = count()
 
 
+def private_memory_mb(pid: int | None = None) -> float:
+    """Leaves out mapped files, which the kernel drops before it kills."""
+    import psutil  # noqa: PLC0415 - only runs with a limit ask
+
+    used = psutil.Process(pid).memory_info()
+    return float((used.rss - getattr(used, 'shared', 0)) / MB)
+
+
 @dataclass(frozen=True)
 class Machine:
     scratch: Path
@@ -32,13 +40,8 @@ class Machine:
     def new_file(self, suffix: str = '') -> Path:
         return self.scratch / f'{next(_serial)}{suffix}'
 
-    def used_memory_mb(self) -> float:
-        import psutil  # noqa: PLC0415 - only runs with a limit ask
-
-        return float(psutil.Process().memory_info().rss / MB)
-
     def check_memory(self) -> None:
-        if self.memory_mb and self.used_memory_mb() > self.memory_mb - _MEMORY_HEADROOM_MB:
+        if self.memory_mb and private_memory_mb() > self.memory_mb - _MEMORY_HEADROOM_MB:
             raise self.out_of('memory')
 
     def free_disk_bytes(self) -> int:

@@ -80,7 +80,7 @@ class Run:
         return outcome
 
     async def _work(self, input_key: str) -> None:
-        name, settings, warnings = parse_input(await self._read_input(input_key))
+        settings, warnings = parse_input(await self._read_input(input_key))
         if settings.verbose_log:
             logging.getLogger('dataset_merge').setLevel(logging.DEBUG)
         storage, journal = self._host.storage, self._journal
@@ -93,7 +93,7 @@ class Run:
             self._tally.warn(warning)
         rules = settings.delivery_rules(self._host.machine)
         outbox = self._outbox = Outbox(storage, journal, rules, self._host.machine.scratch)
-        job = self._job = job_class(name, settings)(settings, await self._plan(settings, outbox))
+        job = self._job = job_class(settings)(settings, await self._plan(settings, outbox))
         if billing and job.writes_rows and not settings.uses_sample:
             journalled = progress.lanes[OUTPUT].billable if OUTPUT in progress.lanes else 0
             outbox.charger = Charger(

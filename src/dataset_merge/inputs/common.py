@@ -135,6 +135,11 @@ class RunInput(Model):
         'For example after a timeout. "Verify" reads the output back and sends only the rows that are absent.',
         enumTitles=['Verify, and carry on', 'Stop the run'],
     )  # fmt: skip
+    on_unknown_transform: Literal['stop', 'rerun'] = setting(
+        'stop', Section.RECOVERY, 'When a function is cut off',
+        'Choose "call it again" unless your function does something that must not happen twice, such as sending mail.',
+        enumTitles=['Stop the run', 'Call it again'],
+    )  # fmt: skip
     unknown_write_wait_secs: float = setting(
         30, Section.RECOVERY, 'Wait for a late write',
         'How long an unanswered write gets to land before it is sent again, such as 30.',

@@ -75,6 +75,10 @@ class MergeInput(RunInput):
     )  # fmt: skip
 
     @property
+    def has_functions(self) -> bool:
+        return bool(self.pre_dedup_transform_function or self.post_dedup_transform_function)
+
+    @property
     def by_pages(self) -> bool:
         return self.mode == 'dedup-as-loading'
 

@@ -20,8 +20,8 @@ def known_inputs() -> set[str]:
     return {'job'} | {to_camel(name) for model in JOB_INPUTS.values() for name in model.model_fields}
 
 
-def parse_input(raw: Any) -> tuple[str, RunInput, list[str]]:
-    """The job, its inputs, and warnings."""
+def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
+    """The job's inputs, and warnings."""
     if not isinstance(raw, dict | None):
         raise invalid(['The input should be a JSON object, such as {"datasetIds": ["my-leads"], "fields": ["url"]}'])
     given = {name: value for name, value in (raw or {}).items() if value is not None and value != ''}
@@ -43,7 +43,7 @@ def parse_input(raw: Any) -> tuple[str, RunInput, list[str]]:
             problems.append(f'"{name}" {problem}')
     if problems:
         raise invalid(problems)
-    return job, settings, warnings
+    return settings, warnings
 
 
 def invalid(problems: list[str]) -> RunError:

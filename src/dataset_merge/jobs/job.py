@@ -9,10 +9,12 @@ import msgspec
 from dataset_merge.delivery.charging import DELIVERED_ROW
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.outbox import Outbox
+from dataset_merge.errors import Code
 from dataset_merge.host import Host
 from dataset_merge.inputs.common import RunInput
 from dataset_merge.report.summary import Tally, describe_result
 from dataset_merge.sources.reader import Reader
+from dataset_merge.storage.interface import JSON, explained
 
 Settings = TypeVar('Settings', bound=RunInput)
 
@@ -52,6 +54,10 @@ class Job(ABC, Generic[Settings]):
 
     async def close(self) -> None:
         """However the run ends."""
+
+    async def save_record(self, key: str, body: bytes, content_type: str = JSON) -> None:
+        with explained(f'write the record {key}', refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN):
+            await self.context.host.storage.put_record(self.context.host.store_id, key, body, content_type)
 
     def describe(self) -> str:
         return describe_result(self.tally, self.outbox.delivered())

@@ -23,21 +23,27 @@ class Merge(Job[MergeInput]):
         return self.settings.output != 'nothing'
 
     async def prepare(self) -> None:
+        await self.check_fields(look_ahead=not self.outbox.bookmark)
+        await self.see_filter_rows()
+        if self.copies:
+            done = self.bookmark['position']
+            async for batch in self.reader.batches(stop=done, only=self.fields, purpose='Catching up'):
+                self.copies.select(batch.rows)
+
+    async def check_fields(self, *, look_ahead: bool) -> None:
         if self.copies is None:
             if self.settings.output == 'duplicate-items' or self.reader.plan.group(FILTER):
                 self.tally.warn('"fields" is empty, so no row counts as a duplicate, and every row is kept.')
-            return
-        if not self.outbox.bookmark:
+        elif look_ahead:
             found = await survey(self.reader, self.fields, sample=self.context.sample_rows)
             check_key_fields(found, self.fields, self.tally)
-        await self.see_filter_rows(self.copies)
-        async for batch in self.reader.batches(stop=self.bookmark['position'], only=self.fields, purpose='Catching up'):
-            self.copies.select(batch.rows)
 
-    async def see_filter_rows(self, copies: FirstCopies) -> None:
+    async def see_filter_rows(self) -> None:
+        if self.copies is None:
+            return
         with_key = 0
         async for batch in self.reader.batches(FILTER, only=self.fields, purpose='Reading the filter rows'):
-            with_key += len(batch.rows) - copies.select(batch.rows).without_key
+            with_key += len(batch.rows) - self.copies.select(batch.rows).without_key
         if not with_key and self.reader.plan.size(FILTER):
             self.tally.warn('No filter row has a value in "fields". Check that the filter sources use the same names.')
 
@@ -49,7 +55,8 @@ class Merge(Job[MergeInput]):
         async for batch in self.reader.batches(start=self.bookmark['position'], only=only, purpose='Merging'):
             has_own_records = self.settings.by_pages and self.settings.output_to == 'key-value-store'
             for page in batch.cut_at_multiples(self.settings.page_rows) if has_own_records else [batch]:
-                await self.outbox.send(self._choose(page.rows), section=self.section(page))
+                self.tally.read += len(page.rows)
+                await self.outbox.send(self.choose(page.rows), section=self.section(page))
             self.mark(batch.end)
 
     def section(self, page: Batch) -> Section:
@@ -61,17 +68,18 @@ class Merge(Job[MergeInput]):
         first = max(source.start, page.offset - page.offset % self.settings.page_rows)
         return Section(f'OUTPUT-{name}-{first}' if first else f'OUTPUT-{name}', page.source)
 
-    def count(self, selection: Selection) -> None:
+    def select(self, rows: list[bytes]) -> Selection:
+        assert self.copies  # noqa: S101
+        selection = self.copies.select(rows)
         self.tally.duplicates += selection.duplicates
         self.tally.without_key += selection.without_key
         self.tally.dropped += len(selection.dropped)
+        return selection
 
-    def _choose(self, rows: list[bytes]) -> list[bytes]:
-        self.tally.read += len(rows)
+    def choose(self, rows: list[bytes]) -> list[bytes]:
         if self.copies is None:
             return rows
-        selection = self.copies.select(rows)
-        self.count(selection)
+        selection = self.select(rows)
         if not self.writes_rows:
             return []
         return selection.kept_of(rows) if self.settings.output == 'unique-items' else selection.duplicates_of(rows)

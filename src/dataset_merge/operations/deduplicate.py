@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, count
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.identity import Identifier, Keys
 from dataset_merge.rows.seen import Seen
-
-_DUPLICATION_KEY = b'"duplicationKey"'
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,16 @@ class Selection:
     def duplicates(self) -> int:
         return self.kept.count(False) - len(self.dropped)
 
+    def kept_indexes(self) -> list[int]:
+        return list(compress(count(), self.kept))
+
+    def new_identities(self) -> list[bytes]:
+        return [self.keys.identities[index] for index in self.kept_indexes() if index not in self.keys.unmatchable]
+
+    def notes(self, index: int) -> codec.Row:
+        """What goes in front of a duplicate's own fields."""
+        return {'duplicationKey': self.keys.display(index)}
+
     def duplicate_indexes(self) -> list[int]:
         return [index for index, kept in enumerate(self.kept) if not kept and index not in self.dropped]
 
@@ -34,10 +42,7 @@ class Selection:
         return list(compress(rows, self.kept))
 
     def duplicates_of(self, rows: Sequence[bytes]) -> list[bytes]:
-        return [
-            codec.with_first_field(rows[index], _DUPLICATION_KEY, codec.dumps(self.keys.display(index)))
-            for index in self.duplicate_indexes()
-        ]
+        return [codec.with_first_fields(rows[index], self.notes(index)) for index in self.duplicate_indexes()]
 
 
 class FirstCopies:

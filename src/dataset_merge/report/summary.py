@@ -25,6 +25,11 @@ class Tally(msgspec.Struct, rename='camel'):
     shortfalls: list[str] = []
     """Why the result is partial, if it is."""
 
+    def restore(self, saved: dict[str, Any]) -> None:
+        earlier = msgspec.convert(saved, Tally)
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(earlier, name))
+
     def warn(self, sentence: str) -> None:
         if sentence not in self.warnings:
             self.warnings.append(sentence)
