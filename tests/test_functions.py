@@ -1,0 +1,174 @@
+"""Users' JavaScript, on real Node."""
+
+import logging
+
+import pytest
+
+from tests.helpers import PRICES, ats, is_append, keyed
+from tests.stand_in.server import ProcessRun
+from tests.stand_in.simulation import Fault
+
+PRE, POST = 'preDedupTransformFunction', 'postDedupTransformFunction'
+MARK = '(items, { persistedSharedObject: s }) => items.map((row) => ({ ...row, mark: Math.random(), nth: s.n = (s.n ?? 0) + 1 }))'
+PAGES = {'mode': 'dedup-as-loading', 'uploadBatchSize': 10}
+
+
+def test_after_load_functions_get_the_whole_array_once(world):
+    run = world.run(
+        datasetIds=[world.source(keyed('Ba')), world.source(keyed('Ac'))],
+        datasetIdsOfFilterItems=[world.source(keyed('c'))],
+        fields=['key'],
+        customInputData={'tag': 't'},
+        preDedupTransformFunction='(items, c) => { c.persistedSharedObject.size = items.length; return items.map((r) => ({ key: r.key.toLowerCase() })); }',
+        postDedupTransformFunction='async function (items, c) { return items.reverse().map((r) => ({ ...r, ...c.customInputData })); };',
+    )
+    assert run.rows == [{'key': 'a', 'tag': 't'}, {'key': 'b', 'tag': 't'}]
+    assert (run.store.json('PERSISTED-OBJECT'), run.summary['rows']['duplicates']) == ({'size': 4}, 2)
+
+
+def test_pages_are_aligned_and_filter_pages_come_first_without_diff(world):
+    world.source(keyed(range(25)), name='main')
+    world.source(keyed([12]), name='known')
+    note = '(items, c) => { (c.persistedSharedObject.calls ??= []).push([c.datasetId, c.datasetOffset, items.length, "diff" in c]); return items.slice(); }'
+    run = world.run(
+        datasetIds=['main'], datasetIdsOfFilterItems=['known'], fields=['key'], offset=3, **PAGES, **{PRE: note}
+    )
+    assert run.store.json('PERSISTED-OBJECT')['calls'] == [
+        ['known', 0, 1, False],
+        ['main', 3, 7, True],
+        ['main', 10, 10, True],
+        ['main', 20, 5, True],
+    ]
+    assert len(run.rows) == 21
+
+
+def test_values_that_json_lacks_reach_the_key_and_the_post_function(world):
+    written = world.output(
+        keyed([0, 0, 1, 1, 2, 2]),
+        fields=['key'],
+        output='duplicate-items',
+        preDedupTransformFunction='(items) => items.map((r) => ({ key: [new Date(0), NaN, 5n][r.key], tags: new Set([r.at]) }))',
+        postDedupTransformFunction='(items) => items.map((r) => ({ shown: r.duplicationKey, tags: [...r.tags] }))',
+    )
+    assert [(row['shown'], row['tags']) for row in written] == [
+        ('"1970-01-01T00:00:00.000Z"', [1]),
+        ('NaN', [3]),
+        ('5', [5]),
+    ]
+
+
+@pytest.mark.parametrize(
+    'source',
+    [
+        'async (items, { Apify }) => {\n    return items;\n}',
+        'rows => rows',
+        'function keep(a, b) { /* nothing yet */ return a; }',
+        '// a note\n(items) => { // another\n return items }',
+    ],
+)
+def test_a_function_that_does_nothing_needs_no_node(world, monkeypatch, source):
+    monkeypatch.setenv('PATH', '')
+    rows = keyed([2**60 + 1, 2**60 + 2])
+    assert world.output(rows, fields=['key'], **{PRE: source, POST: source}) == rows
+
+
+@pytest.mark.parametrize(
+    'source', ['(a, b) => b', '(a) => { return\n a; }', '(a, { x = a.pop() }) => a', 'a => a.slice(1)']
+)
+def test_any_other_function_needs_node_and_says_so(world, monkeypatch, source):
+    monkeypatch.setenv('PATH', '')
+    assert 'Node.js 20' in world.refusal('TRANSFORM_ERROR', rawData=[{}], **{PRE: source})
+
+
+def test_rounded_integers_get_a_warning(world):
+    assert '2^53' in world.run(rawData=keyed([2**60 + 1]), **{PRE: '(a) => [...a]'}).summary['warnings'][0]
+    assert world.run(rawData=keyed([2**53 - 1, str(2**60)]), **{PRE: '(a) => [...a]'}).summary['warnings'] == []
+
+
+@pytest.mark.parametrize(
+    ('source', 'code', 'hint'),
+    [
+        ('(items) => {\n  return items.map(;\n}', 'INVALID_INPUT', 'line 2'),
+        ('42', 'INVALID_INPUT', 'not a function'),
+        ('(items) => {\n\n  return items[5].name;\n}', 'TRANSFORM_ERROR', 'line 3'),
+        ('(items) => { items.pop(); }', 'TRANSFORM_ERROR', 'returned undefined'),
+        ('() => [{}, null]', 'TRANSFORM_ERROR', 'entry 1'),
+        ('() => [{ big: 1n }]', 'TRANSFORM_ERROR', 'JSON'),
+        ('() => process.exit(0)', 'TRANSFORM_ERROR', 'process.exit'),
+        ('() => new Promise(() => {})', 'TRANSFORM_ERROR', 'never settles'),
+        ('() => new Promise(() => setTimeout(() => {\n throw new Error("late"); }))', 'TRANSFORM_ERROR', 'line 2'),
+    ],
+)
+def test_broken_functions(world, source, code, hint):
+    assert hint in world.refusal(code, rawData=[{}], **{POST: source})
+
+
+def test_a_key_that_the_pre_function_misspells(world):
+    given = {'rawData': keyed('ab'), 'fields': ['email'], PRE: '(a) => a.map((r) => ({ emial: r.key }))'}
+    assert '"emial"' in world.refusal('FIELD_NOT_FOUND', **given)
+    assert '"emial"' in world.run(**given, **PAGES).summary['warnings'][0]
+
+
+def test_what_a_function_prints_reaches_the_log_and_nothing_else(world, caplog):
+    caplog.set_level(logging.INFO)
+    noisy = '(items) => { console.log("hello"); process.stdout.write("{not json"); setInterval(() => {}, 9); return [...items]; }'
+    assert world.output([{}], **{PRE: noisy}) == [{}]
+    assert {'hello', '{not json'} <= set(caplog.messages)
+
+
+def test_a_factory_runs_once_and_nothing_needs_no_rows_back(world):
+    factory = 'let calls = 0;\n(items, c) => { c.persistedSharedObject.calls = ++calls; }'
+    run = world.run(rawData=keyed(range(25)), output='nothing', **PAGES, **{POST: factory})
+    assert run.store.json('PERSISTED-OBJECT') == {'calls': 3}
+
+
+@pytest.mark.parametrize('mode', [{}, PAGES])
+def test_a_staged_result_is_never_computed_again(world, mode):
+    world.fail(is_append, 1, Fault.KILL_AFTER)
+    run = world.prepare({'rawData': keyed(range(30)), 'uploadBatchSize': 10, POST: MARK} | mode, prices=PRICES).finish()
+    assert (sorted(row['nth'] for row in run.rows), run.charged) == (list(range(1, 31)), 30)
+
+
+def test_identities_and_the_shared_object_survive_a_migration_between_pages(world):
+    world.fail(lambda request: b'"calling":true' in request.body, 1, Fault.MIGRATE)
+    run = world.prepare({'rawData': keyed(at % 15 for at in range(40)), 'fields': ['key'], PRE: MARK} | PAGES).start()
+    assert run.status == 'CHECKPOINTED'
+    assert ats(run.start().rows) == list(range(15))
+    assert (run.store.json('PERSISTED-OBJECT'), run.summary['rows']['duplicates']) == ({'n': 40}, 25)
+
+
+def test_a_call_that_was_cut_off_is_unknown_until_the_user_allows_a_rerun(world):
+    world.fail(lambda request: 'DEDUP-BLOB' in request.path, 1, Fault.KILL_BEFORE)
+    run = world.prepare({'rawData': keyed('ab'), PRE: MARK}).finish()
+    assert (run.status, run.rows) == ('TRANSFORM_UNKNOWN', [])
+    run.set_input(run.input | {'onUnknownTransform': 'rerun'})
+    assert ats(run.start().rows) == [0, 1]
+
+
+def test_a_damaged_staged_part_is_corrupt(world):
+    world.fail(is_append, 1, Fault.KILL_BEFORE)
+    run = world.prepare({'rawData': keyed('ab'), PRE: '(a) => [...a]'}).start()
+    [key] = [key for key in run.store.records if key.startswith('DEDUP-BLOB')]
+    run.store.records[key] += b'!'
+    assert (run.start().status, run.rows) == ('STATE_CORRUPT', [])
+
+
+async def test_the_sdk_and_diff_are_the_real_ones(server):
+    source = """async (items, { Apify, diff }) => {
+        log.info('through the log');
+        await Apify.setValue('MINE', { version: require('apify/package.json').version });
+        return [{ changes: diff('red', 'bed') }];
+    }"""
+    run = ProcessRun(server, {'rawData': [{}], POST: source})
+    cost = await run.start()
+    assert (run.rows, run.store.json('MINE')) == ([{'changes': [[-1, 'r'], [1, 'b'], [0, 'ed']]}], {'version': '2.3.2'})
+    assert 'through the log' in cost.log
+
+
+async def test_an_array_that_does_not_fit_stops_with_advice_and_carries_on_with_more_memory(server):
+    hungry = '(items) => [{ size: Array.from({ length: 3e6 }, (_, n) => ({ n, text: `row ${n}` })).length }]'
+    run = ProcessRun(server, {'rawData': [{}], PRE: hungry}, memory_mb=256)
+    await run.start()
+    assert (run.status, 'dedup-as-loading' in run.summary['message']) == ('RESOURCE_LIMIT', True)
+    run.memory_mb = 2048
+    assert ((await run.start()).exit_code, run.rows) == (0, [{'size': 3_000_000}])

@@ -1,0 +1,104 @@
+"""Input is checked as a whole, before anything is read."""
+
+import json
+
+import pytest
+
+from scripts.generate import generated_files
+from tests.helpers import PRICES, ROOT, keyed
+
+SAVED_FOR_THE_ORIGINAL = {
+    'output': 'unique-items',
+    'mode': 'dedup-after-load',
+    'outputTo': 'dataset',
+    'preDedupTransformFunction': 'async (items, { Apify }) => {\n    return items;\n}',
+    'postDedupTransformFunction': 'async (items, { Apify }) => {\n    return items;\n}',
+    'parallelLoads': 10,
+    'parallelPushes': 5,
+    'uploadBatchSize': 500,
+    'batchSizeLoad': 50000,
+    'verboseLog': False,
+    'nullAsUnique': False,
+    'customInputData': {},
+    'appendDatasetIds': False,
+    'datasetIdsOfFilterItems': [],
+    'fieldsToLoad': [],
+    'outputDatasetId': '',
+    'offset': None,
+    'debugPlatform': True,
+}
+
+
+def test_an_input_saved_for_the_original_runs_unchanged(world):
+    run = world.run(datasetIds=[world.source(keyed('aab'))], fields=['key', ''], **SAVED_FOR_THE_ORIGINAL)
+    assert (len(run.rows), run.summary['warnings']) == (2, [])
+
+
+def test_every_problem_is_reported_at_once_and_nothing_is_read(world):
+    message = world.refusal(
+        'INVALID_INPUT',
+        datasetIds=['a'],
+        feilds=['x'],
+        output='uniqe-items',
+        uploadBatchSize=5,
+        onlyRunsNewerThan='last week',
+        fields=['url'],
+        fieldsToLoad=['title'],
+    )
+    for expected in ('5 problems', 'mean "fields"', 'mean "unique-items"', 'uploadBatchSize', '3 days', 'out "url"'):
+        assert expected in message
+    assert world.usage['requests'] <= 3  # the input, the summary and the report
+
+
+@pytest.mark.parametrize(
+    'wrong',
+    [
+        {'datasetIds': []},
+        {'datasetIds': 'one'},
+        {'datasetIds': ['https://example.com/datasets/1']},
+        {'eventType': 'TEST', 'resource': {}},
+        {'outputDatasetId': 'mine'},
+        {'rawData': [1]},
+        {'rawData': [{}], 'outputDatasetId': 'not a name'},
+        {'rawData': [{}], 'batchSizeLoad': 0},
+        {'rawData': [{}], 'offset': -1},
+        {'rawData': [{}], 'job': 'merj'},
+        {'keyValueStoreRecord': 'no-key'},
+        {'actorOrTaskId': 'a/b', 'onlyRunsNewerThan': '1 day', 'onlyRunsOlderThan': '2 days'},
+    ],
+)
+def test_invalid_input(world, wrong):
+    world.refusal('INVALID_INPUT', **wrong)
+
+
+@pytest.mark.parametrize('body', [b'[]', b'{"fields":', b'"text"'])
+def test_input_that_is_not_an_object(world, body):
+    run = world.prepare({})
+    run.store.records['INPUT'] = body
+    assert run.start().status == 'INVALID_INPUT'
+
+
+def test_an_unknown_input_is_a_warning(world):
+    assert 'proxy' in world.run(rawData=[{}], proxy={}).summary['warnings'][0]
+
+
+def test_the_form_as_it_opens_runs_the_sample_for_free(world):
+    form = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())['properties']
+    filled = {name: field[key] for name, field in form.items() for key in ('default', 'prefill') if key in field}
+    run = world.prepare(filled, prices=PRICES).start()
+    assert (run.status, len(run.rows), run.charged) == ('SUCCEEDED', 4, 0)
+    assert 'sample' in run.summary['message']
+
+
+def test_the_schema_leaves_a_raw_call_able_to_omit_what_changes_meaning():
+    form = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())['properties']
+    assert not [
+        name
+        for name in ('uploadBatchSize', 'parallelPushes', 'nullAsUnique', 'rowsWithoutKey')
+        if 'default' in form[name]
+    ]
+
+
+@pytest.mark.parametrize(('name', 'text'), generated_files().items(), ids=list(generated_files()))
+def test_generated_files_match_the_models(name, text):
+    assert (ROOT / name).read_text(encoding='utf-8') == text, 'Run scripts/generate.py'

@@ -1,0 +1,152 @@
+"""What the merge job writes, and where."""
+
+import hashlib
+
+import pytest
+
+from tests.helpers import ats, keyed
+from tests.stand_in.platform import TOKEN
+
+
+def test_sources_are_stacked_in_order_and_the_first_copy_is_kept(world):
+    one, two = world.source(keyed('abc')), world.source(keyed('cda'))
+    assert [row['key'] for row in world.run(datasetIds=[one, two, one], parallelPushes=1).rows] == list('abccdaabc')
+    run = world.run(datasetIds=[one, two], fields=['key'])
+    assert ats(run.rows) == [0, 1, 2, 1]
+    assert run.summary == {
+        'status': 'SUCCEEDED',
+        'complete': True,
+        'message': 'Read 6 rows and wrote 4 (2 duplicates).',
+        'rows': {'read': 6, 'written': 4, 'duplicates': 2, 'withoutKey': 0, 'dropped': 0, 'quarantined': 0},
+        'deliveredRowsAcked': 4,
+        'unknownRowsUpperBound': 0,
+        'missingSources': [],
+        'outputDatasetId': run.dataset.id,
+        'outputRecords': [],
+        'warnings': [],
+    }
+
+
+def test_rows_pass_through_byte_for_byte(world):
+    world.respell = False
+    lines = [b'{"z":1.10,"key":123456789012345678901234567890,"a":"\\u00e9"}', b'{"key":"x","y":1e999}']
+    assert world.run(datasetIds=[world.source(lines)], fields=['key']).dataset.lines == lines
+
+
+def test_half_an_emoji_is_a_value_like_any_other(world):
+    rows = keyed(['cut \ud83d', 'cut \ud83e', 'cut \ud83d'])
+    assert world.output(rows, fields=['key'], fieldsToLoad=['at', 'key']) == rows[:2]
+    assert world.output(rows, fields=['key'], output='duplicate-items') == [{'duplicationKey': 'cut \ud83d'} | rows[2]]
+
+
+def test_duplicates_lead_with_their_key_and_keep_one_that_they_had(world):
+    rows = [{'a': 'x', 'b': None}, {'a': 'x', 'b': None}, {'a': 'x', 'b': None, 'duplicationKey': 'mine'}]
+    written = world.output(rows, fields=['a', 'b'], output='duplicate-items')
+    assert [next(iter(row.items())) for row in written] == [('duplicationKey', 'xnull'), ('duplicationKey', 'mine')]
+
+
+def test_counting_writes_nothing_and_downloads_only_keys(world):
+    source = world.source([row | {'text': 'x' * 500} for row in keyed('aabac' * 40)])
+    run = world.run(datasetIds=[source], fields=['key'], output='nothing')
+    assert (run.rows, run.summary['rows']['duplicates']) == ([], 197)
+    assert world.usage['whole rows read'] == 1  # the last row, when the dataset was counted
+
+
+def test_filter_rows_count_as_seen_and_are_not_sliced(world):
+    known = world.source(keyed('bxyc'))
+    run = world.run(
+        datasetIds=[world.source(keyed('abcde'))], fields=['key'], datasetIdsOfFilterItems=[known], offset=1, limit=3
+    )
+    assert (ats(run.rows), run.summary['rows']['read']) == ([3], 3)
+
+
+def test_a_filter_source_with_other_names_gets_a_warning(world):
+    known = world.source(keyed('a', 'Key'))
+    run = world.run(datasetIds=[world.source(keyed('a'))], fields=['key'], datasetIdsOfFilterItems=[known])
+    assert 'filter' in run.summary['warnings'][0]
+
+
+def test_an_output_can_be_its_own_filter_from_the_first_run(world):
+    for letters in ('ab', 'bc'):
+        run = world.run(
+            datasetIds=[world.source(keyed(letters))],
+            fields=['key'],
+            outputDatasetId='all',
+            datasetIdsOfFilterItems=['me/all'],
+        )
+        assert run.summary['complete']
+    assert [row['key'] for row in world.dataset_named('all').rows] == list('abc')
+
+
+def test_projection_keeps_the_given_order_and_nested_values(world):
+    row = {'a': 1, 'b': {'c': 2, 'd': 3}, 'e': 4, 'x,y': 5}
+    assert [list(row.items()) for row in world.output([row], fieldsToLoad=['e', 'a', 'nope'])] == [[('e', 4), ('a', 1)]]
+    assert world.output([row, {}], fieldsToLoad=['b.c', 'x,y']) == [{'b': {'c': 2}, 'x,y': 5}, {}]
+
+
+def test_rows_can_carry_their_source_as_it_was_written(world):
+    world.source([{}, {'__datasetId__': 'old', 'a': 1}], name='leads')
+    scraped = world.add_dataset([{'a': 2}])
+    run = world.run(datasetIds=['me/leads', world.add_run(scraped)['id']], appendDatasetIds=True)
+    assert [row['__datasetId__'] for row in run.rows] == ['me/leads', 'me/leads', scraped.id]
+
+
+def test_after_load_records_hold_a_whole_upload_group(world):
+    run = world.run(
+        datasetIds=[world.source(keyed(range(45)))], outputTo='key-value-store', uploadBatchSize=10, parallelPushes=2
+    )
+    assert {key: len(rows) for key, rows in run.output_records.items()} == {
+        'OUTPUT-0': 20,
+        'OUTPUT-1': 20,
+        'OUTPUT-2': 5,
+    }
+    assert run.summary['outputRecords'][2] == {
+        'key': 'OUTPUT-2',
+        'count': 5,
+        'sha256': hashlib.sha256(run.store.records['OUTPUT-2']).hexdigest(),
+    }
+
+
+def test_as_loading_records_are_named_after_pages_and_never_collide(world):
+    world.source(keyed(range(15)), name='posts')
+    run = world.run(
+        datasetIds=['me~posts', 'me~posts'],
+        outputTo='key-value-store',
+        mode='dedup-as-loading',
+        uploadBatchSize=10,
+        offset=3,
+    )
+    assert {key: len(rows) for key, rows in run.output_records.items()} == {
+        'OUTPUT-me-posts-3-0': 7,
+        'OUTPUT-me-posts-10-0': 5,
+        'OUTPUT-me-posts-3-0-source-1': 7,
+        'OUTPUT-me-posts-10-0-source-1': 5,
+    }
+
+
+@pytest.mark.parametrize('output_to', ['dataset', 'key-value-store'])
+def test_large_rows_are_split_by_bytes_and_an_oversized_one_is_refused(world, output_to):
+    run = world.run(datasetIds=[world.source(keyed(['x' * 3_000_000] * 5))], outputTo=output_to)
+    assert run.summary['rows']['written'] == 5
+    assert len(run.rows) == 5 or [len(rows) for rows in run.output_records.values()] == [2, 2, 1]
+    world.refusal('ROW_TOO_LARGE', datasetIds=[world.source(keyed(['x' * 2**23]))], outputTo=output_to)
+
+
+@pytest.mark.parametrize(('mode', 'sizes'), [('dedup-after-load', {10}), ('dedup-as-loading', {30})])
+def test_as_loading_sends_one_request_of_the_whole_group(world, mode, sizes):
+    appends = world.fail(lambda request: request.is_append, 0, None)
+    world.run(datasetIds=[world.source(keyed(range(90)))], mode=mode, uploadBatchSize=10, parallelPushes=3)
+    assert {request.body.count(b'{') for request in appends} == sizes
+
+
+def test_a_forbidden_output_names_the_fix(world):
+    world.add_dataset(name='theirs').forbidden = True
+    message = world.refusal('PERMISSION_DENIED', datasetIds=[world.source([{}])], outputDatasetId='theirs')
+    assert '"theirs"' in message
+    assert 'outputDatasetId' in message
+
+
+def test_the_token_reaches_no_record(world):
+    link = f'https://api.apify.com/v2/datasets/gone/items?token={TOKEN}'
+    run = world.run(datasetIds=[world.source([{}]), link], appendDatasetIds=True)
+    assert not [key for key, body in run.store.records.items() if key != 'INPUT' and TOKEN.encode() in body]

@@ -1,0 +1,188 @@
+"""Finding, counting and reading sources."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.helpers import ats, keyed
+from tests.stand_in.platform import to_json
+from tests.stand_in.simulation import Fault
+
+
+@pytest.mark.parametrize(
+    'form',
+    [
+        '{id}',
+        ' Leads ',
+        '~leads',
+        'me~leads',
+        'me/leads',
+        '{run}',
+        'https://console.apify.com/storage/datasets/{id}',
+        'https://console.apify.com/organization/x/actors/someActor00000000/runs/{run}#output',
+        'https://api.apify.com/v2/datasets/me~leads/items?format=csv',
+        'https://api.apify.com/v2/actor-runs/{run}/dataset/items',
+    ],
+)
+def test_ways_to_name_a_dataset(world, form):
+    dataset = world.add_dataset([{'a': 1}], 'leads')
+    assert world.run(datasetIds=[form.format(id=dataset.id, run=world.add_run(dataset)['id'])]).rows == [{'a': 1}]
+
+
+def test_a_name_can_look_like_an_id(world):
+    world.source([{'a': 1}], name='seventeenletters1')
+    assert world.run(datasetIds=['seventeenletters1']).rows == [{'a': 1}]
+
+
+def test_every_kind_of_source_is_read_in_the_documented_order(world):
+    world.add_run(world.add_dataset([{'at': 3}]), actId=world.add_owner('actor', 'me/scraper'))
+    world.add_store('exports').records['ROWS'] = b'[\n  {"at": 4}\n]'
+    run = world.run(
+        inlineItems=[{'at': 6}],
+        rawData=[{'at': 5}],
+        keyValueStoreRecord='exports+ROWS',
+        actorOrTaskId='https://apify.com/me/scraper',
+        additionalDatasetIds=[world.source([{'at': 2}])],
+        datasetId=world.source([{'at': 1}]),
+        datasetIds=[world.source([{'at': 0}])],
+        resource={'defaultDatasetId': world.source([{'at': 'only when there is nothing else'}])},
+    )
+    assert ats(run.rows) == list(range(7))
+
+
+@pytest.mark.parametrize('wrap', [dict, lambda body: {'payload': body}])
+@pytest.mark.parametrize('uncounted', [1, 999, 1000, 7321])
+def test_a_webhook_reads_the_rows_that_the_count_does_not_show_yet(world, wrap, uncounted):
+    source = world.add_dataset(keyed('ab'))
+    source.lines += [b'{}'] * uncounted
+    body = {
+        'eventType': 'ACTOR.RUN.SUCCEEDED',
+        'eventData': {},
+        'userId': 'u',
+        'resource': {'defaultDatasetId': source.id},
+    }
+    run = world.run(**wrap(body))
+    assert (len(run.rows), run.summary['warnings']) == (2 + uncounted, [])
+
+
+def test_rows_added_after_planning_are_left_out(world):
+    source = world.add_dataset(keyed(range(50)))
+    world.fail(lambda request: request.is_append, 2, Fault.KILL_AFTER)
+    run = world.prepare({'datasetIds': [source.id], 'uploadBatchSize': 10}).start()
+    source.lines.append(b'{"at":50}')
+    assert sorted(ats(run.finish().rows)) == list(range(50))
+
+
+@pytest.mark.parametrize(
+    ('slicing', 'kept'),
+    [
+        ({'offset': 1, 'limit': 2}, 'bcfg'),
+        ({'offset': 3, 'limit': 2, 'slicingScope': 'combined'}, 'de'),
+        ({'offset': 5, 'slicingScope': 'combined'}, 'fgh'),
+        ({'limit': 0}, ''),
+    ],
+)
+def test_slicing(world, slicing, kept):
+    run = world.run(datasetIds=[world.source(keyed('abcd'))], rawData=keyed('efgh'), **slicing)
+    assert ''.join(row['key'] for row in run.rows) == kept
+
+
+def add_runs(world, times, **link):
+    for at, started in enumerate(times):
+        world.add_run(world.add_dataset([{'at': at}]), startedAt=started.isoformat(), status='FAILED', **link)
+
+
+def test_history_bounds_are_inclusive_and_a_date_is_its_first_moment(world):
+    start = datetime(2026, 3, 1, tzinfo=UTC)
+    add_runs(
+        world, [start + timedelta(hours=12 * n) for n in range(7)], actorTaskId=world.add_owner('task', 'me/daily')
+    )
+    run = world.run(actorOrTaskId='me/daily', onlyRunsNewerThan='2026-03-02T02:00+02:00', onlyRunsOlderThan='2026-3-3')
+    assert ats(run.rows) == [4, 3, 2]
+    assert world.run(actorOrTaskId='me/daily', onlyRunsNewerThan='2026-12-01').summary['complete']
+
+
+def test_history_bounds_can_be_ages_and_leave_out_the_run_itself(world):
+    now, actor = datetime.now(UTC), world.add_owner('actor', 'me/scraper')
+    add_runs(world, [now - timedelta(days=days) for days in (40, 5, 1)], actId=actor)
+    run = world.prepare({'actorOrTaskId': 'me/scraper', 'onlyRunsNewerThan': '1 month'})
+    run.record |= {'actId': actor, 'startedAt': now.isoformat()}
+    run.dataset.lines.append(b'{"at":"already here"}')
+    assert ats(run.start().rows) == ['already here', 2, 1]
+
+
+def test_a_long_history_is_whole_even_when_a_run_starts_between_its_pages(world):
+    actor, start = world.add_owner('actor', 'me/scraper'), datetime(2026, 3, 1, tzinfo=UTC)
+    add_runs(world, [start + timedelta(minutes=n) for n in range(1005)], actId=actor)
+
+    def start_another(request):
+        if request.path.endswith('/runs') and request.query['offset'] != '0':
+            world.add_run(world.add_dataset([{'at': 'new'}]), actId=actor, startedAt='2026-09-01T00:00:00Z')
+
+    world.intercept = start_another
+    assert ats(world.run(actorOrTaskId='me/scraper', parallelPushes=1).rows) == list(reversed(range(1005)))
+    assert world.clock.now < 15  # one by one, the 3,000 requests would take 80 s
+
+
+def test_a_missing_source_makes_the_result_partial_and_is_not_created(world):
+    run = world.run(datasetIds=[world.source([{}]), 'gone'], datasetIdsOfFilterItems=['no such name!'])
+    assert (run.status, run.summary['complete'], run.summary['missingSources']) == (
+        'PARTIAL',
+        False,
+        ['gone', 'no such name!'],
+    )
+    assert world.dataset_named('gone') is None
+
+
+@pytest.mark.parametrize(
+    'source', [{'datasetIds': ['gone']}, {'actorOrTaskId': 'me/gone'}, {'keyValueStoreRecord': 'gone+KEY'}]
+)
+def test_with_every_source_missing_nothing_is_created(world, source):
+    assert 'gone' in world.refusal('SOURCE_NOT_FOUND', outputDatasetId='out', **source)
+    assert world.dataset_named('out') is None
+
+
+def test_a_forbidden_source_names_itself_and_the_fix(world):
+    world.add_dataset([{}], 'theirs').forbidden = True
+    message = world.refusal('PERMISSION_DENIED', datasetIds=['theirs'])
+    assert '"theirs"' in message
+    assert '{{resource.defaultDatasetId}}' in message
+
+
+@pytest.mark.parametrize('body', [b'[1]', b'[{"a":1},', b'<html>', b'[{"a":NaN}]'])
+def test_a_record_must_hold_objects(world, body):
+    world.add_store('exports').records['ROWS'] = body
+    assert 'exports+ROWS' in world.refusal('SOURCE_ERROR', keyValueStoreRecord='exports+ROWS')
+
+
+def test_a_record_that_changed_before_a_resume_is_refused(world):
+    store = world.add_store('exports')
+    store.records['ROWS'] = to_json(keyed(range(30)))
+    world.fail(lambda request: request.is_append, 1, Fault.KILL_AFTER)
+    run = world.prepare({'keyValueStoreRecord': 'exports+ROWS', 'uploadBatchSize': 10, 'parallelPushes': 1}).start()
+    store.records['ROWS'] = to_json(keyed(range(1, 31)))
+    assert (run.start().status, len(run.rows)) == ('STATE_MISMATCH', 10)
+
+
+@pytest.mark.parametrize(('outage_secs', 'status'), [(100, 'SUCCEEDED'), (200, 'SOURCE_ERROR')])
+def test_reads_are_retried_for_about_two_minutes(world, outage_secs, status):
+    world.intercept = lambda request: Fault.ERROR_BEFORE if request.is_read and world.clock.now < outage_secs else None
+    assert world.prepare({'datasetIds': [world.source([{}])]}).start().status == status
+
+
+@pytest.mark.parametrize('reply', [b'{"at":0}\n', b'{"at":0}\n{"at":1}\n{"at":', b'<html>\n<p>\n</html>\n'])
+def test_a_short_or_malformed_page_is_a_gap(world, reply):
+    source = world.source(keyed('abc'))
+    world.intercept = lambda request: (200, reply) if request.is_read and request.query['limit'] == '3' else None
+    world.refusal('SOURCE_GAP', datasetIds=[source])
+
+
+def test_a_projection_that_drops_empty_rows_is_read_again_whole(world):
+    rows = [{'a': 1}, {'b': 2}, {'a': 3}]
+    world.intercept = lambda request: (200, b'{"a":1}\n{"a":3}\n') if 'fields' in request.query else None
+    assert world.output(rows, fieldsToLoad=['a']) == [{'a': 1}, {}, {'a': 3}]
+
+
+def test_rows_of_wildly_different_sizes_arrive_once_and_in_order(world):
+    sizes = [10] * 2500 + [300_000] * 40 + [10] * 3000 + [5_000_000] + [10] * 5
+    assert ats(world.output(keyed('x' * size for size in sizes))) == list(range(len(sizes)))
