@@ -65,6 +65,7 @@ def _on_platform(config: Configuration, api: ApiStorage, scratch: Path) -> Host:
         machine=Machine(scratch, config.memory_mbytes),
         run_id=config.actor_run_id,
         token=config.token or '',
+        api_urls=(config.api_base_url, config.api_public_base_url),
         stop=stop,
         show_status=partial(_show_progress, api),
     )
@@ -75,7 +76,13 @@ def _on_this_machine(config: Configuration, api: ApiStorage, scratch: Path) -> H
     if config.purge_on_start:
         storage.empty_default_dataset()
     return Host(
-        storage, DEFAULT, DEFAULT, Machine(scratch), token=config.token or '', show_status=partial(_show_progress, None)
+        storage,
+        DEFAULT,
+        DEFAULT,
+        Machine(scratch),
+        token=config.token or '',
+        api_urls=(config.api_base_url,),
+        show_status=partial(_show_progress, None),
     )
 
 

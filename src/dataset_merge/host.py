@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from dataset_merge.machine import Machine
+from dataset_merge.sources.download import Downloader
 from dataset_merge.stopping import Stop
 from dataset_merge.storage.interface import Storage
 
@@ -20,11 +21,16 @@ class Host:
     run_id: str | None = None
     """Only on the platform."""
     token: str = ''
+    api_urls: tuple[str, ...] = ()
     stop: Stop = field(default_factory=Stop)
     show_status: Callable[[str, float], Awaitable[None]] | None = None
     """Gets the status line, and the share of the current pass that is done."""
     status_every_secs: float = 5
     can_resume: bool = True
+
+    @property
+    def downloader(self) -> Downloader:
+        return Downloader(self.token, self.api_urls)
 
     def fit_advice(self, message: str) -> str:
         """Messages are written for the platform, where a stopped run can be resurrected."""

@@ -3,20 +3,21 @@
 import asyncio
 import errno
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from dataset_merge.concurrency import abandon, together
-from dataset_merge.delivery.charging import Charger, read_billing
+from dataset_merge.delivery.charging import read_billing
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.outbox import OUTPUT, Outbox
+from dataset_merge.delivery.rehearsal import Rehearsal
 from dataset_merge.errors import Code, RunError
 from dataset_merge.host import Host
 from dataset_merge.inputs.common import RunInput
 from dataset_merge.inputs.parse import invalid, parse_input
-from dataset_merge.jobs import destinations
 from dataset_merge.jobs.choose import job_class
 from dataset_merge.jobs.job import Context, Job
 from dataset_merge.report.status import status_line
@@ -36,9 +37,12 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, listed
 from dataset_merge.sources.reader import Reader
-from dataset_merge.storage.interface import RefusedError, UnansweredError
+from dataset_merge.storage.interface import Billing, RefusedError, UnansweredError
+from dataset_merge.storage.local import DEFAULT, LocalStorage
 
 log = logging.getLogger(__name__)
+
+PREVIEW_KEY = 'PREVIEW'
 
 
 class Run:
@@ -76,47 +80,49 @@ class Run:
                 await self._outbox.stop_early()
         except Exception as error:  # noqa: BLE001
             if outcome[0] in (CHECKPOINTED, Code.FEE_LIMIT):
-                return self._explain(error)
+                outcome = self._explain(error)
+        if self._job and outcome[0] != CHECKPOINTED:
+            with suppress(RunError):
+                await self._job.report_failure(outcome[0], self._host.without_token(outcome[1]))
         return outcome
 
     async def _work(self, input_key: str) -> None:
         settings, warnings = parse_input(await self._read_input(input_key))
         if settings.verbose_log:
             logging.getLogger('dataset_merge').setLevel(logging.DEBUG)
-        storage, journal = self._host.storage, self._journal
-        _, billing = await together(journal.open(settings.as_frozen()), read_billing(storage))
-        progress = journal.progress
-        self._tally = msgspec.convert(
-            progress.result or (progress.bookmark and progress.bookmark.job['tally']) or {}, Tally
-        )
+        outbox, billing = await self._open_journal(settings)
         for warning in warnings:
             self._tally.warn(warning)
-        rules = settings.delivery_rules(self._host.machine)
-        outbox = self._outbox = Outbox(storage, journal, rules, self._host.machine.scratch)
         job = self._job = job_class(settings)(settings, await self._plan(settings, outbox))
         if billing and job.writes_rows and not settings.uses_sample:
-            journalled = progress.lanes[OUTPUT].billable if OUTPUT in progress.lanes else 0
-            outbox.charger = Charger(
-                storage,
-                billing,
-                job.EVENT,
-                journalled=journalled,
-                read_at=journal.read_at,
-                wait_secs=rules.unknown_wait_secs,
-            )
-        if progress.result is not None:
+            outbox.charge_for(job.EVENT, billing)
+        if self._journal.progress.result is not None:
             log.info('This run has already finished, so there is nothing more to deliver.')
             await outbox.flush()
             return
         await job.prepare()
         if job.writes_rows:
-            to_records = settings.output_to == 'key-value-store'
-            host, reference = self._host, settings.output_reference
-            outbox.declare(OUTPUT, destinations.records(host) if to_records else destinations.dataset(host, reference))
+            outbox.declare(OUTPUT, job.destination())
             await outbox.open()
         await job.emit()
         await outbox.flush()
         await job.commit()
+        if isinstance(outbox, Rehearsal) and settings.preview_rows:
+            await job.save_record(PREVIEW_KEY, codec.array_of(outbox.rows))
+
+    async def _open_journal(self, settings: RunInput) -> tuple[Outbox, Billing | None]:
+        storage, machine = self._host.storage, self._host.machine
+        rules = settings.delivery_rules(machine)
+        if settings.is_rehearsal:
+            self._journal = Journal(LocalStorage(machine.scratch), DEFAULT)
+            await self._journal.open(settings.as_frozen())
+            self._outbox = Rehearsal(storage, self._journal, rules, machine.scratch, keep_rows=not settings.dry_run)
+            return self._outbox, None
+        _, billing = await together(self._journal.open(settings.as_frozen()), read_billing(storage))
+        progress = self._journal.progress
+        self._tally.restore(progress.result or (progress.bookmark.job['tally'] if progress.bookmark else {}))
+        self._outbox = Outbox(storage, self._journal, rules, machine.scratch)
+        return self._outbox, billing
 
     async def _read_input(self, key: str) -> Any:
         with reading('the input'):

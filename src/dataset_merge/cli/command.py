@@ -74,6 +74,7 @@ async def _execute(options: Namespace, output: Output, scratch: Path, store: Pat
             store_id=str(store),
             machine=Machine(scratch),
             token=token,
+            api_urls=(_api_url(),),
             show_status=show_progress if shows_progress else None,
             status_every_secs=0.2,
             can_resume=False,
@@ -89,7 +90,11 @@ async def _connect(token: str, stack: AsyncExitStack) -> Storage:
     from dataset_merge.storage.transport import AiohttpTransport  # noqa: PLC0415
 
     transport = await stack.enter_async_context(aclosing(AiohttpTransport()))
-    return ApiStorage(transport, os.environ.get('APIFY_API_BASE_URL', _PUBLIC_API), token)
+    return ApiStorage(transport, _api_url(), token)
+
+
+def _api_url() -> str:
+    return os.environ.get('APIFY_API_BASE_URL', _PUBLIC_API)
 
 
 def _keep_records(store: Path, folder: Path) -> None:

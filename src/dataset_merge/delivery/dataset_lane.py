@@ -106,8 +106,9 @@ class DatasetLane(Lane):
         self._append(rows, chunk)
 
     def _append(self, rows: list[bytes], out_of: Chunk) -> None:
+        self._unfinished.discard(out_of.first)
         if rows:
-            chunk = Chunk(rows, out_of.size, out_of.section)
+            chunk = Chunk(out_of.first, rows, out_of.size, out_of.section)
             self._start(self._request(chunk), chunk)
 
     async def _request(self, chunk: Chunk) -> None:
@@ -120,6 +121,7 @@ class DatasetLane(Lane):
                 self._doubted_at = now()
             else:
                 self._acknowledge(chunk.rows)
+                self._unfinished.remove(chunk.first)
 
     def _acknowledge(self, rows: list[bytes]) -> None:
         self._read_back.note(rows)

@@ -26,8 +26,12 @@ class Section:
     source: int = 0
 
 
+WHOLE = Section()
+
+
 @dataclass(frozen=True)
 class Chunk:
+    first: int
     rows: list[bytes]
     size: int
     section: Section
@@ -49,6 +53,12 @@ class Lane(ABC):
         self._waiting: deque[tuple[Section, list[bytes]]] = deque()
         self._in_flight: dict[asyncio.Task[None], Chunk] = {}
         self._failure: BaseException | None = None
+        self._unfinished: set[int] = set()
+
+    @property
+    def unbroken(self) -> int:
+        """Every row below this number is delivered."""
+        return min(self._unfinished, default=self.launched)
 
     def take(self, rows: list[bytes], section: Section) -> None:
         """Rows that an earlier process settled are only counted."""
@@ -82,7 +92,7 @@ class Lane(ABC):
         del waiting[: len(rows)]
         if not waiting:
             self._waiting.popleft()
-        return Chunk(rows, size, section)
+        return Chunk(self.launched, rows, size, section)
 
     async def send(self, chunk: Chunk) -> None:
         """Returns once the request has started. The journal must already cover its rows."""
@@ -134,6 +144,7 @@ class Lane(ABC):
     def _start(self, request: Coroutine[None, None, None], chunk: Chunk) -> None:
         task = asyncio.create_task(request)
         self._in_flight[task] = chunk
+        self._unfinished.add(chunk.first)
         task.add_done_callback(self._ended)
 
     def _ended(self, task: asyncio.Task[None]) -> None:

@@ -17,18 +17,17 @@ from dataset_merge.delivery import rules as limits
 from dataset_merge.delivery.charging import Charger
 from dataset_merge.delivery.dataset_lane import DatasetLane
 from dataset_merge.delivery.journal import Journal
-from dataset_merge.delivery.lane import Chunk, Lane, Section
+from dataset_merge.delivery.lane import WHOLE, Chunk, Lane, Section
 from dataset_merge.delivery.record_lane import RecordLane
 from dataset_merge.delivery.state import Bookmark, LaneState, Progress
 from dataset_merge.delivery.waiting import now
 from dataset_merge.errors import Code, RunError
-from dataset_merge.storage.interface import Storage
+from dataset_merge.storage.interface import Billing, Storage
 
 log = logging.getLogger(__name__)
 
 OUTPUT = 'output'
 """The one destination whose rows are charged for."""
-_WHOLE = Section()
 _DRAIN_SECS = 15
 
 
@@ -41,7 +40,9 @@ class Outbox:
 
     def __init__(self, storage: Storage, journal: Journal, rules: limits.Rules, scratch: Path) -> None:
         self._storage, self._journal, self._rules, self._scratch = storage, journal, rules, scratch
-        self.charger: Charger | None = None
+        self._charger: Charger | None = None
+        self.on_delivered: Callable[[int], Awaitable[None]] | None = None
+        """Told, before each commit, that the output's rows below this number are delivered."""
         self.job_state = journal.progress.job
         self._stored = journal.progress
         self._destinations: dict[str, Destination] = {}
@@ -68,13 +69,27 @@ class Outbox:
         known = self.states[name].acked if name in self.states else 0
         return max(known, self._lanes[name].acked) if name in self._lanes else known
 
+    def emitted(self, name: str = OUTPUT) -> int:
+        """The number that the next row will have."""
+        return self._emitted().get(name, 0)
+
+    def charge_for(self, event: str, billing: Billing) -> None:
+        self._charger = Charger(
+            self._storage,
+            billing,
+            event,
+            journalled=self._stored.lanes[OUTPUT].billable if OUTPUT in self._stored.lanes else 0,
+            read_at=self._journal.read_at,
+            wait_secs=self._rules.unknown_wait_secs,
+        )
+
     def declare(self, name: str, destination: Destination) -> None:
         """It is opened by `open`, or by its first row."""
         self._destinations[name] = destination
 
-    async def open(self, name: str = OUTPUT) -> Lane:
+    async def open(self, name: str = OUTPUT) -> None:
         if name in self._lanes:
-            return self._lanes[name]
+            return
         stored = self._stored.lanes.get(name)
         state, emitted = stored or await self._destinations[name](), self._start.rows.get(name, 0)
         lane: Lane
@@ -89,16 +104,16 @@ class Outbox:
         if self._stored.result is None and not self._rules.stop_on_unknown:
             self._reserve_ahead(name)
             self._commit()
-        return lane
 
-    async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = _WHOLE) -> None:
+    async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:
         if not rows:
             return
-        lane = await self.open(to)
+        await self.open(to)
+        lane = self._lanes[to]
         room = None if free or to != OUTPUT else self.room()
         if free and to == OUTPUT:
             self._free_rows.extend(range(lane.emitted, lane.emitted + len(rows)))
-        lane.take(rows[:room], section if isinstance(lane, RecordLane) else _WHOLE)
+        lane.take(rows[:room], section if isinstance(lane, RecordLane) else WHOLE)
         while chunk := lane.cut():
             if self._window_is_over(to, chunk):
                 await self._checkpoint(busy=lane)
@@ -108,10 +123,10 @@ class Outbox:
 
     def room(self) -> int | None:
         """How many more charged rows the cap allows. None when there is no limit."""
-        if not self.charger or self.charger.allowance is None:
+        if not self._charger or self._charger.allowance is None:
             return None
-        emitted = self._emitted().get(OUTPUT, 0)
-        return max(0, self.charger.allowance - (emitted - self._free_below(emitted)))
+        emitted = self.emitted()
+        return max(0, self._charger.allowance - (emitted - self._free_below(emitted)))
 
     def mark(self, job: dict[str, Any]) -> None:
         """Says that, given this, the job could carry on from here. It is stored once the rows so far are delivered."""
@@ -137,8 +152,8 @@ class Outbox:
         """After `flush`. Once this is stored, no process of the run delivers anything more."""
         self._reserved.clear()
         await asyncio.shield(self._commit(result, closing=True))
-        if self.charger:
-            await self.charger.settle()
+        if self._charger:
+            await self._charger.settle()
         if doubled := sum(state.doubled for state in self.states.values()):
             raise RunError(
                 Code.WRITE_UNKNOWN,
@@ -156,13 +171,13 @@ class Outbox:
             await asyncio.shield(self._commit(closing=True))
         elif self._commits:
             await asyncio.wait(self._commits)
-        if self.charger:
-            await self.charger.settle()
+        if self._charger:
+            await self._charger.settle()
 
     def close(self) -> None:
         abandon(self._commits)
-        if self.charger:
-            self.charger.close()
+        if self._charger:
+            self._charger.close()
         for lane in self._lanes.values():
             lane.release()
 
@@ -189,8 +204,8 @@ class Outbox:
         while self._commits and (self._commits[0].done() or self._reserved_in_journal.get(name, 0) < end):
             await asyncio.shield(self._commits[0])
             self._commits.popleft()
-        if self.charger:
-            self.charger.raise_failure()
+        if self._charger:
+            self._charger.raise_failure()
         await lane.send(chunk)
 
     async def _flush_lane(self, name: str) -> None:
@@ -242,14 +257,19 @@ class Outbox:
         while self._marks and all(row <= lanes[name].settled for name, row in self._marks[0].rows.items()):
             self._bookmark = self._marks.popleft()
         progress = Progress(lanes, self._bookmark, self.job_state, result)
-        self._commits.append(asyncio.create_task(self._store(progress, dict(self._reserved), list(self._commits))))
+        store = self._store(progress, dict(self._reserved), output.unbroken if output else 0, list(self._commits))
+        self._commits.append(asyncio.create_task(store))
         return self._commits[-1]
 
-    async def _store(self, progress: Progress, reserved: dict[str, int], earlier: list[asyncio.Task[None]]) -> None:
+    async def _store(
+        self, progress: Progress, reserved: dict[str, int], unbroken: int, earlier: list[asyncio.Task[None]]
+    ) -> None:
         if earlier:
             await asyncio.wait(earlier)
+        if self.on_delivered:
+            await self.on_delivered(unbroken)
         if progress.result is None or progress != self._stored:
             await self._journal.commit(progress)
         self._stored, self._reserved_in_journal = progress, reserved
-        if self.charger and OUTPUT in progress.lanes:
-            self.charger.charge_up_to(progress.lanes[OUTPUT].billable)
+        if self._charger and OUTPUT in progress.lanes:
+            self._charger.charge_up_to(progress.lanes[OUTPUT].billable)

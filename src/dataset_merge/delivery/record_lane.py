@@ -72,9 +72,9 @@ class RecordLane(Lane):
             key += f'-source-{chunk.section.source}'
         body = codec.array_of(chunk.rows)
         self._records[key] = OutputRecord(key, len(chunk.rows), hashlib.sha256(body).hexdigest())
-        self._start(self._put(key, body), Chunk([], chunk.size, chunk.section))
+        self._start(self._put(key, body, chunk.first), Chunk(chunk.first, [], chunk.size, chunk.section))
 
-    async def _put(self, key: str, body: bytes) -> None:
+    async def _put(self, key: str, body: bytes, first: int) -> None:
         self._unanswered.add(key)
         with explained(f'write the record {key}', refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN):
             try:
@@ -83,4 +83,5 @@ class RecordLane(Lane):
                 self._unanswered.remove(key)
                 raise
         self._unanswered.remove(key)
+        self._unfinished.remove(first)
         self.acked += self._records[key].count

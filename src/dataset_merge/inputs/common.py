@@ -63,6 +63,8 @@ _DATE: dict[str, Any] = {'editor': 'datepicker', 'dateType': 'absoluteOrRelative
 
 
 class RunInput(Model):
+    JOB: ClassVar[str] = ''
+    TITLE: ClassVar[str] = ''
     SOURCE_FIELDS: ClassVar[tuple[str, ...]] = (
         *('dataset_ids', 'dataset_id', 'actor_or_task_id', 'key_value_store_record', 'files', 'raw_data'),
         *('inline_items', 'payload', 'resource', 'event_type'),
@@ -130,6 +132,20 @@ class RunInput(Model):
         False, Section.OUTPUT, "Add each row's source", 'Adds a field such as "__datasetId__": "my-leads".'
     )
 
+    dry_run: bool = setting(
+        False, Section.REHEARSAL, 'Dry run',
+        'Reads everything and reports what would happen, such as "would write 1,200 rows". Writes and charges no row.',
+    )  # fmt: skip
+    preview_rows: int | None = setting(
+        None, Section.REHEARSAL, 'Preview',
+        'Runs on this many rows, such as 20, and saves the result as the record PREVIEW. Writes and charges no row.',
+        minimum=1, maximum=1000,
+    )  # fmt: skip
+    redact_values: bool = setting(
+        True, Section.REHEARSAL, 'Keep values out of reports',
+        'Reports and rejection reasons name a place, such as "row 12", and not the value that is there.',
+    )  # fmt: skip
+
     on_unknown_write: Literal['verify', 'stop'] = setting(
         'verify', Section.RECOVERY, 'When a write gets no answer',
         'For example after a timeout. "Verify" reads the output back and sends only the rows that are absent.',
@@ -172,6 +188,10 @@ class RunInput(Model):
         return not self.model_fields_set.intersection(self.SOURCE_FIELDS)
 
     @property
+    def is_rehearsal(self) -> bool:
+        return self.dry_run or self.preview_rows is not None
+
+    @property
     def keeps_order(self) -> bool:
         """Whether writes go one at a time, whatever `parallelPushes` says."""
         return False
@@ -193,6 +213,7 @@ class RunInput(Model):
             offset=self.offset,
             limit=self.limit,
             slice_combined=self.slicing_scope == 'combined',
+            preview_rows=self.preview_rows,
             fields_to_load=self.fields_to_load,
             tag_rows=self.append_dataset_ids,
             own_output=self.output_reference,
@@ -214,7 +235,7 @@ class RunInput(Model):
     def as_frozen(self) -> dict[str, Any]:
         """What a resumed run must be given too. Defaults are left out, so that a later build may add inputs."""
         given = self.model_dump(by_alias=True, exclude_defaults=True)
-        return {name: value for name, value in given.items() if name not in MAY_CHANGE_ON_RESUME}
+        return {'job': self.JOB} | {name: value for name, value in given.items() if name not in MAY_CHANGE_ON_RESUME}
 
     def problems(self) -> Iterator[tuple[str, str]]:
         now = datetime.now(UTC)
@@ -224,6 +245,8 @@ class RunInput(Model):
             yield 'datasetIds', "is needed, as the webhook's body names no dataset. Use an event of a finished run"
         elif not self._main_sources(now):
             yield 'datasetIds', 'is empty. Add a dataset, or leave it out to run the sample'
+        if self.dry_run and self.preview_rows:
+            yield 'previewRows', 'cannot be combined with "dryRun". Choose one'
         newer, older = self._bounds(now)
         if newer and older and newer > older:
             yield 'onlyRunsNewerThan', 'is later than "onlyRunsOlderThan", so no run can match. Swap the two'

@@ -14,6 +14,8 @@ from dataset_merge.sources.wanted import FILTER, File, Wanted
 
 
 class MergeInput(RunInput):
+    JOB = 'merge'
+    TITLE = 'Merge and deduplicate'
     SOURCE_FIELDS: ClassVar[tuple[str, ...]] = (*RunInput.SOURCE_FIELDS, 'additional_dataset_ids')
 
     fields: Names = setting(

@@ -11,7 +11,7 @@ from dataset_merge.inputs.common import RunInput
 from dataset_merge.inputs.merge import MergeInput
 from dataset_merge.suggestions import did_you_mean, nearly_spelt
 
-JOB_INPUTS: dict[str, type[RunInput]] = {'merge': MergeInput}
+JOB_INPUTS: dict[str, type[RunInput]] = {model.JOB: model for model in (MergeInput,)}
 DEFAULT_JOB = 'merge'
 _SILENTLY_ACCEPTED = {'debugPlatform', 'userId', 'createdAt', 'eventData'}
 

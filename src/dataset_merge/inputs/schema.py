@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataset_merge.inputs.form import Section
-from dataset_merge.inputs.parse import JOB_INPUTS
+from dataset_merge.inputs.parse import DEFAULT_JOB, JOB_INPUTS
 
 _COPIED = ('title', 'description', 'prefill', 'editor', 'enumTitles', 'unit', 'dateType')
 _COPIED_FROM_THE_TYPE = ('type', 'enum', 'minimum', 'maximum')
@@ -12,7 +12,17 @@ _RESOURCE = ('resourceType', 'resourcePermissions')
 
 def described_inputs() -> dict[str, dict[str, Any]]:
     """Each input's JSON Schema with its form hints, in the order of the form."""
-    described: dict[str, dict[str, Any]] = {}
+    described: dict[str, dict[str, Any]] = {
+        'job': {
+            'section': Section.JOB,
+            'title': 'Job',
+            'description': 'Pick one, such as "join", and fill in its section. The other jobs\' sections are ignored.',
+            'type': 'string',
+            'enum': list(JOB_INPUTS),
+            'enumTitles': [model.TITLE for model in JOB_INPUTS.values()],
+            'default': DEFAULT_JOB,
+        }
+    }
     for model in JOB_INPUTS.values():
         for name, spec in model.model_json_schema()['properties'].items():
             if 'section' in spec:

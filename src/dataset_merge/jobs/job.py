@@ -8,10 +8,11 @@ import msgspec
 
 from dataset_merge.delivery.charging import DELIVERED_ROW
 from dataset_merge.delivery.journal import Journal
-from dataset_merge.delivery.outbox import Outbox
+from dataset_merge.delivery.outbox import Destination, Outbox
 from dataset_merge.errors import Code
 from dataset_merge.host import Host
 from dataset_merge.inputs.common import RunInput
+from dataset_merge.jobs import destinations
 from dataset_merge.report.summary import Tally, describe_result
 from dataset_merge.sources.reader import Reader
 from dataset_merge.storage.interface import JSON, explained
@@ -41,6 +42,11 @@ class Job(ABC, Generic[Settings]):
     def writes_rows(self) -> bool:
         return True
 
+    def destination(self) -> Destination:
+        if self.settings.output_to == 'key-value-store':
+            return destinations.records(self.context.host)
+        return destinations.dataset(self.context.host, self.settings.output_reference)
+
     @abstractmethod
     async def prepare(self) -> None:
         """Reads the sources as often as it needs, and writes nothing."""
@@ -52,6 +58,9 @@ class Job(ABC, Generic[Settings]):
     async def commit(self) -> None:
         """Writes what depends on delivery. It is done again if the run dies before it has finished."""
 
+    async def report_failure(self, code: str, message: str) -> None:
+        """For a job whose own report must also say that the run did not finish."""
+
     async def close(self) -> None:
         """However the run ends."""
 
@@ -60,7 +69,7 @@ class Job(ABC, Generic[Settings]):
             await self.context.host.storage.put_record(self.context.host.store_id, key, body, content_type)
 
     def describe(self) -> str:
-        return describe_result(self.tally, self.outbox.delivered())
+        return describe_result(self.tally, self.outbox.delivered(), rehearsal=self.settings.is_rehearsal)
 
     @property
     def bookmark(self) -> dict[str, Any]:

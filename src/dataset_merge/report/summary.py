@@ -55,7 +55,7 @@ class Summary(msgspec.Struct, rename='camel', kw_only=True):
 
 def summarise(status: str, message: str, tally: Tally, outbox: Outbox | None, missing: list[str]) -> Summary:
     states = outbox.states if outbox else {}
-    output, written = states.get(OUTPUT), outbox.delivered() if outbox else 0
+    output, written = states.get(OUTPUT), outbox.delivered() if outbox and OUTPUT in states else 0
     return Summary(
         status=status,
         complete=status == SUCCEEDED,
@@ -77,7 +77,7 @@ def summarise(status: str, message: str, tally: Tally, outbox: Outbox | None, mi
     )
 
 
-def describe_result(tally: Tally, written: int) -> str:
+def describe_result(tally: Tally, written: int, *, rehearsal: bool) -> str:
     counts = [
         (tally.duplicates, counted(tally.duplicates, 'duplicate')),
         (tally.without_key, f'{tally.without_key:,} without a key'),
@@ -85,7 +85,9 @@ def describe_result(tally: Tally, written: int) -> str:
         (tally.quarantined, f'{tally.quarantined:,} quarantined'),
     ]
     details = ', '.join(text for count, text in counts if count)
-    return f'Read {counted(tally.read, "row")} and wrote {written:,}' + (f' ({details}).' if details else '.')
+    return f'Read {counted(tally.read, "row")} and {"would write" if rehearsal else "wrote"} {written:,}' + (
+        f' ({details}).' if details else '.'
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -40,6 +40,12 @@ class Plan(msgspec.Struct, rename='camel'):
         return sum(source.size for source in self.group(name).values())
 
 
+def keep_first(sources: list[Source], rows: int) -> None:
+    for source in sources:
+        source.stop = min(source.stop, source.start + rows)
+        rows -= source.size
+
+
 def apply_slice(sources: list[Source], offset: int, limit: int | None, *, combined: bool) -> None:
     before = 0
     for source in sources:

@@ -10,7 +10,7 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.sources.access import reading, reading_dataset
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.history import list_history
-from dataset_merge.sources.plan import Plan, Source, apply_slice
+from dataset_merge.sources.plan import Plan, Source, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import FILTER, MAIN, Copied, History, SourceRequest, Wanted
 from dataset_merge.storage.interface import DatasetInfo, RunInfo, Storage
@@ -50,6 +50,8 @@ class Planner:
         if main.missing and not main.sources:
             raise none_found(main.missing)
         apply_slice(main.sources, self._request.offset, self._request.limit, combined=self._request.slice_combined)
+        if self._request.preview_rows:
+            keep_first(main.sources, self._request.preview_rows)
         for source in main.sources:
             if source.dataset_id and source.start < source.stop == source.count:
                 self.sample_rows += filter(None, [self._counted[source.dataset_id].result()[1]])

@@ -46,6 +46,7 @@ class SourceRequest:
     offset: int = 0
     limit: int | None = None
     slice_combined: bool = False
+    preview_rows: int | None = None
     fields_to_load: list[str] = field(default_factory=list)
     tag_rows: bool = False
     own_output: Reference | None = None
