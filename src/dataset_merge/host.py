@@ -27,6 +27,7 @@ class Host:
     """Gets the status line, and the share of the current pass that is done."""
     status_every_secs: float = 5
     can_resume: bool = True
+    wants_report: bool = True
 
     @property
     def downloader(self) -> Downloader:

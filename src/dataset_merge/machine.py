@@ -40,8 +40,8 @@ class Machine:
     def new_file(self, suffix: str = '') -> Path:
         return self.scratch / f'{next(_serial)}{suffix}'
 
-    def check_memory(self) -> None:
-        if self.memory_mb and private_memory_mb() > self.memory_mb - _MEMORY_HEADROOM_MB:
+    def check_memory(self, about_to_use_bytes: int = 0) -> None:
+        if self.memory_mb and private_memory_mb() + about_to_use_bytes / MB > self.memory_mb - _MEMORY_HEADROOM_MB:
             raise self.out_of('memory')
 
     def free_disk_bytes(self) -> int:

@@ -111,7 +111,7 @@ class Journal:
 
     async def _get(self, key: str) -> bytes | None:
         with _reading():
-            return await self._storage.get_record(self._store_id, key)
+            return await self._storage.get_record(self._store_id, key, compressible=not key.startswith(_BLOB_PREFIX))
 
     async def _put(self, key: str, value: Any) -> None:
         content = msgspec.to_builtins(value)

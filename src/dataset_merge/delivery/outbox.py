@@ -83,9 +83,11 @@ class Outbox:
             wait_secs=self._rules.unknown_wait_secs,
         )
 
-    def declare(self, name: str, destination: Destination) -> None:
+    def declare(self, name: str, destination: Destination, *, in_order: bool = False) -> None:
         """It is opened by `open`, or by its first row."""
         self._destinations[name] = destination
+        if in_order:
+            self._rules = self._rules.one_append_at_a_time()
 
     async def open(self, name: str = OUTPUT) -> None:
         if name in self._lanes:

@@ -30,7 +30,7 @@ class Rehearsal(Outbox):
     async def open(self, name: str = OUTPUT) -> None:
         pass
 
-    async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:  # noqa: ARG002
+    async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:
         self._counts[to] += len(rows)
         for row in rows if to == OUTPUT and self._room_bytes > 0 else ():
             self._room_bytes -= len(row)

@@ -1,6 +1,6 @@
 """How rows are to be sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MB = 2**20
 PAYLOAD_BYTES_MAX = 8 * MB
@@ -27,6 +27,10 @@ class Rules:
     @property
     def rows_in_flight(self) -> int:
         return self.rows_per_append * self.parallel_appends
+
+    def one_append_at_a_time(self) -> 'Rules':
+        """With as many rows in flight."""
+        return replace(self, rows_per_append=self.rows_in_flight, parallel_appends=1)
 
     @property
     def window_rows(self) -> int:

@@ -1,1 +1,1 @@
-"""Users' functions: the Node worker, its bridge, and the staging of what they return."""
+"""Users' functions: the Node worker and its bridge."""

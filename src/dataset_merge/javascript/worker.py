@@ -59,10 +59,14 @@ class Worker:
             yield rows
         await self.clear()
 
-    async def choose(self, indexes: list[int], notes: list[codec.Row] | None, replacements: dict[int, bytes]) -> None:
-        """Sets rows aside for `keep_chosen`. Each note's fields go in front of its row's own."""
+    async def choose(
+        self, start: int, indexes: list[int], notes: list[codec.Row] | None, replacements: dict[int, bytes]
+    ) -> None:
+        """Sets rows aside for `keep_chosen`, counting from `start`. Each note's fields go in front of its row's own."""
         replaced = {str(index): codec.parse_row(row) for index, row in replacements.items()}
-        await self._ask('choose', codec.dumps({'indexes': indexes, 'notes': notes, 'replacements': replaced}))
+        await self._ask(
+            'choose', codec.dumps({'indexes': indexes, 'notes': notes, 'replacements': replaced}), start=start
+        )
 
     async def keep_chosen(self) -> None:
         self.count = (await self._ask('keepChosen'))[0]['count']

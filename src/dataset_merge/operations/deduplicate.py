@@ -1,25 +1,40 @@
-"""Keeps the first row of each identity."""
+"""Keeps one row of each identity. `merge` and a pipeline's `deduplicate` both come here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from itertools import compress, count
+from typing import TYPE_CHECKING, Literal
 
 from dataset_merge.rows import codec
-from dataset_merge.rows.identity import Identifier, Keys
+from dataset_merge.rows.identity import Identifier, Keys, Marks
 from dataset_merge.rows.seen import Seen
+
+if TYPE_CHECKING:
+    from dataset_merge.operations.workshop import Workshop
+
+Keep = Literal['first', 'last', 'highest', 'lowest', 'most-complete', 'merged']
+KEPT_BY_A_FIELD = ('highest', 'lowest')
+
+Scan = Callable[[Sequence[str]], AsyncIterator[list[bytes]]]
+"""Reads all the rows once more. It may leave out any column that is not named, unless none is."""
 
 
 @dataclass(frozen=True)
 class Selection:
     """The verdict on a batch: each row is kept, a duplicate, or dropped for having no key."""
 
-    keys: Keys
     kept: list[bool]
     dropped: set[int]
-
-    @property
-    def without_key(self) -> int:
-        return len(self.keys.without_key)
+    without_key: int
+    notes: Callable[[list[int]], list[codec.Row]]
+    """What goes in front of these duplicates' own fields."""
+    groups: Sequence[Hashable]
+    """Equal for the rows of one group, or -1 for those that match a filter row or a memory."""
+    replacements: dict[int, bytes] = field(default_factory=dict)
+    keys: Keys | None = None
 
     @property
     def duplicates(self) -> int:
@@ -28,32 +43,73 @@ class Selection:
     def kept_indexes(self) -> list[int]:
         return list(compress(count(), self.kept))
 
-    def new_identities(self) -> list[bytes]:
-        return [self.keys.identities[index] for index in self.kept_indexes() if index not in self.keys.unmatchable]
-
-    def notes(self, index: int) -> codec.Row:
-        """What goes in front of a duplicate's own fields."""
-        return {'duplicationKey': self.keys.display(index)}
-
     def duplicate_indexes(self) -> list[int]:
         return [index for index, kept in enumerate(self.kept) if not kept and index not in self.dropped]
 
     def kept_of(self, rows: Sequence[bytes]) -> list[bytes]:
+        if self.replacements:
+            return [self.replacements.get(index, rows[index]) for index in self.kept_indexes()]
         return list(compress(rows, self.kept))
 
     def duplicates_of(self, rows: Sequence[bytes]) -> list[bytes]:
-        return [codec.with_first_fields(rows[index], self.notes(index)) for index in self.duplicate_indexes()]
+        indexes = self.duplicate_indexes()
+        return list(map(codec.with_first_fields, [rows[index] for index in indexes], self.notes(indexes)))
+
+    def new_identities(self) -> list[bytes]:
+        return list(filter(None, compress(self.keys.marks(self.keys.unmatchable), self.kept))) if self.keys else []
 
 
-class FirstCopies:
+class Chooser(ABC):
+    """Used in this order: `exclude` the filter rows, `study` the main rows, then `select` among them, in order."""
+
+    fields: Sequence[str]
+    """The columns that it matches by. Empty for the whole row."""
+    looks_ahead = False
+    """Whether `study` does all the work, so that `select` may begin at any position."""
+
+    @abstractmethod
+    def marks(self, rows: Sequence[bytes]) -> list[Marks]:
+        """The identities by which a memory would know these rows, for each rule."""
+
+    @abstractmethod
+    def exclude(self, rows: Sequence[bytes]) -> int:
+        """Gives how many of them have a key."""
+
+    async def study(self, scan: Scan, source_starts: Sequence[int], remembered: Sequence[int]) -> None:  # noqa: B027
+        """`remembered` is empty, or says of each row whether an earlier run delivered it."""
+
+    @abstractmethod
+    def select(self, rows: Sequence[bytes], position: int, remembered: Sequence[int] = ()) -> Selection: ...
+
+
+class FirstCopies(Chooser):
     def __init__(self, identifier: Identifier) -> None:
-        self.identifier = identifier
+        self.fields = identifier.fields
         self.seen = Seen()
+        self._identifier = identifier
 
-    def select(self, rows: Sequence[bytes]) -> Selection:
-        keys = self.identifier.keys(rows)
+    def marks(self, rows: Sequence[bytes]) -> list[Marks]:
+        return self._identifier.marks(rows)
+
+    def exclude(self, rows: Sequence[bytes]) -> int:
+        return len(rows) - self.select(rows, 0).without_key
+
+    def select(self, rows: Sequence[bytes], position: int, remembered: Sequence[int] = ()) -> Selection:
+        keys = self._identifier.keys(rows)
         kept = self.seen.admit(keys)
-        dropped = set(keys.without_key if self.identifier.rule.rows_without_key == 'drop' else ())
-        for index in dropped:
+        dropped = set(keys.without_key if self._identifier.rule.rows_without_key == 'drop' else ())
+        for index in (*dropped, *compress(count(), remembered)):
             kept[index] = False
-        return Selection(keys, kept, dropped)
+        return Selection(
+            kept, dropped, len(keys.without_key), lambda at: list(map(keys.note, at)), keys.identities, keys=keys
+        )
+
+
+def chooser_by_key(identifier: Identifier, keep: Keep, by: str | None, workshop: Workshop) -> Chooser:
+    if keep == 'first':
+        return FirstCopies(identifier)
+    from dataset_merge.operations.matching.best_copies import BestCopies  # noqa: PLC0415 - it needs numpy
+    from dataset_merge.operations.matching.groups import KeyMatcher  # noqa: PLC0415
+
+    drop = identifier.rule.rows_without_key == 'drop'
+    return BestCopies(KeyMatcher(identifier, workshop), keep, by, workshop, drop_keyless=drop)

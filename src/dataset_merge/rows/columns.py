@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
@@ -22,6 +23,11 @@ class Columns:
         renamed = {slot: top for top, slot in self._slots.items()} if fit else None
         self._struct = msgspec.defstruct('Slots', fields, rename=renamed, gc=False)
         self._decode = msgspec.json.Decoder(self._struct).decode if fit else self._decode_whole
+
+    @staticmethod
+    @cache
+    def of(*names: str) -> 'Columns':
+        return Columns(names)
 
     def read(self, rows: Sequence[bytes]) -> list[list[Any]]:
         """A list of values for each name, with MISSING where a row has none."""

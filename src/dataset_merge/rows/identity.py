@@ -1,20 +1,28 @@
 """Turns a row's key fields into its identity. This is the one place that says when two rows are the same."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from xxhash import xxh3_128_digest
 
+from dataset_merge.rows import codec
 from dataset_merge.rows.columns import Columns
-from dataset_merge.rows.paths import MISSING, is_blank
-from dataset_merge.rows.spelling import spell_all
+from dataset_merge.rows.paths import MISSING, is_blank, put
+from dataset_merge.rows.spelling import spell_all, spell_sorted
 
 IDENTITY_BYTES = 16
 _BETWEEN_COMPONENTS = b'\xff'  # never part of UTF-8, so ("ab", "c") cannot pass for ("a", "bc")
 
+WHOLE_ROW = '*'
+UNMATCHABLE: Final = object()
+"""What a normaliser makes of a value that says nothing about whose row it is."""
+
 RowsWithoutKey = Literal['keep', 'match', 'drop']
+Normalise = Callable[[Any], Any]
+Marks = list[bytes | None]
+"""An identity for each row that has one."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,12 @@ class KeyRule:
     fields: tuple[str, ...]
     rows_without_key: RowsWithoutKey = 'keep'
     null_as_unique: bool = False
+    ignored: tuple[str, ...] = ()
+    """For the whole row."""
+
+    @property
+    def is_whole_row(self) -> bool:
+        return WHOLE_ROW in self.fields
 
 
 @dataclass(frozen=True)
@@ -36,26 +50,58 @@ class Keys:
     """Rows that are equal to no other row, whatever their identity says."""
 
     def display(self, index: int) -> str:
-        """The key as people see it in `duplicationKey`. Different identities can look alike."""
+        """The key as people see it. Different identities can look alike."""
         return ''.join([texts[index] for texts in self.components])
+
+    def note(self, index: int) -> codec.Row:
+        return {'duplicationKey': self.display(index)}
+
+    def marks(self, leaving_out: Iterable[int]) -> Marks:
+        marks: Marks = list(self.identities)
+        for index in leaving_out:
+            marks[index] = None
+        return marks
 
 
 class Identifier:
-    def __init__(self, rule: KeyRule, secret: int) -> None:
+    def __init__(self, rule: KeyRule, secret: int, normalise: Normalise | None = None) -> None:
         """The secret seeds the hash, so that scraped text cannot be prepared to collide."""
         self.rule = rule
-        self._secret = secret
-        self._columns = Columns(rule.fields)
+        self.fields = () if rule.is_whole_row else rule.fields
+        self._secret, self._normalise = secret, normalise
+        self._columns = Columns(self.fields)
 
     def keys(self, rows: Sequence[bytes]) -> Keys:
-        columns = self._columns.read(rows)
+        if self.rule.is_whole_row:
+            texts = list(map(self._whole_row, rows))
+            identities = hash_components([texts], self._secret)
+            return Keys(identities, [texts], [], set())
+        columns, unmatchable = self._columns.read(rows), set[int]()
+        if self._normalise:
+            columns = [list(map(self._normalise, values)) for values in columns]
+            for values in columns:
+                for index in [index for index, value in enumerate(values) if value is UNMATCHABLE]:
+                    values[index] = MISSING
+                    unmatchable.add(index)
         components = list(map(spell_all, columns))
         without_key = _rows_without_key(columns, components)
-        unmatchable = set(without_key) if self.rule.rows_without_key != 'match' else set()
+        if self.rule.rows_without_key == 'drop':  # a bare "facebook.com" is no key, and no reason to lose the row
+            without_key = [index for index in without_key if index not in unmatchable]
+        unmatchable.update(without_key if self.rule.rows_without_key != 'match' else ())
         if self.rule.null_as_unique:
             for values in columns:
                 unmatchable.update(index for index, value in enumerate(values) if value is None or value is MISSING)
         return Keys(hash_components(components, self._secret), components, without_key, unmatchable)
+
+    def marks(self, rows: Sequence[bytes]) -> list[Marks]:
+        keys = self.keys(rows)
+        return [keys.marks([*keys.unmatchable, *keys.without_key])]
+
+    def _whole_row(self, text: bytes) -> str:
+        row = codec.parse_row(text)
+        for name in self.rule.ignored:
+            put(row, name, MISSING)
+        return spell_sorted(self._normalise(row) if self._normalise else row)
 
 
 def hash_components(components: list[list[str]], secret: int) -> list[bytes]:

@@ -48,6 +48,18 @@ def pick(row: Row, names: Iterable[str]) -> Row:
     return picked
 
 
+def put(row: Row, name: str, value: Any) -> None:
+    """Sets a column, or with MISSING removes it. Nested containers are copied, as rows can share them."""
+    top, *steps = name.split('.')
+    if name in row or not steps or not _can_hold(descend(row, [top, *steps[:-1]]), steps[-1]):
+        top, steps = name, []
+    changed = _with(row[top], steps, value) if steps else value
+    if changed is MISSING:
+        row.pop(top, None)
+    else:
+        row[top] = changed
+
+
 def all_paths(value: Any, depth: int, prefix: str = '') -> Iterator[str]:
     """The names by which a value's parts can be reached, down to this many steps."""
     if depth and isinstance(value, dict | list):
@@ -58,6 +70,18 @@ def all_paths(value: Any, depth: int, prefix: str = '') -> Iterator[str]:
 
 def _is_index(step: str) -> bool:
     return step.isascii() and step.isdigit() and len(step) <= _INDEX_DIGITS_MAX
+
+
+def _can_hold(parent: Any, step: str) -> bool:
+    return type(parent) is dict or descend(parent, [step]) is not MISSING
+
+
+def _with(container: Any, steps: list[str], value: Any) -> Any:
+    copy, key = container.copy(), int(steps[0]) if type(container) is list else steps[0]
+    copy[key] = _with(container[key], steps[1:], value) if steps[1:] else value
+    if copy[key] is MISSING:
+        del copy[key]
+    return copy
 
 
 def _copy_branch(source: Any, target: Any, steps: list[str]) -> None:

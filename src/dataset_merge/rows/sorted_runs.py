@@ -10,13 +10,27 @@ _HALF_BITS, _FILTER_BITS = 62, 24
 _FINITE_AND_POSITIVE = np.uint64(2**_HALF_BITS - 1)
 
 
-def as_sortable(packed: bytes) -> Identities:
+def as_sortable(packed: bytes | bytearray) -> Identities:
     """complex128 is the one 16-byte type that numpy sorts and searches natively, first half first.
 
     Clearing two bits in each half rules out NaN, and makes doubles sort as their bits do. That leaves 124 bits.
     """
     halves: NDArray[np.uint64] = np.frombuffer(packed, '<u8') & _FINITE_AND_POSITIVE
     return halves.view(np.complex128)
+
+
+def first_of_equals(packed: bytearray) -> NDArray[np.intp]:
+    """For each identity, the index of the first that is equal to it. Empties `packed`, to save memory."""
+    identities = as_sortable(packed)
+    packed.clear()
+    order = _stable_order(identities)
+    identities = identities[order]
+    run_starts = np.arange(len(order))
+    run_starts[1:][identities[1:] == identities[:-1]] = 0
+    del identities
+    firsts = np.empty_like(order)
+    firsts[order] = order[np.maximum.accumulate(run_starts, out=run_starts)]
+    return firsts
 
 
 class SortedRuns:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING
@@ -15,6 +17,8 @@ KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
 
 # Where Python's JSON can differ from JavaScript's: "1.0", exponents, and keys that look like array indexes.
 _MAY_DIFFER = re.compile(rb'[0-9](?:\.0[,\]}]|e-?[0-9]+[,\]}]|":)')
+_NUMBER_MAY_DIFFER = re.compile(rb'(?:\.0|e-?[0-9]+)[,\]}]')
+_encode_sorted = msgspec.json.Encoder(order='sorted').encode
 _ARRAY_INDEX = re.compile(r'0|[1-9][0-9]{0,9}')
 _ARRAY_INDEX_MAX = 2**32 - 2
 _LONE_SURROGATE = re.compile(r'[\ud800-\udfff]')
@@ -34,6 +38,15 @@ def spell(value: Any) -> str:
         return ''
     quick = codec.dumps(value)
     return stringify(value, _insertion_order) if _MAY_DIFFER.search(quick) else quick.decode()
+
+
+def spell_sorted(value: Any) -> str:
+    """As JSON, in which the order of an object's keys makes no difference."""
+    try:
+        quick = _encode_sorted(value)
+    except (UnicodeEncodeError, RecursionError):
+        return stringify(value, sorted)
+    return stringify(value, sorted) if _NUMBER_MAY_DIFFER.search(quick + b',') else quick.decode()
 
 
 def spell_all(values: list[Any]) -> list[str]:

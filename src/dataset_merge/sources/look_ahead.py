@@ -1,50 +1,21 @@
-"""Finds out, before anything is written, whether the rows have the columns that the user named."""
+"""Looks at the sources before anything is written, reading no more than it must."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
 
-from dataset_merge.errors import Code, RunError
-from dataset_merge.rows import codec, paths
+from dataset_merge.rows.survey import Survey
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import MAIN
-from dataset_merge.suggestions import did_you_mean, nearly_spelt
 
 _FIRST_LOOK_ROWS = 50
-_KNOWN_NAMES_MAX = 20_000
-_NAMES_IN_A_MESSAGE = 12
 
 
-@dataclass
-class Survey:
-    """Which of the wanted columns no row has had so far, and what the rows have instead."""
-
-    absent: list[str]
-    known: dict[str, None] = field(default_factory=dict)
-    rows: int = 0
-
-    def look_at(self, rows: Iterable[bytes]) -> None:
-        depth = 1 + max((name.count('.') for name in self.absent), default=0)
-        for text in rows:
-            if not self.absent:
-                return
-            self.rows += 1
-            row = codec.split_fields(text) if depth == 1 else codec.parse_row(text)
-            self.absent = [name for name in self.absent if paths.get(row, name) is paths.MISSING]
-            if len(self.known) < _KNOWN_NAMES_MAX:
-                self.known.update(dict.fromkeys(row if depth == 1 else paths.all_paths(row, depth)))
-
-    def misspelt(self, named: Sequence[str]) -> list[str]:
-        """Absent columns that some other column nearly spells."""
-        return [name for name in self.absent if nearly_spelt(name, self.known.keys() - set(named))]
-
-    def describe(self, name: str) -> str:
-        others = ', '.join(f'"{known}"' for known in list(self.known)[:_NAMES_IN_A_MESSAGE])
-        hint = did_you_mean(name, self.known) or (f' The rows have {others}.' if others else '')
-        return f'No row has the field "{name}".{hint}'
-
-    def error(self, names: Sequence[str], setting: str) -> RunError:
-        return RunError(Code.FIELD_NOT_FOUND, ' '.join([*map(self.describe, names), f'Check {setting}.']))
+async def first_rows_first(reader: Reader, group: str) -> AsyncGenerator[list[bytes]]:
+    """All the rows, but with no reading ahead until the first few have proved not to be enough."""
+    for start, stop in ((0, _FIRST_LOOK_ROWS), (_FIRST_LOOK_ROWS, None)):
+        async with aclosing(reader.batches(group, start=start, stop=stop, purpose='Checking the fields')) as batches:
+            async for batch in batches:
+                yield batch.rows
 
 
 async def survey(reader: Reader, names: Sequence[str], group: str = MAIN, sample: Sequence[bytes] = ()) -> Survey:
@@ -52,13 +23,7 @@ async def survey(reader: Reader, names: Sequence[str], group: str = MAIN, sample
     result = Survey(list(dict.fromkeys(names)))
     result.look_at(reader.shape(list(sample), group, ''))
     result.rows = 0
-    for start, stop in ((0, _FIRST_LOOK_ROWS), (_FIRST_LOOK_ROWS, None)):
-        if result.absent:
-            async with aclosing(
-                reader.batches(group, start=start, stop=stop, purpose='Checking the fields')
-            ) as batches:
-                async for batch in batches:
-                    result.look_at(batch.rows)
-                    if not result.absent:
-                        break
+    async with aclosing(first_rows_first(reader, group)) as batches:
+        while result.absent and (rows := await anext(batches, None)):
+            result.look_at(rows)
     return result

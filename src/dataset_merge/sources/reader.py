@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 SOURCE_FIELD = '__datasetId__'
 _READ_AHEAD_SHARE, _READ_AHEAD_BYTES_MAX = 1 / 18, 256 * MB
+_KEPT_SHARE, _ROW_OVERHEAD = 1 / 20, 50
 _PROJECT_FROM_ROW_BYTES = 200  # below this, whole rows cost no more than their keys
 
 
@@ -39,6 +40,7 @@ class Reader:
         self.current_pass: Pass | None = None
         self._storage, self._request, self._copies, self._machine = storage, request, copies, machine
         self._open: set[ReadAhead] = set()
+        self._kept: dict[str, list[Batch]] = {}
 
     async def batches(
         self,
@@ -48,8 +50,32 @@ class Reader:
         stop: int | None = None,
         only: Sequence[str] = (),
         purpose: str = 'Reading',
+        again: bool = False,
     ) -> AsyncGenerator[Batch]:
-        """The rows from position `start` to `stop`. With `only`, columns other than those may be left out."""
+        """The rows from position `start` to `stop`. With `only`, columns other than those may be left out.
+
+        `again` says that all will be read once more, so that a small group is kept and downloaded only once.
+        """
+        if group in self._kept and not start and stop is None:
+            for batch in self._kept[group]:
+                yield batch
+                await asyncio.sleep(0)
+            return
+        room = self._machine.share_of_memory(_KEPT_SHARE)
+        keep = again and sum((it.row_bytes + _ROW_OVERHEAD) * it.size for it in self.plan.group(group).values()) < room
+        kept: list[Batch] = []
+        async with aclosing(self._read(group, start, stop, () if keep else only, purpose)) as batches:
+            async for batch in batches:
+                room -= sum(map(len, batch.rows)) if keep else 0
+                keep = keep and room > 0
+                kept = [*kept, batch] if keep else []
+                yield batch
+        if keep:
+            self._kept[group] = kept
+
+    async def _read(
+        self, group: str, start: int, stop: int | None, only: Sequence[str], purpose: str
+    ) -> AsyncGenerator[Batch]:
         spans = list(self._spans(group, start, stop, only))
         progress = Pass(purpose, sum(span.size for span in spans), asyncio.get_running_loop().time())
         for is_dataset, alike in groupby(spans, lambda span: bool(span.source.dataset_id)):

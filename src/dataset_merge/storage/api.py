@@ -75,9 +75,17 @@ class ApiStorage(Storage):
         store = await self._client.key_value_store(reference).get()
         return store.id if store else None
 
-    async def get_record(self, store_id: str, key: str) -> bytes | None:
+    async def open_store(self, name: str) -> str:
+        return (await self._client.key_value_stores().get_or_create(name=name)).id
+
+    async def delete_record(self, store_id: str, key: str) -> None:
+        await self._requests.send('DELETE', self._url('key-value-stores', store_id, 'records', key))
+
+    async def get_record(self, store_id: str, key: str, *, compressible: bool = True) -> bytes | None:
+        url = self._url('key-value-stores', store_id, 'records', key)
+        headers = {} if compressible else {'Accept-Encoding': 'identity'}
         try:
-            return (await self._requests.send('GET', self._url('key-value-stores', store_id, 'records', key))).content
+            return (await self._requests.send('GET', url, headers=headers)).content
         except RefusedError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None

@@ -109,7 +109,14 @@ class Storage(ABC):
     async def find_store(self, reference: str) -> str | None: ...
 
     @abstractmethod
-    async def get_record(self, store_id: str, key: str) -> bytes | None: ...
+    async def open_store(self, name: str) -> str:
+        """The store with this name, created if need be."""
+
+    @abstractmethod
+    async def get_record(self, store_id: str, key: str, *, compressible: bool = True) -> bytes | None: ...
+
+    @abstractmethod
+    async def delete_record(self, store_id: str, key: str) -> None: ...
 
     @abstractmethod
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None: ...
@@ -136,7 +143,7 @@ class Storage(ABC):
     async def charge(self, event: str, count: int, idempotency_key: str) -> None:
         """Never repeated once it may have been applied."""
 
-    def always_answers(self, dataset_id: str) -> bool:  # noqa: ARG002
+    def always_answers(self, dataset_id: str) -> bool:
         """True where an append can never be in doubt, so that nothing need be kept for reading back."""
         return False
 

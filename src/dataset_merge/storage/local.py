@@ -82,13 +82,27 @@ class LocalStorage(Storage):
             return name
         return await self._remote.find_store(reference) if self._remote else None
 
-    async def get_record(self, store_id: str, key: str) -> bytes | None:
+    async def open_store(self, name: str) -> str:
+        (self._stores / name).mkdir(parents=True, exist_ok=True)
+        return name
+
+    async def delete_record(self, store_id: str, key: str) -> None:
         if self._remote and _is_elsewhere(self._stores, store_id):
-            return await self._remote.get_record(store_id, key)
+            await self._remote.delete_record(store_id, key)
+            return
+        for suffix in ('', f'.{_METADATA}'):
+            Path(f'{self._record_path(store_id, key)}{suffix}').unlink(missing_ok=True)
+
+    async def get_record(self, store_id: str, key: str, *, compressible: bool = True) -> bytes | None:
+        if self._remote and _is_elsewhere(self._stores, store_id):
+            return await self._remote.get_record(store_id, key, compressible=compressible)
         path = self._record_path(store_id, key)
         return next((file.read_bytes() for file in (path, Path(f'{path}.json')) if file.is_file()), None)
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
+        if self._remote and _is_elsewhere(self._stores, store_id):
+            await self._remote.put_record(store_id, key, body, content_type)
+            return
         path = self._record_path(store_id, key)
         path.parent.mkdir(parents=True, exist_ok=True)
         _replace(path, body)
@@ -97,6 +111,8 @@ class LocalStorage(Storage):
         )
 
     async def list_keys(self, store_id: str, prefix: str) -> list[str]:
+        if self._remote and _is_elsewhere(self._stores, store_id):
+            return await self._remote.list_keys(store_id, prefix)
         keys = [unquote(path.name) for path in (self._stores / store_id).glob('[!.]*')]
         return sorted(key for key in keys if key.startswith(prefix) and not key.endswith(_METADATA))
 
@@ -112,7 +128,7 @@ class LocalStorage(Storage):
     async def billing(self) -> Billing | None:
         return None
 
-    async def charge(self, event: str, count: int, idempotency_key: str) -> None:  # noqa: ARG002
+    async def charge(self, event: str, count: int, idempotency_key: str) -> None:
         raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, 'cannot-charge-non-pay-per-event-actor')
 
     def _record_path(self, store_id: str, key: str) -> Path:

@@ -12,7 +12,7 @@ from apify_client.http_clients import HttpClientAsync, HttpResponse
 from isal import isal_zlib
 
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import JSON, RefusedError, UnansweredError
+from dataset_merge.storage.interface import BINARY, JSON, RefusedError, UnansweredError
 from dataset_merge.storage.transport import NotSentError, Reply, Transport
 
 RETRY_SECS = 120
@@ -61,7 +61,7 @@ class Requests(HttpClientAsync):
     ) -> Reply:
         """Gives a successful reply, or raises RefusedError or UnansweredError."""
         headers = self._headers | ({'Content-Type': JSON} if body is not None else {}) | dict(headers)
-        if body and len(body) >= _GZIP_FROM_BYTES:
+        if body and len(body) >= _GZIP_FROM_BYTES and headers['Content-Type'] != BINARY:
             body = isal_zlib.compress(body, _GZIP_LEVEL, _GZIP_FORMAT)
             headers['Content-Encoding'] = 'gzip'
 

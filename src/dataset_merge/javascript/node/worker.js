@@ -96,10 +96,10 @@ const requests = {
         return { names: [...names] };
     },
 
-    choose(_, text) {
+    choose({ start }, text) {
         const { indexes, notes, replacements } = JSON.parse(text);
         indexes.forEach((index, at) => {
-            const row = replacements[index] ?? rows[index];
+            const row = replacements[index] ?? rows[start + index];
             chosen.push(notes ? { ...notes[at], ...row } : row);
         });
     },

@@ -1,4 +1,4 @@
-"""What functions return cannot be made again, so it is stored before it is used, and never computed twice."""
+"""Rows that cannot be made again, such as what a function returns, are stored before they are sent."""
 
 import asyncio
 from collections import deque
@@ -32,6 +32,7 @@ class Manifest(msgspec.Struct, rename='camel'):
     parts: list[Blob] = []
     identities: list[Blob] = []
     shared: Blob | None = None
+    to_remember: list[Blob] = []
     positions: dict[str, int] = {}
     """For each group of sources, how many rows the functions have seen."""
     job: dict[str, Any] = {}
@@ -68,22 +69,30 @@ class Staging:
                 raise
             try:
                 yield
-                await self._cut_part()
-                while self._uploads:
-                    self.manifest.parts.append(await self._uploads.popleft())
             except RunError as error:
                 if error.code is Code.RESOURCE_LIMIT:  # its advice is to resurrect with more memory
                     await self._outbox.save(before | {'calling': False})
                 raise
-            finally:
-                abandon(self._uploads)
-            self.manifest.calling = False
-            await self._outbox.save(msgspec.to_builtins(self.manifest))
-            self.committed_parts = len(self.manifest.parts)
+            await self.commit()
+
+    async def commit(self) -> None:
+        await self._cut_part()
+        while self._uploads:
+            self.manifest.parts.append(await self._uploads.popleft())
+        self.manifest.calling = False
+        await self._outbox.save(msgspec.to_builtins(self.manifest))
+        self.committed_parts = len(self.manifest.parts)
+
+    def close(self) -> None:
+        abandon(self._uploads)
 
     async def add(self, rows: list[bytes], section: Section) -> None:
-        self._sections.append((section, rows))
-        self._size += sum(map(len, rows))
+        await self.add_together([(section, rows)])
+
+    async def add_together(self, sections: Sections) -> None:
+        """They end up in the same part."""
+        self._sections += [(section, rows) for section, rows in sections if rows]
+        self._size += sum(len(row) for _, rows in sections for row in rows)
         if self._size >= PART_BYTES:
             await self._cut_part()
 

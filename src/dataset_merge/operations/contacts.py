@@ -1,0 +1,52 @@
+"""Phone numbers and email addresses."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+_ATOM = r"[\w!#$%&'*+/=?^`{|}~-]++"
+_EMAIL = re.compile(
+    rf'{_ATOM}(?:\.{_ATOM})*+@(?:(?!-)(?:[^\W_]|-){{1,63}}+(?<!-)\.)++[^\W\d_](?:[^\W_]|-){{1,62}}+(?<!-)'
+)
+_EMAIL_LENGTH_MAX = 254
+_GMAIL = ('gmail.com', 'googlemail.com')
+
+
+def is_email(text: str) -> bool:
+    """By its form alone. Nothing is looked up."""
+    return len(text) <= _EMAIL_LENGTH_MAX and _EMAIL.fullmatch(text) is not None
+
+
+def email_key(text: str) -> str | None:
+    """Dots and "+tags" go only for Gmail, as elsewhere they can name another mailbox."""
+    address = text.strip().casefold().removeprefix('mailto:')
+    if not is_email(address):
+        return None
+    mailbox, _, domain = address.partition('@')
+    return f'{mailbox.partition("+")[0].replace(".", "")}@{_GMAIL[0]}' if domain in _GMAIL else address
+
+
+def international_phone(text: str, region: str | None) -> str | None:
+    """In E.164, with any extension after it. None for what cannot be a whole phone number."""
+    import phonenumbers  # noqa: PLC0415
+
+    try:
+        number = phonenumbers.parse(text, region)
+    except phonenumbers.NumberParseException:
+        return None
+    if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
+        return None
+    plain = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+    return f'{plain};ext={number.extension}' if number.extension else plain
+
+
+def _check_region(region: str) -> str:
+    import phonenumbers  # noqa: PLC0415
+
+    if region.upper() not in phonenumbers.SUPPORTED_REGIONS:
+        raise ValueError('should be a two-letter country code, such as "US" or "GB"')
+    return region.upper()
+
+
+Region = Annotated[str, AfterValidator(_check_region)]

@@ -1,0 +1,1 @@
+"""Which rows are copies of each other, beyond equal keys, and which copy to keep."""

@@ -1,0 +1,66 @@
+"""What makes one copy better than another, and how copies are merged."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from dataset_merge.rows import codec
+from dataset_merge.rows.ordering import typed_text
+from dataset_merge.rows.paths import is_blank
+
+_PLAIN_NUMBER = re.compile(r'[+-]?(?:\d{1,300}\.?\d*|\.\d+)(?:[eE][+-]?\d+)?', re.ASCII)
+
+
+def is_empty(value: Any) -> bool:
+    """0 and false are values."""
+    return is_blank(value) or (type(value) in (list, dict) and not value)
+
+
+def completeness(row: bytes) -> int:
+    return sum(not is_empty(value) for value in codec.parse_row(row).values())
+
+
+def plain_number(text: str) -> int | float | None:
+    if not _PLAIN_NUMBER.fullmatch(text := text.strip()):
+        return None
+    return int(text) if text.lstrip('+-').isdecimal() else float(text)
+
+
+def magnitude(value: Any) -> int | float | None:
+    """A number, also as text, or a date that can be read only one way."""
+    if type(value) in (int, float):
+        return value  # type: ignore[no-any-return]
+    if type(value) is not str:
+        return None
+    if (number := plain_number(value)) is not None:
+        return number
+    for parse in (datetime.fromisoformat, parsedate_to_datetime):
+        try:
+            moment = parse(value.strip())
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (ValueError, OverflowError, IndexError):
+            pass
+    return None
+
+
+def merged(first: bytes, later: Iterable[bytes]) -> bytes:
+    row = codec.parse_row(first)
+    for other in later:
+        _fill(row, codec.parse_row(other))
+    return codec.dumps(row)
+
+
+def _fill(row: codec.Row, other: codec.Row) -> None:
+    for name, value in other.items():
+        held = row.setdefault(name, value)
+        if is_empty(value) or held is value:
+            continue
+        if is_empty(held):
+            row[name] = value
+        elif type(held) is type(value) is dict:
+            _fill(held, value)
+        elif type(held) is type(value) is list:
+            known = set(map(typed_text, held))
+            held += {text: item for item in value if (text := typed_text(item)) not in known}.values()

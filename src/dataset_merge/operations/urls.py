@@ -1,0 +1,112 @@
+"""When two links lead to the same page, and when two belong to the same site."""
+
+import re
+from functools import cache
+from typing import Any
+from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
+
+# Only names that are known to be added by ads and mail. Any other parameter may be what tells two pages apart.
+_TRACKING_PREFIXES = ('utm_', 'mtm_', 'hsa_')
+_TRACKING = frozenset(
+    """
+    gclid gclsrc dclid gbraid wbraid gad_source gad_campaignid srsltid _ga _gl fbclid igshid igsh mibextid msclkid yclid
+    ysclid twclid ttclid li_fat_id epik sccid rdt_cid mc_cid mc_eid _hsenc _hsmi __hssc __hstc __hsfp hsctatracking
+    mkt_tok vero_id vero_conv oly_anon_id oly_enc_id _openstat s_kwcid ef_id irclickid _kx pk_campaign pk_kwd pk_source
+    pk_medium
+    """.split()  # noqa: SIM905
+)
+# Sites on which unrelated businesses have a page, a short link or a mailbox. Names, under any public suffix.
+_SHARED_SITES = frozenset(
+    """
+    facebook fb instagram twitter linkedin youtube tiktok pinterest snapchat reddit tumblr threads vk weibo whatsapp
+    telegram discord google googlemail gmail yelp tripadvisor foursquare booking airbnb expedia opentable resy thefork
+    doordash ubereats grubhub deliveroo just-eat justeat toasttab clover amazon ebay etsy aliexpress alibaba shopee
+    mercadolibre wixsite wix wordpress blogspot weebly squarespace godaddysites jimdo jimdofree jimdosite webnode
+    mystrikingly substack medium github gitlab behance dribbble vimeo soundcloud spotify bandcamp patreon eventbrite
+    meetup calendly booksy fresha vagaro yellowpages wikipedia crunchbase glassdoor indeed trustpilot tinyurl bitly
+    yahoo ymail hotmail outlook icloud aol protonmail gmx yandex
+    """.split()  # noqa: SIM905
+)
+_SHARED_DOMAINS = frozenset(
+    """
+    x.com t.co t.me m.me wa.me wa.link bit.ly ow.ly buff.ly cutt.ly rebrand.ly is.gd rb.gy goo.gl g.page g.co youtu.be
+    amzn.to lnkd.in linktr.ee linkin.bio bio.link beacons.ai about.me business.site square.site squareup.com notion.so
+    apple.com live.com msn.com me.com mail.com mail.ru proton.me qq.com 163.com web.de seznam.cz orange.fr comcast.net
+    """.split()  # noqa: SIM905
+)
+_HOST = re.compile(r'(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3}')
+_SCHEME = re.compile(r'(?:https?:)?//', re.IGNORECASE)
+_USUAL_PORTS = ('', '80', '443')
+
+
+def is_tracking(parameter: str) -> bool:
+    name = unquote_plus(parameter.partition('=')[0]).lower()
+    return name in _TRACKING or name.startswith(_TRACKING_PREFIXES)
+
+
+def is_route(fragment: str) -> bool:
+    """In a single-page site, what follows "#/" or "#!" is the page."""
+    return len(fragment) > 1 and fragment[0] in '/!'
+
+
+def url_key(text: str) -> str | None:
+    """None for what is not a web link."""
+    if (split := _split(text)) is None:
+        return None
+    url, host = split
+    path = url.path.rstrip('/')
+    if '%' in path:
+        path = '/'.join(_decoded(segment, '/?#') for segment in path.split('/'))
+    key = host + path
+    if url.query:
+        kept = [
+            part.replace('+', ' ').partition('=') for part in url.query.split('&') if part and not is_tracking(part)
+        ]
+        pairs = sorted(((_decoded(name, '&=#'), _decoded(value, '&#')) for name, _, value in kept), key=lambda p: p[0])
+        key += '?' + '&'.join(map('='.join, pairs)) if pairs else ''
+    return f'{key}#{url.fragment.rstrip("/")}' if is_route(url.fragment) else key
+
+
+def domain_key(text: str) -> str | None:
+    """The registrable domain. On a shared site it is the page or mailbox, or "" if there is none to tell by."""
+    text = text.strip()
+    is_address = '@' in text and '/' not in text
+    if (split := _split(text.rpartition('@')[2] if is_address else text)) is None:
+        return None
+    host = split[1].partition(':')[0]
+    domain = host if host[-1].isdigit() else _suffix_list().privatesuffix(host)
+    if domain and domain not in _SHARED_DOMAINS and domain.partition('.')[0] not in _SHARED_SITES:
+        return str(domain)
+    page = text.casefold() if is_address else url_key(text) or ''
+    page = page.removeprefix('m.').removeprefix('web.')
+    return '' if page == (domain or host) else page
+
+
+def _split(text: str) -> tuple[SplitResult, str] | None:
+    text = text.strip()
+    try:
+        url = urlsplit(text if _SCHEME.match(text) else f'//{text}')
+        host, _, port = url.netloc.lower().partition(':')
+        if not _HOST.fullmatch(host) or not (port.isdecimal() or not port):
+            return None
+        host = (host if host.isascii() else host.encode('idna').decode()).removesuffix('.').removeprefix('www.')
+    except ValueError:
+        return None
+    return url, host if port in _USUAL_PORTS else f'{host}:{port}'
+
+
+def _decoded(text: str, reserved: str) -> str:
+    """Without its percent-encoding, except where that keeps a character from being a separator."""
+    if '%' not in text:
+        return text
+    plain = unquote(text, errors='surrogateescape')
+    for character in '%' + reserved:
+        plain = plain.replace(character, f'%{ord(character):02X}')
+    return plain
+
+
+@cache
+def _suffix_list() -> Any:
+    from publicsuffixlist import PublicSuffixList  # noqa: PLC0415
+
+    return PublicSuffixList()

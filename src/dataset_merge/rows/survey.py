@@ -1,0 +1,43 @@
+"""Whether rows have the columns that a user named, and what to suggest if not."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from dataset_merge.errors import Code, RunError
+from dataset_merge.rows import codec, paths
+from dataset_merge.suggestions import did_you_mean, nearly_spelt
+
+_KNOWN_NAMES_MAX = 20_000
+_NAMES_IN_A_MESSAGE = 12
+
+
+@dataclass
+class Survey:
+    """Which of the wanted columns no row has had so far, and what the rows have instead."""
+
+    absent: list[str]
+    known: dict[str, None] = field(default_factory=dict)
+    rows: int = 0
+
+    def look_at(self, rows: Iterable[bytes]) -> None:
+        depth = 1 + max((name.count('.') for name in self.absent), default=0)
+        for text in rows:
+            if not self.absent:
+                return
+            self.rows += 1
+            row = codec.split_fields(text) if depth == 1 else codec.parse_row(text)
+            self.absent = [name for name in self.absent if paths.get(row, name) is paths.MISSING]
+            if len(self.known) < _KNOWN_NAMES_MAX:
+                self.known.update(dict.fromkeys(row if depth == 1 else paths.all_paths(row, depth)))
+
+    def misspelt(self, named: Sequence[str]) -> list[str]:
+        """Absent columns that some other column nearly spells."""
+        return [name for name in self.absent if nearly_spelt(name, self.known.keys() - set(named))]
+
+    def describe(self, name: str) -> str:
+        others = ', '.join(f'"{known}"' for known in list(self.known)[:_NAMES_IN_A_MESSAGE])
+        hint = did_you_mean(name, self.known) or (f' The rows have {others}.' if others else '')
+        return f'No row has the field "{name}".{hint}'
+
+    def error(self, names: Sequence[str], setting: str) -> RunError:
+        return RunError(Code.FIELD_NOT_FOUND, ' '.join([*map(self.describe, names), f'Check {setting}.']))
