@@ -4,9 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dataset_merge.inputs.document import document_schema
 from dataset_merge.inputs.schema import input_schema
+from dataset_merge.operations.cleaning.catalogue import FAMILIES, type_name
 
 ROOT = Path(__file__).resolve().parent.parent
+SEMICOLON = '; '
 
 
 def as_json(value: Any) -> str:
@@ -21,7 +24,7 @@ def describe_type(field: dict[str, Any]) -> str:
     if choices := field.get('enum') or field.get('items', {}).get('enum'):
         return ('any of ' if field['type'] == 'array' else '') + ', '.join(f'`{choice}`' for choice in choices)
     bounds = [f'{word} {field[key]:g}' for word, key in (('from', 'minimum'), ('to', 'maximum')) if key in field]
-    return ' '.join([field['type'], *bounds])
+    return ' '.join([field['type'] if isinstance(field['type'], str) else ' or '.join(field['type']), *bounds])
 
 
 def input_reference() -> str:
@@ -42,8 +45,42 @@ def input_reference() -> str:
     return '\n'.join([*lines, ''])
 
 
+def operation_reference() -> str:
+    lines = [
+        '# Operations',
+        '',
+        'Made from the operation models by `scripts/generate.py`. The tests run every example. Each operation also has',
+        '`id` and `type`. [Cleaning](cleaning.md) says how they go into a pipeline.',
+    ]
+    for family, models in FAMILIES.items():
+        lines += ['', f'## {family}']
+        for model in models:
+            schema, example = model.model_json_schema(), model.EXAMPLE
+            lines += ['', f'### `{type_name(model)}`', '', schema['description'], '']
+            settings = {name: spec for name, spec in schema['properties'].items() if name not in ('id', 'type')}
+            shared = [f'`{name}`' for name in ('column', 'columns', 'on_error') if settings.pop(name, None)]
+            lines += [f'- {", ".join(shared)}'] if shared else []
+            for name, spec in settings.items():
+                choices = next((each['enum'] for each in [spec, *spec.get('anyOf', [])] if 'enum' in each), [])
+                facts = [
+                    *(['needed'] if name in schema['required'] else []),
+                    *([' or '.join(f'`{json.dumps(choice)}`' for choice in choices)] if choices else []),
+                    *([f'default `{json.dumps(spec["default"])}`'] if spec.get('default') is not None else []),
+                ]
+                lines.append(f'- `{name}`{f" ({SEMICOLON.join(facts)})" if facts else ""}: {spec["description"]}')
+            shown = {'with': example.settings, 'rows': example.rows, 'other': example.other, 'gives': example.result}
+            rows = [f'{label:6}{json.dumps(it, ensure_ascii=False)}' for label, it in shown.items() if it is not None]
+            lines += ['', '```text', *rows, '```']
+    return '\n'.join([*lines, ''])
+
+
 def generated_files() -> dict[str, str]:
-    return {'INPUT_SCHEMA.json': as_json(input_schema()), 'docs/inputs.md': input_reference()}
+    return {
+        'INPUT_SCHEMA.json': as_json(input_schema()),
+        'docs/inputs.md': input_reference(),
+        'docs/operations.md': operation_reference(),
+        'docs/schemas/pipeline.json': as_json(document_schema()),
+    }
 
 
 if __name__ == '__main__':

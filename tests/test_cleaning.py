@@ -1,0 +1,282 @@
+"""The cleaning jobs and pipeline documents."""
+
+import json
+
+import jsonschema
+import pytest
+import respx
+
+from dataset_merge.machine import Machine
+from dataset_merge.operations.cleaning.catalogue import OPERATIONS
+from tests.helpers import ABSENT, PRICES, ROOT, ats, is_append, keyed
+from tests.stand_in.simulation import Fault
+
+SCHEMA = json.loads((ROOT / 'docs/schemas/pipeline.json').read_text())
+REJECTED = object()
+CHECK = {'id': 'check', 'type': 'validate_email', 'column': 'key'}
+
+
+def pipeline(world, rows, *operations, other=None, **more):
+    document = {
+        'operations': [{'id': f'step-{number}'} | operation for number, operation in enumerate(operations)],
+        'quarantine': {'dataset_name': 'rejects'},
+    }
+    actor_input = {'datasetIds': [world.source(rows)], 'pipeline': document, 'parallelPushes': 1} | more
+    if other is not None:
+        actor_input['additionalDatasetIds'] = [world.source(other, name='theirs')]
+        document['inputs'] = {'other': {'format': 'apify_dataset', 'dataset_id': 'theirs'}}
+    return actor_input
+
+
+@pytest.mark.parametrize('name', OPERATIONS)
+def test_each_example_in_the_reference(world, name):
+    example = OPERATIONS[name].EXAMPLE
+    actor_input = pipeline(world, example.rows, {'type': name, **example.settings}, other=example.other)
+    jsonschema.validate(actor_input['pipeline'], SCHEMA)
+    run = world.run(**actor_input)
+    assert json.dumps(run.rows) == json.dumps(example.result)
+    assert run.store.json('OUTPUT')['reconciles']
+
+
+@pytest.mark.parametrize(
+    ('operation', 'cases'),
+    [
+        ({'type': 'cast', 'to': 'int64'}, [(True, 1), ('1e3', 1000), (2**63, REJECTED), ('1e999999999', REJECTED), ([1], REJECTED)]),
+        ({'type': 'cast', 'to': 'float64'}, [('0.1', 0.1), (2**53 + 1, REJECTED), ('nan', REJECTED), ('1_0', REJECTED)]),
+        ({'type': 'cast', 'to': 'bool'}, [(' TRUE', True), (0, False), (2, REJECTED)]),
+        ({'type': 'cast', 'to': 'string'}, [(2**70, str(2**70)), (False, 'false'), (None, None)]),
+        (
+            {'type': 'parse_number'},
+            [('$1,299.50', 1299.5), ('1,234,567', 1234567), ('1,234', REJECTED), ('(5.00)', -5), ('-US$ 3', -3), ('.5', 0.5), ('12 CZK', 12), ('5k', REJECTED), ('3-4', REJECTED), ('1,23', REJECTED), ('', REJECTED)],
+        ),
+        ({'type': 'parse_number', 'thousands': ','}, [('₹1,23,456', 123456), ('1,234', 1234), ('1 234', REJECTED)]),
+        ({'type': 'parse_number', 'decimal': ','}, [('1\u00a0234,5', 1234.5), ('1.234', 1234), ('1.5', REJECTED)]),
+        ({'type': 'parse_date', 'format': 'unix_ms'}, [(86_400_000, '1970-01-02T00:00:00Z'), (1e30, REJECTED)]),
+        ({'type': 'parse_date', 'format': '%Y%m%d %H:%M%z'}, [('20260301 10:00+0100', '2026-03-01T10:00:00+01:00'), ('20260230 10:00+0100', REJECTED)]),
+        ({'type': 'normalize_url'}, [('HTTP://münchen.example:80/../a#/b', 'http://xn--mnchen-3ya.example/a#/b'), ('ann@shop.example', REJECTED), ('ftp://a.example', REJECTED)]),
+        ({'type': 'validate_email'}, [('józef+a@b.co.uk',) * 2, ('a..b@c.example', REJECTED), ('a@b.example\n', REJECTED), (5, REJECTED)]),
+        ({'type': 'replace', 'pattern': '.', 'replacement': '$1'}, [('a.b', 'a$1b')]),
+        ({'type': 'replace', 'pattern': '(?P<n>x*)y', 'replacement': '$$${n}', 'regex': True}, [('\ud83dxxy y', '\ud83d$xx $')]),
+        ({'type': 'validate_regex', 'pattern': '^(a+)+$'}, [('a' * 5000 + 'b', REJECTED), ('aa', 'aa')]),
+    ],
+)  # fmt: skip
+def test_values(world, operation, cases):
+    run = world.run(**pipeline(world, keyed(before for before, _ in cases), {'column': 'key', **operation}))
+    written = {row['at']: row['key'] for row in run.rows}
+    assert [written.get(at, REJECTED) for at in range(len(cases))] == [after for _, after in cases]
+
+
+def test_untouched_values_keep_their_spelling_and_nested_ones_can_be_changed(world):
+    world.respell = False
+    line = b'{"n":1.10000000000000000001,"a":{"list":[{"s":" x "}]},"big":1e999}'
+    run = world.run(**pipeline(world, [line, b'{"n":2}'], {'type': 'trim', 'column': 'a.list.0.s'}))
+    assert run.dataset.lines == [line.replace(b' x ', b'x'), b'{"n":2}']
+
+
+@pytest.mark.parametrize(('redact', 'shown'), [(True, None), (False, 'nope')])
+def test_a_rejected_row_goes_to_the_quarantine_with_its_reason_and_for_free(world, redact, shown):
+    actor_input = pipeline(
+        world, keyed([' a@b.example', ' nope ']), {'type': 'trim', 'column': 'key'}, CHECK, redactValues=redact
+    )
+    run = world.prepare(actor_input, prices=PRICES).start()
+    errors = {
+        'operation_id': 'check',
+        'column': 'key',
+        'reason': 'The value is not an email address.',
+        'original_value': shown,
+    }
+    assert world.dataset_named('rejects').rows == [{'at': 1, 'key': 'nope', '__errors': errors}]
+    report = run.store.json('OUTPUT')
+    assert (report['outcome'], report['outputs']['quarantined']['dataset'], run.charged) == (
+        'completed_with_rejects',
+        'rejects',
+        1,
+    )
+    assert report['rows'] == {'read': 2, 'added': 0, 'written': 1, 'dropped': 0, 'quarantined': 1}
+    assert b'nope' not in b''.join(run.store.records.values())
+
+
+def test_set_null_keeps_the_row_and_creates_no_quarantine(world):
+    run = world.run(**pipeline(world, keyed(['x', ABSENT]), CHECK | {'on_error': 'set_null'}))
+    assert (run.rows, world.dataset_named('rejects')) == ([{'at': 0, 'key': None}, {'at': 1}], None)
+
+
+def test_fail_stops_before_any_write_however_late_the_bad_row_is(world):
+    rows = keyed(['a@b.example'] * 5000 + ['secret'])
+    run = world.prepare(pipeline(world, rows, CHECK | {'on_error': 'fail'}, uploadBatchSize=10)).start()
+    assert (run.status, run.rows, run.store.json('OUTPUT')['outcome']) == ('DATA_ERROR', [], 'failed')
+    assert ('5,000' in run.summary['message'], 'secret' in run.summary['message']) == (True, False)
+
+
+def test_a_broken_join_stops_before_even_the_quarantine_is_written(world):
+    join = {'type': 'join', 'input': 'other', 'keys': ['key'], 'cardinality': 'many-to-one'}
+    world.refusal(
+        'DATA_ERROR', **pipeline(world, keyed(['bad'] * 3000), CHECK, join, other=keyed('aa'), uploadBatchSize=10)
+    )
+
+
+def test_a_column_is_checked_where_it_is_used(world):
+    rename, keep_none = {'type': 'rename', 'column': 'key', 'to': 'name'}, {'type': 'limit', 'count': 0}
+    assert world.run(**pipeline(world, keyed('a'), keep_none, rename, {'type': 'trim', 'column': 'name'})).rows == []
+    message = world.refusal('FIELD_NOT_FOUND', **pipeline(world, keyed('a'), rename, {'type': 'trim', 'column': 'key'}))
+    assert 'step-1' in message
+    late = keyed([ABSENT] * 3000 + ['a'])
+    assert len(world.run(**pipeline(world, late, {'type': 'drop_nulls', 'column': 'key'})).rows) == 1
+
+
+def test_later_operations_can_use_what_a_join_or_a_group_adds(world):
+    run = world.run(
+        **pipeline(
+            world,
+            keyed('aab'),
+            {'type': 'join', 'input': 'other', 'keys': ['key'], 'cardinality': 'many-to-one'},
+            {'type': 'group_by', 'column': 'owner.name', 'aggregations': [{'function': 'sum', 'column': 'at_right'}]},
+            {'type': 'filter', 'column': 'at_right_sum', 'comparison': 'gt', 'value': 0},
+            other=[{'key': 'a', 'at': 7, 'owner': {'name': 'Ann'}}],
+        )
+    )
+    assert run.rows == [{'owner.name': 'Ann', 'at_right_sum': 14}]
+
+
+def test_a_rename_never_overwrites_a_value_and_can_swap_names(world):
+    world.refusal('DATA_ERROR', **pipeline(world, keyed('a'), {'type': 'rename', 'column': 'key', 'to': 'at'}))
+    swap = {'type': 'rename', 'columns': ['key', 'at'], 'to': ['at', 'key']}
+    assert world.run(**pipeline(world, keyed('a'), swap)).rows == [{'key': 0, 'at': 'a'}]
+
+
+def test_sorted_rows_land_in_order_even_with_parallel_writes(world):
+    keys = [2**63 + (at * 37) % 400 for at in range(400)]
+    run = world.run(
+        **pipeline(world, keyed(keys), {'type': 'sort', 'column': 'key'}, parallelPushes=5, uploadBatchSize=10)
+    )
+    assert [row['key'] for row in run.rows] == sorted(keys)
+
+
+def test_a_documents_errors_come_all_at_once(world):
+    operations = [
+        {'id': 'one', 'type': 'trimm', 'column': 'a'},
+        {'id': 'two', 'type': 'replace', 'column': 'a', 'pattern': '(?=x)', 'regex': True},
+        {'id': 'three', 'type': 'limit', 'cuont': 1},
+        CHECK,
+        {'id': 'between', 'type': 'union', 'inputs': ['nowhere']},
+        CHECK,
+    ]
+    message = world.refusal('INVALID_INPUT', rawData=[{}], pipeline=json.dumps({'operations': operations}))
+    for expected in (
+        'mean "trim"',
+        '"two"',
+        'lookaround',
+        'mean "count"',
+        'id "check"',
+        '"between" changes',
+        '"nowhere"',
+        'quarantine',
+    ):
+        assert expected in message
+
+
+def test_a_document_can_read_only_what_the_run_was_given(world):
+    actor_input = pipeline(world, keyed('a'), {'type': 'union', 'inputs': ['other']}, other=[{}])
+    assert 'additionalDatasetIds' in world.refusal('INVALID_INPUT', **actor_input | {'additionalDatasetIds': []})
+    actor_input['pipeline']['source'] = {'dataset_id': 'theirs'}
+    assert '"source"' in world.refusal('INVALID_INPUT', **actor_input)
+
+
+def test_a_sink_names_the_output_and_a_document_overrides_the_job(world):
+    world.run(rawData=keyed('a'), job='join', pipeline={'operations': [], 'sink': {'dataset_name': 'clean'}})
+    assert world.dataset_named('clean').rows == keyed('a')
+
+
+@respx.mock
+def test_a_downloaded_document_is_frozen_with_the_plan(world):
+    link = respx.get('https://files.example/clean.json').respond(
+        json={'operations': [{'id': 'few', 'type': 'limit', 'count': 25}]}
+    )
+    world.fail(is_append, 2, Fault.KILL_AFTER)
+    actor_input = {
+        'rawData': keyed(range(50)),
+        'pipelineUrl': 'https://files.example/clean.json',
+        'uploadBatchSize': 10,
+    }
+    run = world.prepare(actor_input).start()
+    link.respond(content=b' ' * 2**21)
+    assert sorted(ats(run.finish().rows)) == list(range(25))
+    assert '1 MB' in world.refusal('SOURCE_ERROR', **actor_input)
+    world.refusal('INVALID_INPUT', **actor_input | {'pipelineUrl': 'http://files.example/clean.json'})
+
+
+def test_a_dry_run_and_a_preview_write_and_charge_no_row(world):
+    rows = keyed(['a@b.example', 'bad', 'c@d.example'])
+    dry = world.prepare(pipeline(world, rows, CHECK, dryRun=True), prices=PRICES, cap=0.005).start()
+    assert (dry.store.json('OUTPUT')['rows']['written'], dry.store.json('OUTPUT')['columns']) == (2, ['at', 'key'])
+    assert (dry.status, dry.summary['rows']['written'], dry.charged) == ('SUCCEEDED', 0, 0)
+    assert world.run(**pipeline(world, rows, CHECK, previewRows=2)).store.json('PREVIEW') == rows[:1]
+    merged = world.run(rawData=keyed('aabc'), fields=['key'], previewRows=3, outputDatasetId='out')
+    assert ats(merged.store.json('PREVIEW')) == [0, 2]
+    assert (world.usage['rows written'], world.dataset_named('rejects'), world.dataset_named('out')) == (0, None, None)
+
+
+def test_a_full_disk_is_a_resource_limit(world, monkeypatch):
+    monkeypatch.setattr(Machine, 'free_disk_bytes', lambda self: 0)
+    assert 'disk' in world.refusal('RESOURCE_LIMIT', **pipeline(world, keyed('ba'), {'type': 'sort', 'column': 'key'}))
+
+
+@pytest.mark.parametrize(
+    ('values', 'comparison', 'value', 'kept'),
+    [
+        ([10, 9, None, ABSENT], 'gt', '9', [0]),
+        (['10', '9'], 'lt', '9', [0]),
+        ([1, 'N/A', None, 2], 'ne', 1, [1, 3]),
+        ([2**60, 2**60 + 1], 'eq', str(2**60 + 1), [1]),
+        ([True, False], 'eq', False, [1]),
+        ([['ab'], ['b'], 'abc'], 'contains', 'b', [1, 2]),
+    ],
+)
+def test_the_filter_job(world, values, comparison, value, kept):
+    assert (
+        ats(
+            world.output(
+                keyed(values), job='filter', filterColumn='key', filterComparison=comparison, filterValue=value
+            )
+        )
+        == kept
+    )
+
+
+def test_a_filter_value_that_compares_with_nothing_is_an_error(world):
+    job = {'job': 'filter', 'filterColumn': 'key', 'filterComparison': 'gt'}
+    assert 'separators' in world.refusal('DATA_ERROR', rawData=keyed([5, None]), filterValue='1,000', **job)
+    assert 'format' in world.refusal('INVALID_INPUT', rawData=keyed(['01/02/2026']), filterValue='01/01/2026', **job)
+
+
+def test_dates_are_filtered_in_a_stated_format(world):
+    later = {'type': 'filter', 'column': 'key', 'comparison': 'gte', 'value': '2026-02-01', 'format': '%d/%m/%Y'}
+    assert ats(world.run(**pipeline(world, keyed(['31/01/2026', '01/02/2026', 'soon']), later)).rows) == [1]
+
+
+def test_the_join_job(world):
+    job = {'job': 'join', 'joinKeys': ['key'], 'joinCardinality': 'one-to-one', 'rawData': keyed([1, 2])}
+    theirs = [world.source([{'key': '1', 'at': 'x'}])]
+    assert 'joinKeysAsText' in world.refusal('DATA_ERROR', additionalDatasetIds=theirs, **job)
+    run = world.run(additionalDatasetIds=theirs, joinKeysAsText=True, joinSuffix='2', **job)
+    assert run.rows == [{'at': 0, 'key': 1, 'at2': 'x'}, {'at': 1, 'key': 2, 'at2': None}]
+    world.refusal('SOURCE_NOT_FOUND', additionalDatasetIds=['gone'], **job)
+    world.refusal('FIELD_NOT_FOUND', additionalDatasetIds=[world.source([{'id': 1}])], **job)
+    world.refusal('DATA_ERROR', additionalDatasetIds=[world.source([{'key': 1, 'at': 1, 'at_right': 1}])], **job)
+    world.refusal('INVALID_INPUT', **job)
+
+
+def test_the_columns_job_and_the_inputs_of_other_jobs(world):
+    assert world.output([{'a': 1, 'b': 2}, {'b': 3}], job='columns', columns=['a'], joinKind='nonsense') == [
+        {'a': 1},
+        {},
+    ]
+
+
+def test_the_summarise_job(world):
+    run = world.run(rawData=keyed([2**63, 2**63, None]), job='summarise', calculation='sum', calculationColumn='key')
+    assert (run.rows, run.summary['message']) == ([{'key_sum': 2**64}], 'Summarised 3 rows into 1 row (2 combined).')
+    assert world.output([], job='summarise') == [{'count': 0}]
+    assert 'parse_number' in world.refusal(
+        'DATA_ERROR', rawData=keyed(['5']), job='summarise', calculation='mean', calculationColumn='key'
+    )
