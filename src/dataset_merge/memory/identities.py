@@ -1,0 +1,100 @@
+"""The memory of `merge`: which identities were delivered, and when."""
+
+from collections.abc import AsyncIterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataset_merge.memory.store import IDENTITY_BYTES, MemoryStore, Segment, SegmentName, now_secs
+from dataset_merge.rows.identity import Marks
+
+SEGMENT_IDENTITIES = 500_000
+PART_SEGMENTS_MAX = 6
+_IDENTITY, _TIME = np.dtype(f'S{IDENTITY_BYTES}'), np.dtype('<u4')
+
+Identities = NDArray[np.bytes_]
+Times = NDArray[np.uint32]
+
+
+def packed_marks(by_rule: Sequence[Marks]) -> list[bytes]:
+    """For each row, its identities as the memory stores them, end to end."""
+    if len(by_rule) == 1:
+        return [mark[:IDENTITY_BYTES] if mark else b'' for mark in by_rule[0]]
+    return [b''.join([mark[:IDENTITY_BYTES] for mark in marks if mark]) for marks in zip(*by_rule, strict=True)]
+
+
+class Question:
+    """The identities of many rows, to be looked up together."""
+
+    def __init__(self) -> None:
+        self._packed, self._counts = bytearray(), bytearray()
+
+    def add(self, rows: list[bytes]) -> None:
+        self._packed += b''.join(rows)
+        self._counts += bytes([len(row) // IDENTITY_BYTES for row in rows])
+
+    @property
+    def size(self) -> int:
+        return len(self._packed)
+
+    async def answer(self, segments: AsyncIterator[Identities]) -> bytes:
+        """For each row, 1 if any of its identities is in a segment."""
+        identities = np.frombuffer(self._packed, _IDENTITY)
+        order = np.argsort(identities)
+        identities, known = identities[order], np.zeros(len(order), bool)
+        async for segment in segments:
+            if len(segment):
+                known[order] |= segment.take(segment.searchsorted(identities), mode='clip') == identities
+        counts = np.frombuffer(self._counts, np.uint8)
+        return np.logical_or.reduceat(known, np.cumsum(counts, dtype=np.intp) - counts).tobytes() if len(known) else b''
+
+
+class IdentityMemory:
+    def __init__(self, store: MemoryStore, forget_before_secs: float) -> None:
+        self._store, self._forget_before = store, forget_before_secs
+        self._mostly_expired: set[SegmentName] = set()
+
+    async def unexpired(self) -> AsyncIterator[Identities]:
+        """A segment at a time, so the memory's size is not bounded by the run's."""
+        async for segment in self._store.all_segments():
+            identities, _ = self._live(segment)
+            if 2 * len(identities) < segment.name.count:
+                self._mostly_expired.add(segment.name)
+            yield identities
+
+    async def remember(self, rows: list[bytes]) -> None:
+        identities = np.frombuffer(b''.join(rows), _IDENTITY)
+        await self._write([(identities, np.full(len(identities), now_secs(), _TIME))])
+
+    async def compact(self) -> None:
+        """Merges the small segments, when there are many. Full ones are rewritten only to drop what has expired."""
+        names = [name for name in await self._store.list_segments() if not name.is_full or name in self._mostly_expired]
+        if len(names) < PART_SEGMENTS_MAX and not any(name.is_full for name in names):
+            return
+        held: list[tuple[Identities, Times]] = []
+        merged: list[SegmentName] = []
+        async for segment in self._store.segments(names):
+            held.append(self._live(segment))
+            merged.append(segment.name)
+            if sum(len(times) for _, times in held) >= SEGMENT_IDENTITIES:
+                await self._write(held)
+                held = []
+        if held:
+            await self._write(held)
+        await self._store.delete(merged)
+
+    def _live(self, segment: Segment) -> tuple[Identities, Times]:
+        identities, times = np.frombuffer(segment.identities, _IDENTITY), np.frombuffer(segment.times, _TIME)
+        is_live = times >= self._forget_before
+        return (identities, times) if is_live.all() else (identities[is_live], times[is_live])
+
+    async def _write(self, parts: list[tuple[Identities, Times]]) -> None:
+        identities, times = (np.concatenate(column) for column in zip(*parts, strict=True))
+        if len(identities):
+            order = np.argsort(identities, kind='stable')
+            identities = identities[order]
+            starts = np.flatnonzero(np.append(True, identities[1:] != identities[:-1]))
+            latest = np.maximum.reduceat(times[order], starts)
+            await self._store.write(
+                identities[starts].tobytes(), latest.tobytes(), is_full=len(starts) >= SEGMENT_IDENTITIES // 2
+            )

@@ -1,0 +1,194 @@
+"""A memory's store: one head record, and segments that are written once and named by their hash.
+
+Nothing is ever overwritten with other content, so runs that overlap cannot erase each other's work.
+"""
+
+import asyncio
+import hashlib
+import re
+import secrets
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from dataset_merge.concurrency import abandon, map_together
+from dataset_merge.delivery.journal import digest
+from dataset_merge.errors import Code, RunError
+from dataset_merge.rows import codec
+from dataset_merge.storage.interface import BINARY, Storage, explained
+
+FORMAT_VERSION = 1
+HEAD_KEY = 'MEMORY'
+IDENTITY_BYTES, TIME_BYTES = 12, 4
+_SEGMENT_KEY = re.compile(r'MEMORY-\d{13}-(?P<count>\d+)-(?P<fill>full|part)-(?P<hash>[0-9a-f]{32})')
+_HASH_DIGITS = 32
+_PARALLEL_REQUESTS = 10
+_LISTINGS_MAX = 20
+_FIX = 'Choose another "memoryName", or run with full permissions.'
+
+
+def now_secs() -> int:
+    return int(time.time())
+
+
+@dataclass(frozen=True)
+class SegmentName:
+    key: str
+    count: int
+    is_full: bool
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: SegmentName
+    identities: memoryview
+    times: memoryview
+    details: memoryview
+
+
+class MemoryStore:
+    def __init__(self, storage: Storage, name: str, definition: dict[str, Any]) -> None:
+        self._storage, self.name, self._definition = storage, name, definition
+        self._store_id: str | None = None
+        self._has_head = False
+        self._names: list[SegmentName] = []
+        self.secret = 0
+
+    async def open(self, references: Iterable[str], create_as: str | None) -> None:
+        with self._reading():
+            for reference in references:
+                self._store_id = self._store_id or await self._storage.find_store(reference)
+            if self._store_id is None and create_as:
+                self._store_id = await self._storage.open_store(create_as)
+            # Two first runs can race, so the secret comes from what they share and no scraped site knows.
+            self.secret = int(digest(self._store_id)[:16], 16)
+            await self.list_segments()
+            head = await self._storage.get_record(self._store_id, HEAD_KEY) if self._store_id else None
+        if head is not None or self._names:
+            self._read_head(head)
+
+    async def list_segments(self) -> list[SegmentName]:
+        with self._reading():
+            keys = await self._storage.list_keys(self._store_id, '') if self._store_id else []
+        matches = [_SEGMENT_KEY.fullmatch(key) for key in keys if key != HEAD_KEY]
+        if not all(matches):
+            raise RunError(
+                Code.STATE_MISMATCH,
+                f'The store "{self.name}" holds records that are not a memory, and was left alone. Choose another '
+                '"memoryName".',
+            )
+        self._names = [SegmentName(m[0], int(m['count']), m['fill'] == 'full') for m in matches if m]
+        return self._names
+
+    async def all_segments(self) -> AsyncIterator[Segment]:
+        """When a compaction takes one away meanwhile, its successor is already there, so the listing is repeated."""
+        read: set[str] = set()
+        for _ in range(_LISTINGS_MAX):
+            wanted = [name for name in self._names if name.key not in read]
+            async for segment in self.segments(wanted):
+                read.add(segment.name.key)
+                yield segment
+            if all(name.key in read for name in wanted):
+                return
+            await self.list_segments()
+        raise self._corrupt('a segment is listed and cannot be read')
+
+    async def segments(self, names: list[SegmentName]) -> AsyncIterator[Segment]:
+        """Those of them that are still there."""
+        waiting, running = deque(names), deque[asyncio.Task[Segment | None]]()
+        try:
+            while waiting or running:
+                while waiting and len(running) < _PARALLEL_REQUESTS:
+                    running.append(asyncio.create_task(self._read(waiting.popleft())))
+                segment = await running[0]
+                running.popleft()
+                if segment:
+                    yield segment
+        finally:
+            abandon(running)
+
+    async def write(self, identities: bytes, times: bytes, details: bytes = b'', *, is_full: bool) -> None:
+        assert self._store_id  # noqa: S101 - only runs that leave the memory as it was open it without creating it
+        count = len(identities) // IDENTITY_BYTES
+        # The nonce keeps two equal segments from sharing a key, where a late delete of one would take the other.
+        header = {
+            'formatVersion': FORMAT_VERSION,
+            'definition': digest(self._definition),
+            'nonce': secrets.token_hex(8),
+        }
+        body = b''.join([codec.dumps(header), b'\n', identities, times, details])
+        key = f'MEMORY-{int(time.time() * 1000):013}-{count}-{"full" if is_full else "part"}-{_hash(body)}'
+        with self._writing():
+            if not self._has_head:
+                head = {'formatVersion': FORMAT_VERSION, 'definition': self._definition, 'secret': f'{self.secret:x}'}
+                await self._storage.put_record(self._store_id, HEAD_KEY, codec.dumps(head | {'sha256': digest(head)}))
+                self._has_head = True
+            await self._storage.put_record(self._store_id, key, body, BINARY)
+
+    async def delete(self, names: list[SegmentName]) -> None:
+        """Only once what they hold is in other segments."""
+        store_id = self._store_id or ''
+        with self._writing():
+            await map_together(lambda name: self._storage.delete_record(store_id, name.key), names, _PARALLEL_REQUESTS)
+
+    def _read_head(self, body: bytes | None) -> None:
+        try:
+            head = codec.loads(body or b'')
+            self._check_version(head)
+            is_intact = head.pop('sha256') == digest(head)
+        except (ValueError, KeyError, TypeError):
+            is_intact = False
+        if not is_intact:
+            raise self._corrupt(f'its record {HEAD_KEY} is missing or damaged')
+        if head['definition'] != self._definition:
+            raise self._other_definition(f' ({codec.dumps(head["definition"]).decode()})')
+        self.secret, self._has_head = int(head['secret'], 16), True
+
+    async def _read(self, name: SegmentName) -> Segment | None:
+        with self._reading():
+            body = await self._storage.get_record(self._store_id or '', name.key, compressible=False)
+        if body is None:
+            return None
+        start = body.find(b'\n') + 1
+        times, details = start + name.count * IDENTITY_BYTES, start + name.count * (IDENTITY_BYTES + TIME_BYTES)
+        if not name.key.endswith(_hash(body)) or len(body) < details:
+            raise self._corrupt(f'its record {name.key} is damaged')
+        header, view = codec.loads(body[:start]), memoryview(body)
+        self._check_version(header)
+        if header['definition'] != digest(self._definition):
+            raise self._other_definition('')
+        return Segment(name, view[start:times], view[times:details], view[details:])
+
+    def _check_version(self, header: dict[str, Any]) -> None:
+        if header['formatVersion'] != FORMAT_VERSION:
+            raise RunError(
+                Code.STATE_MISMATCH, f'The memory "{self.name}" is from a newer build. Run with the latest build.'
+            )
+
+    def _other_definition(self, shown: str) -> RunError:
+        return RunError(
+            Code.STATE_MISMATCH,
+            f'The memory "{self.name}" was made by another job or with other key settings{shown}. Use those, or choose '
+            'a new "memoryName".',
+        )
+
+    def _corrupt(self, reason: str) -> RunError:
+        return RunError(
+            Code.STATE_CORRUPT,
+            f'The memory "{self.name}" cannot be trusted: {reason}. Restore it, or choose a new "memoryName".',
+        )
+
+    def _reading(self) -> AbstractContextManager[None]:
+        action = f'read the memory "{self.name}"'
+        return explained(action, refused=Code.SOURCE_ERROR, unanswered=Code.SOURCE_ERROR, if_forbidden=_FIX)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        action = f'write to the memory "{self.name}"'
+        return explained(action, refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN, if_forbidden=_FIX)
+
+
+def _hash(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()[:_HASH_DIGITS]

@@ -1,0 +1,84 @@
+"""What has changed in a row since its baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import inf
+from typing import Any
+
+from dataset_merge.operations.matching.merits import is_empty, plain_number
+from dataset_merge.rows import codec, paths
+from dataset_merge.rows.codec import Row
+from dataset_merge.rows.ordering import typed_text
+
+CHANGE_FIELD = '_change'
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A baseline notes what was watched, so that watching one more field does not report every row as changed."""
+
+    keys: Sequence[str]
+    only: Sequence[str]
+    ignored: Sequence[str]
+    min_percent: float
+
+    def baseline(self, row: Row) -> Row:
+        key = paths.pick(row, self.keys)
+        if self.only:
+            return {'key': key, 'values': {name: _or_null(paths.get(row, name)) for name in self.only}}
+        values = row.copy()
+        for name in (*self.ignored, *self.keys, CHANGE_FIELD):
+            paths.put(values, name, paths.MISSING)
+        return {'key': key, 'values': values, 'ignored': list(self.ignored)}
+
+    def has_key(self, key: Row) -> bool:
+        return not all(paths.is_blank(paths.get(key, name)) for name in self.keys)
+
+    def compare(self, before: Row, now: Row) -> tuple[Row, Row]:
+        """The changes to report, and the next baseline. What is not reported keeps its old value there."""
+        changes, values = {}, {}
+        names = now['values'] if self.only else {**self._still_watched(before), **now['values']}
+        for name in names:
+            old, new = self._old_value(before, name), now['values'].get(name)
+            if old is paths.MISSING:
+                values[name] = new
+            elif is_empty(new) or old is new or not self._differs(old, new):
+                values[name] = old if name in before['values'] or old is not None else new
+            else:
+                changes[name], values[name] = {'old': old, 'new': new}, new
+        return changes, now | {'values': values}
+
+    def _still_watched(self, before: Row) -> Row:
+        return {name: None for name in before['values'] if name not in self.ignored and 'ignored' in before}
+
+    def _old_value(self, before: Row, name: str) -> Any:
+        """MISSING if it was not watched then."""
+        if 'ignored' not in before:
+            return paths.get(before['values'], name)
+        differently_ignored = set(before['ignored']).symmetric_difference(() if self.only else self.ignored)
+        if any(f'{other}.'.startswith(f'{name}.') or name.startswith(f'{other}.') for other in differently_ignored):
+            return paths.MISSING
+        return _or_null(paths.get(before['values'], name))
+
+    def _differs(self, old: Any, new: Any) -> bool:
+        if typed_text(old) == typed_text(new):
+            return False
+        was, is_now = _number(old), _number(new)
+        if not self.min_percent or was is None or is_now is None:
+            return True
+        return was != is_now and abs(is_now - was) * 100 >= Fraction(str(self.min_percent)) * abs(was)
+
+
+def with_change(row: bytes, kind: str, fields: Row) -> bytes:
+    return codec.with_last_fields(row, {CHANGE_FIELD: {'type': kind, 'fields': fields}})
+
+
+def _or_null(value: Any) -> Any:
+    return None if value is paths.MISSING else value
+
+
+def _number(value: Any) -> Fraction | None:
+    """Exact, so that a move of just the threshold counts."""
+    number = plain_number(value) if type(value) is str else value
+    return Fraction(str(number)) if type(number) in (int, float) and abs(number) != inf else None  # type: ignore[arg-type]

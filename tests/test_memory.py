@@ -1,0 +1,201 @@
+"""Only new rows, and what changed."""
+
+import time
+
+import pytest
+
+from dataset_merge.memory import baselines, identities
+from tests.helpers import ABSENT, PRICES, ats, is_append, keyed
+from tests.stand_in.simulation import Fault
+
+ONLY_NEW = {'fields': ['key'], 'memoryName': 'seen'}
+CHANGES = {'job': 'changes', 'fields': ['id'], 'memoryName': 'prices'}
+
+
+def new_keys(world, keys, **more):
+    return [row.get('key') for row in world.output(keyed(keys), **ONLY_NEW | more)]
+
+
+@pytest.fixture
+def days_ago(monkeypatch):
+    """Makes the memory believe that it is being written that long ago."""
+    real = time.time
+
+    def go(days):
+        monkeypatch.setattr(time, 'time', lambda: real() - days * 86_400)
+
+    return go
+
+
+def test_only_new_rows_are_written(world):
+    assert [new_keys(world, letters) for letters in ('aab', 'bc', 'cba')] == [['a', 'b'], ['c'], []]
+
+
+@pytest.mark.parametrize(
+    'rehearsal', [{'dryRun': True}, {'previewRows': 5}, {'output': 'nothing'}, {'output': 'duplicate-items'}]
+)
+def test_what_delivers_no_new_row_leaves_the_memory_as_it_was(world, rehearsal):
+    new_keys(world, 'aa', **rehearsal)
+    assert world.store_named('seen') is None
+    new_keys(world, 'a')
+    before = dict(world.store_named('seen').records)
+    run = world.run(rawData=keyed('abb'), **ONLY_NEW, **rehearsal)
+    assert (run.summary['rows']['duplicates'], world.store_named('seen').records) == (2, before)
+
+
+def test_a_row_with_no_key_is_remembered_by_its_content(world):
+    assert new_keys(world, ['a', None, ABSENT]) == ['a', None, None]
+    assert ats(world.output(keyed(['b', None, None]), **ONLY_NEW)) == [0, 2]
+
+
+def test_it_works_with_normalisers_keep_and_chained_rules(world):
+    assert new_keys(world, 'aA', normalize=['case'], keep='last') == ['A']
+    assert new_keys(world, 'ab', normalize=['case']) == ['b']
+    given = {'memoryName': 'leads', 'matchRules': [{'conditions': [{'field': name}]} for name in ('mail', 'phone')]}
+    world.output([{'mail': 'a', 'phone': 1}], **given)
+    rows = [{'at': 0, 'mail': 'b'}, {'at': 1, 'mail': 'b', 'phone': 1}, {'at': 2, 'mail': 1}]
+    assert ats(world.output(rows, **given)) == [2]
+
+
+@pytest.mark.parametrize('mode', ['dedup-after-load', 'dedup-as-loading'])
+@pytest.mark.parametrize(
+    ('functions', 'second'),
+    [
+        ({'preDedupTransformFunction': '(a) => a.map((r) => ({ key: r.key.toLowerCase() }))'}, [{'key': 'c'}]),
+        ({'postDedupTransformFunction': '(a) => a.slice(0, 1).map(({ key }) => ({ key }))'}, [{'key': 'b'}]),
+        ({'postDedupTransformFunction': '(a) => a.map((r) => ({ name: r.key }))'}, [{'name': 'c'}]),
+    ],
+)
+def test_with_functions_only_what_was_delivered_is_remembered(world, mode, functions, second):
+    world.output(keyed('ab'), mode=mode, **ONLY_NEW, **functions)
+    assert world.output(keyed('abc'), mode=mode, **ONLY_NEW, **functions) == second
+
+
+def test_a_run_that_stops_early_remembers_what_it_delivered(world):
+    assert world.prepare({'rawData': keyed('abcd')} | ONLY_NEW, prices=PRICES, cap=0.0052).start().status == 'FEE_LIMIT'
+    assert new_keys(world, 'abcd') == ['c', 'd']
+    world.fail(is_append, 2, Fault.REFUSE)
+    world.prepare({'rawData': keyed(range(30)), 'uploadBatchSize': 10, 'parallelPushes': 1} | ONLY_NEW).start()
+    assert new_keys(world, range(30)) == list(range(10, 30))
+
+
+def test_an_identity_expires_after_it_was_delivered_not_after_it_was_seen(world, days_ago):
+    days_ago(10)
+    new_keys(world, 'a')
+    days_ago(2)
+    new_keys(world, 'ab')
+    days_ago(0)
+    assert [new_keys(world, 'ab', forgetAfterDays=5) for _ in range(2)] == [['a'], []]
+
+
+def test_many_runs_leave_few_records_and_lose_nothing(world, monkeypatch):
+    monkeypatch.setattr(identities, 'SEGMENT_IDENTITIES', 100)
+    for run in range(60):
+        assert new_keys(world, range(3 * run + 3)) == [3 * run, 3 * run + 1, 3 * run + 2]
+        assert len(world.store_named('seen').records) <= 10
+
+
+@pytest.mark.parametrize('other', [{'fields': ['at']}, {'normalize': ['case']}, {'job': 'changes'}])
+def test_another_key_definition_is_refused(world, other):
+    new_keys(world, 'a')
+    world.refusal('STATE_MISMATCH', rawData=keyed('b'), **ONLY_NEW | other)
+
+
+@pytest.mark.parametrize(
+    'damage', [lambda body: body[:-1], lambda body: body[:-5] + b'\x01' + body[-4:], lambda body: b'']
+)
+@pytest.mark.parametrize('record', [0, 1])
+def test_a_damaged_memory_is_never_an_empty_one(world, damage, record):
+    new_keys(world, 'ab')
+    records = world.store_named('seen').records
+    key = sorted(records)[record]
+    before, records[key] = records[key], damage(records[key])
+    if records[key] == before:
+        records[key] += b'!'
+    world.refusal('STATE_CORRUPT', rawData=keyed('ab'), **ONLY_NEW)
+
+
+def test_a_store_that_holds_something_else_is_left_alone(world):
+    store = world.add_store('seen')
+    store.records['INPUT'] = b'{}'
+    world.refusal('STATE_MISMATCH', rawData=keyed('a'), **ONLY_NEW)
+    assert store.records == {'INPUT': b'{}'}
+    store.forbidden = True
+    world.refusal('PERMISSION_DENIED', rawData=keyed('a'), **ONLY_NEW)
+
+
+def test_a_small_source_is_downloaded_once(world):
+    new_keys(world, range(500))
+    assert world.usage['rows read'] < 510
+
+
+def changes(world, rows, **more):
+    return [(row['id'], *row['_change'].values()) for row in world.output(rows, **CHANGES | more)]
+
+
+def test_a_change_says_what_it_was_and_what_it_is(world):
+    assert changes(world, [{'id': 1, 'price': 5, 'seen': 1, 'tags': {'a': 1, 'b': 2}}], ignoreFields=['seen']) == [
+        (1, 'new', {})
+    ]
+    assert (
+        changes(
+            world, [{'tags': {'b': 2, 'a': 1}, 'id': 1, 'price': 5.0, 'seen': 2, 'note': None}], ignoreFields=['seen']
+        )
+        == []
+    )
+    assert changes(world, [{'id': 1, 'price': 0, 'note': 'x'}, {'id': 1, 'price': 9}], ignoreFields=['seen']) == [
+        (1, 'changed', {'price': {'old': 5, 'new': 0}, 'note': {'old': None, 'new': 'x'}})
+    ]
+
+
+def test_small_moves_add_up_and_a_blank_is_no_change(world):
+    watch = {'watchFields': ['offer.price'], 'minChangePercent': 2}
+    reported = [
+        changes(world, [{'id': 1, 'offer': {'price': price}}], **watch) for price in (100, 101, None, '', 101.9, 102)
+    ]
+    assert reported[1:] == [[], [], [], [], [(1, 'changed', {'offer.price': {'old': 100, 'new': 102}})]]
+
+
+def test_watching_one_more_field_does_not_report_every_row(world):
+    changes(world, [{'id': 1, 'a': 1, 'b': 1}], watchFields=['a'])
+    assert changes(world, [{'id': 1, 'a': 1, 'b': 1}], watchFields=['a', 'b']) == []
+    assert changes(world, [{'id': 1, 'a': 1, 'b': 2}]) == [(1, 'changed', {'b': {'old': 1, 'new': 2}})]
+
+
+def ids(count):
+    return [{'id': number, 'v': 0} for number in range(count)]
+
+
+@pytest.mark.parametrize(('count', 'more'), [(4, {}), (9, {'limit': 8}), (9, {'datasetId': 'gone'})])
+def test_removals_are_held_back_when_the_run_may_have_seen_too_little(world, count, more):
+    changes(world, ids(10))
+    run = world.run(datasetIds=[world.source(ids(count))], reportRemoved=True, **CHANGES, **more)
+    assert (run.rows, 'held back' in run.summary['warnings'][0]) == ([], True)
+
+
+def test_a_removed_row_has_its_key_is_reported_once_and_comes_back_as_new(world):
+    changes(world, ids(10))
+    assert world.output(ids(10)[1:], reportRemoved=True, **CHANGES) == [
+        {'id': 0, '_change': {'type': 'removed', 'fields': {}}}
+    ]
+    assert changes(world, ids(10)[1:], reportRemoved=True) == []
+    assert changes(world, ids(10), reportRemoved=True) == [(0, 'new', {})]
+
+
+def test_changes_forget_a_row_from_when_it_was_last_seen(world, days_ago):
+    days_ago(10)
+    changes(world, ids(2))
+    days_ago(3)
+    changes(world, ids(1))
+    days_ago(0)
+    assert changes(world, ids(2), forgetAfterDays=5) == [(1, 'new', {})]
+
+
+def test_baselines_survive_compaction(world, monkeypatch):
+    monkeypatch.setattr(baselines, 'SEGMENT_BYTES', 400)
+    changes(world, ids(12))
+    for run in range(1, 30):
+        rows = [{'id': 0, 'v': run}, *ids(12 - run % 2)[1:]]
+        expected = [(0, 'changed', {'v': {'old': run - 1, 'new': run}}), (11, 'removed' if run % 2 else 'new', {})]
+        assert changes(world, rows, reportRemoved=True) == expected
+    assert len(world.store_named('prices').records) <= 12
