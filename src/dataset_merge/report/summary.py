@@ -10,6 +10,7 @@ from dataset_merge.delivery.outbox import OUTPUT, Outbox
 log = logging.getLogger(__name__)
 
 SUMMARY_KEY = 'SUMMARY'
+TOP_KEYS, SOURCES_SHOWN = 10, 30
 SUCCEEDED, PARTIAL, CHECKPOINTED = 'SUCCEEDED', 'PARTIAL', 'CHECKPOINTED'
 
 
@@ -17,16 +18,25 @@ class Tally(msgspec.Struct, rename='camel'):
     """Saved with each bookmark, so that a resumed run counts no row twice."""
 
     read: int = 0
+    added: int = 0
     duplicates: int = 0
     without_key: int = 0
     dropped: int = 0
     quarantined: int = 0
+    reasons: dict[str, int] = {}
+    """Why rows were rejected."""
+    kept_by_source: dict[int, int] = {}
+    """The sources past those that the report shows count as one."""
+    top_keys: list[tuple[str, int]] = []
     warnings: list[str] = []
     shortfalls: list[str] = []
     """Why the result is partial, if it is."""
 
+    def saved(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self, str_keys=True)  # type: ignore[no-any-return]
+
     def restore(self, saved: dict[str, Any]) -> None:
-        earlier = msgspec.convert(saved, Tally)
+        earlier = msgspec.convert(saved, Tally, str_keys=True)
         for name in self.__struct_fields__:
             setattr(self, name, getattr(earlier, name))
 

@@ -1,0 +1,41 @@
+"""The most repeated keys, estimated in bounded memory and at next to no cost."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from dataset_merge.operations.deduplicate import Selection
+from dataset_merge.report.summary import TOP_KEYS
+
+_SAMPLED_IN_A_BATCH = 1000
+_CANDIDATES = 2000
+_LABEL_LENGTH_MAX = 200
+
+
+class MostRepeated:
+    def __init__(self, *, redact: bool) -> None:
+        self._redact = redact
+        self._counts = Counter[Hashable]()
+        self._labels: dict[Hashable, str | int] = {}
+
+    def add(self, selection: Selection, position: int) -> None:
+        """Of a large batch it looks at every nth row, and counts each n times."""
+        stride, kept = -(-len(selection.kept) // _SAMPLED_IN_A_BATCH) or 1, selection.kept
+        sampled = [at for at in range(0, len(kept), stride) if not kept[at] and at not in selection.dropped]
+        unnamed = {}
+        for at in sampled:
+            if (group := selection.groups[at]) != -1:
+                self._counts[group] = self._counts.get(group, 0) + stride
+                if group not in self._labels:
+                    self._labels[group] = position + at
+                    unnamed[group] = at
+        if not self._redact:
+            for group, note in zip(unnamed, selection.notes(list(unnamed.values())), strict=True):
+                self._labels[group] = note.get('duplicationKey', '')[:_LABEL_LENGTH_MAX] or self._labels[group]
+        if len(self._counts) > 10 * _CANDIDATES:
+            self._counts = Counter(dict(self._counts.most_common(_CANDIDATES)))
+            self._labels = {group: self._labels[group] for group in self._counts}
+
+    def top(self) -> list[tuple[str, int]]:
+        """With how often each occurs, the kept copy included."""
+        labels = [(self._labels[group], count + 1) for group, count in self._counts.most_common(TOP_KEYS)]
+        return [(label if isinstance(label, str) else f'The key of row {label:,}', count) for label, count in labels]
