@@ -39,6 +39,7 @@ async def main() -> int:
             host = (_on_platform if config.is_at_home else _on_this_machine)(config, api, Path(scratch))
             summary = await Run(host).execute(config.input_key)
         _log_the_end(summary)
+        Actor.exit_code = summary.exit_code
         if config.is_at_home:
             await _leave_the_platform(api, summary, host.stop)
     return summary.exit_code

@@ -17,7 +17,8 @@ from dataset_merge.delivery.rehearsal import Rehearsal
 from dataset_merge.errors import Code, RunError
 from dataset_merge.host import Host
 from dataset_merge.inputs.common import RunInput
-from dataset_merge.inputs.parse import invalid, parse_input
+from dataset_merge.inputs.parse import parse_input
+from dataset_merge.inputs.problems import invalid
 from dataset_merge.jobs.choose import job_class
 from dataset_merge.jobs.job import Context, Job
 from dataset_merge.report.status import status_line
@@ -37,12 +38,12 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, listed
 from dataset_merge.sources.reader import Reader
-from dataset_merge.storage.interface import Billing, RefusedError, UnansweredError
+from dataset_merge.storage.interface import JSON, Billing, RefusedError, UnansweredError
 from dataset_merge.storage.local import DEFAULT, LocalStorage
 
 log = logging.getLogger(__name__)
 
-PREVIEW_KEY = 'PREVIEW'
+PREVIEW_KEY, PAGE_KEY = 'PREVIEW', 'REPORT.html'
 
 
 class Run:
@@ -102,7 +103,7 @@ class Run:
             return
         await job.prepare()
         if job.writes_rows:
-            outbox.declare(OUTPUT, job.destination())
+            outbox.declare(OUTPUT, job.destination(), in_order=job.keeps_order)
             await outbox.open()
         await job.emit()
         await outbox.flush()
@@ -157,7 +158,7 @@ class Run:
 
     async def _finish(self) -> tuple[str, str]:
         assert self._job  # noqa: S101 - the work got done
-        await self._job.outbox.finish(msgspec.to_builtins(self._tally))
+        await self._job.outbox.finish(self._tally.saved())
         notes = [f'Not found, and left out: {listed(self._missing)}.'] if self._missing else []
         notes += self._tally.shortfalls
         sample = ['No source was given, so this is the built-in sample.'] if self._job.settings.uses_sample else []
@@ -189,10 +190,21 @@ class Run:
         if self._job:
             self._job.reader.close()
             await self._job.close()
+            self._job.workshop.close()
 
     async def _save(self, summary: Summary) -> None:
-        body = self._host.without_token(codec.dumps_indented(msgspec.to_builtins(summary)).decode()).encode()
+        records = [(SUMMARY_KEY, codec.dumps_indented(msgspec.to_builtins(summary)).decode(), JSON)]
+        if self._host.wants_report:
+            from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
+
+            job = self._job
+            about = (job.settings.JOB, job.reader.plan, job.outcomes()) if job else ('', None, {})
+            records.append((PAGE_KEY, render_report(summary, self._tally, *about), 'text/html; charset=utf-8'))
+        await together(*(self._save_record(*record) for record in records))
+
+    async def _save_record(self, key: str, text: str, content_type: str) -> None:
+        body = self._host.without_token(text).encode(errors='replace')
         try:
-            await self._host.storage.put_record(self._host.store_id, SUMMARY_KEY, body)
+            await self._host.storage.put_record(self._host.store_id, key, body, content_type)
         except (RefusedError, UnansweredError, OSError) as error:
-            log.error('The summary could not be saved: %s.', error)  # noqa: TRY400
+            log.error('%s could not be saved: %s.', key, error)  # noqa: TRY400

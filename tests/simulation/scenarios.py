@@ -157,4 +157,76 @@ class Duplicates(Scenario):
         assert Counter(row['duplicationKey'] == str(row['key']) for row in self.delivered()) == {True: 30}
 
 
-SCENARIOS = [Parallel, Ordered, Identical, Shared, Capped, Records, CappedRecords, Duplicates]
+class KeepLast(Scenario):
+    settings = {'keep': 'last', 'parallelPushes': 1}
+
+    def check_rows(self):
+        assert ats(self.delivered()) == list(range(30, 100))
+
+
+class MatchRules(Scenario):
+    settings = {
+        'fields': [],
+        'keep': 'merged',
+        'matchRules': [{'conditions': [{'field': name}]} for name in ('key', 'at')],
+    }
+
+
+class Quarantine(Scenario):
+    """Two checks, whose rejected rows must be numbered the same wherever the reads are cut."""
+
+    settings = {
+        'pipeline': {
+            'operations': [
+                {'id': 'early', 'type': 'validate_range', 'column': 'at', 'max': 84},
+                {'id': 'small', 'type': 'validate_range', 'column': 'half', 'max': 34.5},
+            ],
+            'quarantine': {'dataset_name': 'rejects'},
+        }
+    }
+
+    def check_rows(self):
+        super().check_rows()
+        assert sorted(ats(self.world.dataset_named('rejects').rows)) == list(range(70, 100))
+        assert self.run.store.json('OUTPUT')['outcome'] == 'completed_with_rejects'
+
+
+class DuplicateReport(Scenario):
+    settings = {'job': 'check-duplicates'}
+
+    def check_rows(self):
+        written, report = ats(self.delivered()), self.run.store.json('OUTPUT')
+        assert (len(written), len(report)) == (60, 30)
+        for group in report.values():
+            assert [written[index] for index in group['outputIndexes']] == group['originalIndexes']
+
+
+class Remembered(Scenario):
+    settings = {'memoryName': 'seen'}
+
+    def check_rows(self):
+        super().check_rows()
+        self.world.intercept = self.world.after_each_effect = lambda *_: None
+        assert self.world.run(**self.run.input).rows == []
+
+
+class Changes(Remembered):
+    settings = {'memoryName': 'seen', 'job': 'changes'}
+
+
+SCENARIOS = [
+    KeepLast,
+    MatchRules,
+    Quarantine,
+    DuplicateReport,
+    Remembered,
+    Changes,
+    Parallel,
+    Ordered,
+    Identical,
+    Shared,
+    Capped,
+    Records,
+    CappedRecords,
+    Duplicates,
+]

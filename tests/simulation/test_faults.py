@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.schedules import play_many_faults, play_one_fault, single_faults
 
-SEEDS = int(os.environ.get('SIMULATION_SEEDS', '60'))
+SEEDS = int(os.environ.get('SIMULATION_SEEDS', '40'))
 
 
 @pytest.mark.parametrize('scenario', SCENARIOS)

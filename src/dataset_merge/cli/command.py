@@ -78,6 +78,7 @@ async def _execute(options: Namespace, output: Output, scratch: Path, store: Pat
             show_status=show_progress if shows_progress else None,
             status_every_secs=0.2,
             can_resume=False,
+            wants_report=bool(options.records),
         )
         summary = await Run(host).execute()
         if storage.write_error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dataset_merge.errors import Code, RunError
-from dataset_merge.inputs.parse import invalid
+from dataset_merge.inputs.problems import invalid
 from dataset_merge.rows import codec
 
 _FILE_SUFFIXES = ('.json', '.jsonl', '.ndjson')

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from dataset_merge.inputs.parse import invalid
+from dataset_merge.inputs.problems import invalid
 from dataset_merge.sources.json_rows import line_blocks
 
 

@@ -1,16 +1,18 @@
 """The inputs that every job has: what to read, where to write, and how to recover."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator
+from pydantic.alias_generators import to_camel
 
 from dataset_merge.delivery.rules import Rules
 from dataset_merge.inputs.dates import parse_bound
 from dataset_merge.inputs.form import READ_DATASET, WRITE_DATASET, Model, Names, Section, setting
 from dataset_merge.machine import Machine
+from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.sample import sample_rows
 from dataset_merge.sources.wanted import MAIN, File, History, Inline, Record, SourceRequest, Wanted
@@ -56,10 +58,21 @@ def _check_rows(rows: list[Any]) -> list[Any]:
 
 
 References = Annotated[Names, AfterValidator(_check_references)]
+OneReference = Annotated[str, AfterValidator(_check_reference)]
 DatasetToWrite = Annotated[str, AfterValidator(_check_destination)]
 Bound = Annotated[str, AfterValidator(_check_bound)]
 Rows = Annotated[list[Any], AfterValidator(_check_rows)]
 _DATE: dict[str, Any] = {'editor': 'datepicker', 'dateType': 'absoluteOrRelative'}
+KEY_FIELDS = setting(
+    [], Section.MAIN, 'Fields that identify a row',
+    'Rows are duplicates when all of these are equal, such as "url", or "author.id" for a nested field. "*" is the '
+    'whole row. If empty, every row is kept.',
+)  # fmt: skip
+ADDITIONAL_DATASETS = setting(
+    [], Section.SOURCES, 'Additional datasets',
+    'Such as "owners". A merge reads them after the other datasets; a join or a pipeline gets its other datasets here.',
+    **READ_DATASET,
+)  # fmt: skip
 
 
 class RunInput(Model):
@@ -88,7 +101,7 @@ class RunInput(Model):
         enumTitles=['A dataset', 'Key-value records'],
     )  # fmt: skip
 
-    dataset_id: Annotated[str, AfterValidator(_check_reference)] | None = setting(
+    dataset_id: OneReference | None = setting(
         None, Section.SOURCES, 'One more dataset', 'Read after the datasets above, such as "my-leads".',
         **READ_DATASET,
     )  # fmt: skip
@@ -250,6 +263,17 @@ class RunInput(Model):
         newer, older = self._bounds(now)
         if newer and older and newer > older:
             yield 'onlyRunsNewerThan', 'is later than "onlyRunsOlderThan", so no run can match. Swap the two'
+
+    def needs(self, *names: str) -> Iterator[tuple[str, str]]:
+        for name in names:
+            if getattr(self, name) in (None, []):
+                yield to_camel(name), f'is needed by the job "{self.JOB}"'
+
+    def must_be_loaded(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+        loaded = [*self.fields_to_load, *([SOURCE_FIELD] if self.append_dataset_ids else [])]
+        for name in names if self.fields_to_load else ():
+            if not any(f'{name}.'.startswith(f'{column}.') or column.startswith(f'{name}.') for column in loaded):
+                yield 'fieldsToLoad', f'leaves out "{name}", which the job needs. Add it'
 
     def _main_sources(self, now: datetime) -> list[Wanted]:
         if self.uses_sample:

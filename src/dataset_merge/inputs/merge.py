@@ -1,33 +1,57 @@
 """The inputs of the job `merge`."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from dataset_merge.inputs.common import References, RunInput
+from pydantic import Field
+
+from dataset_merge.inputs.common import ADDITIONAL_DATASETS, References, RunInput
 from dataset_merge.inputs.form import READ_DATASET, Names, Section, setting
 from dataset_merge.inputs.functions import UNCHANGED, Function
-from dataset_merge.rows.identity import KeyRule, RowsWithoutKey
-from dataset_merge.sources.reader import SOURCE_FIELD
+from dataset_merge.inputs.keyed import KeyedInput
+from dataset_merge.operations.deduplicate import KEPT_BY_A_FIELD, Chooser, Keep, chooser_by_key
+from dataset_merge.operations.matching.rules import Rule, RuleReader, field_names
+from dataset_merge.operations.workshop import Workshop
+from dataset_merge.rows.identity import WHOLE_ROW, KeyRule, RowsWithoutKey
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.sample import SAMPLE_KEY
 from dataset_merge.sources.wanted import FILTER, File, Wanted
 
 
-class MergeInput(RunInput):
+class MergeInput(KeyedInput):
     JOB = 'merge'
     TITLE = 'Merge and deduplicate'
     SOURCE_FIELDS: ClassVar[tuple[str, ...]] = (*RunInput.SOURCE_FIELDS, 'additional_dataset_ids')
-
-    fields: Names = setting(
-        [], Section.MAIN, 'Fields that identify a row',
-        'Rows are duplicates when all of these are equal, such as "url", or "author.id" for a nested field. If empty, '
-        'every row is kept.',
-    )  # fmt: skip
 
     output: Literal['unique-items', 'duplicate-items', 'nothing'] = setting(
         'unique-items', Section.DUPLICATES, 'Rows to write',
         'For rows a, b, a: "unique" writes a, b; "duplicates" writes the second a; "nothing" only counts.',
         enumTitles=['Unique rows', 'The duplicates', 'Nothing, only count'],
+    )  # fmt: skip
+    keep: Keep = setting(
+        'first', Section.DUPLICATES, 'Copy to keep',
+        'First and last follow the order of the sources. For the newest copy, take the highest by a field such as '
+        '"scrapedAt".',
+        enumTitles=[
+            'The first', 'The last', 'The highest by a field', 'The lowest by a field',
+            'The one with most fields filled',
+            'The first, with its blanks filled from the others',
+        ],
+    )  # fmt: skip
+    keep_by: str | None = setting(
+        None, Section.DUPLICATES, 'Highest or lowest by', 'A field that holds numbers or dates, such as "likesCount".'
+    )
+    match_rules: Annotated[list[Rule], Field(max_length=20)] = setting(
+        [], Section.MATCHING, 'Match rules',
+        'In place of the identifying fields. Rows match when any one rule holds, such as [{"name": "email", '
+        '"conditions": [{"field": "email", "normalize": ["email"]}]}, {"name": "place", "conditions": [{"fields": '
+        '["name", "address"], "similarity": 0.6}]}].',
+    )  # fmt: skip
+    max_group_size: int = setting(
+        200, Section.MATCHING, 'Largest believable group',
+        'When match rules put more rows of one source than this in one group, such as all with the phone "ask us", '
+        'those rows are kept and the run warns.',
+        minimum=2,
     )  # fmt: skip
     rows_without_key: RowsWithoutKey | None = setting(
         None, Section.DUPLICATES, 'Rows without a key',
@@ -47,10 +71,7 @@ class MergeInput(RunInput):
     filter_files: Names = setting(
         [], Section.DUPLICATES, 'Leave out rows that are in these files', 'Such as "customers.json".', editor='hidden'
     )
-    additional_dataset_ids: References = setting(
-        [], Section.SOURCES, 'Additional datasets', 'Read after the other datasets, such as "more-leads".',
-        **READ_DATASET,
-    )  # fmt: skip
+    additional_dataset_ids: References = ADDITIONAL_DATASETS
 
     pre_dedup_transform_function: Function = setting(
         None, Section.FUNCTIONS, 'Before deduplicating',
@@ -93,11 +114,34 @@ class MergeInput(RunInput):
         return self.by_pages and self.parallel_pushes is not None
 
     @property
-    def key_rule(self) -> KeyRule | None:
-        fields = self.fields or ([SAMPLE_KEY] if self.uses_sample else [])
+    def ranked_by(self) -> str | None:
+        return self.keep_by if self.keep in KEPT_BY_A_FIELD else None
+
+    @property
+    def key_setting(self) -> str:
+        return '"matchRules"' if self.match_rules else '"fields"'
+
+    def chooser(self, secret: int, workshop: Workshop) -> Chooser | None:
         # Every input saved for the original states nullAsUnique, and expects the original's rule.
         without_key = self.rows_without_key or ('keep' if self.null_as_unique is None else 'match')
-        return KeyRule(tuple(fields), without_key, bool(self.null_as_unique)) if fields else None
+        if self.match_rules:
+            from dataset_merge.operations.matching.best_copies import BestCopies  # noqa: PLC0415 - it needs numpy
+            from dataset_merge.operations.matching.groups import RuleMatcher  # noqa: PLC0415
+
+            reader = RuleReader(self.match_rules, self.normalize, self.phone_region, secret)
+            matcher = RuleMatcher(reader, self.max_group_size, workshop)
+            return BestCopies(matcher, self.keep, self.ranked_by, workshop, drop_keyless=without_key == 'drop')
+        if fields := self.fields or ([SAMPLE_KEY] if self.uses_sample else []):
+            rule = KeyRule(tuple(fields), without_key, bool(self.null_as_unique), self.ignored_fields)
+            return chooser_by_key(self.identifier(rule, secret), self.keep, self.ranked_by, workshop)
+        return None
+
+    def key_definition(self) -> dict[str, Any]:
+        rules = [
+            [[condition.names, sorted(set(condition.normalize)), condition.pattern] for condition in rule.conditions]
+            for rule in self.match_rules
+        ]
+        return super().key_definition() | ({'matchRules': rules} if rules else {})
 
     def dataset_references(self) -> list[str]:
         return [*super().dataset_references(), *self.additional_dataset_ids]
@@ -107,8 +151,27 @@ class MergeInput(RunInput):
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
-        if self.fields_to_load and not self.pre_dedup_transform_function:
-            loaded = [*self.fields_to_load, *([SOURCE_FIELD] if self.append_dataset_ids else [])]
-            for name in self.fields:
-                if not any(f'{name}.'.startswith(f'{column}.') for column in loaded):
-                    yield 'fieldsToLoad', f'leaves out "{name}", which "fields" needs. Add it'
+        if not self.pre_dedup_transform_function:
+            names = [*self.fields, *field_names(self.match_rules), *filter(None, [self.ranked_by])]
+            yield from self.must_be_loaded(name for name in names if name != WHOLE_ROW)
+        has_key, keeps_another = self.fields or self.match_rules or self.uses_sample, self.keep != 'first'
+        for is_wrong, name, problem in (
+            (self.fields and self.match_rules, 'matchRules', 'takes the place of "fields". Give one of the two'),
+            (keeps_another and not has_key, 'fields', 'is needed with "keep", to say which rows are copies'),
+            (self.memory_name and not has_key, 'fields', 'is needed with "memoryName". ["*"] is the whole row'),
+            (self.normalize and not has_key, 'fields', 'is needed with "normalize"'),
+            (self.keep in KEPT_BY_A_FIELD and not self.keep_by, 'keepBy', f'is needed to keep the {self.keep}'),
+            (self.keep_by and not keeps_another, 'keepBy', 'needs "keep" to be "highest" or "lowest"'),
+            (
+                self.memory_name and not all(rule.is_exact for rule in self.match_rules),
+                'memoryName',
+                'cannot be combined with "similarity", as a memory holds no text. Use a filter source',
+            ),
+            (
+                self.by_pages and self.has_functions and (keeps_another or self.match_rules),
+                'mode',
+                'calls functions page by page, but "keep" and "matchRules" must see all rows. Use "dedup-after-load"',
+            ),
+        ):
+            if is_wrong:
+                yield name, problem

@@ -4,20 +4,26 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
 
-from dataset_merge.errors import Code, RunError
+from dataset_merge.inputs.changes import ChangesInput
+from dataset_merge.inputs.cleaning import ColumnsInput, FilterInput, JoinInput, PipelineInput, SummariseInput
 from dataset_merge.inputs.common import RunInput
+from dataset_merge.inputs.duplicates import DuplicatesInput
 from dataset_merge.inputs.merge import MergeInput
+from dataset_merge.inputs.problems import describe, invalid
 from dataset_merge.suggestions import did_you_mean, nearly_spelt
 
-JOB_INPUTS: dict[str, type[RunInput]] = {model.JOB: model for model in (MergeInput,)}
+JOB_INPUTS: dict[str, type[RunInput]] = {
+    model.JOB: model
+    for model in (MergeInput, JoinInput, FilterInput, ColumnsInput, SummariseInput, ChangesInput, DuplicatesInput)
+}
+ALL_INPUTS: list[type[RunInput]] = [*JOB_INPUTS.values(), PipelineInput]
 DEFAULT_JOB = 'merge'
 _SILENTLY_ACCEPTED = {'debugPlatform', 'userId', 'createdAt', 'eventData'}
 
 
 def known_inputs() -> set[str]:
-    return {'job'} | {to_camel(name) for model in JOB_INPUTS.values() for name in model.model_fields}
+    return {'job'} | {to_camel(name) for model in ALL_INPUTS for name in model.model_fields}
 
 
 def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
@@ -27,14 +33,17 @@ def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
     given = {name: value for name, value in (raw or {}).items() if value is not None and value != ''}
     problems, warnings = _check_names(given)
     job = given.get('job', DEFAULT_JOB)
-    if not isinstance(job, str) or job not in JOB_INPUTS:
+    if given.get('pipeline') == {}:  # what the form's editor leaves behind
+        del given['pipeline']
+    has_document = 'pipeline' in given or 'pipelineUrl' in given
+    if not has_document and (not isinstance(job, str) or job not in JOB_INPUTS):
         choices = ', '.join(f'"{name}"' for name in JOB_INPUTS)
         problems.append(f'"job" should be one of {choices}.{did_you_mean(str(job), JOB_INPUTS)}')
-    model = JOB_INPUTS.get(str(job), RunInput)
+    model = PipelineInput if has_document else JOB_INPUTS.get(str(job), RunInput)
     try:
         settings, invalid_names = model.model_validate(given), set[Any]()
     except ValidationError as error:
-        problems += map(describe, error.errors())
+        problems += dict.fromkeys(describe(detail, model) for detail in error.errors())
         invalid_names = {detail['loc'][0] for detail in error.errors()}
         settings = model.model_validate({name: given[name] for name in given.keys() - invalid_names})
     for name, problem in settings.problems():
@@ -44,23 +53,6 @@ def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
     if problems:
         raise invalid(problems)
     return settings, warnings
-
-
-def invalid(problems: list[str]) -> RunError:
-    sentences = [problem if problem.endswith(('.', '?')) else f'{problem}.' for problem in problems]
-    if len(sentences) > 1:
-        sentences = [f'The input has {len(sentences)} problems:', *(f'({n}) {s}' for n, s in enumerate(sentences, 1))]
-    return RunError(Code.INVALID_INPUT, ' '.join(sentences))
-
-
-def describe(detail: ErrorDetails) -> str:
-    where = '.'.join(map(str, detail['loc']))
-    message = detail['msg'].removeprefix('Value error, ').removeprefix('Input ')
-    if detail['type'] == 'literal_error' and isinstance(detail['input'], str):
-        message += '.' + did_you_mean(detail['input'], detail['ctx']['expected'].split("'")[1::2])
-    if detail['type'] == 'list_type':
-        message = 'should be a list, in square brackets'
-    return f'"{where}"{" " if message.startswith("should") else ": "}{message}'
 
 
 def _check_names(given: dict[str, Any]) -> tuple[list[str], list[str]]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataset_merge.inputs.form import Section
-from dataset_merge.inputs.parse import DEFAULT_JOB, JOB_INPUTS
+from dataset_merge.inputs.parse import ALL_INPUTS, DEFAULT_JOB, JOB_INPUTS
 
 _COPIED = ('title', 'description', 'prefill', 'editor', 'enumTitles', 'unit', 'dateType')
 _COPIED_FROM_THE_TYPE = ('type', 'enum', 'minimum', 'maximum')
@@ -23,7 +23,7 @@ def described_inputs() -> dict[str, dict[str, Any]]:
             'default': DEFAULT_JOB,
         }
     }
-    for model in JOB_INPUTS.values():
+    for model in ALL_INPUTS:
         for name, spec in model.model_json_schema()['properties'].items():
             if 'section' in spec:
                 described.setdefault(name, spec.get('anyOf', [{}])[0] | spec)
@@ -48,7 +48,9 @@ def input_schema() -> dict[str, Any]:
 
 def _form_field(spec: dict[str, Any]) -> dict[str, Any]:
     field = {key: spec[key] for key in (*_COPIED, *_COPIED_FROM_THE_TYPE, *_RESOURCE) if key in spec}
-    field.setdefault('editor', _editor(spec))
+    field['editor'] = spec.get('editor') or _editor(spec)
+    if choices := spec.get('items', {}).get('enum'):
+        field['items'] = {'type': 'string', 'enum': choices, 'enumTitles': field.pop('enumTitles')}
     if spec.get('default') not in (None, []) and 'prefill' not in spec:
         field['default'] = spec['default']
     return field | {'nullable': True}
@@ -57,7 +59,7 @@ def _form_field(spec: dict[str, Any]) -> dict[str, Any]:
 def _editor(spec: dict[str, Any]) -> str:
     if 'resourceType' in spec:
         return 'resourcePicker'
-    if 'enum' in spec:
+    if 'enum' in spec or 'enum' in spec.get('items', {}):
         return 'select'
     if spec.get('items', {}).get('type') == 'string':
         return 'stringList'

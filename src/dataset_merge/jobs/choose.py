@@ -1,18 +1,21 @@
 """Picks the class for a job, and imports no other, as start-up time is paid for on every run."""
-# ruff: noqa: PLC0415
 
+from pkgutil import resolve_name
 from typing import Any
 
 from dataset_merge.inputs.common import RunInput
 from dataset_merge.inputs.merge import MergeInput
 from dataset_merge.jobs.job import Job
 
+_CLASSES = {
+    'merge': 'merge:Merge',
+    **dict.fromkeys(['join', 'filter', 'columns', 'summarise', 'pipeline'], 'cleaning:Cleaning'),
+    'check-duplicates': 'check_duplicates:CheckDuplicates',
+    'changes': 'changes:Changes',
+}
+
 
 def job_class(settings: RunInput) -> type[Job[Any]]:
-    if isinstance(settings, MergeInput) and settings.has_functions:
-        from dataset_merge.jobs.merge_with_functions import MergeWithFunctions
-
-        return MergeWithFunctions
-    from dataset_merge.jobs.merge import Merge
-
-    return Merge
+    has_functions = isinstance(settings, MergeInput) and settings.has_functions
+    name = 'merge_with_functions:MergeWithFunctions' if has_functions else _CLASSES[settings.JOB]
+    return resolve_name(f'dataset_merge.jobs.{name}')  # type: ignore[no-any-return]

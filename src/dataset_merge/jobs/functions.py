@@ -4,10 +4,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-import msgspec
-
+from dataset_merge.delivery.staging import Staging
 from dataset_merge.delivery.waiting import now
-from dataset_merge.javascript.staging import Staging
 from dataset_merge.javascript.worker import Worker
 from dataset_merge.jobs.job import Context
 from dataset_merge.machine import MB
@@ -31,6 +29,10 @@ class Functions:
     async def start(self, custom: dict[str, Any] | None = None) -> None:
         await self.worker.start(self._sources, await self.staging.shared(), custom)
 
+    async def close(self) -> None:
+        self.staging.close()
+        await self.worker.close()
+
     async def end_unit(self) -> None:
         """The last step inside a unit."""
         if self.worker.rounded_integers:
@@ -39,7 +41,7 @@ class Functions:
                 'functions, or have the scraper store them as text.'
             )
         await self.staging.set_shared(await self.worker.shared())
-        self.manifest.job['tally'] = msgspec.to_builtins(self._context.tally)
+        self.manifest.job['tally'] = self._context.tally.saved()
 
     async def by_pages(
         self,

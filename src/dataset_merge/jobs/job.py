@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-import msgspec
-
 from dataset_merge.delivery.charging import DELIVERED_ROW
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.outbox import Destination, Outbox
@@ -13,11 +11,13 @@ from dataset_merge.errors import Code
 from dataset_merge.host import Host
 from dataset_merge.inputs.common import RunInput
 from dataset_merge.jobs import destinations
+from dataset_merge.operations.workshop import Workshop
 from dataset_merge.report.summary import Tally, describe_result
 from dataset_merge.sources.reader import Reader
 from dataset_merge.storage.interface import JSON, explained
 
 Settings = TypeVar('Settings', bound=RunInput)
+REPORT_KEY = 'OUTPUT'
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,16 @@ class Job(ABC, Generic[Settings]):
     def __init__(self, settings: Settings, context: Context) -> None:
         self.settings, self.context = settings, context
         self.reader, self.outbox, self.tally = context.reader, context.outbox, context.tally
+        self.workshop = Workshop(context.host.machine, context.reader.plan.secret, context.tally.warn)
 
     @property
     def writes_rows(self) -> bool:
         return True
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the rows must land in the order in which they are sent. It is asked after `prepare`."""
+        return False
 
     def destination(self) -> Destination:
         if self.settings.output_to == 'key-value-store':
@@ -71,10 +77,21 @@ class Job(ABC, Generic[Settings]):
     def describe(self) -> str:
         return describe_result(self.tally, self.outbox.delivered(), rehearsal=self.settings.is_rehearsal)
 
+    def outcomes(self) -> dict[str, int]:
+        """Where the rows went, for the picture in the report."""
+        tally, written = self.tally, 'would be written' if self.settings.is_rehearsal else 'written'
+        gone = {
+            written: self.outbox.delivered(),
+            'duplicates': tally.duplicates,
+            'dropped': tally.dropped,
+            'quarantined': tally.quarantined,
+        }
+        return gone | {'not written': max(0, tally.read + tally.added - sum(gone.values()))}
+
     @property
     def bookmark(self) -> dict[str, Any]:
         return self.outbox.bookmark or {'position': 0}
 
     def mark(self, position: int, **more: Any) -> None:
         """Says that every row before this position has been dealt with."""
-        self.outbox.mark({'position': position, 'tally': msgspec.to_builtins(self.tally), **more})
+        self.outbox.mark({'position': position, 'tally': self.tally.saved(), **more})

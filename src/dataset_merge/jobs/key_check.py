@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dataset_merge.errors import RunError
 from dataset_merge.report.summary import Tally
-from dataset_merge.sources.look_ahead import Survey
+from dataset_merge.rows.survey import Survey
 
 _ROWS_TO_BE_SURE = 2
 

@@ -1,63 +1,131 @@
-"""The default job: stack the sources, and keep the first row of each identity, or the later ones."""
+"""The default job: stack the sources, and keep one row of each identity, or the others."""
+
+from collections.abc import AsyncIterator, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from dataset_merge.delivery.lane import Section
 from dataset_merge.inputs.merge import MergeInput
 from dataset_merge.jobs.job import Context, Job
 from dataset_merge.jobs.key_check import check_key_fields
-from dataset_merge.operations.deduplicate import FirstCopies, Selection
+from dataset_merge.operations.deduplicate import Chooser, Scan, Selection
+from dataset_merge.report.repeats import MostRepeated
+from dataset_merge.report.summary import SOURCES_SHOWN
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.identity import Identifier
 from dataset_merge.sources.look_ahead import survey
 from dataset_merge.sources.wanted import FILTER
 
+if TYPE_CHECKING:
+    from dataset_merge.jobs.remembering import OnlyNew
+
 
 class Merge(Job[MergeInput]):
+    chooser: Chooser | None = None
+    only_new: 'OnlyNew | None' = None
+    remembered = b''
+    """With a memory, a byte for each row that is being chosen among."""
+
     def __init__(self, settings: MergeInput, context: Context) -> None:
         super().__init__(settings, context)
-        rule = settings.key_rule
-        self.fields = rule.fields if rule else ()
-        self.copies = FirstCopies(Identifier(rule, self.reader.plan.secret)) if rule else None
+        self._most_repeated = MostRepeated(redact=settings.redact_values)
 
     @property
     def writes_rows(self) -> bool:
         return self.settings.output != 'nothing'
 
     async def prepare(self) -> None:
-        await self.check_fields(look_ahead=not self.outbox.bookmark)
+        await self.set_up_matching()
+        if not self.outbox.bookmark:
+            await self.check_fields()
         await self.see_filter_rows()
-        if self.copies:
-            done = self.bookmark['position']
-            async for batch in self.reader.batches(stop=done, only=self.fields, purpose='Catching up'):
-                self.copies.select(batch.rows)
-
-    async def check_fields(self, *, look_ahead: bool) -> None:
-        if self.copies is None:
-            if self.settings.output == 'duplicate-items' or self.reader.plan.group(FILTER):
-                self.tally.warn('"fields" is empty, so no row counts as a duplicate, and every row is kept.')
-        elif look_ahead:
-            found = await survey(self.reader, self.fields, sample=self.context.sample_rows)
-            check_key_fields(found, self.fields, self.tally)
-
-    async def see_filter_rows(self) -> None:
-        if self.copies is None:
-            return
-        with_key = 0
-        async for batch in self.reader.batches(FILTER, only=self.fields, purpose='Reading the filter rows'):
-            with_key += len(batch.rows) - self.copies.select(batch.rows).without_key
-        if not with_key and self.reader.plan.size(FILTER):
-            self.tally.warn('No filter row has a value in "fields". Check that the filter sources use the same names.')
+        await self.study_sources()
+        if self.chooser and not self.chooser.looks_ahead:
+            done, only = self.bookmark['position'], self.chooser.fields
+            async for batch in self.reader.batches(stop=done, only=only, purpose='Catching up'):
+                self._most_repeated.add(self.chooser.select(batch.rows, batch.position), batch.position)
 
     async def emit(self) -> None:
-        if not self.writes_rows and not self.fields:
+        if not self.writes_rows and not self.chooser:
             self.tally.read = self.reader.plan.size()
             return
-        only = () if self.writes_rows else self.fields
+        only = self.chooser.fields if self.chooser and not self.writes_rows and self.settings.keep != 'merged' else ()
+        has_own_records = self.settings.by_pages and self.settings.output_to == 'key-value-store'
         async for batch in self.reader.batches(start=self.bookmark['position'], only=only, purpose='Merging'):
-            has_own_records = self.settings.by_pages and self.settings.output_to == 'key-value-store'
             for page in batch.cut_at_multiples(self.settings.page_rows) if has_own_records else [batch]:
                 self.tally.read += len(page.rows)
-                await self.outbox.send(self.choose(page.rows), section=self.section(page))
+                rows, source = self.choose(page), min(page.source, SOURCES_SHOWN)
+                if rows:
+                    self.tally.kept_by_source[source] = self.tally.kept_by_source.get(source, 0) + len(rows)
+                await self.send(rows, self.section(page))
             self.mark(batch.end)
+
+    async def commit(self) -> None:
+        self.tally.top_keys = self._most_repeated.top()
+        if self.only_new:
+            await self.only_new.remembering.finish(self.only_new.memory.compact)
+
+    async def set_up_matching(self) -> None:
+        secret = self.reader.plan.secret
+        if self.settings.memory_name:
+            from dataset_merge.jobs.remembering import OnlyNew  # noqa: PLC0415 - it needs numpy
+
+            self.only_new = OnlyNew(self.settings, self.context, may_write=self.settings.output == 'unique-items')
+            secret = await self.only_new.open(lambda rows: self.chooser.marks(rows) if self.chooser else [])
+        self.chooser = self.settings.chooser(secret, self.workshop)
+        if self.chooser is None and (self.settings.output == 'duplicate-items' or self.reader.plan.group(FILTER)):
+            self.tally.warn('"fields" is empty, so no row counts as a duplicate, and every row is kept.')
+
+    async def check_fields(self) -> None:
+        names, sample = self.chooser.fields if self.chooser else (), self.context.sample_rows
+        check_key_fields(await survey(self.reader, names, sample=sample), names, self.tally, self.settings.key_setting)
+        if self.settings.ranked_by:
+            found = await survey(self.reader, [self.settings.ranked_by], sample=sample)
+            check_key_fields(found, [self.settings.ranked_by], self.tally, '"keepBy"')
+
+    async def see_filter_rows(self) -> None:
+        if self.chooser is None:
+            return
+        with_key = 0
+        async for batch in self.reader.batches(FILTER, only=self.chooser.fields, purpose='Reading the filter rows'):
+            with_key += self.chooser.exclude(batch.rows)
+        if not with_key and self.reader.plan.size(FILTER):
+            self.tally.warn('No filter row has a key. Check that the filter sources use the same field names.')
+
+    async def study_sources(self) -> None:
+        async def scan(only: Sequence[str]) -> AsyncIterator[list[bytes]]:
+            async for batch in self.reader.batches(only=only, purpose='Looking for copies', again=True):
+                yield batch.rows
+
+        if self.only_new:
+            self.remembered = await self.only_new.recall_once(scan)
+        await self.study(scan)
+
+    async def study(self, scan: Scan) -> None:
+        if self.chooser:
+            sizes = [source.size for source in self.reader.plan.group().values()]
+            await self.chooser.study(scan, list(accumulate(sizes[:-1], initial=0)), memoryview(self.remembered))
+
+    def select(self, chooser: Chooser, rows: list[bytes], position: int) -> Selection:
+        selection = chooser.select(rows, position, self.remembered[position : position + len(rows)])
+        self._most_repeated.add(selection, position)
+        self.tally.duplicates += selection.duplicates
+        self.tally.without_key += selection.without_key
+        self.tally.dropped += len(selection.dropped)
+        return selection
+
+    def choose(self, batch: Batch) -> list[bytes]:
+        if self.chooser is None:
+            return batch.rows
+        selection = self.select(self.chooser, batch.rows, batch.position)
+        if not self.writes_rows:
+            return []
+        wants_unique = self.settings.output == 'unique-items'
+        return selection.kept_of(batch.rows) if wants_unique else selection.duplicates_of(batch.rows)
+
+    async def send(self, rows: list[bytes], section: Section) -> None:
+        if self.only_new and self.only_new.remembering.may_write:
+            self.only_new.remembering.expect(self.only_new.identities(rows))
+        await self.outbox.send(rows, section=section)
 
     def section(self, page: Batch) -> Section:
         """As-loading names records after the page that their rows came from."""
@@ -67,19 +135,3 @@ class Merge(Job[MergeInput]):
         name = source.dataset_id if source.dataset_id and '://' in source.label else source.label
         first = max(source.start, page.offset - page.offset % self.settings.page_rows)
         return Section(f'OUTPUT-{name}-{first}' if first else f'OUTPUT-{name}', page.source)
-
-    def select(self, rows: list[bytes]) -> Selection:
-        assert self.copies  # noqa: S101
-        selection = self.copies.select(rows)
-        self.tally.duplicates += selection.duplicates
-        self.tally.without_key += selection.without_key
-        self.tally.dropped += len(selection.dropped)
-        return selection
-
-    def choose(self, rows: list[bytes]) -> list[bytes]:
-        if self.copies is None:
-            return rows
-        selection = self.select(rows)
-        if not self.writes_rows:
-            return []
-        return selection.kept_of(rows) if self.settings.output == 'unique-items' else selection.duplicates_of(rows)

@@ -1,6 +1,8 @@
 """`merge` with JavaScript before or after it. Rows live in Node, and identity is still decided in Python."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import aclosing
 from typing import Any
 
 from dataset_merge.concurrency import abandon
@@ -10,10 +12,10 @@ from dataset_merge.jobs.functions import Functions
 from dataset_merge.jobs.job import Context
 from dataset_merge.jobs.key_check import check_key_fields, key_error
 from dataset_merge.jobs.merge import Merge
-from dataset_merge.operations.deduplicate import Selection
+from dataset_merge.operations.deduplicate import Chooser, FirstCopies, Selection
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.identity import split_identities
-from dataset_merge.sources.look_ahead import Survey
+from dataset_merge.rows.survey import Survey
 from dataset_merge.sources.wanted import FILTER, MAIN
 
 PRE, POST = 'preDedupTransformFunction', 'postDedupTransformFunction'
@@ -33,18 +35,27 @@ class MergeWithFunctions(Merge):
         )
         self._worker, self._staging = self._functions.worker, self._functions.staging
         self._manifest = self._functions.manifest
-        self._survey = Survey(self._manifest.job.get('absent', list(self.fields)), rows=self.tally.read)
+        self._unmatched_in_output: list[bytes] | None = []
+        """With a memory: the identities of a unit's kept rows, until one shows up in what its functions return."""
         self._new_identities: list[bytes] = []
+        self._gave_rows = False
 
     async def prepare(self) -> None:
+        await self.set_up_matching()
         if self._manifest.done:
             return
         await self._functions.start(self.settings.custom_input_data)
-        await self.check_fields(look_ahead=not self._pre and not self._manifest.positions)
+        self._fields = self.chooser.fields if self.chooser else ()
+        self._survey = Survey(self._manifest.job.get('absent', list(self._fields)), rows=self.tally.read)
+        if not self._pre and not self._manifest.positions:
+            await self.check_fields()
         if not (self._pre and self.settings.by_pages):
             await self.see_filter_rows()
-        for blob in self._manifest.identities if self.copies else ():
-            self.copies.seen.add(split_identities(await self.context.journal.fetch(blob)))  # type: ignore[union-attr]
+        if not self._pre:
+            await self.study_sources()
+        if isinstance(self.chooser, FirstCopies):
+            for blob in self._manifest.identities:
+                self.chooser.seen.add(split_identities(await self.context.journal.fetch(blob)))
 
     async def emit(self) -> None:
         delivered = self.bookmark['position']
@@ -57,16 +68,19 @@ class MergeWithFunctions(Merge):
 
     async def commit(self) -> None:
         await self.save_record(SHARED_OBJECT_KEY, await self._staging.shared())
+        if self.only_new:
+            for blob in self._manifest.to_remember:
+                await self.only_new.memory.remember([await self.context.journal.fetch(blob)])
         await super().commit()
 
     async def close(self) -> None:
-        await self._worker.close()
+        await self._functions.close()
 
     async def _deliver(self, first_part: int) -> int:
         stop = self._staging.committed_parts
         for number in range(first_part, stop):
             for section, rows in await self._staging.part(number):
-                await self.outbox.send(rows, section=section)
+                await self.send(rows, section)
             self.mark(number + 1)
         return stop
 
@@ -75,6 +89,7 @@ class MergeWithFunctions(Merge):
             await self._load(batch)
         async with self._staging.unit():
             await self._transform({}, Section())
+            await self._stage_identities()
             self._manifest.done = True
             await self._functions.end_unit()
 
@@ -100,10 +115,10 @@ class MergeWithFunctions(Merge):
                     pass
             async for _ in by_pages(MAIN, rows, self._call_on_page, self._stage_identities):
                 await committed.put(True)
-            if self._pre and (error := key_error(self._survey, self.fields)):
+            if self._pre and (error := key_error(self._survey, self._fields)):
                 self.tally.warn(f'{error.code}: {error.message}')
             elif self._pre:
-                check_key_fields(self._survey, self.fields, self.tally)
+                check_key_fields(self._survey, self._fields, self.tally)
         except Exception:
             await committed.put(False)
             raise
@@ -112,9 +127,9 @@ class MergeWithFunctions(Merge):
     async def _call_on_filter_page(self, page: Batch) -> None:
         await self._worker.load(page.rows)
         await self._worker.call(PRE, self._page_context(page), with_diff=False)
-        if self.copies:
-            async for rows in self._worker.read(self.fields):
-                self._new_identities += self.copies.select(rows).new_identities()
+        if self.chooser:
+            async for rows in self._worker.read(self._fields):
+                self._new_identities += self.chooser.select(rows, 0).new_identities()
         await self._worker.clear()
 
     async def _call_on_page(self, page: Batch) -> None:
@@ -128,11 +143,15 @@ class MergeWithFunctions(Merge):
         await self._staging.add_identities(self._new_identities)
         self._new_identities = []
         self._manifest.job['absent'] = self._survey.absent
+        if self._unmatched_in_output and self._gave_rows:
+            # The post function hides the keys, so no row can be followed. They are remembered when all are delivered.
+            self._manifest.to_remember.append(await self.context.journal.stage(b''.join(self._unmatched_in_output)))
+        self._unmatched_in_output, self._gave_rows = [], False
 
     async def _load(self, batch: Batch) -> None:
         """With no pre function the choice is made first, so Node never holds the rows that lose."""
         self.tally.read += len(batch.rows)
-        await self._worker.load(batch.rows if self._pre else self.choose(batch.rows))
+        await self._worker.load(batch.rows if self._pre else self._choose_before_loading(batch))
 
     async def _transform(self, context: dict[str, Any], section: Section) -> None:
         if self._pre:
@@ -142,30 +161,58 @@ class MergeWithFunctions(Merge):
             await self._worker.call(POST, context, must_give_rows=self.writes_rows)
         if self.writes_rows:
             async for rows in self._worker.take():
+                self._look_for_kept_rows(rows)
                 await self._staging.add(rows, section)
         else:
             await self._worker.clear()
 
+    def _choose_before_loading(self, batch: Batch) -> list[bytes]:
+        rows = self.choose(batch)
+        self._note_kept_rows(rows)
+        return rows
+
     async def _choose_in_the_worker(self) -> None:
-        if self.copies is None:
+        if self.chooser is None:
             return
+        await self._check_fields_in_the_worker()
+        if self.only_new:
+            self.remembered = await self.only_new.recall(self._worker.read, hold=self.settings.by_pages)
+        await self.study(self._worker.read)
         start, wants_duplicates = 0, self.settings.output == 'duplicate-items'
-        async for rows in self._worker.read(self.fields):
-            self._survey.look_at(rows)
-            selection = self.select(rows)
+        needs_whole_rows = self.settings.keep == 'merged' or self.only_new
+        async for rows in self._worker.read(() if needs_whole_rows else self._fields):
+            selection = self.select(self.chooser, rows, start)
             indexes = selection.duplicate_indexes() if wants_duplicates else selection.kept_indexes()
             if self.writes_rows:
-                notes = list(map(selection.notes, indexes)) if wants_duplicates else None
-                await self._worker.choose([start + index for index in indexes], notes, {})
+                self._note_kept_rows(selection.kept_of(rows))
+                notes = selection.notes(indexes) if wants_duplicates else None
+                await self._worker.choose(start, indexes, notes, selection.replacements)
             start += len(rows)
-        if self._survey.absent:
-            self._survey.known |= dict.fromkeys(await self._worker.field_names())
-        if not self.settings.by_pages:
-            check_key_fields(self._survey, self.fields, self.tally)
         await self._worker.keep_chosen()
 
-    def select(self, rows: list[bytes]) -> Selection:
-        selection = super().select(rows)
+    async def _check_fields_in_the_worker(self) -> None:
+        if self._survey.absent:
+            async with aclosing(self._worker.read(self._fields)) as batches:
+                async for rows in batches:
+                    self._survey.look_at(rows)
+                    if not self._survey.absent:
+                        return
+            self._survey.known |= dict.fromkeys(await self._worker.field_names())
+            if not self.settings.by_pages:
+                check_key_fields(self._survey, self._fields, self.tally, self.settings.key_setting)
+
+    def select(self, chooser: Chooser, rows: list[bytes], position: int) -> Selection:
+        selection = super().select(chooser, rows, position)
         if self.settings.by_pages:
             self._new_identities += selection.new_identities()
         return selection
+
+    def _note_kept_rows(self, rows: Sequence[bytes]) -> None:
+        if self.only_new and self.only_new.remembering.may_write and self._unmatched_in_output is not None:
+            self._unmatched_in_output += self.only_new.identities(rows)
+
+    def _look_for_kept_rows(self, output: list[bytes]) -> None:
+        if self.only_new and self._unmatched_in_output and not self._gave_rows:
+            self._gave_rows = True
+            if not set(self.only_new.identities(output)).isdisjoint(self._unmatched_in_output):
+                self._unmatched_in_output = None

@@ -1,0 +1,214 @@
+"""Which copy is kept, normalisers and match rules."""
+
+import asyncio
+import random
+
+import numpy as np
+import pytest
+
+from dataset_merge.operations.matching.groups import _chained
+from dataset_merge.operations.matching.similarity import Texts, similar_pairs
+from tests.helpers import ABSENT, ats, keyed
+
+
+def copies(values):
+    return [row | {'id': 1} for row in keyed(values, 'rank')]
+
+
+@pytest.mark.parametrize(
+    ('keep', 'values', 'kept'),
+    [
+        ('last', [1, 2, 3], 2),
+        ('highest', [None, 4, '51', 51, ABSENT], 2),
+        ('lowest', ['', 0, -1.5, 'unknown'], 2),
+        ('lowest', [None, ''], 0),
+        ('highest', [2**62, 2**62 + 1, 2**62], 1),
+        ('highest', ['2026-03-01T12:00:00+05:00', '2026-03-01T08:00:00Z', '2026-02-28'], 1),
+        ('lowest', ['Mon, 02 Mar 2026 08:00:00 GMT', 'Sun Mar 01 08:00:00 +0000 2026'], 1),
+        ('most-complete', [None, [], False, 'x'], 2),
+    ],
+)
+def test_which_copy_is_kept_and_which_lose(world, keep, values, kept):
+    given = {'fields': ['id'], 'keep': keep} | ({'keepBy': 'rank'} if keep.endswith('est') else {})
+    assert ats(world.output(copies(values), **given)) == [kept]
+    assert ats(world.output(copies(values), output='duplicate-items', **given)) == [
+        at for at in range(len(values)) if at != kept
+    ]
+
+
+def test_a_kept_row_holds_its_own_place_and_filter_rows_take_the_whole_group(world):
+    rows = keyed(['a', 'b', None, 'c', 'a', None, 'c'])
+    assert ats(world.output(rows, fields=['key'], keep='last', datasetIdsOfFilterItems=[world.source(keyed('c'))])) == [
+        1,
+        2,
+        4,
+        5,
+    ]
+    assert ats(world.output(rows, fields=['key'], keep='last', rowsWithoutKey='drop')) == [1, 4, 6]
+
+
+def test_values_that_cannot_be_ranked_are_an_error(world):
+    given = {'fields': ['id'], 'keep': 'highest', 'rawData': copies(['01/02/2026', '02/01/2026'])}
+    assert 'parse_date' in world.refusal('DATA_ERROR', keepBy='rank', **given)
+    assert '"rank"' in world.refusal('FIELD_NOT_FOUND', keepBy='rnak', **given)
+
+
+def test_merged_fills_blanks_at_any_depth_and_unites_lists(world):
+    rows = [
+        {'id': 1, 'n': 0, 'ok': False, 'phone': '', 'tags': ['a', 1], 'owner': {'name': 'Ann', 'age': None}},
+        {'id': 2},
+        {
+            'id': 1,
+            'n': 5,
+            'ok': True,
+            'phone': '1',
+            'tags': ['1', 'a', 'b', 'b'],
+            'owner': {'name': 'Bo', 'age': 3},
+            'new': 0,
+        },
+    ]
+    assert world.output(rows, fields=['id'], keep='merged') == [
+        {
+            'id': 1,
+            'n': 0,
+            'ok': False,
+            'phone': '1',
+            'tags': ['a', 1, '1', 'b'],
+            'owner': {'name': 'Ann', 'age': 3},
+            'new': 0,
+        },
+        {'id': 2},
+    ]
+
+
+@pytest.mark.parametrize('keep', ['last', 'merged'])
+def test_keep_works_on_what_a_function_returns(world, keep):
+    lower = '(items) => items.map((row) => ({ ...row, key: row.key.toLowerCase(), [row.key]: 1 }))'
+    [row] = world.output(keyed('aA'), fields=['key'], keep=keep, preDedupTransformFunction=lower)
+    assert row == ({'at': 1, 'key': 'a', 'A': 1} if keep == 'last' else {'at': 0, 'key': 'a', 'a': 1, 'A': 1})
+
+
+def test_the_whole_row_in_any_key_order_without_some_fields(world):
+    rows = [
+        {'at': 0, 'a': {'x': 1, 'y': 2, 't': 0}},
+        {'a': {'t': 1, 'y': 2, 'x': 1.0}, 'at': 1},
+        {'at': 2, 'a': {'x': 1}},
+    ]
+    run = world.run(
+        rawData=rows[:1], inlineItems=rows[1:], fields=['*'], ignoreFields=['at', 'a.t'], appendDatasetIds=True
+    )
+    assert ats(run.rows) == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ('normalize', 'same', 'different'),
+    [
+        (['case', 'accents', 'trim'], ['Łódź STRASSE', ' lodz straße '], ['lodz  strasse', 'か', 'が']),
+        (['punctuation'], ['A.B.C., Inc.', 'ABC Inc'], ['?', '!', 'C++', 'C']),
+        (['sort-keys'], [{'a': 1, 'b': [{'c': 1, 'd': 2}]}, {'b': [{'d': 2, 'c': 1}], 'a': 1}], [[1, 2], [2, 1]]),
+        (
+            ['url'],
+            ['a.example/é/x?b=2&a=1+1', 'HTTPS://WWW.A.example:443/%C3%A9/%78/?UTM_Source=x&a=1%201&FBCLID=y&b=2#top'],
+            ['a.example/é/X?b=2&a=1+1', 'a.example/é%2Fx?b=2&a=1+1', 'a.example/é/x?b=2', 'a.example?ref=1', 'a.example?ref=2', 'a.example/#/1', 'a.example/#/2', 'not a link', 'Not a link'],
+        ),
+        (
+            ['domain'],
+            ['https://shop.acme.co.uk/x', 'ACME.co.uk', 'sales@acme.co.uk'],
+            ['other.co.uk', 'facebook.com/one', 'https://m.facebook.com/two', 'facebook.com', 'facebook.com', 'bit.ly/a', 'bit.ly/b', 'a@gmail.com', 'b@gmail.com', 'a.github.io', 'b.github.io', 'a.wixsite.com', 'b.wixsite.com'],
+        ),
+        (['email'], ['Ann.Lee+x@Gmail.com', 'mailto:annlee@googlemail.com'], ['a.b@shop.example', 'ab@shop.example', 'ab+1@shop.example']),
+        (['phone'], ['(212) 555-0123', '+1 212 555 0123', 2125550123], ['212 555 0123 ext. 4', '555', '556']),
+    ],
+)  # fmt: skip
+def test_normalisers(world, normalize, same, different):
+    rows = keyed(same + different)
+    assert world.output(rows, fields=['key'], normalize=normalize, phoneRegion='us') == rows[:1] + rows[len(same) :]
+
+
+def rules(*fields):
+    return [{'name': field, 'conditions': [{'field': field}]} for field in fields]
+
+
+def test_rules_chain_and_each_duplicate_says_why(world):
+    rows = [
+        {'at': 0},
+        {'at': 1, 'mail': 'a'},
+        {'at': 2, 'phone': 1},
+        {'at': 3, 'mail': 'a', 'phone': '1'},
+        {'at': 4, 'phone': 'a'},
+    ]
+    assert ats(world.output(rows, matchRules=rules('mail', 'phone'))) == [0, 1, 4]
+    losers = world.output(rows, matchRules=rules('phone', 'mail'), output='duplicate-items')
+    assert [(row['at'], row['duplicateOf'], row['matchedBy']) for row in losers] == [(2, 1, 'phone'), (3, 1, 'mail')]
+    known = [world.source([{'phone': 1}])]
+    assert ats(world.output(rows, matchRules=rules('mail', 'phone'), datasetIdsOfFilterItems=known)) == [0, 4]
+
+
+def test_blanks_and_placeholders_never_match(world):
+    rows = keyed(
+        [None, ABSENT, '', ' ', 'N/A', 'n.a.', '-', '—', 'None', 'not available', '000-000-0000', []] * 2 + [0, 0]
+    )
+    assert len(world.output(rows, matchRules=rules('key'))) == len(rows) - 1
+
+
+def test_all_of_a_rules_conditions_must_hold_and_a_pattern_compares_its_group(world):
+    rows = [
+        {'at': at, 'url': url, 'shop': shop}
+        for at, (url, shop) in enumerate(
+            [('/dp/B1?x', 'a'), ('/x/dp/B1', 'A'), ('/dp/B1', 'b'), ('/', 'a'), ('/', 'a')]
+        )
+    ]
+    conditions = [{'field': 'url', 'pattern': r'/dp/(\w+)'}, {'field': 'shop', 'normalize': 'case'}]
+    assert ats(world.output(rows, matchRules=[{'conditions': conditions}])) == [0, 2, 3, 4]
+
+
+def test_a_runaway_value_is_ignored_with_a_warning_and_the_other_rules_still_work(world):
+    rows = [{'at': at, 'phone': 'ask in store', 'mail': at // 2} for at in range(300)]
+    run = world.run(rawData=rows, matchRules=rules('phone', 'mail'))
+    assert (len(run.rows), 'maxGroupSize' in run.summary['warnings'][0]) == (150, True)
+    assert len(world.run(rawData=rows, matchRules=rules('phone'), maxGroupSize=300).rows) == 1
+
+
+def test_a_runaway_chain_is_kept_whole_but_a_row_in_every_source_is_no_runaway(world):
+    chain = [{'a': at // 2, 'b': (at + 1) // 2} for at in range(300)]
+    assert len(world.run(rawData=chain, matchRules=rules('a', 'b')).rows) == 300
+    assert len(world.run(datasetIds=[world.source(keyed('a'))] * 250, matchRules=rules('key')).rows) == 1
+
+
+def test_similar_text_matches_within_an_exact_condition(world):
+    places = [('1', 'Café Mañana', '12 High St.'), ('1', 'cafe manana', '12 High Street'), ('2', 'Café Mañana', '12 High St.'), ('1', 'Iron Gym', '12 High St.'), ('1', '', None), ('1', '', None)]  # fmt: skip
+    rows = [{'at': at, 'zip': code, 'name': name, 'street': street} for at, (code, name, street) in enumerate(places)]
+    conditions = [{'field': 'zip'}, {'fields': ['name', 'street'], 'similarity': 0.6}]
+    assert ats(world.output(rows, matchRules=[{'conditions': conditions}])) == [0, 2, 3, 4, 5]
+
+
+def test_candidates_find_what_comparing_all_pairs_finds():
+    rng = random.Random(5)
+    names = [' '.join(''.join(rng.choices('abcdefghilmnorstu', k=6)) for _ in range(4)) for _ in range(500)]
+    names += [''.join(rng.choice('xyz') if rng.random() < 0.07 else letter for letter in name) for name in names]
+    texts, count = Texts(0.6), len(names)
+    texts.add([names])
+    groups = _chained(count, *asyncio.run(similar_pairs([texts], np.zeros(count, int), np.ones(count, bool))))
+    one, other = np.triu_indices(count, 1)
+    similar = texts.are_similar(one, other)
+    assert similar.sum() > 200
+    assert (groups[one] == groups[other])[similar].mean() >= 0.98
+
+
+@pytest.mark.parametrize(
+    'wrong',
+    [
+        {'fields': ['key'], 'matchRules': rules('key')},
+        {'keep': 'last'},
+        {'fields': ['key'], 'keep': 'highest'},
+        {'fields': ['*', 'key']},
+        {'fields': ['key'], 'normalize': ['phone'], 'phoneRegion': 'Narnia'},
+        {'matchRules': [{'conditions': []}]},
+        {'matchRules': [{'conditions': [{'field': 'key', 'similarty': 0.5}]}]},
+        {'matchRules': [{'conditions': [{'field': 'key', 'pattern': '('}]}]},
+        {'matchRules': [{'conditions': [{'field': 'key', 'similarity': 0.5}]}], 'memoryName': 'seen'},
+        {'fields': ['key'], 'keep': 'last', 'mode': 'dedup-as-loading', 'postDedupTransformFunction': '(a) => [...a]'},
+    ],
+)
+def test_combinations_that_cannot_work(world, wrong):
+    world.refusal('INVALID_INPUT', rawData=keyed('a'), **wrong)
