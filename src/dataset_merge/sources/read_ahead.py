@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from dataset_merge.concurrency import abandon
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
-from dataset_merge.rows import codec
+from dataset_merge.rows import codec, nesting
 from dataset_merge.sources.access import reading_dataset
 from dataset_merge.sources.plan import Source
 from dataset_merge.storage.interface import Page, Storage
@@ -23,6 +23,7 @@ _PAGE_BYTES_MIN, _PAGE_BYTES_MAX = MB, 6 * MB
 _ROW_OVERHEAD_BYTES = 48  # of a Python bytes object in a list
 _PROJECTED_PAGE_GAIN = 8  # the server still reads whole rows for a projection
 _REREAD_AFTER_SECS = (0.5, 5)
+_DEPTH_THAT_ALWAYS_PARSES = 200
 
 
 @dataclass(frozen=True)
@@ -123,9 +124,12 @@ def _is_sound(page: Page, span: Span) -> bool:
     rows = page.rows
     if not rows or len(rows) > span.size or (len(rows) < span.size and not page.cut):
         return False
+    return _is_whole(rows[0]) and _is_whole(rows[-1])
+
+
+def _is_whole(row: bytes) -> bool:
     try:
-        codec.split_fields(rows[0])
-        codec.split_fields(rows[-1])
-    except RunError:
-        return False
+        codec.split_fields(row)
+    except RunError:  # a row that is too deep to parse is for the job to judge, wherever in a page it falls
+        return nesting.is_deeper_than(row, _DEPTH_THAT_ALWAYS_PARSES) and nesting.is_closed(row)
     return True
