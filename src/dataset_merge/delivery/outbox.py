@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from dataset_merge.delivery.charging import Charger
 from dataset_merge.delivery.dataset_lane import DatasetLane
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.lane import WHOLE, Chunk, Lane, Section
+from dataset_merge.delivery.mirror_lane import MirrorLane
 from dataset_merge.delivery.record_lane import RecordLane
 from dataset_merge.delivery.state import Bookmark, LaneState, Progress
 from dataset_merge.delivery.waiting import now
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 OUTPUT = 'output'
 """The one destination whose rows are charged for."""
+MIRROR = 'mirror'
+"""Once opened, it gets each output row that is not free, after the output has. Its failure does not end the run."""
 _DRAIN_SECS = 15
 
 
@@ -73,6 +76,11 @@ class Outbox:
         """The number that the next row will have."""
         return self._emitted().get(name, 0)
 
+    @property
+    def charged(self) -> int:
+        """As the platform counts it, once `settle_charges` has returned."""
+        return self._charger.charged if self._charger else 0
+
     def charge_for(self, event: str, billing: Billing) -> None:
         self._charger = Charger(
             self._storage,
@@ -93,12 +101,13 @@ class Outbox:
         if name in self._lanes:
             return
         stored = self._stored.lanes.get(name)
-        state, emitted = stored or await self._destinations[name](), self._start.rows.get(name, 0)
+        state, emitted = stored or await self._find(name), self._start.rows.get(name, 0)
         lane: Lane
         if state.holds_records:
             lane = RecordLane(self._storage, state, self._rules, emitted)
         else:
-            lane = DatasetLane(self._storage, self._journal, state, self._rules, emitted, self._scratch)
+            kind = MirrorLane if name == MIRROR else DatasetLane
+            lane = kind(self._storage, self._journal, state, self._rules, emitted, self._scratch)
             if stored:
                 await lane.resume()
         self._lanes[name] = lane
@@ -116,12 +125,15 @@ class Outbox:
         if free and to == OUTPUT:
             self._free_rows.extend(range(lane.emitted, lane.emitted + len(rows)))
         lane.take(rows[:room], section if isinstance(lane, RecordLane) else WHOLE)
+        if to == OUTPUT and not free and MIRROR in self._lanes:
+            self._lanes[MIRROR].take(rows[:room], WHOLE)
         while chunk := lane.cut():
             if self._window_is_over(to, chunk):
                 await self._checkpoint(busy=lane)
             await self._send_chunk(to, chunk)
+            await self._feed_mirror()
         if room is not None and room < len(rows):
-            await self._stop_at_the_cap(lane)
+            await self.stop_at_the_cap()
 
     def room(self) -> int | None:
         """How many more charged rows the cap allows. None when there is no limit."""
@@ -142,13 +154,55 @@ class Outbox:
         self.job_state = job_state
         await asyncio.shield(self._commit())
 
+    async def deliver(self) -> None:
+        """Returns once the rows so far are delivered. It ends a record, so every process must call it at that row."""
+        for name in self._lanes:
+            await self._flush_lane(name)
+        await self._settle()
+
+    async def settle_charges(self) -> None:
+        """After `deliver`."""
+        if self._charger:
+            await asyncio.shield(self._commit())
+            await self._charger.settle()
+
+    async def change_course(self, job: dict[str, Any]) -> bool:
+        """Stores a bookmark from which the job makes other rows than it would have, and says whether it could.
+
+        It cannot if an earlier process may have sent later rows, or if a record would have to end here.
+        """
+        inherited = self._journal.progress.lanes.get(OUTPUT)
+        if (inherited and inherited.reserved > self.emitted()) or any(s.holds_records for s in self.states.values()):
+            return False
+        await self.deliver()
+        self.mark(job)
+        await asyncio.shield(self._commit())
+        return not self._marks
+
+    async def stop_at_the_cap(self) -> NoReturn:
+        """Delivers the rows so far. A job may call it itself when there is no `room`, to spare reading more."""
+        lane = self._lanes[OUTPUT]
+        if isinstance(lane, RecordLane) and lane.may_end_short_at(lane.emitted):
+            await lane.settle()  # which passes any earlier cut
+            lane.state = replace(lane.state, cut_at=lane.emitted)
+            await asyncio.shield(self._commit())
+        for name, each in self._lanes.items():
+            if not isinstance(each, RecordLane) or each.state.cut_at == each.emitted:
+                await self._flush_lane(name)
+        await self._settle()
+        raise RunError(
+            Code.FEE_LIMIT,
+            f"The run's maximum charge was reached after {self.delivered():,} rows, and more are waiting. Resurrect "
+            'the run with a higher maximum, and it delivers the rest.',
+        )
+
     async def flush(self) -> None:
         """Delivers the last rows, and audits the destinations."""
         for name in self._stored.lanes:
             await self.open(name)
         for name in self._lanes:
             await self._flush_lane(name)
-        await together(*(lane.settle(last=True) for lane in self._lanes.values()))
+        await self._settle(last=True)
 
     async def finish(self, result: dict[str, Any]) -> None:
         """After `flush`. Once this is stored, no process of the run delivers anything more."""
@@ -156,7 +210,7 @@ class Outbox:
         await asyncio.shield(self._commit(result, closing=True))
         if self._charger:
             await self._charger.settle()
-        if doubled := sum(state.doubled for state in self.states.values()):
+        if doubled := sum(state.doubled for name, state in self.states.items() if name != MIRROR):
             raise RunError(
                 Code.WRITE_UNKNOWN,
                 f'Every row is delivered, but {doubled:,} of them twice: a write landed after it had been given up on '
@@ -182,6 +236,30 @@ class Outbox:
             self._charger.close()
         for lane in self._lanes.values():
             lane.release()
+
+    async def _find(self, name: str) -> LaneState:
+        try:
+            return await self._destinations[name]()
+        except RunError as error:
+            if name != MIRROR:
+                raise
+            return LaneState('', failure=error.code.value)
+
+    async def _feed_mirror(self) -> None:
+        """The mirror's windows end with the output's, so it needs no checkpoints of its own."""
+        if isinstance(mirror := self._lanes.get(MIRROR), MirrorLane):
+            output = self._lanes[OUTPUT]
+            if mirror.is_far_behind:  # one slow write must not pile up all the rows after it
+                await output.drain()
+            delivered = min(output.unbroken, output.emitted)
+            mirror.cleared = delivered - self._free_below(delivered)
+            await self._flush_lane(MIRROR)
+
+    async def _settle(self, *, last: bool = False) -> None:
+        await together(*(lane.settle(last=last) for name, lane in self._lanes.items() if name != MIRROR))
+        if MIRROR in self._lanes:
+            await self._feed_mirror()
+            await self._lanes[MIRROR].settle(last=last)
 
     def _emitted(self) -> dict[str, int]:
         return self._start.rows | {name: lane.emitted for name, lane in self._lanes.items()}
@@ -218,7 +296,7 @@ class Outbox:
         for name, lane in self._lanes.items():
             if lane is not busy and isinstance(lane, DatasetLane):  # a few waiting rows would hold the bookmark back
                 await self._flush_lane(name)
-        await together(*(lane.settle() for lane in self._lanes.values()))
+        await self._settle()
         for name, lane in self._lanes.items():
             self._window_began[name] = (lane.launched, lane.bytes_launched, now())
             self._reserve_ahead(name)
@@ -232,21 +310,6 @@ class Outbox:
             ahead = min(ahead, lane.emitted + room)
         self._reserved[name] = max(ahead, at_least, self._reserved.get(name, 0))
 
-    async def _stop_at_the_cap(self, lane: Lane) -> None:
-        if isinstance(lane, RecordLane) and lane.may_end_short_at(lane.emitted):
-            await lane.settle()  # which passes any earlier cut
-            lane.state = replace(lane.state, cut_at=lane.emitted)
-            await asyncio.shield(self._commit())
-        for name, each in self._lanes.items():
-            if not isinstance(each, RecordLane) or each.state.cut_at == each.emitted:
-                await self._flush_lane(name)
-        await together(*(each.settle() for each in self._lanes.values()))
-        raise RunError(
-            Code.FEE_LIMIT,
-            f"The run's maximum charge was reached after {self.delivered():,} rows, and more are waiting. Resurrect "
-            'the run with a higher maximum, and it delivers the rest.',
-        )
-
     def _commit(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> asyncio.Task[None]:
         """Takes a snapshot now, and stores it in the background, after those before it."""
         if output := self._lanes.get(OUTPUT):
@@ -256,7 +319,9 @@ class Outbox:
             name: lane.state if closing else lane.with_window(self._reserved.get(name, 0))
             for name, lane in self._lanes.items()
         }
-        while self._marks and all(row <= lanes[name].settled for name, row in self._marks[0].rows.items()):
+        while self._marks and all(
+            row <= lanes[name].settled or lanes[name].failure for name, row in self._marks[0].rows.items()
+        ):
             self._bookmark = self._marks.popleft()
         progress = Progress(lanes, self._bookmark, self.job_state, result)
         store = self._store(progress, dict(self._reserved), output.unbroken if output else 0, list(self._commits))

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Stored(msgspec.Struct, rename='camel', frozen=True, omit_defaults=True):
@@ -53,6 +53,8 @@ class LaneState(Stored, frozen=True):
     section_records: int = 0
     cut_at: int = 0
     """The fee cap ended a record short at this row, so it must end there again."""
+    failure: str = ''
+    """The error code with which a mirror was given up on."""
 
 
 class Bookmark(Stored, frozen=True):
