@@ -1,10 +1,14 @@
 """The frozen plan. A run without user code is a pure function of its input and this."""
 
 from datetime import datetime
+from enum import StrEnum
+from http import HTTPStatus
 
 import msgspec
 
+from dataset_merge.errors import RunError
 from dataset_merge.sources.wanted import MAIN
+from dataset_merge.storage.interface import RefusedError
 
 
 class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
@@ -21,10 +25,32 @@ class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
     copy_of: int | None = None
     """For a source that is not a dataset: its place among what the group asked for."""
     sha256: str | None = None
+    number: int = 0
+    """Which of the things that its group asked for it came from, counted from 1."""
 
     @property
     def size(self) -> int:
         return self.stop - self.start
+
+
+class Obstacle(StrEnum):
+    NOT_FOUND = 'not-found'
+    FORBIDDEN = 'forbidden'
+
+    @classmethod
+    def behind(cls, error: RunError) -> 'Obstacle | None':
+        """None for a failure that may pass."""
+        status = error.__cause__.status if isinstance(error.__cause__, RefusedError) else 0
+        return {HTTPStatus.NOT_FOUND.value: cls.NOT_FOUND, HTTPStatus.FORBIDDEN.value: cls.FORBIDDEN}.get(status)
+
+
+class Unreadable(msgspec.Struct):
+    number: int
+    obstacle: Obstacle
+
+    @property
+    def label(self) -> str:
+        return f'source {self.number}' + (' (no access)' if self.obstacle is Obstacle.FORBIDDEN else '')
 
 
 class Plan(msgspec.Struct, rename='camel'):
@@ -32,6 +58,7 @@ class Plan(msgspec.Struct, rename='camel'):
     missing: list[str]
     secret: int
     made_at: datetime
+    unreadable: list[Unreadable] = []
 
     def group(self, name: str = MAIN) -> dict[int, Source]:
         return {index: source for index, source in enumerate(self.sources) if source.group == name}

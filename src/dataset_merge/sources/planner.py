@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.sources.access import reading, reading_dataset
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.history import list_history
-from dataset_merge.sources.plan import Plan, Source, apply_slice, keep_first
+from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import FILTER, MAIN, Copied, History, SourceRequest, Wanted
 from dataset_merge.storage.interface import DatasetInfo, RunInfo, Storage
@@ -24,6 +25,7 @@ _NAMES_IN_A_MESSAGE = 5
 class _Found:
     sources: list[Source] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    unreadable: list[Unreadable] = field(default_factory=list)
 
 
 async def find_dataset(storage: Storage, reference: Reference) -> DatasetInfo | None:
@@ -47,7 +49,7 @@ class Planner:
         main = found[list(groups).index(MAIN)]
         whole = _joined(found)
         self.missing = whole.missing
-        if main.missing and not main.sources:
+        if main.missing and not main.sources and not self._request.skip_unreadable:
             raise none_found(main.missing)
         apply_slice(main.sources, self._request.offset, self._request.limit, combined=self._request.slice_combined)
         if self._request.preview_rows:
@@ -55,12 +57,30 @@ class Planner:
         for source in main.sources:
             if source.dataset_id and source.start < source.stop == source.count:
                 self.sample_rows += filter(None, [self._counted[source.dataset_id].result()[1]])
-        return Plan(whole.sources, whole.missing, random.SystemRandom().getrandbits(64), now)
+        return Plan(whole.sources, whole.missing, random.SystemRandom().getrandbits(64), now, whole.unreadable)
 
     async def _find_group(self, group: str, wanted: list[Wanted]) -> _Found:
         return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), _PARALLEL_LOOKUPS))
 
     async def _find(self, group: str, index: int, wanted: Wanted) -> _Found:
+        found, number = await self._unless_unreadable(self._look_up(group, index, wanted)), index + 1
+        for source in found.sources:
+            source.number = number
+        if self._request.skip_unreadable:
+            obstacles = [Obstacle.NOT_FOUND for _ in found.missing] + [each.obstacle for each in found.unreadable]
+            found.unreadable = [Unreadable(number, obstacle) for obstacle in obstacles]
+            found.missing = [each.label for each in found.unreadable]
+        return found
+
+    async def _unless_unreadable(self, finding: Awaitable[_Found]) -> _Found:
+        try:
+            return await finding
+        except RunError as error:
+            if self._request.skip_unreadable and (obstacle := Obstacle.behind(error)):
+                return _Found(unreadable=[Unreadable(0, obstacle)])  # `_find` numbers it
+            raise
+
+    async def _look_up(self, group: str, index: int, wanted: Wanted) -> _Found:
         if isinstance(wanted, Reference):
             return await self._find_reference(group, wanted)
         if isinstance(wanted, History):
@@ -83,7 +103,10 @@ class Planner:
         if runs is None:
             return _Found(missing=[history.owner])
         others = [run for run in runs if run.id != self._own_run_id and run.dataset_id]
-        return _joined(await map_together(lambda run: self._find_run_dataset(group, run), others, _PARALLEL_LOOKUPS))
+        found = await map_together(
+            lambda run: self._unless_unreadable(self._find_run_dataset(group, run)), others, _PARALLEL_LOOKUPS
+        )
+        return _joined(found)
 
     async def _find_run_dataset(self, group: str, run: RunInfo) -> _Found:
         with reading_dataset(run.dataset_id):
@@ -137,5 +160,7 @@ def listed(names: list[str]) -> str:
 
 def _joined(parts: list[_Found]) -> _Found:
     return _Found(
-        [source for part in parts for source in part.sources], [name for part in parts for name in part.missing]
+        [source for part in parts for source in part.sources],
+        [name for part in parts for name in part.missing],
+        [each for part in parts for each in part.unreadable],
     )

@@ -51,3 +51,5 @@ class SourceRequest:
     tag_rows: bool = False
     own_output: Reference | None = None
     parallel_loads: int = 10
+    skip_unreadable: bool = False
+    """A missing or forbidden source goes in the plan's `unreadable`, by number and never by name, and is no error."""
