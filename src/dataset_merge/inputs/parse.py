@@ -11,11 +11,12 @@ from dataset_merge.inputs.common import RunInput
 from dataset_merge.inputs.duplicates import DuplicatesInput
 from dataset_merge.inputs.merge import MergeInput
 from dataset_merge.inputs.problems import describe, invalid
+from dataset_merge.inputs.provenance import ProvenanceInput
 from dataset_merge.suggestions import did_you_mean, nearly_spelt
 
 JOB_INPUTS: dict[str, type[RunInput]] = {
     model.JOB: model
-    for model in (MergeInput, JoinInput, FilterInput, ColumnsInput, SummariseInput, ChangesInput, DuplicatesInput)
+    for model in (MergeInput, JoinInput, FilterInput, ColumnsInput, SummariseInput, ChangesInput, DuplicatesInput, ProvenanceInput)
 }
 ALL_INPUTS: list[type[RunInput]] = [*JOB_INPUTS.values(), PipelineInput]
 DEFAULT_JOB = 'merge'

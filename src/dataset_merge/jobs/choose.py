@@ -11,6 +11,7 @@ _CLASSES = {
     'merge': 'merge:Merge',
     **dict.fromkeys(['join', 'filter', 'columns', 'summarise', 'pipeline'], 'cleaning:Cleaning'),
     'check-duplicates': 'check_duplicates:CheckDuplicates',
+    'provenance': 'provenance:Provenance',
     'changes': 'changes:Changes',
 }
 

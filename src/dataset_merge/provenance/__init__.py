@@ -1,0 +1,1 @@
+"""What the job `provenance` knows: its profiles, its rows and its manifests."""

@@ -1,0 +1,39 @@
+"""Where each profile looks in a row for each provenance field."""
+
+from typing import Literal, get_args
+
+SCHEMA_VERSION = '1.0.0'
+NORMALIZER_VERSION = 'actor-dataset-provenance-normalizer/1.0.0'
+
+MarkedProfile = Literal['AP-002', 'AP-003', 'AP-014', 'AP-021', 'AP-027']
+ProfileChoice = Literal['auto', 'apify', 'generic', MarkedProfile]
+AUTO, APIFY, GENERIC = 'auto', 'apify', 'generic'
+MARKED: tuple[str, ...] = get_args(MarkedProfile)
+MARKERS = ('/actor/id', '/actorId', '/schema/actorId')
+
+MAPPABLE = ('actorId', 'runId', 'entityKey', 'sourceId', 'sourceUrl', 'retrievedAt', 'rights', 'status')
+_OF_A_RUN = ('taskId', 'buildId', 'buildNumber', 'runStatus', 'runStartedAt', 'runFinishedAt')
+FIELDS = tuple(sorted([*MAPPABLE, 'actorName', *_OF_A_RUN]))
+"""In canonical order."""
+VOLATILE = ('runId', 'retrievedAt')
+"""Left out of the enriched hash, even when the row itself states them."""
+
+Table = dict[str, tuple[str, ...]]
+"""For each field, the pointers to try in turn."""
+
+_ENVELOPE: Table = {
+    'actorId': MARKERS,
+    'actorName': ('/actor/name',),
+    'runId': ('/run/id',),
+    'entityKey': ('/entity/key',),
+    'sourceId': ('/sources/0/sourceId',),
+    'sourceUrl': ('/sources/0/sourceUrl',),
+    'retrievedAt': ('/sources/0/retrievedAt',),
+    'rights': ('/sources/0/rights',),
+    'status': ('/data/status',),
+}
+TABLES: dict[str, Table] = {
+    **dict.fromkeys(MARKED, _ENVELOPE),
+    APIFY: {'sourceUrl': ('/url',), 'retrievedAt': ('/scrapedAt',)},
+    GENERIC: {},
+}
