@@ -1,0 +1,159 @@
+"""Provenance under faults: each result is delivered, charged and mirrored once, and the summary row is last and true."""
+
+import os
+
+import pytest
+
+from tests.helpers import PRICES, ats
+from tests.simulation.scenarios import Scenario
+from tests.simulation.schedules import play_many_faults, play_one_fault, single_faults
+from tests.stand_in.simulation import Fault, SimulatedRun
+
+SEEDS = int(os.environ.get('SIMULATION_SEEDS', '30'))
+SOURCE = [{'at': at} | ({} if at % 7 == 3 else {'id': at / 2}) for at in range(50)]
+RESULTS = [row['at'] for row in SOURCE if 'id' in row]
+REJECTED = [row['at'] for row in SOURCE if 'id' not in row]
+MIRRORED = {'outputMode': 'default_and_named', 'outputDatasetName': 'mirror'}
+
+
+class MayBePartial(SimulatedRun):
+    """A schedule ends at success. Whether a run was right to be partial is for its scenario to judge."""
+
+    def start(self):
+        super().start()
+        self.outcome = 'SUCCEEDED' if self.outcome == 'PARTIAL' else self.outcome
+        return self
+
+
+class Mirrored(Scenario):
+    settings = MIRRORED
+    source_errors = 0
+
+    def __init__(self, world):
+        self.world, self.mirror, self.mirror_was_refused = world, world.add_dataset(name='mirror'), False
+        actor_input = {'job': 'provenance', 'datasetIds': self.sources(), 'fieldMappings': {'entityKey': '/id'}}
+        actor_input |= {'uploadBatchSize': 10, 'parallelPushes': 3}
+        self.run = MayBePartial(world, actor_input | self.settings, prices=PRICES, cap=self.cap)
+
+    def sources(self):
+        return [self.world.source(SOURCE[:30]), self.world.source(SOURCE[30:])]
+
+    def of_type(self, record_type):
+        return [row for row in self.delivered() if row['recordType'] == record_type]
+
+    def count_chargeable(self):
+        return sum(line.startswith(b'{"recordType":"result"') for line in self.run.dataset.lines)
+
+    def check_at_any_moment(self):
+        super().check_at_any_moment()
+        assert len(self.mirror.lines) <= self.count_chargeable(), 'the mirror is ahead of the output'
+
+    def check_at_the_end(self):
+        results, [summary] = self.of_type('result'), self.of_type('run-summary')
+        assert sorted(ats(row['original'] for row in results)) == RESULTS
+        assert len({row['_provenance']['lineage']['enrichedAt'] for row in results}) == 1
+        rejected = [row['lineage'] for row in self.of_type('mapping-error')]
+        assert sorted(at['offset'] + 30 * (at['sourceNumber'] > 1) for at in rejected) == REJECTED
+        assert len(self.of_type('source-error')) == summary['sourceErrors'] == self.source_errors
+        assert self.delivered()[-1] == summary
+        assert self.run.charged == summary['chargedRows'] == summary['enrichedRows'] == len(RESULTS)
+        assert summary['rejectedRows'] == len(REJECTED)
+        assert summary['fieldCompleteness']['entityKey']['present'] == len(RESULTS)
+        assert self.run.summary['rows']['read'] == len(SOURCE)
+        assert self.run.summary['deliveredRowsAcked'] == len(self.delivered())
+        self.check_mirror(results, summary['mirror'])
+
+    def check_mirror(self, results, reported):
+        copies = self.mirror.rows
+        assert len({row['enrichedRowId'] for row in copies}) == len(copies), 'the mirror is doubled'
+        assert all(row in results for row in copies)
+        assert len(results) - reported['failed'] == reported['written'] <= len(copies)
+        if reported['failed']:
+            assert self.mirror_was_refused, 'the mirror is short'
+            assert self.run.status == 'PARTIAL'
+        elif not self.mirror_was_refused:
+            assert self.run.status == ('PARTIAL' if self.source_errors else 'SUCCEEDED')
+
+    def on_request(self, request):
+        """Notes a refusal of the mirror, which is the only fault that may leave it short."""
+        decide = self.world.intercept
+        if not hasattr(decide, 'is_watched'):
+
+            def watch(later):
+                fault = decide(later)
+                self.mirror_was_refused |= fault is Fault.REFUSE and (
+                    'mirror' in later.url or self.mirror.id in later.url
+                )
+                return fault
+
+            watch.is_watched, self.world.intercept = True, watch
+
+
+class WithUnreadable(Mirrored):
+    settings = MIRRORED | {'parallelPushes': 1}
+    source_errors = 2
+
+    def sources(self):
+        forbidden = self.world.add_dataset(SOURCE)
+        forbidden.forbidden = True
+        return [*super().sources(), forbidden.id, 'no-such-name']
+
+    def check_mirror(self, results, reported):
+        super().check_mirror(results, reported)
+        assert ats(row['original'] for row in results) == RESULTS
+        assert self.mirror.rows == results[: len(self.mirror.lines)]
+
+
+class Capped(Mirrored):
+    """The cap allows 13 results, then 29, then exactly all."""
+
+    cap = 0.018
+
+    def on_stop(self):
+        if self.run.outcome == 'FEE_LIMIT':
+            assert self.run.charged == self.count_chargeable() == round((self.cap - 0.005) / 0.001)
+            assert self.mirror_was_refused or len(self.mirror.lines) == self.run.charged
+            self.cap = 0.034 if self.cap < 0.034 else 0.048
+            self.run.set_cap(self.cap)
+
+    def check_at_any_moment(self):
+        super().check_at_any_moment()
+        assert 0.005 + self.count_chargeable() * 0.001 <= self.cap + 1e-9
+
+
+class CappedRecords(Capped):
+    settings = MIRRORED | {'outputTo': 'key-value-store', 'parallelPushes': 2}
+
+    def __init__(self, world):
+        super().__init__(world)
+        self.bodies = {}
+
+    def on_request(self, request):
+        super().on_request(request)
+        if request.method == 'PUT' and '/OUTPUT-' in request.path:
+            assert self.bodies.setdefault(request.path, request.body) == request.body, 'a record was rewritten'
+
+    def delivered(self):
+        records = self.run.output_records
+        return [row for index in range(len(records)) for row in records[f'OUTPUT-{index}']]
+
+    def count_chargeable(self):
+        records = self.run.store.records
+        return sum(body.count(b'"recordType":"result"') for key, body in records.items() if key.startswith('OUTPUT-'))
+
+
+SCENARIOS = [Mirrored, WithUnreadable, Capped, CappedRecords]
+
+
+@pytest.mark.parametrize('scenario', SCENARIOS)
+def test_a_fault_at_each_request_in_turn(scenario):
+    schedules = list(single_faults(scenario))
+    assert len(schedules) > 100
+    for at, fault in schedules:
+        play_one_fault(scenario, at, fault)
+
+
+@pytest.mark.parametrize('scenario', SCENARIOS)
+def test_many_faults_in_one_run(scenario):
+    for seed in range(SEEDS):
+        play_many_faults(scenario, seed)
