@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from dataset_merge.operations.matching.groups import _chained
+from dataset_merge.operations.matching.groups import chained
 from dataset_merge.operations.matching.similarity import Texts, similar_pairs
 from tests.helpers import ABSENT, ats, keyed
 
@@ -188,7 +188,7 @@ def test_candidates_find_what_comparing_all_pairs_finds():
     names += [''.join(rng.choice('xyz') if rng.random() < 0.07 else letter for letter in name) for name in names]
     texts, count = Texts(0.6), len(names)
     texts.add([names])
-    groups = _chained(count, *asyncio.run(similar_pairs([texts], np.zeros(count, int), np.ones(count, bool))))
+    groups = chained(count, *asyncio.run(similar_pairs([texts], np.zeros(count, int), np.ones(count, bool))))
     one, other = np.triu_indices(count, 1)
     similar = texts.are_similar(one, other)
     assert similar.sum() > 200

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 
 class Stored(msgspec.Struct, rename='camel', frozen=True, omit_defaults=True):

@@ -16,7 +16,16 @@ from dataset_merge.suggestions import did_you_mean, nearly_spelt
 
 JOB_INPUTS: dict[str, type[RunInput]] = {
     model.JOB: model
-    for model in (MergeInput, JoinInput, FilterInput, ColumnsInput, SummariseInput, ChangesInput, DuplicatesInput, ProvenanceInput)
+    for model in (
+        MergeInput,
+        JoinInput,
+        FilterInput,
+        ColumnsInput,
+        SummariseInput,
+        ChangesInput,
+        DuplicatesInput,
+        ProvenanceInput,
+    )
 }
 ALL_INPUTS: list[type[RunInput]] = [*JOB_INPUTS.values(), PipelineInput]
 DEFAULT_JOB = 'merge'

@@ -82,7 +82,7 @@ class Provenance(Job[ProvenanceInput]):
         await self._save_manifests(self._status(), self._totals())
         self._manifests_are_final = True
 
-    async def report_failure(self, code: str, message: str) -> None:  # noqa: ARG002 - a message can name a dataset
+    async def report_failure(self, code: str, message: str) -> None:
         if not self._manifests_are_final:
             await self._save_manifests(code, self._totals())
 
@@ -170,7 +170,7 @@ class Provenance(Job[ProvenanceInput]):
         await self.outbox.send([free_rows.run_summary(**self.outbox.job_state)], free=True)
 
     def _place(self) -> dict[str, Any]:
-        place = {'position': self._position, 'tally': self.tally, 'counts': self._counts}
+        place = {'position': self._position, 'tally': self.tally.saved(), 'counts': self._counts}
         return msgspec.to_builtins(place | {'unreported': self._unreported})  # type: ignore[no-any-return]
 
     def _current_source(self) -> tuple[Source, int]:

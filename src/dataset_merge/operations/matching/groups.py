@@ -123,7 +123,7 @@ class RuleMatcher(Matcher):
             return self._by_rule[0]
         linked = [np.flatnonzero(groups != np.arange(len(groups))) for groups in self._by_rule]
         firsts = [groups[rows] for groups, rows in zip(self._by_rule, linked, strict=True)]
-        chained = _chained(len(self._by_rule[0]), np.concatenate(linked), np.concatenate(firsts))
+        chained = chained(len(self._by_rule[0]), np.concatenate(linked), np.concatenate(firsts))
         return self._without_runaways(chained, source_starts, 'The rules together chain')
 
     def marks(self, rows: Sequence[bytes]) -> list[Marks]:
@@ -150,7 +150,7 @@ class RuleMatcher(Matcher):
         self._workshop.machine.check_memory(_FOR_A_TRIGRAM * trigrams + _FOR_A_ROW_WITH_TEXT * len(blocks))
         pairs = await similar_pairs(conditions, blocks, usable)
         conditions.clear()
-        return _chained(len(blocks), *pairs)
+        return chained(len(blocks), *pairs)
 
     def _without_runaways(self, groups: Groups, source_starts: Sequence[int], cause: str) -> Groups:
         """A group with too many rows from one source hangs on a placeholder or a loose rule. Its rows are all kept."""
@@ -180,7 +180,7 @@ def _dissolved(groups: Groups, rows: NDArray[np.bool_]) -> Groups:
     return groups
 
 
-def _chained(count: int, one: Groups, other: Groups) -> Groups:
+def chained(count: int, one: Groups, other: Groups) -> Groups:
     from scipy.sparse import coo_array  # noqa: PLC0415
     from scipy.sparse.csgraph import connected_components  # noqa: PLC0415
 

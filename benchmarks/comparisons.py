@@ -1,0 +1,97 @@
+"""Measurements that compare two ways of doing a thing. Run `python -m benchmarks.comparisons NAME...`."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from benchmarks import shapes
+from benchmarks.cases import BY_URL, CASES
+from benchmarks.harness import figures, in_parts, new_server, prepare
+from dataset_merge.operations.matching.groups import chained
+from dataset_merge.operations.matching.similarity import Texts, similar_pairs
+from tests.stand_in.platform import Request
+from tests.stand_in.server import Server
+
+
+def add_sources(server: Server, rows: list[bytes]) -> dict[str, list[str]]:
+    return {'datasetIds': [server.add_dataset(part).id for part in in_parts(rows, 4)]}
+
+
+async def resume() -> None:
+    """A million rows, killed at 90%, against a whole run. The wait for late writes is set to 0."""
+    async with new_server() as server:
+        given = (
+            BY_URL | add_sources(server, shapes.generate(shapes.posts, 1_000_000, 0.3, 1)) | {'unknownWriteWaitSecs': 0}
+        )
+        whole, killed = prepare(server, given), prepare(server, given)
+        print('whole run |', figures(await whole.start()))
+
+        async def kill_late(request: Request) -> None:
+            if request.is_append and len(killed.dataset.lines) > 0.9 * len(whole.dataset.lines):
+                server.before_request = None
+                killed.kill()
+
+        server.before_request = kill_late
+        await killed.start()
+        print('after the kill |', figures(await killed.start()))
+        assert sorted(killed.dataset.lines) == sorted(whole.dataset.lines)
+
+
+async def memory() -> None:
+    """10,000 rows against five million earlier ones: in a memory, and as a filter source."""
+    async with new_server() as server:
+        rows = shapes.generate(shapes.posts, 5_005_000, 0, 1)
+        archive, fresh = add_sources(server, rows[:5_000_000]), {'datasetIds': [server.add_dataset(rows[-10_000:]).id]}
+        remembering = BY_URL | {'memoryName': 'seen'}
+        first = prepare(server, remembering | archive | {'fieldsToLoad': ['url'], 'outputTo': 'key-value-store'})
+        print('filling the memory |', figures(await first.start()))
+        for label, given in (
+            ('filter source', BY_URL | {'datasetIdsOfFilterItems': archive['datasetIds']}),
+            ('memory', remembering),
+        ):
+            server.usage.clear()
+            run = prepare(server, given | fresh)
+            print(label, '|', figures(await run.start()), '|', dict(server.usage))
+            assert len(run.dataset.lines) == 5000
+
+
+async def script() -> None:
+    """The cleaning jobs on 200,000 rows, against `plain_script.py`, which needs Polars installed."""
+    rows, other = shapes.generate(shapes.posts, 200_000, 0.3, 1), shapes.generate(shapes.posts, 200_000, 0, 2)
+    for name in ('filter', 'columns', 'summarise', 'join', 'sort', 'five-steps'):
+        async with new_server() as server:
+            given = add_sources(server, rows) | {
+                'additionalDatasetIds': [server.add_dataset(other).id] * (name == 'join')
+            }
+            program = (sys.executable, str(Path(__file__).with_name('plain_script.py')), name)
+            theirs = prepare(
+                server, {}, command=(*program, ','.join(given['datasetIds']), *given['additionalDatasetIds'])
+            )
+            ours = prepare(server, CASES[name].input | given)
+            print(name, '|', figures(await ours.start()), '|', figures(await theirs.start()), flush=True)
+            assert len(ours.dataset.lines) == len(theirs.dataset.lines)
+
+
+async def recall() -> None:
+    """Of the similar pairs that 300 rows have when compared with all of 100,000, how many are found."""
+    rows = list(map(msgspec.json.decode, shapes.generate(shapes.places, 100_000, 0.3, 1)))
+    texts, everyone = Texts(0.6), np.arange(len(rows))
+    texts.add([[row[field] for row in rows] for field in ('name', 'address')])
+    groups = chained(len(rows), *await similar_pairs([texts], np.zeros_like(everyone), np.ones(len(rows), bool)))
+    found = [
+        groups[partner] == groups[row]
+        for row in np.random.default_rng(1).choice(everyone, 300, replace=False)
+        for partner in np.flatnonzero(texts.are_similar(np.full_like(everyone, row), everyone) & (everyone != row))
+    ]
+    print(f'{sum(found)} of {len(found)} pairs')
+
+
+COMPARISONS = {each.__name__: each for each in (resume, memory, script, recall)}
+
+if __name__ == '__main__':
+    for chosen in sys.argv[1:] or COMPARISONS:
+        print(COMPARISONS[chosen].__doc__)
+        asyncio.run(COMPARISONS[chosen]())
