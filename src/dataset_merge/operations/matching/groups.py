@@ -123,8 +123,8 @@ class RuleMatcher(Matcher):
             return self._by_rule[0]
         linked = [np.flatnonzero(groups != np.arange(len(groups))) for groups in self._by_rule]
         firsts = [groups[rows] for groups, rows in zip(self._by_rule, linked, strict=True)]
-        chained = chained(len(self._by_rule[0]), np.concatenate(linked), np.concatenate(firsts))
-        return self._without_runaways(chained, source_starts, 'The rules together chain')
+        together = chained(len(self._by_rule[0]), np.concatenate(linked), np.concatenate(firsts))
+        return self._without_runaways(together, source_starts, 'The rules together chain')
 
     def marks(self, rows: Sequence[bytes]) -> list[Marks]:
         return [offer.marks for offer in self._reader.offers(rows)]
