@@ -57,6 +57,7 @@ def test_each_example_in_the_reference(world, name):
         ({'type': 'validate_email'}, [('józef+a@b.co.uk',) * 2, ('a..b@c.example', REJECTED), ('a@b.example\n', REJECTED), (5, REJECTED)]),
         ({'type': 'replace', 'pattern': '.', 'replacement': '$1'}, [('a.b', 'a$1b')]),
         ({'type': 'replace', 'pattern': '(?P<n>x*)y', 'replacement': '$$${n}', 'regex': True}, [('\ud83dxxy y', '\ud83d$xx $')]),
+        ({'type': 'replace', 'pattern': r'\s*', 'replacement': '-', 'regex': True}, [('éa', '-é-a-')]),
         ({'type': 'validate_regex', 'pattern': '^(a+)+$'}, [('a' * 5000 + 'b', REJECTED), ('aa', 'aa')]),
     ],
 )  # fmt: skip
@@ -142,6 +143,13 @@ def test_a_rename_never_overwrites_a_value_and_can_swap_names(world):
     world.refusal('DATA_ERROR', **pipeline(world, keyed('a'), {'type': 'rename', 'column': 'key', 'to': 'at'}))
     swap = {'type': 'rename', 'columns': ['key', 'at'], 'to': ['at', 'key']}
     assert world.run(**pipeline(world, keyed('a'), swap)).rows == [{'key': 0, 'at': 'a'}]
+
+
+def test_rows_that_an_earlier_operation_removes_cause_no_error(world):
+    rows, only_first = [{'e': 'a'}, {'e': 'b', 'email': 'c'}], {'type': 'limit', 'count': 1}
+    assert world.run(**pipeline(world, rows, only_first, {'type': 'rename', 'column': 'e', 'to': 'email'})).rows == [
+        {'email': 'a'}
+    ]
 
 
 def test_sorted_rows_land_in_order_even_with_parallel_writes(world):

@@ -104,7 +104,7 @@ def test_the_whole_row_in_any_key_order_without_some_fields(world):
     ('normalize', 'same', 'different'),
     [
         (['case', 'accents', 'trim'], ['Łódź STRASSE', ' lodz straße '], ['lodz  strasse', 'か', 'が']),
-        (['punctuation'], ['A.B.C., Inc.', 'ABC Inc'], ['?', '!', 'C++', 'C']),
+        (['punctuation'], ['A.B.C., Inc.', 'ABC Inc'], ['?', '!', 'C++', 'C', '1.5 L', '15 L', '-5', '5']),
         (['sort-keys'], [{'a': 1, 'b': [{'c': 1, 'd': 2}]}, {'b': [{'d': 2, 'c': 1}], 'a': 1}], [[1, 2], [2, 1]]),
         (
             ['url'],
@@ -114,7 +114,7 @@ def test_the_whole_row_in_any_key_order_without_some_fields(world):
         (
             ['domain'],
             ['https://shop.acme.co.uk/x', 'ACME.co.uk', 'sales@acme.co.uk'],
-            ['other.co.uk', 'facebook.com/one', 'https://m.facebook.com/two', 'facebook.com', 'facebook.com', 'bit.ly/a', 'bit.ly/b', 'a@gmail.com', 'b@gmail.com', 'a.github.io', 'b.github.io', 'a.wixsite.com', 'b.wixsite.com'],
+            ['other.co.uk', 'facebook.com/one', 'https://m.facebook.com/two', 'facebook.com', 'facebook.com', 'maps.google.com', 'maps.google.com', 'bit.ly/a', 'bit.ly/b', 'a@gmail.com', 'b@gmail.com', 'a.github.io', 'b.github.io', 'a.wixsite.com', 'b.wixsite.com'],
         ),
         (['email'], ['Ann.Lee+x@Gmail.com', 'mailto:annlee@googlemail.com'], ['a.b@shop.example', 'ab@shop.example', 'ab+1@shop.example']),
         (['phone'], ['(212) 555-0123', '+1 212 555 0123', 2125550123], ['212 555 0123 ext. 4', '555', '556']),
@@ -173,6 +173,19 @@ def test_a_runaway_chain_is_kept_whole_but_a_row_in_every_source_is_no_runaway(w
     chain = [{'a': at // 2, 'b': (at + 1) // 2} for at in range(300)]
     assert len(world.run(rawData=chain, matchRules=rules('a', 'b')).rows) == 300
     assert len(world.run(datasetIds=[world.source(keyed('a'))] * 250, matchRules=rules('key')).rows) == 1
+
+
+def test_a_runaway_is_seen_across_sources_and_filter_rows(world):
+    sources = [world.source(keyed(['ask us'] * 30)) for _ in range(10)]
+    assert len(world.run(datasetIds=sources, matchRules=rules('key')).rows) == 300
+    assert (
+        len(world.run(datasetIds=sources[:1], datasetIdsOfFilterItems=sources[1:], matchRules=rules('key')).rows) == 30
+    )
+
+
+def test_rows_are_not_similar_by_one_of_two_fields(world):
+    rows = [{'name': 'N/A', 'city': 'Prague'}, {'name': None, 'city': 'Prague'}, {'name': 'Prague'}]
+    assert world.output(rows, matchRules=[{'conditions': [{'fields': ['name', 'city'], 'similarity': 0.6}]}]) == rows
 
 
 def test_similar_text_matches_within_an_exact_condition(world):

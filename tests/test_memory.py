@@ -71,6 +71,23 @@ def test_with_functions_only_what_was_delivered_is_remembered(world, mode, funct
     assert world.output(keyed('abc'), mode=mode, **ONLY_NEW, **functions) == second
 
 
+def test_a_function_that_hides_the_keys_never_gets_an_undelivered_row_remembered(world):
+    run = world.run(rawData=keyed('ab'), postDedupTransformFunction='(a) => [{ key: "made up" }]', **ONLY_NEW)
+    assert 'could not be remembered' in run.summary['warnings'][0]
+    assert new_keys(world, ['a', 'b', 'made up']) == ['a', 'b', 'made up']
+
+
+def test_a_runaway_value_is_not_remembered(world):
+    given = {'memoryName': 'leads', 'matchRules': [{'conditions': [{'field': name}]} for name in ('mail', 'phone')]}
+    days = [[{'mail': number, 'phone': 'ask us'} for number in range(first, first + 300)] for first in (0, 200)]
+    assert [len(world.output(rows, **given)) for rows in days] == [300, 200]
+
+
+def test_a_merged_row_is_not_written_again(world):
+    given = {'keep': 'merged', 'normalize': ['case']}
+    assert [new_keys(world, [['a'], ['A']], **given) for _ in range(2)] == [[['a', 'A']], []]
+
+
 def test_a_run_that_stops_early_remembers_what_it_delivered(world):
     assert world.prepare({'rawData': keyed('abcd')} | ONLY_NEW, prices=PRICES, cap=0.0052).start().status == 'FEE_LIMIT'
     assert new_keys(world, 'abcd') == ['c', 'd']
@@ -160,6 +177,21 @@ def test_watching_one_more_field_does_not_report_every_row(world):
     changes(world, [{'id': 1, 'a': 1, 'b': 1}], watchFields=['a'])
     assert changes(world, [{'id': 1, 'a': 1, 'b': 1}], watchFields=['a', 'b']) == []
     assert changes(world, [{'id': 1, 'a': 1, 'b': 2}]) == [(1, 'changed', {'b': {'old': 1, 'new': 2}})]
+
+
+def test_a_field_that_is_not_watched_for_a_while_keeps_its_baseline(world):
+    reported = [changes(world, [{'id': 1, 'a': run, 'b': run}], watchFields=[name]) for run, name in enumerate('aba')]
+    assert reported[1:] == [[], [(1, 'changed', {'a': {'old': 0, 'new': 2}})]]
+
+
+def test_a_nested_value_that_goes_blank_is_no_change(world):
+    offers = [{'price': 5}, {'price': None, 'note': None}, {'price': 5}]
+    assert [changes(world, [{'id': 1, 'offer': offer}]) for offer in offers][1:] == [[], []]
+
+
+def test_rows_with_no_key_do_not_count_towards_the_share_removed(world):
+    world.output([*ids(10), *({'error': number} for number in range(20))], **CHANGES)
+    assert changes(world, ids(1), reportRemoved=True) == []
 
 
 def ids(count):

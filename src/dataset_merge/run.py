@@ -169,6 +169,8 @@ class Run:
             error = self._host.machine.out_of('memory')
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             error = self._host.machine.out_of('disk')
+        elif isinstance(error, RecursionError):  # the only recursion here is into users' values
+            return Code.DATA_ERROR, 'A value is nested too deeply to work on. Leave that field out with "fieldsToLoad".'
         if isinstance(error, RunError):
             return error.code, error.message
         log.error('Unexpected error', exc_info=error)
@@ -198,7 +200,7 @@ class Run:
             from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
 
             job = self._job
-            about = (job.settings.JOB, job.reader.plan, job.outcomes()) if job else ('', None, {})
+            about = (job.settings.JOB, job.shown_sources(), job.outcomes()) if job else ('', [], {})
             records.append((PAGE_KEY, render_report(summary, self._tally, *about), 'text/html; charset=utf-8'))
         await together(*(self._save_record(*record) for record in records))
 

@@ -217,5 +217,7 @@ class PipelineInput(CleaningInput):
     def conflicts_with(self, document: Any) -> Iterator[str]:
         if self.uses_sample and (document.outline.source or document.sink or document.quarantine):
             yield 'names datasets, so "datasetIds" must give the source'
+        if document.quarantine and document.quarantine in (document.sink, self.output_dataset_id):
+            yield 'would put rejected rows among the clean ones. Give "quarantine" a dataset of its own'
         if document.sink and (self.output_dataset_id not in (None, document.sink) or self.output_to != 'dataset'):
             yield 'has a "sink", and "outputDatasetId" or "outputTo" says otherwise. Keep one of them'

@@ -45,6 +45,13 @@ def _check_record(text: str) -> str:
     return text.strip()
 
 
+def _check_owner(text: str) -> str:
+    owner = _OWNER_IN_LINK.sub(r'\1', text.strip())
+    if not re.fullmatch(r'[\w.-]*[~/]?\w[\w.-]*', owner, re.ASCII):
+        raise ValueError('should be the ID of an Actor or Task, or "username/name"')
+    return owner
+
+
 def _check_bound(text: str) -> str:
     parse_bound(text, datetime.now(UTC))
     return text
@@ -105,7 +112,7 @@ class RunInput(Model):
         None, Section.SOURCES, 'One more dataset', 'Read after the datasets above, such as "my-leads".',
         **READ_DATASET,
     )  # fmt: skip
-    actor_or_task_id: str | None = setting(
+    actor_or_task_id: Annotated[str, AfterValidator(_check_owner)] | None = setting(
         None, Section.SOURCES, 'Runs of an Actor or Task',
         'Reads the dataset of each of its runs, newest first, such as "username/daily-scrape". Needs full permissions.',
     )  # fmt: skip
@@ -280,8 +287,7 @@ class RunInput(Model):
             return [Inline('sample', sample_rows())]
         sources: list[Wanted] = list(map(parse_reference, self.dataset_references()))
         if self.actor_or_task_id:
-            owner = _OWNER_IN_LINK.sub(r'\1', self.actor_or_task_id.strip())
-            sources.append(History(owner, *self._bounds(now)))
+            sources.append(History(self.actor_or_task_id, *self._bounds(now)))
         if self.key_value_store_record:
             store, _, key = self.key_value_store_record.partition('+')
             sources.append(Record(parse_reference(store), key))

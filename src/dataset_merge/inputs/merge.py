@@ -49,7 +49,7 @@ class MergeInput(KeyedInput):
     )  # fmt: skip
     max_group_size: int = setting(
         200, Section.MATCHING, 'Largest believable group',
-        'When match rules put more rows of one source than this in one group, such as all with the phone "ask us", '
+        'When match rules put more rows than this in one group, such as all with the phone "ask us", '
         'those rows are kept and the run warns.',
         minimum=2,
     )  # fmt: skip

@@ -53,6 +53,7 @@ class Changes(Job[ChangesInput]):
             self.tally.warn(f'No row has the watched field "{name}".')
         await self._memory.load(self.workshop.engine)
         self._counts |= dict.fromkeys(['new', 'changed', 'removed', 'unchanged'], 0)
+        self._counts['known'] = self._memory.count
         identifier = self.settings.identifier(KeyRule(tuple(keys)), self._remembering.store.secret)
         async for batch in self.reader.batches(purpose='Comparing'):
             await self._compare(batch.rows, identifier.marks(batch.rows))
@@ -74,7 +75,7 @@ class Changes(Job[ChangesInput]):
     async def commit(self) -> None:
         if self._remembering.may_write:
             await self._memory.write(self._unreported())
-        rows = self._counts['new'] + self._counts['changed'] + self._counts['unchanged']
+        rows = self._counts['known'] + self._counts['new']
         await self._remembering.finish(lambda: self._memory.compact(self.workshop.engine, rows))
 
     async def close(self) -> None:
@@ -126,12 +127,14 @@ class Changes(Job[ChangesInput]):
         async for entries in self._memory.entries():
             live = [entry for entry in entries if entry.baseline != REMOVED]
             absent = self._in_this_run.add([_padded(entry.identity) for entry in live])
-            keys = [
-                (it, codec.loads(it.baseline)['key']) for it, is_absent in zip(live, absent, strict=True) if is_absent
+            keys = [codec.loads(entry.baseline)['key'] for entry in live]
+            removed = [
+                entry.identity.hex().encode() + codec.dumps(key)
+                for entry, key, is_absent in zip(live, keys, absent, strict=True)
+                if is_absent and self._watch.has_key(key)
             ]
-            removed = [it.identity.hex().encode() + codec.dumps(key) for it, key in keys if self._watch.has_key(key)]
             spool.add(removed)
-            known, gone = known + len(live), gone + len(removed)
+            known, gone = known + sum(map(self._watch.has_key, keys)), gone + len(removed)
         if 100 * gone > settings.max_removed_percent * known:
             self.tally.warn(
                 f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '

@@ -75,6 +75,10 @@ class Cleaning(Job[CleaningInput]):
     async def report_failure(self, code: str, message: str) -> None:
         await self._save_report('failed', error={'code': code, 'message': message})
 
+    def outcomes(self) -> dict[str, int]:
+        renamed = {'dropped': 'combined'} if self.settings.JOB == 'summarise' else {}
+        return {renamed.get(name, name): count for name, count in super().outcomes().items()}
+
     def describe(self) -> str:
         if self.settings.JOB == 'summarise':
             into = counted(self.outbox.delivered(), 'row') + (

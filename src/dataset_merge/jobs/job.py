@@ -13,6 +13,7 @@ from dataset_merge.inputs.common import RunInput
 from dataset_merge.jobs import destinations
 from dataset_merge.operations.workshop import Workshop
 from dataset_merge.report.summary import Tally, describe_result
+from dataset_merge.sources.plan import Source
 from dataset_merge.sources.reader import Reader
 from dataset_merge.storage.interface import JSON, explained
 
@@ -76,6 +77,9 @@ class Job(ABC, Generic[Settings]):
 
     def describe(self) -> str:
         return describe_result(self.tally, self.outbox.delivered(), rehearsal=self.settings.is_rehearsal)
+
+    def shown_sources(self) -> list[Source]:
+        return list(self.reader.plan.group().values())
 
     def outcomes(self) -> dict[str, int]:
         """Where the rows went, for the picture in the report."""

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 class Merge(Job[MergeInput]):
     chooser: Chooser | None = None
     only_new: 'OnlyNew | None' = None
-    remembered = b''
-    """With a memory, a byte for each row that is being chosen among."""
 
     def __init__(self, settings: MergeInput, context: Context) -> None:
         super().__init__(settings, context)
@@ -56,7 +54,7 @@ class Merge(Job[MergeInput]):
                 rows, source = self.choose(page), min(page.source, SOURCES_SHOWN)
                 if rows:
                     self.tally.kept_by_source[source] = self.tally.kept_by_source.get(source, 0) + len(rows)
-                await self.send(rows, self.section(page))
+                await self.outbox.send(rows, section=self.section(page))
             self.mark(batch.end)
 
     async def commit(self) -> None:
@@ -96,17 +94,17 @@ class Merge(Job[MergeInput]):
             async for batch in self.reader.batches(only=only, purpose='Looking for copies', again=True):
                 yield batch.rows
 
-        if self.only_new:
-            self.remembered = await self.only_new.recall_once(scan)
         await self.study(scan)
+        if self.only_new and self.chooser:
+            self.chooser.set_remembered(await self.only_new.recall_once(scan))
 
     async def study(self, scan: Scan) -> None:
         if self.chooser:
             sizes = [source.size for source in self.reader.plan.group().values()]
-            await self.chooser.study(scan, list(accumulate(sizes[:-1], initial=0)), memoryview(self.remembered))
+            await self.chooser.study(scan, list(accumulate(sizes[:-1], initial=0)))
 
     def select(self, chooser: Chooser, rows: list[bytes], position: int) -> Selection:
-        selection = chooser.select(rows, position, self.remembered[position : position + len(rows)])
+        selection = chooser.select(rows, position)
         self._most_repeated.add(selection, position)
         self.tally.duplicates += selection.duplicates
         self.tally.without_key += selection.without_key
@@ -119,13 +117,15 @@ class Merge(Job[MergeInput]):
         selection = self.select(self.chooser, batch.rows, batch.position)
         if not self.writes_rows:
             return []
+        if self.only_new and self.only_new.remembering.may_write:
+            self.note_kept(self.only_new.kept_identities(batch.rows, selection))
         wants_unique = self.settings.output == 'unique-items'
         return selection.kept_of(batch.rows) if wants_unique else selection.duplicates_of(batch.rows)
 
-    async def send(self, rows: list[bytes], section: Section) -> None:
-        if self.only_new and self.only_new.remembering.may_write:
-            self.only_new.remembering.expect(self.only_new.identities(rows))
-        await self.outbox.send(rows, section=section)
+    def note_kept(self, identities: list[bytes]) -> None:
+        """Of the rows that are about to be sent."""
+        if self.only_new:
+            self.only_new.remembering.expect(identities)
 
     def section(self, page: Batch) -> Section:
         """As-loading names records after the page that their rows came from."""

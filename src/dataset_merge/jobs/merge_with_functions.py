@@ -1,13 +1,13 @@
 """`merge` with JavaScript before or after it. Rows live in Node, and identity is still decided in Python."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
 from dataset_merge.concurrency import abandon
 from dataset_merge.delivery.lane import Section
 from dataset_merge.inputs.merge import MergeInput
+from dataset_merge.jobs.following import Following
 from dataset_merge.jobs.functions import Functions
 from dataset_merge.jobs.job import Context
 from dataset_merge.jobs.key_check import check_key_fields, key_error
@@ -20,6 +20,7 @@ from dataset_merge.sources.wanted import FILTER, MAIN
 
 PRE, POST = 'preDedupTransformFunction', 'postDedupTransformFunction'
 SHARED_OBJECT_KEY = 'PERSISTED-OBJECT'
+_TO_REMEMBER = Section('to remember')
 
 
 class MergeWithFunctions(Merge):
@@ -35,10 +36,8 @@ class MergeWithFunctions(Merge):
         )
         self._worker, self._staging = self._functions.worker, self._functions.staging
         self._manifest = self._functions.manifest
-        self._unmatched_in_output: list[bytes] | None = []
-        """With a memory: the identities of a unit's kept rows, until one shows up in what its functions return."""
         self._new_identities: list[bytes] = []
-        self._gave_rows = False
+        self._following = Following()
 
     async def prepare(self) -> None:
         await self.set_up_matching()
@@ -80,7 +79,10 @@ class MergeWithFunctions(Merge):
         stop = self._staging.committed_parts
         for number in range(first_part, stop):
             for section, rows in await self._staging.part(number):
-                await self.send(rows, section)
+                if section == _TO_REMEMBER:
+                    super().note_kept([bytes.fromhex(line.decode()) for line in rows])
+                else:
+                    await self.outbox.send(rows, section=section)
             self.mark(number + 1)
         return stop
 
@@ -143,15 +145,19 @@ class MergeWithFunctions(Merge):
         await self._staging.add_identities(self._new_identities)
         self._new_identities = []
         self._manifest.job['absent'] = self._survey.absent
-        if self._unmatched_in_output and self._gave_rows:
-            # The post function hides the keys, so no row can be followed. They are remembered when all are delivered.
-            self._manifest.to_remember.append(await self.context.journal.stage(b''.join(self._unmatched_in_output)))
-        self._unmatched_in_output, self._gave_rows = [], False
+        following, self._following = self._following, Following()
+        if following.lost_track and (identities := following.all_unless_some_were_left_out()):
+            self._manifest.to_remember.append(await self.context.journal.stage(identities))
+        elif following.lost_track:
+            self.tally.warn(
+                'A function left rows out and changed the key fields of the rest, so they could not be remembered, and '
+                'may come again. Have it keep the key fields.'
+            )
 
     async def _load(self, batch: Batch) -> None:
         """With no pre function the choice is made first, so Node never holds the rows that lose."""
         self.tally.read += len(batch.rows)
-        await self._worker.load(batch.rows if self._pre else self._choose_before_loading(batch))
+        await self._worker.load(batch.rows if self._pre else self.choose(batch))
 
     async def _transform(self, context: dict[str, Any], section: Section) -> None:
         if self._pre:
@@ -161,30 +167,25 @@ class MergeWithFunctions(Merge):
             await self._worker.call(POST, context, must_give_rows=self.writes_rows)
         if self.writes_rows:
             async for rows in self._worker.take():
-                self._look_for_kept_rows(rows)
-                await self._staging.add(rows, section)
+                await self._staging.add_together([(_TO_REMEMBER, self._to_remember(rows)), (section, rows)])
         else:
             await self._worker.clear()
-
-    def _choose_before_loading(self, batch: Batch) -> list[bytes]:
-        rows = self.choose(batch)
-        self._note_kept_rows(rows)
-        return rows
 
     async def _choose_in_the_worker(self) -> None:
         if self.chooser is None:
             return
         await self._check_fields_in_the_worker()
-        if self.only_new:
-            self.remembered = await self.only_new.recall(self._worker.read, hold=self.settings.by_pages)
         await self.study(self._worker.read)
+        if self.only_new:
+            self.chooser.set_remembered(await self.only_new.recall(self._worker.read, hold=self.settings.by_pages))
         start, wants_duplicates = 0, self.settings.output == 'duplicate-items'
         needs_whole_rows = self.settings.keep == 'merged' or self.only_new
         async for rows in self._worker.read(() if needs_whole_rows else self._fields):
             selection = self.select(self.chooser, rows, start)
             indexes = selection.duplicate_indexes() if wants_duplicates else selection.kept_indexes()
             if self.writes_rows:
-                self._note_kept_rows(selection.kept_of(rows))
+                if self.only_new and self.only_new.remembering.may_write:
+                    self.note_kept(self.only_new.kept_identities(rows, selection))
                 notes = selection.notes(indexes) if wants_duplicates else None
                 await self._worker.choose(start, indexes, notes, selection.replacements)
             start += len(rows)
@@ -207,12 +208,10 @@ class MergeWithFunctions(Merge):
             self._new_identities += selection.new_identities()
         return selection
 
-    def _note_kept_rows(self, rows: Sequence[bytes]) -> None:
-        if self.only_new and self.only_new.remembering.may_write and self._unmatched_in_output is not None:
-            self._unmatched_in_output += self.only_new.identities(rows)
+    def note_kept(self, identities: list[bytes]) -> None:
+        self._following.went_in(identities)
 
-    def _look_for_kept_rows(self, output: list[bytes]) -> None:
-        if self.only_new and self._unmatched_in_output and not self._gave_rows:
-            self._gave_rows = True
-            if not set(self.only_new.identities(output)).isdisjoint(self._unmatched_in_output):
-                self._unmatched_in_output = None
+    def _to_remember(self, rows: list[bytes]) -> list[bytes]:
+        if not (self.only_new and self.only_new.remembering.may_write):
+            return []
+        return [known.hex().encode() for known in self._following.came_out(self.only_new.identities(rows))]

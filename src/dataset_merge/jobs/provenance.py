@@ -86,6 +86,12 @@ class Provenance(Job[ProvenanceInput]):
         if not self._manifests_are_final:
             await self._save_manifests(code, self._totals())
 
+    def shown_sources(self) -> list[Source]:
+        return [msgspec.structs.replace(each, label=f'source {each.number}') for each in super().shown_sources()]
+
+    def outcomes(self) -> dict[str, int]:
+        return {'enriched': self.tally.read - self.tally.quarantined, 'rejected': self.tally.quarantined}
+
     def describe(self) -> str:
         totals = self.outbox.job_state['totals']
         verb = 'would enrich' if self.settings.is_rehearsal else 'enriched'

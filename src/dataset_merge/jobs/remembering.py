@@ -12,7 +12,7 @@ from dataset_merge.jobs.job import Context
 from dataset_merge.memory.identities import Identities, IdentityMemory, Question, packed_marks
 from dataset_merge.memory.pending import Pending
 from dataset_merge.memory.store import MemoryStore
-from dataset_merge.operations.deduplicate import Scan
+from dataset_merge.operations.deduplicate import Scan, Selection
 from dataset_merge.rows.identity import WHOLE_ROW, Identifier, KeyRule, Marks
 from dataset_merge.sources.references import parse_reference
 
@@ -83,6 +83,13 @@ class OnlyNew:
 
     def identities(self, rows: Sequence[bytes]) -> list[bytes]:
         return self.remembering.identities(rows, self._marks(rows))
+
+    def kept_identities(self, rows: Sequence[bytes], selection: Selection) -> list[bytes]:
+        """A merged row is known both as it was read and as it is written."""
+        indexes = selection.kept_indexes()
+        as_read = self.identities([rows[index] for index in indexes])
+        merged = dict(zip(selection.replacements, self.identities([*selection.replacements.values()]), strict=True))
+        return [identities + merged.get(index, b'') for index, identities in zip(indexes, as_read, strict=True)]
 
     async def recall(self, scan: Scan, *, hold: bool = False) -> bytes:
         """A byte for each row: 1 if it was delivered before. `hold` keeps the memory loaded for the next call."""

@@ -36,11 +36,11 @@ class BaselineMemory:
         self._store, self._forget_before = store, forget_before_secs
         self._loaded: list[SegmentName] = []
         self.count = 0
-        """Of entries that hold a baseline, old ones included."""
+        """Of the identities that were loaded."""
 
     async def load(self, engine: 'Engine') -> None:
         self._engine, self._table = engine, engine.table('identity', 'seen', 'version', 'baseline')
-        self._loaded, self.count = [], 0
+        self._loaded = []
         async for segment in self._store.all_segments():
             lines = [line.partition(b' ') for line in isal_zlib.decompress(segment.details).split(b'\n')]
             packed = iter(self._table.packer.pack([baseline for _, _, baseline in lines if baseline]))
@@ -52,8 +52,8 @@ class BaselineMemory:
                 [next(packed) if baseline else None for _, _, baseline in lines],
             )
             self._loaded.append(segment.name)
-            self.count += len(lines)
         await self._table.index('identity')
+        [self.count] = (await engine.execute(f'SELECT count(DISTINCT identity) FROM {self._table}')).fetchone()
 
     def look_up(self, identity: bytes) -> Entry | None:
         """None for a row that is new, removed or forgotten."""

@@ -36,18 +36,21 @@ class Watch:
         return not all(paths.is_blank(paths.get(key, name)) for name in self.keys)
 
     def compare(self, before: Row, now: Row) -> tuple[Row, Row]:
-        """The changes to report, and the next baseline. What is not reported keeps its old value there."""
-        changes, values = {}, {}
-        names = now['values'] if self.only else {**self._still_watched(before), **now['values']}
-        for name in names:
+        """The changes to report, and the next baseline. What is not reported, or not watched, keeps its old value."""
+        changes, after = {}, before if self.only else now
+        values = before['values'].copy() if self.only else {}
+        for name in now['values'] if self.only else {**self._still_watched(before), **now['values']}:
             old, new = self._old_value(before, name), now['values'].get(name)
-            if old is paths.MISSING:
-                values[name] = new
-            elif is_empty(new) or old is new or not self._differs(old, new):
-                values[name] = old if name in before['values'] or old is not None else new
+            kept = new if old is paths.MISSING else _with_blanks_filled(new, old)
+            if old is not paths.MISSING and self._differs(old, kept):
+                changes[name] = {'old': old, 'new': new}
+            elif old is not paths.MISSING and old is not None:
+                kept = old
+            if self.only and 'ignored' in before:
+                paths.put(values, name, kept)
             else:
-                changes[name], values[name] = {'old': old, 'new': new}, new
-        return changes, now | {'values': values}
+                values[name] = kept
+        return changes, after | {'values': values}
 
     def _still_watched(self, before: Row) -> Row:
         return {name: None for name in before['values'] if name not in self.ignored and 'ignored' in before}
@@ -56,6 +59,8 @@ class Watch:
         """MISSING if it was not watched then."""
         if 'ignored' not in before:
             return paths.get(before['values'], name)
+        if self.only and (held := paths.get(before['values'], name)) is not paths.MISSING:
+            return held
         differently_ignored = set(before['ignored']).symmetric_difference(() if self.only else self.ignored)
         if any(f'{other}.'.startswith(f'{name}.') or name.startswith(f'{other}.') for other in differently_ignored):
             return paths.MISSING
@@ -72,6 +77,14 @@ class Watch:
 
 def with_change(row: bytes, kind: str, fields: Row) -> bytes:
     return codec.with_last_fields(row, {CHANGE_FIELD: {'type': kind, 'fields': fields}})
+
+
+def _with_blanks_filled(new: Any, old: Any) -> Any:
+    """A value that goes blank, at any depth, is a failed scrape and no change."""
+    if type(new) is type(old) is dict:
+        filled = {name: _with_blanks_filled(new.get(name), old.get(name)) for name in {**old, **new}}
+        return {name: value for name, value in filled.items() if name in old or value is not None}
+    return old if is_empty(new) else new
 
 
 def _or_null(value: Any) -> Any:

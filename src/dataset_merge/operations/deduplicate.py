@@ -64,6 +64,7 @@ class Chooser(ABC):
 
     fields: Sequence[str]
     """The columns that it matches by. Empty for the whole row."""
+    remembered = b''
     looks_ahead = False
     """Whether `study` does all the work, so that `select` may begin at any position."""
 
@@ -75,11 +76,15 @@ class Chooser(ABC):
     def exclude(self, rows: Sequence[bytes]) -> int:
         """Gives how many of them have a key."""
 
-    async def study(self, scan: Scan, source_starts: Sequence[int], remembered: Sequence[int]) -> None:  # noqa: B027
-        """`remembered` is empty, or says of each row whether an earlier run delivered it."""
+    async def study(self, scan: Scan, source_starts: Sequence[int]) -> None:  # noqa: B027
+        """For a chooser that looks ahead."""
+
+    def set_remembered(self, remembered: bytes) -> None:
+        """A byte for each main row: 1 if an earlier run delivered it."""
+        self.remembered = remembered
 
     @abstractmethod
-    def select(self, rows: Sequence[bytes], position: int, remembered: Sequence[int] = ()) -> Selection: ...
+    def select(self, rows: Sequence[bytes], position: int) -> Selection: ...
 
 
 class FirstCopies(Chooser):
@@ -94,11 +99,11 @@ class FirstCopies(Chooser):
     def exclude(self, rows: Sequence[bytes]) -> int:
         return len(rows) - self.select(rows, 0).without_key
 
-    def select(self, rows: Sequence[bytes], position: int, remembered: Sequence[int] = ()) -> Selection:
+    def select(self, rows: Sequence[bytes], position: int) -> Selection:
         keys = self._identifier.keys(rows)
         kept = self.seen.admit(keys)
         dropped = set(keys.without_key if self._identifier.rule.rows_without_key == 'drop' else ())
-        for index in (*dropped, *compress(count(), remembered)):
+        for index in (*dropped, *compress(count(), self.remembered[position : position + len(rows)])):
             kept[index] = False
         return Selection(
             kept, dropped, len(keys.without_key), lambda at: list(map(keys.note, at)), keys.identities, keys=keys

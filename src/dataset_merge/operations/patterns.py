@@ -1,12 +1,17 @@
 """Users' regular expressions, on RE2, which takes linear time whatever the pattern."""
 
 import re
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from dataset_merge.errors import Code, RunError
+
+_SHORT_BYTES, _CPU_SECS_FOR_A_VALUE = 5000, 10
+_INSIDE_A_CHARACTER = range(0x80, 0xC0)
 _GROUP_REFERENCE = re.compile(rb'\$\$|[$\\](\d)|\$\{(\w+)\}')
 
 
@@ -41,12 +46,27 @@ class Pattern:
         for reference in _GROUP_REFERENCE.finditer(template):
             self._group_number(reference)
 
+        has_references = _GROUP_REFERENCE.search(template)
+
         def expand(match: Any) -> bytes:
             return _GROUP_REFERENCE.sub(
                 lambda it: b'$' if it[0] == b'$$' else match[self._group_number(it)] or b'', template
             )
 
-        return lambda text: _decode(self._compiled.sub(expand, _encode(text)))
+        def replace(text: str) -> str:
+            data, pieces, done = _encode(text), [], 0
+            deadline = time.process_time() + _CPU_SECS_FOR_A_VALUE if len(data) > _SHORT_BYTES else None
+            for match in self._compiled.finditer(data):
+                start, end = match.span()
+                if start == end < len(data) and data[start] in _INSIDE_A_CHARACTER:
+                    continue
+                pieces += [data[done:start], expand(match) if has_references else template]
+                done = end
+                if deadline and time.process_time() > deadline:  # each search is linear, but all together need not be
+                    raise RunError(Code.DATA_ERROR, 'A "replace" pattern is too slow on a long value. Simplify it.')
+            return _decode(b''.join([*pieces, data[done:]]))
+
+        return replace
 
     def _group_number(self, reference: re.Match[bytes]) -> int:
         name = reference[1] or reference[2] or b'0'

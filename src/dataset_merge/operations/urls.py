@@ -24,7 +24,8 @@ _SHARED_SITES = frozenset(
     mercadolibre wixsite wix wordpress blogspot weebly squarespace godaddysites jimdo jimdofree jimdosite webnode
     mystrikingly substack medium github gitlab behance dribbble vimeo soundcloud spotify bandcamp patreon eventbrite
     meetup calendly booksy fresha vagaro yellowpages wikipedia crunchbase glassdoor indeed trustpilot tinyurl bitly
-    yahoo ymail hotmail outlook icloud aol protonmail gmx yandex
+    nextdoor houzz zillow realtor angi thumbtack bbb mapquest waze zocdoc healthgrades treatwell doctolib xing
+    ueniweb typeform jotform canva yahoo ymail hotmail outlook icloud aol protonmail gmx yandex
     """.split()  # noqa: SIM905
 )
 _SHARED_DOMAINS = frozenset(
@@ -32,6 +33,16 @@ _SHARED_DOMAINS = frozenset(
     x.com t.co t.me m.me wa.me wa.link bit.ly ow.ly buff.ly cutt.ly rebrand.ly is.gd rb.gy goo.gl g.page g.co youtu.be
     amzn.to lnkd.in linktr.ee linkin.bio bio.link beacons.ai about.me business.site square.site squareup.com notion.so
     apple.com live.com msn.com me.com mail.com mail.ru proton.me qq.com 163.com web.de seznam.cz orange.fr comcast.net
+    negocio.site forms.gle share.google shorturl.at tiny.cc t.ly s.id taplink.cc msha.ke solo.to att.net sbcglobal.net
+    verizon.net cox.net bellsouth.net btinternet.com sky.com t-online.de free.fr wanadoo.fr libero.it wp.pl o2.pl
+    naver.com 126.com zoho.com fastmail.com rediffmail.com uol.com.br bigpond.com
+    """.split()  # noqa: SIM905
+)
+# Of those, the ones that give each business a subdomain. On the others, a bare subdomain is nobody's page.
+_BY_SUBDOMAIN = frozenset(
+    """
+    wixsite wordpress blogspot weebly squarespace godaddysites jimdo jimdofree jimdosite webnode mystrikingly substack
+    medium tumblr bandcamp business negocio square ueniweb
     """.split()  # noqa: SIM905
 )
 _HOST = re.compile(r'(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3}')
@@ -78,8 +89,8 @@ def domain_key(text: str) -> str | None:
     if domain and domain not in _SHARED_DOMAINS and domain.partition('.')[0] not in _SHARED_SITES:
         return str(domain)
     page = text.casefold() if is_address else url_key(text) or ''
-    page = page.removeprefix('m.').removeprefix('web.')
-    return '' if page == (domain or host) else page
+    is_own_subdomain = domain and host != domain and domain.partition('.')[0] in _BY_SUBDOMAIN
+    return '' if page == host and not is_own_subdomain else page.removeprefix('m.').removeprefix('web.')
 
 
 def _split(text: str) -> tuple[SplitResult, str] | None:

@@ -7,8 +7,7 @@ from importlib.resources import files
 import jinja2
 
 from dataset_merge.report.summary import SOURCES_SHOWN, Summary, Tally
-from dataset_merge.sources.plan import Plan
-from dataset_merge.sources.wanted import MAIN
+from dataset_merge.sources.plan import Source
 
 _HEIGHT, _GAP, _THINNEST, _LABEL_ROOM = 150, 10, 2, 26
 _REASONS_SHOWN = 20
@@ -33,16 +32,16 @@ class SourceShare:
     kept: int | None
 
 
-def render_report(summary: Summary, tally: Tally, job: str, plan: Plan | None, outcomes: dict[str, int]) -> str:
-    bands, sources = _bands(outcomes), _sources(plan, tally) if plan else []
+def render_report(summary: Summary, tally: Tally, job: str, sources: list[Source], outcomes: dict[str, int]) -> str:
+    bands, shares = _bands(outcomes), _shares(sources, tally)
     return _template().render(
         job=job,
         summary=summary,
         tally=tally,
         bands=bands,
         height=max([0, *(band.right + max(band.thickness, _LABEL_ROOM) for band in bands)]),
-        sources=sources,
-        source_rows=sum(source.rows for source in sources),
+        sources=shares,
+        source_rows=sum(source.rows for source in shares),
         reasons=sorted(tally.reasons.items(), key=lambda reason: -reason[1])[:_REASONS_SHOWN],
     )
 
@@ -67,8 +66,8 @@ def _bands(outcomes: dict[str, int]) -> list[Band]:
     return bands
 
 
-def _sources(plan: Plan, tally: Tally) -> list[SourceShare]:
-    main, kept = list(plan.group(MAIN).values()), tally.kept_by_source
+def _shares(main: list[Source], tally: Tally) -> list[SourceShare]:
+    kept = tally.kept_by_source
     shares = [(source.label, source.size) for source in main[:SOURCES_SHOWN]]
     if rest := main[SOURCES_SHOWN:]:
         shares.append((f'{len(rest):,} more', sum(source.size for source in rest)))

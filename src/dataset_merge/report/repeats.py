@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataset_merge.operations.deduplicate import Selection
 from dataset_merge.report.summary import TOP_KEYS
 
-_SAMPLED_IN_A_BATCH = 1000
+_COUNTED_EXACTLY, _SAMPLED_IN_A_BATCH = 20_000, 300
 _CANDIDATES = 2000
 _LABEL_LENGTH_MAX = 200
 
@@ -18,8 +18,9 @@ class MostRepeated:
         self._labels: dict[Hashable, str | int] = {}
 
     def add(self, selection: Selection, position: int) -> None:
-        """Of a large batch it looks at every nth row, and counts each n times."""
-        stride, kept = -(-len(selection.kept) // _SAMPLED_IN_A_BATCH) or 1, selection.kept
+        """Past the first rows it looks at every nth row, and counts each n times."""
+        kept = selection.kept
+        stride = 1 + (len(kept) // _SAMPLED_IN_A_BATCH if position > _COUNTED_EXACTLY else 0)
         sampled = [at for at in range(0, len(kept), stride) if not kept[at] and at not in selection.dropped]
         unnamed = {}
         for at in sampled:

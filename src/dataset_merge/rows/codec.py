@@ -54,14 +54,22 @@ def array_of(rows: list[bytes]) -> bytes:
     return b'[%b]' % b','.join(rows)
 
 
-def parse_row(row: bytes) -> Row:
+def parse_value(text: bytes) -> Any:
+    """Of a source's row, or of a part of one."""
     try:
-        parsed = loads(row)
+        return loads(text)
+    except (json.JSONDecodeError, UnicodeError) as error:
+        raise RunError(
+            Code.SOURCE_GAP, f'A source row is not JSON ({error}). Check the source, then run again.'
+        ) from None
     except ValueError as error:
         raise RunError(
-            Code.SOURCE_GAP, f'A source row cannot be read as JSON: {error}. Check the source, then run again.'
+            Code.DATA_ERROR, f'A row cannot be read: {error}. Leave that field out with "fieldsToLoad".'
         ) from None
-    if not isinstance(parsed, dict):
+
+
+def parse_row(row: bytes) -> Row:
+    if not isinstance(parsed := parse_value(row), dict):
         raise RunError(Code.SOURCE_GAP, 'A source row is not a JSON object. Check the source, then run again.')
     return parsed
 

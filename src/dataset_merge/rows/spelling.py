@@ -9,15 +9,16 @@ from typing import Any
 
 import msgspec
 
-from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING
 
 KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
 
 # Where Python's JSON can differ from JavaScript's: "1.0", exponents, and keys that look like array indexes.
-_MAY_DIFFER = re.compile(rb'[0-9](?:\.0[,\]}]|e-?[0-9]+[,\]}]|":)')
-_NUMBER_MAY_DIFFER = re.compile(rb'(?:\.0|e-?[0-9]+)[,\]}]')
+# Each pattern starts with one fixed byte, which makes the search many times faster than one pattern for all three.
+_has_whole_float = re.compile(rb'\.0(?:[,\]}]|$)').search
+_has_exponent = re.compile(rb'e(?<=[0-9]e)-?[0-9]+(?:[,\]}]|$)').search
+_has_index_key = re.compile(rb':(?<=[0-9]":)').search
 _encode_sorted = msgspec.json.Encoder(order='sorted').encode
 _ARRAY_INDEX = re.compile(r'0|[1-9][0-9]{0,9}')
 _ARRAY_INDEX_MAX = 2**32 - 2
@@ -37,7 +38,8 @@ def spell(value: Any) -> str:
     if value is MISSING:
         return ''
     quick = codec.dumps(value)
-    return stringify(value, _insertion_order) if _MAY_DIFFER.search(quick) else quick.decode()
+    may_differ = _has_whole_float(quick) or _has_exponent(quick) or _has_index_key(quick)
+    return stringify(value, _insertion_order) if may_differ else quick.decode()
 
 
 def spell_sorted(value: Any) -> str:
@@ -46,7 +48,7 @@ def spell_sorted(value: Any) -> str:
         quick = _encode_sorted(value)
     except (UnicodeEncodeError, RecursionError):
         return stringify(value, sorted)
-    return stringify(value, sorted) if _NUMBER_MAY_DIFFER.search(quick + b',') else quick.decode()
+    return stringify(value, sorted) if _has_whole_float(quick) or _has_exponent(quick) else quick.decode()
 
 
 def spell_all(values: list[Any]) -> list[str]:
@@ -71,19 +73,10 @@ def spell_number(number: float) -> str:
 
 def stringify(value: Any, key_order: KeyOrder) -> str:
     """`JSON.stringify`, with each object's keys in the given order."""
-    try:
-        return _stringify(value, key_order)
-    except RecursionError:
-        raise RunError(
-            Code.DATA_ERROR, 'A value is nested too deeply to compare. Choose a field further inside it.'
-        ) from None
-
-
-def _stringify(value: Any, key_order: KeyOrder) -> str:
     if isinstance(value, dict):
-        return '{' + ','.join([f'{_quote(key)}:{_stringify(value[key], key_order)}' for key in key_order(value)]) + '}'
+        return '{' + ','.join([f'{_quote(key)}:{stringify(value[key], key_order)}' for key in key_order(value)]) + '}'
     if isinstance(value, list):
-        return '[' + ','.join([_stringify(item, key_order) for item in value]) + ']'
+        return '[' + ','.join([stringify(item, key_order) for item in value]) + ']'
     if isinstance(value, str):
         return _quote(value)
     if isinstance(value, float):

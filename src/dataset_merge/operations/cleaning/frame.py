@@ -37,7 +37,7 @@ class Frame:
         for name in paths.top_level_names(opening):
             for row in self._rows:
                 if type(value := row.get(name)) is Raw:
-                    row[name] = codec.loads(bytes(value))
+                    row[name] = codec.parse_value(bytes(value))
         return self._rows
 
     def parsed_rows(self) -> list[Row]:

@@ -73,11 +73,19 @@ class GroupBy(OnColumns):
         return self
 
     async def rehearse(self, frames: Frames, step: Step) -> Frames:
-        """A calculation's type is not known yet, so it stands as null."""
+        """A result is stood in for by a value of its type."""
         async for frame in frames:
-            labels = frame.columns(self.groups)
-            blank = dict.fromkeys(self.result_names)
-            yield Frame(rows=[blank | self._label(labels, index) for index in range(len(frame))])
+            labels, results = frame.columns(self.groups), {}
+            for each in self.aggregations:
+                is_a_cell = each.column and each.function in ('min', 'max')
+                results[each.name] = frame.columns([each.column or ''])[0] if is_a_cell else [0] * len(frame)
+            yield Frame(
+                rows=[
+                    self._label(labels, at)
+                    | {name: None if it[at] is MISSING else it[at] for name, it in results.items()}
+                    for at in range(len(frame))
+                ]
+            )
 
     async def run(self, frames: Frames, step: Step) -> Frames:
         engine = step.workshop.engine

@@ -66,7 +66,12 @@ class Join(Operation):
                 elif side is frames:
                     yield frame
                 elif self.kind not in ('semi', 'anti'):
-                    yield Frame(rows=[row | {name + self.suffix: row[name] for name in row} for row in frame.rows()])
+                    yield Frame(
+                        rows=[
+                            row | {name + self.suffix: row[name] for name in row.keys() - self.keys}
+                            for row in frame.rows()
+                        ]
+                    )
 
     async def run(self, frames: Frames, step: Step) -> Frames:
         engine = step.workshop.engine

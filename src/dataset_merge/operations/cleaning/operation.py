@@ -64,6 +64,8 @@ class Step:
     must_have: Callable[[Frames, Sequence[str], str], Frames]
     """For a rehearsal: notes whether these frames, of a named input, have these columns."""
     redact: bool
+    is_rehearsal: bool = False
+    """Then rows that the real run would have removed are still here, so they must not cause an error."""
     doubts: set[str] = field(default_factory=set)
     """A rehearsal goes on for as long as any operation has one."""
 

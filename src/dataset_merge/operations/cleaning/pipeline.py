@@ -75,7 +75,15 @@ class Pipeline:
             return _surveyed(frames, surveys[-1][0])
 
         steps = [
-            Step(Counts(), self._workshop, _Rejects(_discard), self._read_input, must_have, True)
+            Step(
+                Counts(),
+                self._workshop,
+                _Rejects(_discard),
+                self._read_input,
+                must_have,
+                redact=True,
+                is_rehearsal=True,
+            )
             for _ in self.operations
         ]
         for operation, step in zip(self.operations, steps, strict=True):

@@ -48,7 +48,7 @@ class Deduplicate(OnColumns):
             spool = step.workshop.spool()
             async for lines in batches:
                 spool.add(lines)
-            await chooser.study(lambda _: spool.batches(), [0], ())
+            await chooser.study(lambda _: spool.batches(), [0])
         async for lines in spool.batches() if chooser.looks_ahead else batches:
             selection = chooser.select(lines, position)
             position += len(lines)

@@ -44,7 +44,7 @@ class Rename(Reshape):
         for index, row in enumerate(rows):
             moved = {old: value for old in renames if (value := paths.get(row, old)) is not MISSING}
             for new in (renames[old] for old in moved if renames[old] not in moved):
-                if held[new][index] not in (MISSING, None):
+                if held[new][index] not in (MISSING, None) and not step.is_rehearsal:
                     raise self.data_error(f'a row has "{new}" already. Drop that column first, or choose another name.')
                 row.pop(new, None)
             nested = [old for old in moved if old not in row]
@@ -95,7 +95,7 @@ class Flatten(OnColumns):
         for index, row in enumerate(rows):
             fields = [field for name, value in row.items() for field in self._fields(name, name, value)]
             rows[index] = dict(fields)
-            if len(rows[index]) < len(fields):
+            if len(rows[index]) < len(fields) and not step.is_rehearsal:
                 raise self.data_error('two fields of a row would get the same name. Choose another "separator".')
 
     def _fields(self, path: str, name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -46,7 +46,7 @@ class BestCopies(Chooser):
         self._excluded += len(rows)
         return len(rows) - len(self._matcher.add(rows))
 
-    async def study(self, scan: Scan, source_starts: Sequence[int], remembered: Sequence[int]) -> None:
+    async def study(self, scan: Scan, source_starts: Sequence[int]) -> None:
         only = [*self.fields, *filter(None, [self._by])] if self.fields and self._keep != 'most-complete' else []
         async for rows in scan(only):
             flags = bytearray(len(rows))
@@ -61,12 +61,15 @@ class BestCopies(Chooser):
         main_groups = groups[self._excluded :]
         winners = self._winner_of_each(main_groups, len(groups))
         winners[: self._excluded] = _NONE  # a group that touches a filter row is known by that row
-        winners[main_groups[np.flatnonzero(np.asarray(remembered))]] = _NONE
         self._winners = winners[main_groups]
         if self._keep == 'merged':
             await self._spool_later_copies(scan)
 
-    def select(self, rows: Sequence[bytes], position: int, remembered: Sequence[int] = ()) -> Selection:
+    def set_remembered(self, remembered: bytes) -> None:
+        """A group that has a remembered row is dropped whole."""
+        self._winners[np.isin(self._winners, self._winners[np.frombuffer(remembered, bool)])] = _NONE
+
+    def select(self, rows: Sequence[bytes], position: int) -> Selection:
         stop = position + len(rows)
         winners, without_key = self._winners[position:stop], np.flatnonzero(self._without_key[position:stop])
         kept = winners == np.arange(position, stop)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,9 +36,12 @@ class Identities:
     def usable(self) -> NDArray[np.bool_]:
         return np.frombuffer(self._usable, bool)
 
-    def groups(self, workshop: Workshop) -> Groups:
+    def groups(self, workshop: Workshop, *, last_use: bool = True) -> Groups:
         workshop.machine.check_memory(_WORKING_BYTES_FOR_A_ROW * len(self._usable))
-        return _dissolved(first_of_equals(self._packed), ~self.usable)
+        return _dissolved(first_of_equals(self._packed if last_use else self._packed.copy()), ~self.usable)
+
+    def of(self, rows: Groups) -> list[bytes]:
+        return [bytes(self._packed[at : at + IDENTITY_BYTES]) for at in (rows * IDENTITY_BYTES).tolist()]
 
 
 class Matcher(ABC):
@@ -100,6 +104,7 @@ class RuleMatcher(Matcher):
         self._by_rule: list[Groups] = []
         self._has_partner: list[NDArray[np.bool_]] = []
         self._first_main = 0
+        self._runaway_marks: set[bytes | None] = set()
 
     def add(self, rows: Sequence[bytes]) -> list[int]:
         offers = self._reader.offers(rows)
@@ -113,10 +118,12 @@ class RuleMatcher(Matcher):
     async def groups(self, source_starts: Sequence[int]) -> Groups:
         self._first_main = source_starts[0]
         for name, identities, conditions in zip(self._names, self._identities, self._texts, strict=True):
-            groups = identities.groups(self._workshop)
+            groups = identities.groups(self._workshop, last_use=False)
             if conditions:
                 groups = await self._similar_within(groups, identities.usable, conditions)
-            groups = self._without_runaways(groups, source_starts, f'The rule "{name}" matches')
+            runaways = self._runaways(groups, source_starts, f'The rule "{name}" puts')
+            self._runaway_marks.update(identities.of(np.unique(groups[runaways])))
+            groups = _dissolved(groups, runaways)
             self._by_rule.append(groups)
             self._has_partner.append(np.bincount(groups)[groups] > 1)
         if len(self._by_rule) == 1:
@@ -124,10 +131,15 @@ class RuleMatcher(Matcher):
         linked = [np.flatnonzero(groups != np.arange(len(groups))) for groups in self._by_rule]
         firsts = [groups[rows] for groups, rows in zip(self._by_rule, linked, strict=True)]
         together = chained(len(self._by_rule[0]), np.concatenate(linked), np.concatenate(firsts))
-        return self._without_runaways(together, source_starts, 'The rules together chain')
+        runaways = self._runaways(together, source_starts, 'The rules together chain')
+        for identities, has_partner in zip(self._identities, self._has_partner, strict=True):
+            self._runaway_marks.update(identities.of(np.flatnonzero(runaways & has_partner)))
+        return _dissolved(together, runaways)
 
     def marks(self, rows: Sequence[bytes]) -> list[Marks]:
-        return [offer.marks for offer in self._reader.offers(rows)]
+        """What was ignored here must not match in a memory either."""
+        ignored = self._runaway_marks
+        return [[None if mark in ignored else mark for mark in offer.marks] for offer in self._reader.offers(rows)]
 
     def notes(
         self, rows: Sequence[bytes], numbers: Sequence[int], kept: Sequence[int | None]
@@ -152,21 +164,19 @@ class RuleMatcher(Matcher):
         conditions.clear()
         return chained(len(blocks), *pairs)
 
-    def _without_runaways(self, groups: Groups, source_starts: Sequence[int], cause: str) -> Groups:
-        """A group with too many rows from one source hangs on a placeholder or a loose rule. Its rows are all kept."""
-        is_runaway = np.zeros(len(groups), bool)
-        for start, stop in zip(source_starts, [*source_starts[1:], len(groups)], strict=True):
-            names, sizes = np.unique(groups[start:stop], return_counts=True)
-            is_runaway[names[sizes > self._group_rows_max]] = True
-        if not is_runaway.any():
-            return groups
-        rows = is_runaway[groups]
-        self._workshop.warn(
-            f'{cause} more than {self._group_rows_max:,} rows of one source into one group, so {rows.sum():,} rows '
-            f'were not treated as copies for that (the first is row {rows[self._first_main :].argmax():,}). Look '
-            'there for a placeholder value, or raise "maxGroupSize" if they really are copies.'
-        )
-        return _dissolved(groups, rows)
+    def _runaways(self, groups: Groups, source_starts: Sequence[int], cause: str) -> NDArray[np.bool_]:
+        """The rows of groups that are too large to believe. One copy in each source is usual, and is not counted."""
+        repeats = np.bincount(groups, minlength=len(groups))
+        for start, stop in pairwise([0, *source_starts, len(groups)]):
+            repeats[groups[start:stop]] -= 1  # once for each group, however often it is listed
+        rows: NDArray[np.bool_] = (repeats >= self._group_rows_max)[groups]
+        if (in_main := rows[self._first_main :]).any():
+            self._workshop.warn(
+                f'{cause} more than {self._group_rows_max:,} rows into one group, so {in_main.sum():,} rows were not '
+                f'treated as copies for that (the first is row {in_main.argmax():,}). Look there for a placeholder '
+                'value, or raise "maxGroupSize" if they really are copies.'
+            )
+        return rows
 
 
 def _new_texts(threshold: float) -> 'Texts':

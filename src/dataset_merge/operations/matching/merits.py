@@ -10,7 +10,7 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.ordering import typed_text
 from dataset_merge.rows.paths import is_blank
 
-_PLAIN_NUMBER = re.compile(r'[+-]?(?:\d{1,300}\.?\d*|\.\d+)(?:[eE][+-]?\d+)?', re.ASCII)
+_PLAIN_NUMBER = re.compile(r'[+-]?(?:\d{1,300}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?', re.ASCII)
 
 
 def is_empty(value: Any) -> bool:

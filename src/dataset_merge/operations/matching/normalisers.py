@@ -14,6 +14,7 @@ Normaliser = Literal['trim', 'case', 'accents', 'punctuation', 'sort-keys', 'url
 
 # Only Latin, Greek and Cyrillic accents: in other scripts a mark makes another letter.
 _ACCENTS = re.compile(r'[\u0300-\u036f]')
+_MARK_OF_A_NUMBER = re.compile(r'([.,-])(?:(?<=\d[.,])(?=\d\d?(?![\d.,-]))|(?<!\S-)(?<=-)(?=\d))')  # 1.5 and -5
 _STROKED_LETTERS = str.maketrans('øØłŁđĐħĦ\u0131', 'oOlLdDhHi')
 
 
@@ -39,7 +40,9 @@ def _fold_case(text: str) -> str:
 
 
 def _without_punctuation(text: str) -> str:
-    return ' '.join(text.translate(_WITHOUT_PUNCTUATION).split()) or text  # "?" and "!" are not the same name
+    parts = _MARK_OF_A_NUMBER.split(text)
+    parts[::2] = [part.translate(_WITHOUT_PUNCTUATION) for part in parts[::2]]
+    return ' '.join(''.join(parts).split()) or text  # "?" and "!" are not the same name
 
 
 def normaliser(names: Collection[Normaliser], phone_region: str | None) -> Normalise | None:

@@ -84,8 +84,9 @@ class RuleReader:
                 exact += texts
             else:
                 similar.append(texts)
-        offered = [*exact, *(list(map(''.join, zip(*texts, strict=True))) for texts in similar)]
-        usable = map(all, zip(*offered, strict=True))
+        # Of several fields most must be filled, or two rows with only a city would be alike.
+        filled = [[2 * sum(map(bool, row)) > len(row) for row in zip(*texts, strict=True)] for texts in similar]
+        usable = map(all, zip(*exact, *filled, strict=True))
         marks = [mark if ok else None for mark, ok in zip(hash_components(exact, self._secret), usable, strict=True)]
         return Offer(marks, similar)
 

@@ -27,7 +27,7 @@ _HASHES, _HASHES_IN_A_SORT, _SORTS, _NEIGHBOURS = 64, 4, 64, 3
 _ALL_PAIRS_UP_TO_ROWS = 300
 _PAIRS_AT_ONCE, _TRIGRAMS_AT_ONCE = 100_000, 1_000_000
 _APOSTROPHES = re.compile("['\u2019]")
-_SEPARATORS = re.compile(r'[\s!-/:-@\[-`{-~\u2010-\u2027\u3000-\u3003\x00]+')
+_SEPARATORS = re.compile(r'[\s!"$-*,-/:-@\[-`{-~\u2010-\u2027\u3000-\u3003\x00]+')  # not + or #, as in C++
 
 
 class Texts:
