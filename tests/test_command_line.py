@@ -1,8 +1,11 @@
 """The `dataset-merge` command, as a real process."""
 
 import asyncio
+import contextlib
+import csv
 import json
 import os
+import pty
 import signal
 import subprocess
 import sys
@@ -11,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from dataset_merge.cli.late_check import BIG_FROM_BYTES
 from tests.helpers import ats, keyed
 from tests.stand_in.platform import TOKEN
 
@@ -70,6 +74,14 @@ def test_any_input_of_the_actor_and_its_records():
         (['a.json', '-o', 'nowhere/out.jsonl'], 2, 'nowhere'),
         (['a.json', 'out.jsonl', '-o', './out.jsonl'], 2, '--in-place'),
         (['--input', 'a.json'], 2, 'JSON object'),
+        (['a.json', 'b.jsnl'], 1, 'Did you mean "b.jsonl"'),
+        (['.'], 2, 'is a folder'),
+        (['-', '-'], 2, 'only once'),
+        (['x' * 300 + '.json'], 1, 'too long'),
+        (['http://127.0.0.1:8/rows.csv?key=secret'], 2, '"http://127.0.0.1:8/rows.csv" is not an https link'),
+        (['https://console.apify.com/storage/datasets/leads'], 2, 'APIFY_TOKEN'),
+        (['a.json', '--records', 'b.jsonl'], 1, 'b.jsonl'),
+        (['a.json', '--exclude', 'out.jsonl', '-o', 'out.jsonl'], 2, '--in-place'),
         ([], 2, 'at least one source'),
     ],
 )
@@ -116,3 +128,125 @@ async def test_with_a_token_a_source_can_be_a_dataset(server):
         command, 'leads', 'b.jsonl', '-f', 'key', APIFY_TOKEN=TOKEN, APIFY_API_BASE_URL=server.url
     )
     assert ats(rows_of(done.stdout)) == ['cloud', 5]
+
+
+@pytest.mark.parametrize(
+    'words',
+    ['a.json b.jsonl -f key at', 'a.json b.jsonl -f key,at', '-f key at a.json b.jsonl', 'a.json -f key b.jsonl -f at'],
+)
+def test_ways_to_name_several_fields(words):
+    assert ats(rows_of(command(*words.split()).stdout)) == [0, 1, 2, 3, 4, 5]
+    assert ats(rows_of(command(*words.replace(' at', ' key').replace(',at', '').split()).stdout)) == [0, 1, 2, 5]
+
+
+def test_a_piped_table_is_recognised_and_is_named_in_messages():
+    assert rows_of(command('-', stdin=b'id;zip\n1;007\n').stdout) == [{'id': '1', 'zip': '007'}]
+    assert b'"standard input" cannot be read: line 2' in command('-', stdin=b'id,zip\n1,2,3\n').stderr
+
+
+async def test_a_link_is_a_source_and_an_upload_gets_the_token(server):
+    store = server.add_store('uploads')
+    store.records['crm'] = b'key\na\nb\n'
+    link = f'{server.url}/v2/key-value-stores/{store.id}/records/crm'
+    done = await asyncio.to_thread(
+        command, 'a.json', '-f', 'key', '--exclude', link, APIFY_TOKEN=TOKEN, APIFY_API_BASE_URL=server.url
+    )
+    assert ats(rows_of(done.stdout)) == [2]
+
+
+def as_csv(rows):
+    assert command('-', '-o', 'out.csv', stdin=json.dumps(rows).encode()).returncode == 0
+    with Path('out.csv').open(encoding='utf-8-sig', newline='') as file:
+        return list(csv.reader(file))
+
+
+def test_csv_output_is_flat_and_keeps_long_integers():
+    rows = [
+        {'id': 7301234567890123456, 'tags': ['a'], 'by': {'ok': True}, 'text': 'x\n"y"'},
+        {'tags': ['b', {'c': -1.5}], 'id': None, 'text': '\ud83d', 'none': []},
+    ]
+    assert as_csv(rows) == [
+        ['id', 'tags/0', 'tags/1/c', 'by/ok', 'text'],
+        ['7301234567890123456', 'a', '', 'true', 'x\n"y"'],
+        ['', 'b', '-1.5', '', '\\ud83d'],
+    ]
+
+
+def test_text_that_looks_like_a_formula_stays_text_and_reads_back_the_same():
+    rows = [{'=name': text} for text in ('=1+1', '+420 777', '@me', '-x', '\t=1', "'=1", '-5', "'tis", ' a ')]
+    written = [cells[0] for cells in as_csv(rows)]
+    assert written == ["'=name", "'=1+1", "'+420 777", "'@me", "'-x", "'\t=1", "''=1", '-5', "'tis", ' a ']
+    assert rows_of(command('out.csv').stdout) == rows
+
+
+@pytest.mark.parametrize('row', [{'a/b': 1, 'a': {'b': 2}}, {'list': list(range(20_000))}])
+def test_rows_that_do_not_fit_a_table_leave_no_file(row):
+    done = command('-', '-o', 'out.csv', stdin=json.dumps(row).encode())
+    assert (done.returncode, done.stderr.startswith(b'DATA_ERROR'), list(Path().glob('*out*'))) == (1, True, [])
+
+
+def test_a_dry_run_does_not_empty_the_output():
+    Path('job.json').write_text('{"dryRun": true}')
+    before = Path('a.json').read_bytes()
+    assert command('a.json', '--input', 'job.json', '-o', 'a.json', '--in-place').returncode == 0
+    assert Path('a.json').read_bytes() == before
+
+
+def test_a_source_is_not_overwritten_through_another_name_or_by_the_shell():
+    before = Path('b.jsonl').read_bytes()
+    Path('alias.jsonl').symlink_to('b.jsonl')
+    assert command('b.jsonl', '-o', 'alias.jsonl').returncode == 2
+    with Path('b.jsonl').open('ab') as appended:
+        assert subprocess.run([COMMAND, 'b.jsonl'], stdout=appended, env=ENVIRONMENT, check=False).returncode == 2
+    assert Path('b.jsonl').read_bytes() == before
+
+
+@pytest.mark.parametrize('fields', [[], ['-f', 'key']])
+@pytest.mark.parametrize('broken', [b'{"key": 1, "x": tru}', b'[1]', b'{"key": 1, "x": "\xe9"}'])
+def test_a_broken_line_far_into_a_big_file_is_named(fields, broken):
+    line = b'{"key": 1, "text": "%b"}\n' % (b'x' * 900)
+    count = BIG_FROM_BYTES // len(line) + 1
+    Path('big.jsonl').write_bytes(line * count + broken + b'\n' + line)
+    done = command('big.jsonl', *fields, '-o', 'out.jsonl')
+    Path('big.jsonl').unlink()
+    assert (done.returncode, list(Path().glob('*out*'))) == (1, [])
+    assert done.stderr.startswith(b'SOURCE_ERROR: "big.jsonl"')
+    assert b'line %d' % (count + 1) in done.stderr
+
+
+def test_a_source_that_changes_while_it_is_read_stops_the_run():
+    Path('many.jsonl').write_text('{"a": 1}\n' * 200_000)
+    process = subprocess.Popen([COMMAND, 'many.jsonl'], stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=ENVIRONMENT)
+    process.stdout.read(1)  # it now waits for the pipe to empty
+    Path('many.jsonl').write_text('{"a": 2}\n')
+    assert b'changed while it was read' in process.communicate()[1]
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize('stop', [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_blocked_write(stop, tmp_path_factory):
+    Path('many.jsonl').write_text('{"a": 1}\n' * 200_000)
+    scratch = tmp_path_factory.mktemp('scratch')
+    with subprocess.Popen(
+        [COMMAND, 'many.jsonl'], stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=ENVIRONMENT | {'TMPDIR': scratch}
+    ) as process:
+        process.stdout.read(1)
+        process.send_signal(stop)
+        assert (process.wait(30), process.stderr.read(), list(scratch.iterdir())) == (130, b'Interrupted.\n', [])
+
+
+def test_a_terminal_gets_a_bar_that_the_summary_replaces():
+    Path('slow.json').write_text(
+        json.dumps({'postDedupTransformFunction': '(rows) => new Promise((done) => setTimeout(done, 900, rows))'})
+    )
+    screen, terminal = pty.openpty()
+    subprocess.run(
+        [COMMAND, 'a.json', '--input', 'slow.json', '-o', 'o.csv'], stderr=terminal, env=ENVIRONMENT, check=True
+    )
+    os.close(terminal)
+    shown = b''
+    with os.fdopen(screen, 'rb', buffering=0) as file, contextlib.suppress(OSError):  # Linux ends it with an error
+        while piece := file.read(4096):
+            shown += piece
+    assert b'[####################] ' in shown
+    assert shown.endswith(b'\r\x1b[KRead 4 rows and wrote 4.\r\n')

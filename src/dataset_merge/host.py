@@ -28,6 +28,8 @@ class Host:
     status_every_secs: float = 5
     can_resume: bool = True
     wants_report: bool = True
+    checks_rows_late: bool = False
+    """The job parses every row anyway, so a big JSON Lines file is not parsed beforehand too."""
 
     @property
     def downloader(self) -> Downloader:

@@ -135,7 +135,7 @@ class Run:
 
     async def _plan(self, settings: RunInput, outbox: Outbox) -> Context:
         host, journal = self._host, self._journal
-        copies = Copies(host.storage, host.machine)
+        copies = Copies(host, getattr(settings, 'fields', ()), self._tally.warn)
         plan = msgspec.convert(journal.frozen['plan'], Plan) if journal.resumed else None
         now = plan.made_at if plan else datetime.now(UTC)
         request = settings.source_request(now)

@@ -186,6 +186,11 @@ class _Process:
             await asyncio.Event().wait()
         return _reply(fault, replies, enough_bytes)
 
+    async def download(self, url, headers, path, on_progress):
+        reply = await self.exchange('GET', url, headers, None, None)
+        path.write_bytes(reply.content)
+        return reply
+
     def _kill(self):
         if not self._dead:
             self._dead = True

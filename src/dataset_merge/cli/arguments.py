@@ -1,47 +1,96 @@
 """The command's options."""
 
 import argparse
+import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+FILE_SUFFIXES = ('.json', '.jsonl', '.ndjson', '.csv', '.tsv', '.xlsx')
+
+_TAKE_SEVERAL_NAMES = ('-f', '--fields', '--ignore-fields', '--normalize')
+_DESCRIPTION = """\
+Merges files and Apify datasets, and removes the duplicates. Rows keep their order.
+
+A SOURCE is a JSON, JSON Lines, CSV, TSV or XLSX file, an https link to one, or -
+for standard input. With APIFY_TOKEN set, it may be a dataset's ID, name or link.
+"""
 _EXAMPLES = """\
 examples:
-  dataset-merge a.json b.jsonl --fields url -o out.jsonl
-  dataset-merge new.jsonl --fields email --exclude customers.json -o leads.json
+  dataset-merge a.json b.csv --fields url -o out.jsonl
+  dataset-merge leads.xlsx --fields name address.zip -o leads.csv
+  dataset-merge new.jsonl --fields email --normalize email --exclude customers.csv
   cat rows.jsonl | dataset-merge - --fields author.id | head
   dataset-merge --input job.json -o out.jsonl --records reports
 
-With APIFY_TOKEN set, a source may also be a dataset's ID, name or link.
-
 exit codes:
-  0 done, 1 the job failed, 2 the command or its input is wrong, 130 interrupted
+  0 done, 1 the job failed, 2 the command or its input is wrong, 130 interrupted,
+  141 the reader of standard output left early
 """
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog='dataset-merge',
-        description='Merges files and Apify datasets, and removes the duplicates.',
+        usage='%(prog)s SOURCE... [--fields NAME...] [-o FILE] [options]',
+        description=_DESCRIPTION,
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    add = parser.add_argument
+    parser.add_argument('sources', nargs='*', metavar='SOURCE', help=argparse.SUPPRESS)
     names: dict[str, Any] = {'type': _split_names, 'action': 'extend', 'default': [], 'metavar': 'NAMES'}
-    add('sources', nargs='*', metavar='SOURCE', help='a file, or - for standard input')
-    add('-f', '--fields', **names, help='the fields that identify a row, such as url or name,address.zip')
-    add('-o', '--output', type=Path, metavar='FILE', help='a .json or .jsonl file; otherwise standard output')
-    add('--duplicates', action='store_true', help='write the duplicates, not the unique rows')
+
+    add = parser.add_argument_group('which rows are duplicates').add_argument
+    add('-f', '--fields', **names, help='the fields that identify a row, such as url, or name,address.zip; "*" is the '
+        'whole row; without this, every row is kept')  # fmt: skip
+    add('--ignore-fields', **names, help='with --fields "*", the fields that may differ')
+    add('--normalize', **names, help='differences to overlook: any of trim, case, accents, punctuation, sort-keys, '
+        'url, domain, email, phone')  # fmt: skip
     add('--exclude', action='append', default=[], metavar='SOURCE', help='leave out the rows that are in this source')
-    add('--input', type=Path, metavar='FILE', help="the Actor's input as JSON, for any job; options add to it")
-    add('--records', type=Path, metavar='FOLDER', help="keep the run's summary and reports in this folder")
+    add('--memory', metavar='NAME', help='also leave out the rows that earlier runs with this name wrote')
+
+    add = parser.add_argument_group('which rows to write').add_argument
+    add('--keep', metavar='WHICH', help='first (the default), last, highest, lowest, most-complete or merged')
+    add('--keep-by', metavar='NAME', help='the field that highest and lowest compare')
+    add('--duplicates', action='store_true', help='write the duplicates, not the unique rows')
+
+    add = parser.add_argument_group('where to write').add_argument
+    add('-o', '--output', type=Path, metavar='FILE', help='a .json, .jsonl or .csv file, written whole or not at all; '
+        'otherwise JSON Lines go to standard output')  # fmt: skip
     add('--in-place', action='store_true', help='allow the output to replace one of the sources')
+    add('--records', type=Path, metavar='FOLDER', help="keep the run's summary and reports in this folder")
     add('-q', '--quiet', action='store_true', help='print only warnings and errors')
-    options = parser.parse_intermixed_args()
+
+    add = parser.add_argument_group('other jobs').add_argument
+    add('--input', type=Path, metavar='FILE', help="the Actor's input as JSON, for any job; options add to it")
+
+    options = parser.parse_intermixed_args(list(_with_an_option_for_each_name(sys.argv[1:])))
     if not options.sources and not options.input:
-        parser.error('name at least one source, or give --input')
+        parser.error('name at least one source before the options (- is standard input), or give --input. See --help')
+    if str(options.output) == '-':
+        options.output = None
     return options
 
 
+def _with_an_option_for_each_name(words: list[str]) -> Iterator[str]:
+    """Spells `--fields a b` as `--fields a --fields b`. With `nargs`, `--fields a rows.json` would lose its source."""
+    option = None
+    for before, word in zip(['', *words], words, strict=False):
+        if before in _TAKE_SEVERAL_NAMES:
+            option = before
+        elif word.startswith('-') or _is_a_source(word):
+            option = None
+        elif option:
+            yield option
+        yield word
+
+
+def _is_a_source(word: str) -> bool:
+    is_a_file = os.path.exists(word) and not os.path.isdir(word)  # noqa: PTH110, PTH112 - these never raise
+    return is_a_file or '://' in word or word.lower().endswith(FILE_SUFFIXES)
+
+
 def _split_names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(',')]
+    return list(filter(None, map(str.strip, text.split(','))))

@@ -6,14 +6,17 @@ import os
 import shutil
 import signal
 import sys
+import warnings
 from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dataset_merge.cli.job_input import job_input
-from dataset_merge.cli.output import Output, open_output
-from dataset_merge.cli.terminal import Messages, say, show_progress
+from dataset_merge.cli.job_input import job_input, named_files, only_counts
+from dataset_merge.cli.late_check import may_check_late, name_the_broken_row
+from dataset_merge.cli.locations import api_url
+from dataset_merge.cli.output import Output, open_output, refuse_to_overwrite
+from dataset_merge.cli.terminal import Messages, ProgressBar, say
 from dataset_merge.errors import Code, RunError
 from dataset_merge.host import Host
 from dataset_merge.logs import start_logging
@@ -26,14 +29,13 @@ from dataset_merge.storage.local import DEFAULT
 from dataset_merge.storage.stream import StreamStorage
 
 _FAILED, _WRONG_USE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
-_PUBLIC_API = 'https://api.apify.com'
 
 
 def run_command(options: Namespace) -> int:
     token = os.environ.get('APIFY_TOKEN', '')
     start_logging(Messages(), '%(message)s', token, logging.WARNING)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
+        _interrupt_on_signals()
         with TemporaryDirectory(prefix='dataset-merge-') as scratch:
             return _run_in(Path(scratch), options, token)
     except KeyboardInterrupt:
@@ -47,38 +49,63 @@ def run_command(options: Namespace) -> int:
         return _fail(Code.WRITE_REJECTED, f'{error.filename or "The output"} cannot be written: {error.strerror}.')
 
 
+def _interrupt_on_signals() -> None:
+    """Raises at once. The handler of asyncio would wait for a blocked write, or a long parse, to end."""
+
+    def interrupt(*_: object) -> None:
+        logging.getLogger('asyncio').disabled = True  # it would report the tasks that this cuts off
+        warnings.simplefilter('ignore')
+        raise KeyboardInterrupt
+
+    for number in signal.Signals:
+        if number.name in ('SIGINT', 'SIGTERM', 'SIGHUP') and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+
+
 def _run_in(scratch: Path, options: Namespace, token: str) -> int:
     given, store = job_input(options, scratch, has_token=bool(token)), scratch / 'records'
+    sources = named_files(given) + ([str(options.input)] if options.input else [])
+    if not (options.in_place and options.output):
+        refuse_to_overwrite(options.output, sources, 'Choose another, or use -o with --in-place')
     store.mkdir()
     (store / 'INPUT').write_bytes(codec.dumps(given))
-    with open_output(options.output, scratch) as output:
-        summary = asyncio.run(_execute(options, output, scratch, store, token))
+    # Rows on the same screen would be torn up by the bar.
+    bar = ProgressBar(wanted=not options.quiet and bool(options.output or not sys.stdout.isatty()))
+    with open_output(options.output, scratch, bar) as output:
         if options.records:
-            _keep_records(store, options.records)
+            options.records.mkdir(parents=True, exist_ok=True)  # so that a wrong folder fails before the work
+        checks_late = may_check_late(given)
+        summary = asyncio.run(_execute(output, bar, store, token, checks_late=checks_late))
+        if options.records:
+            _keep_records(store, options.records, sources)
+        if checks_late and summary.status == Code.SOURCE_GAP:
+            name_the_broken_row(given, scratch)
         if summary.exit_code:
             return _fail(summary.status, summary.message)
-        output.publish()
+        if not only_counts(given):
+            output.publish()
+    bar.clear()
     if not options.quiet or not summary.complete:
         say(summary.message)
     return 0
 
 
-async def _execute(options: Namespace, output: Output, scratch: Path, store: Path, token: str) -> Summary:
+async def _execute(output: Output, bar: ProgressBar, store: Path, token: str, *, checks_late: bool) -> Summary:
     async with AsyncExitStack() as stack:
         root = Path(os.environ.get('APIFY_LOCAL_STORAGE_DIR', 'storage'))
         storage = StreamStorage(root, await _connect(token, stack) if token else None, output.stream)
-        shows_progress = sys.stderr.isatty() and not options.quiet
         host = Host(
             storage,
             dataset_id=DEFAULT,
             store_id=str(store),
-            machine=Machine(scratch),
+            machine=Machine(store.parent),
             token=token,
-            api_urls=(_api_url(),),
-            show_status=show_progress if shows_progress else None,
+            api_urls=(api_url(),),
+            show_status=bar.show_status if bar.is_on else None,
             status_every_secs=0.2,
             can_resume=False,
             wants_report=bool(options.records),
+            checks_rows_late=checks_late,
         )
         summary = await Run(host).execute()
         if storage.write_error:
@@ -91,19 +118,15 @@ async def _connect(token: str, stack: AsyncExitStack) -> Storage:
     from dataset_merge.storage.transport import AiohttpTransport  # noqa: PLC0415
 
     transport = await stack.enter_async_context(aclosing(AiohttpTransport()))
-    return ApiStorage(transport, _api_url(), token)
+    return ApiStorage(transport, api_url(), token)
 
 
-def _api_url() -> str:
-    return os.environ.get('APIFY_API_BASE_URL', _PUBLIC_API)
-
-
-def _keep_records(store: Path, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def _keep_records(store: Path, folder: Path, sources: list[str]) -> None:
     for record in store.iterdir():
         if not record.name.startswith(('DEDUP-', 'INPUT')) and not record.name.endswith('__metadata__.json'):
-            has_type = record.suffix in ('.json', '.html')
-            shutil.copyfile(record, folder / (record.name if has_type else f'{record.name}.json'))
+            target = folder / (record.name if record.suffix in ('.json', '.html') else f'{record.name}.json')
+            refuse_to_overwrite(target, sources, 'Choose another folder for --records')
+            shutil.copyfile(record, target)
 
 
 def _fail(code: str, message: str) -> int:

@@ -1,5 +1,6 @@
 """What the `dataset-merge` executable calls."""
 
+import signal
 from typing import NoReturn
 
 from dataset_merge.cli.arguments import parse_arguments
@@ -8,6 +9,8 @@ from dataset_merge.process import quick_start, quit_now
 
 def main() -> NoReturn:
     options = parse_arguments()
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # during the imports there is nothing to tidy up or to trace
     with quick_start():
         from dataset_merge.cli.command import run_command  # noqa: PLC0415 - so that --help answers at once
     quit_now(run_command(options))

@@ -1,71 +1,65 @@
 """Turns the command's options into the Actor's input."""
 
-import shutil
-import sys
+import codecs
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from dataset_merge.errors import Code, RunError
+from dataset_merge.cli.locations import file_location
 from dataset_merge.inputs.problems import invalid
 from dataset_merge.rows import codec
-
-_FILE_SUFFIXES = ('.json', '.jsonl', '.ndjson')
 
 
 def job_input(options: Namespace, scratch: Path, *, has_token: bool) -> dict[str, Any]:
     given = _read_input_file(options.input) if options.input else {}
+    if [*options.sources, *options.exclude].count('-') > 1:
+        raise invalid(['Standard input can be read only once, so give - only once'])
     for sources, files, datasets in (
         (options.sources, 'files', 'datasetIds'),
         (options.exclude, 'filterFiles', 'datasetIdsOfFilterItems'),
     ):
         for source in sources:
-            location = _file_location(source, scratch, has_token=has_token)
+            location = file_location(source, scratch, has_token=has_token)
             name = files if location else datasets
             given[name] = [*_listed(given.get(name)), location or source]
-    chosen = {'fields': options.fields, 'output': options.duplicates and 'duplicate-items'}
+    chosen = {
+        'fields': options.fields,
+        'output': options.duplicates and 'duplicate-items',
+        'keep': options.keep,
+        'keepBy': options.keep_by,
+        'normalize': options.normalize,
+        'ignoreFields': options.ignore_fields,
+        'memoryName': options.memory,
+    }
     given |= {name: value for name, value in chosen.items() if value}
     if given.get('outputTo') == 'key-value-store' and not options.records:
         raise invalid(['"outputTo" is "key-value-store", so add --records to say which folder the records go to'])
-    if options.output and given.get('outputDatasetId'):
-        raise invalid(['The rows go to "outputDatasetId", so leave -o out, or remove that input'])
-    _refuse_to_overwrite_a_source(options, given)
+    if options.output and (given.get('outputDatasetId') or given.get('outputTo') == 'key-value-store'):
+        elsewhere = 'outputDatasetId' if given.get('outputDatasetId') else 'outputTo'
+        raise invalid([f'The rows go where "{elsewhere}" says, so leave -o out, or remove that input'])
     return given
+
+
+def named_files(given: dict[str, Any]) -> list[str]:
+    named = [*_listed(given.get('files')), *_listed(given.get('filterFiles'))]
+    return [name for name in named if isinstance(name, str)]
+
+
+def only_counts(given: dict[str, Any]) -> bool:
+    """Such a run has no rows to write, and must not empty the output file."""
+    return bool(given.get('dryRun') or given.get('previewRows') or given.get('output') == 'nothing')
 
 
 def _read_input_file(path: Path) -> dict[str, Any]:
     try:
-        given = codec.loads(path.read_bytes())
+        given = codec.loads(path.read_bytes().removeprefix(codecs.BOM_UTF8))
     except OSError as error:
         raise invalid([f'"{path}" cannot be read: {error.strerror}']) from None
     except ValueError as error:
-        raise invalid([f'"{path}" is not valid JSON: {error}']) from None
+        raise invalid([f'"{path}" is not valid JSON: {error}. To read rows from it, leave --input out']) from None
     if not isinstance(given, dict):
         raise invalid([f'"{path}" should hold a JSON object. To read rows from it, give it without --input'])
     return given
-
-
-def _file_location(source: str, scratch: Path, *, has_token: bool) -> str | None:
-    """None for what must be a dataset."""
-    path = Path(source)
-    if source == '-' or path.is_fifo() or path.is_char_device():
-        copy = scratch / f'standard-input-{len(list(scratch.iterdir()))}'  # a job may read its rows more than once
-        with sys.stdin.buffer if source == '-' else path.open('rb') as stream, copy.open('wb') as file:
-            shutil.copyfileobj(stream, file)
-        return str(copy)
-    if path.is_file():
-        return source
-    if has_token and path.suffix.lower() not in _FILE_SUFFIXES and not path.is_dir():
-        return None
-    fix = 'Check the path.' if path.suffix else 'Check the path, or set APIFY_TOKEN if it is a dataset.'
-    raise RunError(Code.SOURCE_NOT_FOUND, f'There is no file "{source.partition("?")[0]}". {fix}')
-
-
-def _refuse_to_overwrite_a_source(options: Namespace, given: dict[str, Any]) -> None:
-    if options.output and options.output.exists() and not options.in_place:
-        for source in [*_listed(given.get('files')), *_listed(given.get('filterFiles')), options.input]:
-            if isinstance(source, str | Path) and Path(source).is_file() and options.output.samefile(source):
-                raise invalid([f'The output would replace the source "{source}". Choose another, or add --in-place'])
 
 
 def _listed(value: Any) -> list[Any]:

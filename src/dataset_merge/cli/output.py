@@ -2,26 +2,30 @@
 
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from dataset_merge.cli.csv_output import Blocks, write_csv
+from dataset_merge.cli.terminal import ProgressBar
 from dataset_merge.inputs.problems import invalid
-from dataset_merge.sources.json_rows import line_blocks
+from dataset_merge.sources.files.lines import line_blocks
 
 
-def _write_array(lines: Path, file: BinaryIO) -> None:
+def _write_array(blocks: Blocks, file: BinaryIO) -> None:
     file.write(b'[')
-    file.writelines((b',\n' if number else b'\n') + b',\n'.join(rows) for number, rows in enumerate(line_blocks(lines)))
+    file.writelines((b',\n' if number else b'\n') + b',\n'.join(rows) for number, rows in enumerate(blocks('Writing')))
     file.write(b'\n]\n')
 
 
-_CONVERTERS: dict[str, Callable[[Path, BinaryIO], None] | None] = {
+_CONVERTERS: dict[str, Callable[[Blocks, BinaryIO], None] | None] = {
     '.jsonl': None,
     '.ndjson': None,
     '.json': _write_array,
+    '.csv': write_csv,
 }
 
 
@@ -32,34 +36,55 @@ class Output(NamedTuple):
     publish: Callable[[], None]
 
 
+def refuse_to_overwrite(target: Path | None, sources: list[str], fix: str) -> None:
+    """With no target, standard output, which the shell may have pointed at a source."""
+    for source in sources:
+        with suppress(OSError, ValueError):  # one of the two is not there
+            written = target.stat() if target else os.fstat(sys.stdout.fileno())
+            if stat.S_ISREG(written.st_mode) and os.path.samestat(written, Path(source).stat()):
+                raise invalid([f'The output would replace the source "{source}". {fix}'])
+
+
 @contextmanager
-def open_output(path: Path | None, scratch: Path) -> Iterator[Output]:
-    if path is None or str(path) == '-':
+def open_output(path: Path | None, scratch: Path, bar: ProgressBar) -> Iterator[Output]:
+    if path is None:
         yield Output(sys.stdout.buffer, sys.stdout.buffer.flush)
         return
     if path.suffix.lower() not in _CONVERTERS:
         raise invalid([f'The output "{path}" should end in one of {", ".join(_CONVERTERS)}'])
-    convert, target = _CONVERTERS[path.suffix.lower()], path.resolve()
-    draft = target.with_name(f'.{target.name}.{os.getpid()}.draft')  # beside the target, so that moving it is atomic
+    convert, target = _CONVERTERS[path.suffix.lower()], Path(os.path.realpath(path))
+    draft = target.with_name(f'.{target.name[:50]}.{os.getpid()}.draft')  # beside it, so that the move is atomic
     lines = scratch / 'output.jsonl' if convert else draft
+
+    def blocks(purpose: str) -> Iterator[list[bytes]]:
+        size = lines.stat().st_size
+        with lines.open('rb') as file:
+            for rows in line_blocks(file):
+                bar.draw(f'{purpose}: {path.name}', file.tell() / size)
+                yield rows
 
     def publish() -> None:
         stream.close()
         if convert:
             with draft.open('wb') as file:
-                convert(lines, file)
-        if target.exists():
-            shutil.copymode(target, draft)
+                convert(blocks, file)
         draft.replace(target)
 
     try:
-        if target.is_dir():
-            raise IsADirectoryError(0, 'It is a folder')
-        draft.touch()
-    except OSError as error:
-        raise invalid([f'The output "{path}" cannot be written: {error.strerror}']) from None
-    try:
+        _start_draft(draft, target, path)
         with lines.open('wb') as stream:
             yield Output(stream, publish)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _start_draft(draft: Path, target: Path, shown: Path) -> None:
+    try:
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise invalid([f'The output "{shown}" is a folder, a device or read-only. Choose another'])
+        draft.touch()
+        if target.exists():
+            shutil.copymode(target, draft)
+    except OSError as error:
+        raise invalid([f'The output "{shown}" cannot be written: {error.strerror}']) from None

@@ -12,6 +12,7 @@ from dataset_merge.delivery.rules import Rules
 from dataset_merge.inputs.dates import parse_bound
 from dataset_merge.inputs.form import READ_DATASET, WRITE_DATASET, Model, Names, Section, setting
 from dataset_merge.machine import Machine
+from dataset_merge.sources.files.locations import check_locations
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.sample import sample_rows
@@ -66,6 +67,7 @@ def _check_rows(rows: list[Any]) -> list[Any]:
 
 References = Annotated[Names, AfterValidator(_check_references)]
 OneReference = Annotated[str, AfterValidator(_check_reference)]
+Files = Annotated[Names, AfterValidator(check_locations)]
 DatasetToWrite = Annotated[str, AfterValidator(_check_destination)]
 Bound = Annotated[str, AfterValidator(_check_bound)]
 Rows = Annotated[list[Any], AfterValidator(_check_rows)]
@@ -128,9 +130,12 @@ class RunInput(Model):
         None, Section.SOURCES, 'Key-value record',
         'A record that holds an array of objects, as store+key, such as "my-exports+LEADS".',
     )  # fmt: skip
-    files: Names = setting(
-        [], Section.SOURCES, 'Files', 'JSON or JSON Lines files, such as "leads.json".', editor='hidden'
-    )
+    files: Files = setting(
+        [], Section.SOURCES, 'Files',
+        'JSON, JSON Lines, CSV, TSV or XLSX files to read: uploads, or https links such as '
+        '"https://example.com/leads.csv". A column such as "author/id" becomes the nested field "author.id".',
+        editor='fileupload',
+    )  # fmt: skip
     raw_data: Rows | None = setting(
         None, Section.SOURCES, 'Rows typed in', 'An array of objects, such as [{"url": "https://example.com"}].'
     )

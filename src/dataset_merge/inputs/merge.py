@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from dataset_merge.inputs.common import ADDITIONAL_DATASETS, References, RunInput
+from dataset_merge.inputs.common import ADDITIONAL_DATASETS, Files, References, RunInput
 from dataset_merge.inputs.form import READ_DATASET, Names, Section, setting
 from dataset_merge.inputs.functions import UNCHANGED, Function
 from dataset_merge.inputs.keyed import KeyedInput
@@ -68,9 +68,12 @@ class MergeInput(KeyedInput):
         'Datasets of rows that you already have, such as "all-leads". They count as seen, and are not written.',
         **READ_DATASET,
     )  # fmt: skip
-    filter_files: Names = setting(
-        [], Section.DUPLICATES, 'Leave out rows that are in these files', 'Such as "customers.json".', editor='hidden'
-    )
+    filter_files: Files = setting(
+        [], Section.DUPLICATES, 'Leave out rows that are in these files',
+        'Uploads or https links of rows that you already have, such as a CRM export "https://example.com/crm.csv". '
+        'JSON, JSON Lines, CSV, TSV or XLSX, with the identifying fields under the same names.',
+        editor='fileupload',
+    )  # fmt: skip
     additional_dataset_ids: References = ADDITIONAL_DATASETS
 
     pre_dedup_transform_function: Function = setting(

@@ -1,48 +1,58 @@
 """Records, files and inline rows, checked and held on disk as JSON Lines, so that they can be read many times."""
 
+import asyncio
+import errno
 import hashlib
-import io
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PurePath
+from typing import BinaryIO
 
 from dataset_merge.errors import Code, RunError
-from dataset_merge.machine import Machine
+from dataset_merge.host import Host
+from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.sources.access import reading
-from dataset_merge.sources.json_rows import BadFileError, check_objects, json_blocks, line_blocks
+from dataset_merge.sources.files.formats import file_blocks, is_json
+from dataset_merge.sources.files.json_rows import NotLinesError, checked_line_blocks
+from dataset_merge.sources.files.limits import DOWNLOAD_BYTES_MAX, DOWNLOAD_SECS_MAX, BadFileError, check_rows
+from dataset_merge.sources.files.lines import line_blocks
+from dataset_merge.sources.files.locations import NOT_A_LINK, file_label, is_link
 from dataset_merge.sources.plan import Plan, Source
+from dataset_merge.sources.references import without_query
 from dataset_merge.sources.wanted import Copied, File, Inline, Record, SourceRequest
-from dataset_merge.storage.interface import Storage
+
+_BLOCK_SHARE, _BLOCK_BYTES_MAX = 1 / 80, 6 * MB  # identities are looked up faster in large batches
 
 
 @dataclass(frozen=True)
 class Copy:
     path: Path
+    """The file itself, where it is JSON Lines already, and is either our own download or never hashed."""
     count: int
-    sha256: str
+    sha256: str | None
+    version: tuple[int, int]
 
 
 class Copies:
-    def __init__(self, storage: Storage, machine: Machine) -> None:
-        self._storage, self._machine = storage, machine
+    def __init__(self, host: Host, key_fields: Sequence[str], warn: Callable[[str], None]) -> None:
+        self._host, self._machine, self._key_fields, self._warn = host, host.machine, key_fields, warn
         self._made: dict[tuple[str, int | None], Copy] = {}
+        self._one_at_a_time = asyncio.Lock()  # so that memory and disk hold one unconverted source at most
+        self._shown_at = asyncio.get_running_loop().time()
 
     async def make(self, group: str, index: int, wanted: Copied) -> tuple[str, Copy | None]:
         """The source's label, and its copy unless it is missing."""
-        label = _label(wanted)
-        try:
-            blocks = await self._blocks(wanted, label)
-            if blocks is None:
-                return label, None
-            self._made[group, index] = self._write(blocks)
-        except BadFileError as error:
-            raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error}.') from None
-        except PermissionError:
-            raise RunError(Code.PERMISSION_DENIED, f'"{label}" may not be read. Check its permissions.') from None
-        except UnicodeError:
-            raise RunError(Code.SOURCE_ERROR, f'"{label}" is not UTF-8 text. Save it as UTF-8.') from None
-        return label, self._made[group, index]
+        label = self._label(wanted)
+        async with self._one_at_a_time:
+            with explained_file(label):
+                copy = await self._copy(wanted, label)
+        if copy:
+            self._made[group, index] = copy
+        return label, copy
 
     async def make_again(self, plan: Plan, request: SourceRequest) -> None:
         """On resume. Rows are numbered by their place, so a source that has changed cannot be carried on with."""
@@ -57,50 +67,137 @@ class Copies:
                     )
 
     def blocks(self, source: Source) -> Iterator[list[bytes]]:
-        return line_blocks(self._made[source.group, source.copy_of].path)
+        copy = self._made[source.group, source.copy_of]
+        block_bytes = min(_BLOCK_BYTES_MAX, self._machine.share_of_memory(_BLOCK_SHARE))
+        with explained_file(source.label), copy.path.open('rb') as file:
+            for rows in chain(line_blocks(file, block_bytes), [[]]):  # one more look, as it may have been cut short
+                if _version(copy.path) != copy.version:
+                    raise RunError(
+                        Code.SOURCE_GAP, f'"{source.label}" changed while it was read. Run again once it is complete.'
+                    )
+                yield rows
 
-    async def _blocks(self, wanted: Copied, label: str) -> Iterable[list[bytes]] | None:
+    def _label(self, wanted: Copied) -> str:
+        if isinstance(wanted, Record):
+            return f'{wanted.store.text}+{wanted.key}'
+        return wanted.label if isinstance(wanted, Inline) else file_label(wanted.location, self._machine.scratch)
+
+    async def _copy(self, wanted: Copied, label: str) -> Copy | None:
         if isinstance(wanted, Inline):
-            return [list(map(codec.dumps, wanted.rows))]
-        if isinstance(wanted, File):
+            path, rows = self._machine.new_file('.jsonl'), list(map(codec.dumps, wanted.rows))
+            path.write_bytes(b'\n'.join([*rows, b'']))
+            return self._finished(path, len(rows), _version(path))
+        if isinstance(wanted, File) and not is_link(wanted.location):
             if self._machine.on_platform:
-                raise RunError(Code.INVALID_INPUT, f'"{label}" is a path, and the platform cannot see your disk.')
-            return _file_blocks(Path(wanted.location)) if Path(wanted.location).is_file() else None
+                raise RunError(Code.INVALID_INPUT, f'"{without_query(label)}" {NOT_A_LINK}.')
+            path = Path(wanted.location)
+            return await self._read(path, label, label, in_place=not self._host.can_resume) if path.is_file() else None
+        path = self._machine.new_file()
+        if isinstance(wanted, Record):
+            found, name = await self._fetch_record(wanted, label, path), 'record.json'
+        else:
+            found, name = await self._fetch_link(wanted, label, path), label
+        if not found:
+            return None
+        copy = await self._read(path, name, label, in_place=True)
+        if copy.path != path:
+            path.unlink()
+        return copy
+
+    async def _fetch_link(self, link: File, label: str, path: Path) -> bool:
+        async def on_progress(done: int, total: int) -> None:
+            await self._keep_watch('Downloading', label, done, total)
+
+        return await self._host.downloader.download(
+            link.location.strip(),
+            path,
+            bytes_max=DOWNLOAD_BYTES_MAX,
+            secs_max=DOWNLOAD_SECS_MAX,
+            on_progress=on_progress,
+        )
+
+    async def _fetch_record(self, record: Record, label: str, path: Path) -> bool:
+        async def on_progress(done: int) -> None:
+            await self._keep_watch('Downloading', label, done, 0)
+
         with reading(f'the record "{label}"'):
-            body = await self._download(wanted)
-        return None if body is None else json_blocks(io.TextIOWrapper(io.BytesIO(body), 'utf-8-sig'))
+            for candidate in record.store.candidates:
+                if store_id := await self._host.storage.find_store(candidate):
+                    return await self._host.storage.download_record(store_id, record.key, path, on_progress)
+        return False
 
-    async def _download(self, record: Record) -> bytes | None:
-        for candidate in record.store.candidates:
-            if store_id := await self._storage.find_store(candidate):
-                return await self._storage.get_record(store_id, record.key)
-        return None
+    async def _read(self, path: Path, name: str, label: str, *, in_place: bool) -> Copy:
+        version = _version(path)
+        with path.open('rb') as file:
+            if in_place and is_json(file, name):
+                with suppress(NotLinesError):
+                    lines = checked_line_blocks(file, parse_all=not self._host.checks_rows_late)
+                    count = await self._pass(lines, file, label, lambda _: None)
+                    return self._finished(path, count, version)
+                file.seek(0)
+            blocks = file_blocks(
+                file, name, self._machine, self._key_fields, lambda note: self._warn(f'In "{label}", {note}.')
+            )
+            converted = self._machine.new_file('.jsonl')
+            with converted.open('wb') as target:
+                count = await self._pass(blocks, file, label, lambda rows: target.write(b'\n'.join([*rows, b''])))
+        return self._finished(converted, count, _version(converted))
 
-    def _write(self, blocks: Iterable[list[bytes]]) -> Copy:
-        path, count, digest = self._machine.new_file('.jsonl'), 0, hashlib.sha256()
-        with path.open('wb') as file:
-            for rows in filter(None, blocks):
-                text = b'\n'.join([*rows, b''])
-                file.write(text)
-                digest.update(text)
-                count += len(rows)
-                self._machine.check_disk()
-        return Copy(path, count, digest.hexdigest())
+    async def _pass(
+        self, blocks: Iterable[list[bytes]], file: BinaryIO, label: str, keep: Callable[[list[bytes]], object]
+    ) -> int:
+        count, size, first = 0, os.fstat(file.fileno()).st_size, b''
+        for rows in filter(None, blocks):
+            check_rows(rows, count)
+            keep(rows)
+            count, first = count + len(rows), first or rows[0]
+            await self._keep_watch('Checking', label, size if file.closed else file.tell(), size)
+        if not count:
+            self._warn(f'"{label}" has no rows.')
+        elif count == 1 and _wraps_rows(first):
+            self._warn(f'"{label}" is one object, and was read as one row. If the rows are inside it, give that array.')
+        return count
+
+    async def _keep_watch(self, doing: str, label: str, done: int, total: int) -> None:
+        """Lets events through, stops before the machine is full, and shows how far a long read has got."""
+        await asyncio.sleep(0)
+        self._machine.check_memory()
+        self._machine.check_disk()
+        now, host = asyncio.get_running_loop().time(), self._host
+        if host.show_status and not self._machine.on_platform and now - self._shown_at >= host.status_every_secs:
+            self._shown_at = now
+            amount = f'{done // MB:,} of {total // MB:,} MB' if total >= done else f'{done // MB:,} MB'
+            await host.show_status(
+                f'{doing} {PurePath(label).name}: {amount}.', done / total if total >= done > 0 else 0
+            )
+
+    def _finished(self, path: Path, count: int, version: tuple[int, int]) -> Copy:
+        if not self._host.can_resume:
+            return Copy(path, count, None, version)
+        with path.open('rb') as file:
+            return Copy(path, count, hashlib.file_digest(file, 'sha256').hexdigest(), version)
 
 
-def _label(wanted: Copied) -> str:
-    if isinstance(wanted, Record):
-        return f'{wanted.store.text}+{wanted.key}'
-    return wanted.label if isinstance(wanted, Inline) else wanted.location
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
-def _file_blocks(path: Path) -> Iterator[list[bytes]]:
-    if path.suffix.lower() in ('.jsonl', '.ndjson'):
-        count = 0
-        for rows in line_blocks(path):
-            check_objects(rows, count)
-            count += len(rows)
-            yield rows
-    else:
-        with path.open(encoding='utf-8-sig') as file:
-            yield from json_blocks(file)
+def _wraps_rows(row: bytes) -> bool:
+    """As an API's reply does, such as {"items": [...]}."""
+    lists = (value for value in codec.parse_row(row).values() if isinstance(value, list))
+    return any(len(items) > 1 and isinstance(items[0], dict) for items in lists)
+
+
+@contextmanager
+def explained_file(label: str) -> Iterator[None]:
+    try:
+        yield
+    except BadFileError as error:
+        raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error}.') from None
+    except PermissionError:
+        raise RunError(Code.PERMISSION_DENIED, f'"{label}" may not be read. Check its permissions.') from None
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error.strerror}. Check the file.') from None

@@ -1,6 +1,8 @@
 """Downloads a link to disk, within limits of size and time."""
 
 import asyncio
+import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 _RETRY_SECS = 120
 _STALL_SECS = 60
 
+OnProgress = Callable[[int, int], Awaitable[None]]
+"""Gets the bytes so far, and the stated size or else 0."""
+
 
 class _PassingError(Exception):
     pass
@@ -31,11 +36,14 @@ class Downloader:
     def is_allowed(self, url: str) -> bool:
         return url.lower().startswith('https://') or self._is_the_api(url)
 
-    async def download(self, url: str, path: Path, *, bytes_max: int, secs_max: float) -> bool:
+    async def download(
+        self, url: str, path: Path, *, bytes_max: int, secs_max: float, on_progress: OnProgress | None = None
+    ) -> bool:
         """False when there is nothing at the link."""
         import httpx  # noqa: PLC0415 - most runs download nothing
         import tenacity  # noqa: PLC0415
 
+        logging.getLogger('httpx').setLevel(logging.WARNING)  # it would log each link with its query
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type((httpx.TransportError, _PassingError)),
             wait=tenacity.wait_exponential(0.5, 10),
@@ -48,15 +56,17 @@ class Downloader:
                 asyncio.timeout(secs_max),
                 httpx.AsyncClient(follow_redirects=True, timeout=_STALL_SECS, event_hooks=hooks) as client,
             ):
-                return await retrying(self._attempt, client, url, path, bytes_max)
+                return await retrying(self._attempt, client, url, path, bytes_max, on_progress)
         except TimeoutError:
             raise _failed(url, f'it took more than {secs_max:g} seconds') from None
         except _PassingError as error:
             raise _failed(url, str(error)) from None
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             raise _failed(url, type(error).__name__) from None
 
-    async def _attempt(self, client: 'httpx.AsyncClient', url: str, path: Path, bytes_max: int) -> bool:
+    async def _attempt(
+        self, client: 'httpx.AsyncClient', url: str, path: Path, bytes_max: int, on_progress: OnProgress | None
+    ) -> bool:
         async with client.stream('GET', url) as reply:
             if reply.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 return False
@@ -70,11 +80,14 @@ class Downloader:
             if not reply.is_success:
                 raise _failed(url, f'HTTP {reply.status_code}')
             stated = reply.headers.get('Content-Length', '')
-            _check_size(url, int(stated) if stated.isdecimal() else 0, bytes_max)
+            size = int(stated) if stated.isdecimal() else 0
+            _check_size(url, size, bytes_max)
             with path.open('wb') as file:
-                async for piece in reply.aiter_bytes():
+                async for piece in reply.aiter_bytes(MB):
                     _check_size(url, file.tell() + len(piece), bytes_max)
                     file.write(piece)
+                    if on_progress:
+                        await on_progress(file.tell(), size)
         return True
 
     async def _authorise(self, request: 'httpx.Request') -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from decimal import Decimal
 from http import HTTPStatus
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
@@ -16,6 +17,7 @@ from dataset_merge.storage.interface import (
     JSON,
     Billing,
     DatasetInfo,
+    OnProgress,
     Page,
     RefusedError,
     RunInfo,
@@ -90,6 +92,15 @@ class ApiStorage(Storage):
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
+
+    async def download_record(self, store_id: str, key: str, path: Path, on_progress: OnProgress) -> bool:
+        try:
+            await self._requests.download(self._url('key-value-stores', store_id, 'records', key), path, on_progress)
+        except RefusedError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return False
+            raise
+        return True
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
         url = self._url('key-value-stores', store_id, 'records', key)

@@ -1,18 +1,22 @@
 """What a run needs from the place where datasets and records live."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from http import HTTPStatus
+from pathlib import Path
 from typing import Literal
 
 from dataset_merge.errors import Code, RunError
 
 JSON = 'application/json; charset=utf-8'
 BINARY = 'application/octet-stream'
+
+OnProgress = Callable[[int], Awaitable[None]]
+"""Gets the number of bytes so far, and may raise to stop the download."""
 
 _PROBE_ROWS = 1000
 _PROBE_BYTES = 2**20
@@ -117,6 +121,10 @@ class Storage(ABC):
 
     @abstractmethod
     async def delete_record(self, store_id: str, key: str) -> None: ...
+
+    @abstractmethod
+    async def download_record(self, store_id: str, key: str, path: Path, on_progress: OnProgress) -> bool:
+        """For a record that may not fit in memory. False when there is none."""
 
     @abstractmethod
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None: ...

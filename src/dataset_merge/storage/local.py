@@ -19,6 +19,7 @@ from dataset_merge.storage.interface import (
     JSON,
     Billing,
     DatasetInfo,
+    OnProgress,
     Page,
     RefusedError,
     RunInfo,
@@ -96,8 +97,15 @@ class LocalStorage(Storage):
     async def get_record(self, store_id: str, key: str, *, compressible: bool = True) -> bytes | None:
         if self._remote and _is_elsewhere(self._stores, store_id):
             return await self._remote.get_record(store_id, key, compressible=compressible)
-        path = self._record_path(store_id, key)
-        return next((file.read_bytes() for file in (path, Path(f'{path}.json')) if file.is_file()), None)
+        file = self._record_file(store_id, key)
+        return file.read_bytes() if file else None
+
+    async def download_record(self, store_id: str, key: str, path: Path, on_progress: OnProgress) -> bool:
+        if self._remote and _is_elsewhere(self._stores, store_id):
+            return await self._remote.download_record(store_id, key, path, on_progress)
+        if file := self._record_file(store_id, key):
+            shutil.copyfile(file, path)
+        return file is not None
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
         if self._remote and _is_elsewhere(self._stores, store_id):
@@ -133,6 +141,10 @@ class LocalStorage(Storage):
 
     def _record_path(self, store_id: str, key: str) -> Path:
         return self._stores / store_id / quote(key, safe='')
+
+    def _record_file(self, store_id: str, key: str) -> Path | None:
+        path = self._record_path(store_id, key)
+        return next((file for file in (path, Path(f'{path}.json')) if file.is_file()), None)
 
     def _files(self, dataset_id: str) -> list[str]:
         if dataset_id not in self._row_files:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, cast
 from urllib.parse import urlencode
 
@@ -12,7 +13,7 @@ from apify_client.http_clients import HttpClientAsync, HttpResponse
 from isal import isal_zlib
 
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import BINARY, JSON, RefusedError, UnansweredError
+from dataset_merge.storage.interface import BINARY, JSON, OnProgress, RefusedError, UnansweredError
 from dataset_merge.storage.transport import NotSentError, Reply, Transport
 
 RETRY_SECS = 120
@@ -74,6 +75,12 @@ class Requests(HttpClientAsync):
             if repeatable:
                 raise
             raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
+
+    async def download(self, url: str, path: Path, on_progress: OnProgress) -> None:
+        async def attempt() -> Reply:
+            return _checked(await self._transport.download(url, self._headers, path, on_progress))
+
+        await _with_retries(attempt, repeatable=True)
 
     async def call(
         self, *, method: str, url: str, params: dict[str, Any] | None = None, json: Any = None, **_: Any

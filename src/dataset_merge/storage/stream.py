@@ -7,6 +7,8 @@ from typing import BinaryIO
 from dataset_merge.storage.interface import RefusedError, Storage, Tail
 from dataset_merge.storage.local import DEFAULT, LocalStorage
 
+_ROWS_IN_A_WRITE = 200  # joined, they stay in the processor's cache
+
 
 class StreamStorage(LocalStorage):
     def __init__(self, root: Path, remote: Storage | None, stream: BinaryIO) -> None:
@@ -23,7 +25,8 @@ class StreamStorage(LocalStorage):
             await super().append_rows(dataset_id, rows)
             return
         try:
-            self._stream.write(b'\n'.join([*rows, b'']))
+            for start in range(0, len(rows), _ROWS_IN_A_WRITE):
+                self._stream.write(b'\n'.join([*rows[start : start + _ROWS_IN_A_WRITE], b'']))
         except OSError as error:
             self.write_error = error
             raise RefusedError(HTTPStatus.INSUFFICIENT_STORAGE, error.strerror or '') from error

@@ -1,15 +1,17 @@
 """One HTTP exchange, on aiohttp. The simulation puts its own transport here."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import aiohttp
 from isal import isal_zlib
 from yarl import URL
 
-from dataset_merge.storage.interface import UnansweredError
+from dataset_merge.storage.interface import OnProgress, UnansweredError
 
 _READ_BUFFER_BYTES = 2**18
 _TIMEOUT = aiohttp.ClientTimeout(total=330, sock_connect=15, sock_read=60)
@@ -39,6 +41,9 @@ class Transport(Protocol):
     ) -> Reply:
         """Sends once. Hangs up on the reply after `enough_bytes`, as soon as one whole line is in."""
 
+    async def download(self, url: str, headers: Mapping[str, str], path: Path, on_progress: OnProgress) -> Reply:
+        """Sends once. The body of a successful reply goes to the file."""
+
 
 class AiohttpTransport:
     def __init__(self) -> None:
@@ -58,19 +63,36 @@ class AiohttpTransport:
     async def exchange(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, enough_bytes: int | None
     ) -> Reply:
+        async with self._request(method, url, headers, body) as response:
+            pieces: list[bytes] = []
+            size, has_line = 0, False
+            async for piece in response.content.iter_any():
+                if enough_bytes is not None and size >= enough_bytes and has_line:
+                    return Reply(response.status, b''.join(pieces), cut=True)
+                pieces.append(piece)
+                size += len(piece)
+                has_line = has_line or b'\n' in piece
+            return Reply(response.status, b''.join(pieces))
+
+    async def download(self, url: str, headers: Mapping[str, str], path: Path, on_progress: OnProgress) -> Reply:
+        async with self._request('GET', url, headers, None) as response:
+            if not response.ok:
+                return Reply(response.status, await response.read())
+            with path.open('wb') as file:
+                async for piece in response.content.iter_any():
+                    file.write(piece)
+                    await on_progress(file.tell())
+            return Reply(response.status, b'')
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             async with self._session.request(
                 method, URL(url, encoded=True), headers=headers, data=body, allow_redirects=method == 'GET'
             ) as response:
-                pieces: list[bytes] = []
-                size, has_line = 0, False
-                async for piece in response.content.iter_any():
-                    if enough_bytes is not None and size >= enough_bytes and has_line:
-                        return Reply(response.status, b''.join(pieces), cut=True)
-                    pieces.append(piece)
-                    size += len(piece)
-                    has_line = has_line or b'\n' in piece
-                return Reply(response.status, b''.join(pieces))
+                yield response
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotSentError(f'no connection ({type(error).__name__})') from error
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -1,0 +1,1 @@
+"""Reads JSON, JSON Lines, CSV, TSV and XLSX files as blocks of JSON rows."""

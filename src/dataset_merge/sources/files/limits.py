@@ -1,0 +1,48 @@
+"""What a file may not exceed, and the error for one that cannot be read."""
+
+from itertools import accumulate
+
+from dataset_merge.machine import MB
+
+BLOCK_BYTES = MB
+DOWNLOAD_BYTES_MAX = 4096 * MB
+DOWNLOAD_SECS_MAX = 1800
+ROW_BYTES_MAX = 16 * MB
+NESTING_MAX = 500
+"""Half of Python's recursion limit, so that any later step can parse the row."""
+UNPACKED_BYTES_MAX = 1024 * MB
+PACKING_RATIO_MAX = 100
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+class BadFileError(ValueError):
+    """The message says where, what and the fix, quotes no value, and continues "<file> cannot be read: "."""
+
+
+def too_long(place: str) -> BadFileError:
+    return BadFileError(
+        f'{place} is longer than the limit of {ROW_BYTES_MAX // MB} MB. Look for a quote that is never closed, or '
+        'for rows that are wrapped in one object'
+    )
+
+
+def too_deep(place: str) -> BadFileError:
+    return BadFileError(f'{place} is nested deeper than the limit of {NESTING_MAX} levels. Flatten or remove it')
+
+
+def check_rows(rows: list[bytes], rows_before: int) -> None:
+    if max(map(len, rows), default=0) > 2 * NESTING_MAX:  # each level takes two brackets
+        for number, row in enumerate(rows, rows_before + 1):
+            if len(row) > ROW_BYTES_MAX:
+                raise too_long(f'row {number}')
+            if len(row) > 2 * NESTING_MAX and _is_too_deep(row):
+                raise too_deep(f'row {number}')
+
+
+def _is_too_deep(row: bytes) -> bool:
+    if row.count(b'{') + row.count(b'[') <= NESTING_MAX:
+        return False
+    structure = row.replace(b'\\\\', b'').replace(b'\\"', b'').translate(None, _NOT_STRUCTURE)
+    brackets = b''.join(structure.split(b'"')[::2])
+    return max(accumulate(1 if bracket in b'[{' else -1 for bracket in brackets), default=0) > NESTING_MAX

@@ -1,0 +1,38 @@
+"""Where a file is: at a link, or off the platform at a path."""
+
+import os
+import re
+from pathlib import Path
+
+from dataset_merge.sources.references import without_query
+
+NOT_A_LINK = 'is a path, and the platform cannot see your disk. Upload the file, or give an https link'
+
+_SCHEME = re.compile(r'\s*[a-z][a-z0-9+.-]+://', re.IGNORECASE)
+
+
+def is_link(location: str) -> bool:
+    return bool(_SCHEME.match(location))
+
+
+def file_label(location: str, scratch: Path) -> str:
+    """What messages and records call it. A link's query can hold a secret, and a pipe's contents lie in scratch."""
+    if is_link(location):
+        return without_query(location.strip())
+    return Path(location).name if Path(location).is_relative_to(scratch) else location
+
+
+def check_locations(locations: list[str]) -> list[str]:
+    """Lets a wrong location be reported with the input's other problems, before any source is looked up."""
+    for location in locations:
+        if is_link(location) and not location.strip().lower().startswith(('https://', *_own_api())):
+            raise ValueError(f'"{without_query(location)}" is not an https link. Use one, or upload the file')
+        if not is_link(location) and os.environ.get('APIFY_IS_AT_HOME', '').lower() in ('1', 'true'):
+            raise ValueError(f'"{without_query(location)}" {NOT_A_LINK}')
+    return locations
+
+
+def _own_api() -> list[str]:
+    """Inside the platform it can be plain http."""
+    urls = (os.environ.get(name) for name in ('APIFY_API_BASE_URL', 'APIFY_API_PUBLIC_BASE_URL'))
+    return [f'{url.lower().rstrip("/")}/' for url in urls if url]
