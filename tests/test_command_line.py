@@ -250,3 +250,10 @@ def test_a_terminal_gets_a_bar_that_the_summary_replaces():
             shown += piece
     assert b'[####################] ' in shown
     assert shown.endswith(b'\r\x1b[KRead 4 rows and wrote 4.\r\n')
+
+
+def test_rows_are_remembered_only_once_their_file_is_written():
+    Path('wide.jsonl').write_text(json.dumps({'key': 'c', 'list': list(range(20_000))}))
+    assert command('wide.jsonl', '-f', 'key', '--memory', 'seen', '-o', 'out.csv').returncode == 1
+    assert ats(rows_of(command('a.json', '-f', 'key', '--memory', 'seen').stdout)) == [0, 1, 2]
+    assert ats(rows_of(command('b.jsonl', '-f', 'key', '--memory', 'seen').stdout)) == [5]

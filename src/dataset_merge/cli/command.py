@@ -15,16 +15,15 @@ from tempfile import TemporaryDirectory
 from dataset_merge.cli.job_input import job_input, named_files, only_counts
 from dataset_merge.cli.late_check import may_check_late, name_the_broken_row
 from dataset_merge.cli.locations import api_url
-from dataset_merge.cli.output import Output, open_output, refuse_to_overwrite
+from dataset_merge.cli.output import open_output, refuse_to_overwrite
 from dataset_merge.cli.terminal import Messages, ProgressBar, say
 from dataset_merge.errors import Code, RunError
 from dataset_merge.host import Host
 from dataset_merge.logs import start_logging
 from dataset_merge.machine import Machine
-from dataset_merge.report.summary import Summary
 from dataset_merge.rows import codec
 from dataset_merge.run import Run
-from dataset_merge.storage.interface import Storage
+from dataset_merge.storage.interface import Storage, explained
 from dataset_merge.storage.local import DEFAULT
 from dataset_merge.storage.stream import StreamStorage
 
@@ -37,7 +36,7 @@ def run_command(options: Namespace) -> int:
     try:
         _interrupt_on_signals()
         with TemporaryDirectory(prefix='dataset-merge-') as scratch:
-            return _run_in(Path(scratch), options, token)
+            return asyncio.run(_run_in(Path(scratch), options, token))
     except KeyboardInterrupt:
         say('Interrupted.' + (' The output file was not touched.' if options.output else ''))
         return _INTERRUPTED
@@ -62,7 +61,7 @@ def _interrupt_on_signals() -> None:
             signal.signal(number, interrupt)
 
 
-def _run_in(scratch: Path, options: Namespace, token: str) -> int:
+async def _run_in(scratch: Path, options: Namespace, token: str) -> int:
     given, store = job_input(options, scratch, has_token=bool(token)), scratch / 'records'
     sources = named_files(given) + ([str(options.input)] if options.input else [])
     if not (options.in_place and options.output):
@@ -71,46 +70,49 @@ def _run_in(scratch: Path, options: Namespace, token: str) -> int:
     (store / 'INPUT').write_bytes(codec.dumps(given))
     # Rows on the same screen would be torn up by the bar.
     bar = ProgressBar(wanted=not options.quiet and bool(options.output or not sys.stdout.isatty()))
-    with open_output(options.output, scratch, bar) as output:
+    async with AsyncExitStack() as stack:
+        output = stack.enter_context(open_output(options.output, scratch, bar))
         if options.records:
             options.records.mkdir(parents=True, exist_ok=True)  # so that a wrong folder fails before the work
-        checks_late = may_check_late(given)
-        summary = asyncio.run(_execute(output, bar, store, token, checks_late=checks_late))
-        if options.records:
-            _keep_records(store, options.records, sources)
-        if checks_late and summary.status == Code.SOURCE_GAP:
-            name_the_broken_row(given, scratch)
-        if summary.exit_code:
-            return _fail(summary.status, summary.message)
-        if not only_counts(given):
-            output.publish()
-    bar.clear()
-    if not options.quiet or not summary.complete:
-        say(summary.message)
-    return 0
-
-
-async def _execute(output: Output, bar: ProgressBar, store: Path, token: str, *, checks_late: bool) -> Summary:
-    async with AsyncExitStack() as stack:
         root = Path(os.environ.get('APIFY_LOCAL_STORAGE_DIR', 'storage'))
-        storage = StreamStorage(root, await _connect(token, stack) if token else None, output.stream)
+        storage = StreamStorage(root, await _connect(token, stack) if token else None, output.stream, store)
         host = Host(
             storage,
             dataset_id=DEFAULT,
             store_id=str(store),
-            machine=Machine(store.parent),
+            machine=Machine(scratch),
             token=token,
             api_urls=(api_url(),),
             show_status=bar.show_status if bar.is_on else None,
             status_every_secs=0.2,
             can_resume=False,
             wants_report=bool(options.records),
-            checks_rows_late=checks_late,
+            checks_rows_late=may_check_late(given),
         )
         summary = await Run(host).execute()
         if storage.write_error:
             raise storage.write_error
-        return summary
+        if options.records:
+            _keep_records(store, options.records, sources)
+        if host.checks_rows_late and summary.status == Code.SOURCE_GAP:
+            name_the_broken_row(given, scratch)
+        if summary.exit_code:
+            return _fail(summary.status, summary.message)
+        if not only_counts(given):
+            output.publish()
+        await _save_the_memory(storage, host)
+    bar.clear()
+    if not options.quiet or not summary.complete:
+        say(summary.message)
+    return 0
+
+
+async def _save_the_memory(storage: StreamStorage, host: Host) -> None:
+    try:
+        with explained('save the memory', refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN):
+            await storage.release_held()
+    except RunError as error:
+        raise RunError(error.code, f'The rows are written. {host.fit_advice(error.message)}') from None
 
 
 async def _connect(token: str, stack: AsyncExitStack) -> Storage:

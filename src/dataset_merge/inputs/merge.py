@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from dataset_merge.inputs.common import ADDITIONAL_DATASETS, Files, References, RunInput
-from dataset_merge.inputs.form import READ_DATASET, Names, Section, setting
+from dataset_merge.inputs.form import READ_DATASET, Section, setting
 from dataset_merge.inputs.functions import UNCHANGED, Function
 from dataset_merge.inputs.keyed import KeyedInput
 from dataset_merge.operations.deduplicate import KEPT_BY_A_FIELD, Chooser, Keep, chooser_by_key

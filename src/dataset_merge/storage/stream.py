@@ -1,21 +1,33 @@
 """The command line's storage: the output dataset is a stream of JSON Lines, and the rest is a local folder."""
 
 from http import HTTPStatus
+from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from dataset_merge.storage.interface import RefusedError, Storage, Tail
+from dataset_merge.storage.interface import JSON, RefusedError, Storage, Tail
 from dataset_merge.storage.local import DEFAULT, LocalStorage
 
 _ROWS_IN_A_WRITE = 200  # joined, they stay in the processor's cache
 
 
+class _Held(NamedTuple):
+    file: Path
+    content_type: str
+
+
 class StreamStorage(LocalStorage):
-    def __init__(self, root: Path, remote: Storage | None, stream: BinaryIO) -> None:
+    """Changes to stores other than the run's own wait for `release_held`. Until the output is whole, its rows are not
+    really delivered, and a memory that had them would skip them for ever."""
+
+    def __init__(self, root: Path, remote: Storage | None, stream: BinaryIO, own_store: Path) -> None:
         super().__init__(root, remote)
         self.write_error: OSError | None = None
         self._stream = stream
         self._count = 0
+        self._own_store, self._file_numbers = own_store, count()
+        self._held: dict[tuple[str, str], _Held | None] = {}
+        """None for a record that is to be deleted."""
 
     def always_answers(self, dataset_id: str) -> bool:
         return dataset_id == DEFAULT
@@ -34,3 +46,36 @@ class StreamStorage(LocalStorage):
 
     async def tail(self, dataset_id: str, at_least: int) -> Tail:
         return Tail(self._count, None) if dataset_id == DEFAULT else await super().tail(dataset_id, at_least)
+
+    async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
+        if store_id == str(self._own_store):
+            await super().put_record(store_id, key, body, content_type)
+            return
+        file = self._own_store.with_name(f'held-{next(self._file_numbers)}')
+        file.write_bytes(body)
+        self._held[store_id, key] = _Held(file, content_type)
+
+    async def delete_record(self, store_id: str, key: str) -> None:
+        if store_id == str(self._own_store):
+            await super().delete_record(store_id, key)
+        else:
+            self._held[store_id, key] = None
+
+    async def get_record(self, store_id: str, key: str, *, compressible: bool = True) -> bytes | None:
+        if (store_id, key) not in self._held:
+            return await super().get_record(store_id, key, compressible=compressible)
+        held = self._held[store_id, key]
+        return held.file.read_bytes() if held else None
+
+    async def list_keys(self, store_id: str, prefix: str) -> list[str]:
+        is_there = dict.fromkeys(await super().list_keys(store_id, prefix), True)
+        is_there |= {key: bool(held) for (store, key), held in self._held.items() if store == store_id}
+        return sorted(key for key, there in is_there.items() if there and key.startswith(prefix))
+
+    async def release_held(self) -> None:
+        """Deletes come last, as what they remove has moved into the new records."""
+        for (store_id, key), held in sorted(self._held.items(), key=lambda change: change[1] is None):
+            if held:
+                await super().put_record(store_id, key, held.file.read_bytes(), held.content_type)
+            else:
+                await super().delete_record(store_id, key)
