@@ -257,3 +257,8 @@ def test_rows_are_remembered_only_once_their_file_is_written():
     assert command('wide.jsonl', '-f', 'key', '--memory', 'seen', '-o', 'out.csv').returncode == 1
     assert ats(rows_of(command('a.json', '-f', 'key', '--memory', 'seen').stdout)) == [0, 1, 2]
     assert ats(rows_of(command('b.jsonl', '-f', 'key', '--memory', 'seen').stdout)) == [5]
+
+
+def test_it_runs_with_its_output_streams_closed():
+    subprocess.run(f'{COMMAND} a.json -o out.json >&- 2>&-', shell=True, env=ENVIRONMENT, check=True)
+    assert ats(json.loads(Path('out.json').read_text())) == [0, 1, 2, 3]
