@@ -120,7 +120,16 @@ def test_changed_input_is_refused_by_name(world):
     run = prepare(world).start()
     run.set_input(run.input | {'fields': ['at']})
     assert (run.start().status, len(run.rows)) == ('STATE_MISMATCH', 100)
-    assert '(fields)' in run.summary['message']
+    assert ('(fields)' in run.summary['message'], run.summary['deliveredRowsAcked']) == (True, 100)
+
+
+def test_records_written_after_a_refused_one_are_listed(world):
+    world.fail(lambda request: request.path.endswith('OUTPUT-1'), 1, Fault.REFUSE)
+    run = prepare(world, outputTo='key-value-store', parallelPushes=3).start()
+    assert (run.status, {record['key'] for record in run.summary['outputRecords']}) == (
+        'WRITE_REJECTED',
+        set(run.output_records),
+    )
 
 
 def newest_progress(records):

@@ -103,6 +103,20 @@ def test_broken_functions(world, source, code, hint):
     assert hint in world.refusal(code, rawData=[{}], **{POST: source})
 
 
+def test_an_error_that_quotes_a_row_stays_out_of_the_summary(world):
+    parse = {'rawData': [{'mail': 'ann@secret.example'}], PRE: '(rows) => rows.map((row) => JSON.parse(row.mail))'}
+    assert 'secret' not in world.refusal('TRANSFORM_ERROR', **parse)
+    assert 'secret' in world.refusal('TRANSFORM_ERROR', redactValues=False, **parse)
+    assert 'no luck' in world.refusal('TRANSFORM_ERROR', rawData=[{}], **{PRE: '() => { throw new Error("no luck"); }'})
+    assert "reading 'y'" in world.refusal('TRANSFORM_ERROR', rawData=[{}], **{PRE: '([row]) => row.x.y'})
+
+
+def test_an_abort_does_not_wait_for_ever_on_a_function(world):
+    world.fail(lambda request: b'"calling":true' in request.body, 1, Fault.ABORT)
+    run = world.prepare({'rawData': [{}], PRE: '() => new Promise((done) => setTimeout(done, 1e6))'}).start()
+    assert (run.status, run.start().status) == ('CHECKPOINTED', 'TRANSFORM_UNKNOWN')
+
+
 def test_a_key_that_the_pre_function_misspells(world):
     given = {'rawData': keyed('ab'), 'fields': ['email'], PRE: '(a) => a.map((r) => ({ emial: r.key }))'}
     assert '"emial"' in world.refusal('FIELD_NOT_FOUND', **given)

@@ -60,6 +60,17 @@ def test_filter_rows_count_as_seen_and_are_not_sliced(world):
     assert (ats(run.rows), run.summary['rows']['read']) == ([3], 3)
 
 
+def test_whole_filter_rows_are_cut_as_the_main_rows_are(world):
+    known = [world.source(keyed('xa'))]
+    assert world.output(keyed('ab'), fields=['*'], fieldsToLoad=['key'], datasetIdsOfFilterItems=known) == [
+        {'key': 'b'}
+    ]
+
+
+def test_a_broken_row_never_reaches_a_record(world):
+    world.refusal('SOURCE_GAP', datasetIds=[world.source([b'{}', b'{"a":,', b'{}'])], outputTo='key-value-store')
+
+
 def test_a_filter_source_with_other_names_gets_a_warning(world):
     known = world.source(keyed('a', 'Key'))
     run = world.run(datasetIds=[world.source(keyed('a'))], fields=['key'], datasetIdsOfFilterItems=[known])

@@ -41,7 +41,7 @@ def test_every_kind_of_source_is_read_in_the_documented_order(world):
         inlineItems=[{'at': 6}],
         rawData=[{'at': 5}],
         keyValueStoreRecord='exports+ROWS',
-        actorOrTaskId='https://apify.com/me/scraper',
+        actorOrTaskId='https://apify.com/me/scraper/?from=search',
         additionalDatasetIds=[world.source([{'at': 2}])],
         datasetId=world.source([{'at': 1}]),
         datasetIds=[world.source([{'at': 0}])],
@@ -175,6 +175,11 @@ def test_a_short_or_malformed_page_is_a_gap(world, reply):
     source = world.source(keyed('abc'))
     world.intercept = lambda request: (200, reply) if request.is_read and request.query['limit'] == '3' else None
     world.refusal('SOURCE_GAP', datasetIds=[source])
+
+
+def test_a_gateways_own_page_is_retried(world):
+    world.fail(lambda request: request.path.startswith('datasets/'), 1, (200, b'<html>'))
+    assert world.output([{}]) == [{}]
 
 
 def test_a_projection_that_drops_empty_rows_is_read_again_whole(world):

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from dataset_merge.machine import Machine
-from dataset_merge.sources.download import Downloader
 from dataset_merge.stopping import Stop
 from dataset_merge.storage.interface import Storage
 
@@ -30,10 +29,6 @@ class Host:
     wants_report: bool = True
     checks_rows_late: bool = False
     """The job parses every row anyway, so a big JSON Lines file is not parsed beforehand too."""
-
-    @property
-    def downloader(self) -> Downloader:
-        return Downloader(self.token, self.api_urls)
 
     def fit_advice(self, message: str) -> str:
         """Messages are written for the platform, where a stopped run can be resurrected."""

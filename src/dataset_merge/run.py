@@ -38,6 +38,7 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, listed
 from dataset_merge.sources.reader import Reader
+from dataset_merge.stopping import Reason
 from dataset_merge.storage.interface import JSON, Billing, RefusedError, UnansweredError
 from dataset_merge.storage.local import DEFAULT, LocalStorage
 
@@ -73,7 +74,9 @@ class Run:
         try:
             if await self._host.stop.allows(self._work(input_key)):
                 return await self._finish()
-            outcome = CHECKPOINTED, f'Progress is saved. {self._host.stop.reason}'
+            outcome = CHECKPOINTED, f'What was delivered is recorded. {self._host.stop.reason}'
+            if self._host.stop.reason is Reason.ABORT and self._outbox and self._outbox.is_at_the_cap:
+                outcome = self._explain(self._outbox.cap_error())  # which is why the platform aborted the run
         except Exception as error:  # noqa: BLE001 - whatever it is, what was delivered must be recorded
             outcome = self._explain(error)
         try:
@@ -105,6 +108,8 @@ class Run:
         if job.writes_rows:
             outbox.declare(OUTPUT, job.destination(), in_order=job.keeps_order)
             await outbox.open()
+        else:
+            outbox.freeze_the_plan()
         await job.emit()
         await outbox.flush()
         await job.commit()
@@ -119,10 +124,12 @@ class Run:
             await self._journal.open(settings.as_frozen())
             self._outbox = Rehearsal(storage, self._journal, rules, machine.scratch, keep_rows=not settings.dry_run)
             return self._outbox, None
-        _, billing = await together(self._journal.open(settings.as_frozen()), read_billing(storage))
+        try:
+            _, billing = await together(self._journal.open(settings.as_frozen()), read_billing(storage))
+        finally:  # even a refused resume says what was delivered before it
+            self._outbox = Outbox(storage, self._journal, rules, machine.scratch)
         progress = self._journal.progress
         self._tally.restore(progress.result or (progress.bookmark.job['tally'] if progress.bookmark else {}))
-        self._outbox = Outbox(storage, self._journal, rules, machine.scratch)
         return self._outbox, billing
 
     async def _read_input(self, key: str) -> Any:

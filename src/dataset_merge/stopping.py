@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from enum import StrEnum
 
 from dataset_merge.concurrency import abandon
+
+_PATIENCE_SECS = 15
 
 
 class Reason(StrEnum):
@@ -39,5 +42,8 @@ class Stop:
 
     async def _cancel_on_request(self, task: asyncio.Task[None]) -> None:
         await self._requested.wait()
-        async with self.postponed:
-            task.cancel()
+        # A migration costs nothing to wait out. An abort leaves half a minute, and saving needs some of it.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if self.reason is Reason.MIGRATION else _PATIENCE_SECS):
+                await self.postponed.acquire()  # for good, so that no new work begins while the task unwinds
+        task.cancel()

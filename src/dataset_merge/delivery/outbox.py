@@ -190,11 +190,22 @@ class Outbox:
             if not isinstance(each, RecordLane) or each.state.cut_at == each.emitted:
                 await self._flush_lane(name)
         await self._settle()
-        raise RunError(
+        raise self.cap_error()
+
+    @property
+    def is_at_the_cap(self) -> bool:
+        return self.room() == 0 and 0 < self.emitted() <= self.delivered()
+
+    def cap_error(self) -> RunError:
+        return RunError(
             Code.FEE_LIMIT,
-            f"The run's maximum charge was reached after {self.delivered():,} rows, and more are waiting. Resurrect "
-            'the run with a higher maximum, and it delivers the rest.',
+            f"The run's maximum charge was reached after {self.delivered():,} rows. Resurrect the run with a higher "
+            'maximum, and it delivers the rest.',
         )
+
+    def freeze_the_plan(self) -> None:
+        """For a job that opens no destination, as opening one does it."""
+        self._commit()
 
     async def flush(self) -> None:
         """Delivers the last rows, and audits the destinations."""

@@ -24,6 +24,7 @@ class RecordLane(Lane):
         self._storage = storage
         self._records = {record.key: record for record in state.records}
         self._unanswered: set[str] = set()
+        self._written: list[OutputRecord] = []
         self._section, self._section_records = state.section, state.section_records
         self._old_end = state.reserved
 
@@ -43,15 +44,19 @@ class RecordLane(Lane):
         else:
             unknown = sum(self._records[key].count for key in self._unanswered)
             reserved, acked = max(self.launched, self._old_end), max(self.acked, self.state.acked)
-            self.state = replace(self.state, reserved=reserved, acked=acked, unknown=unknown)
+            self.state = replace(
+                self.state, reserved=reserved, acked=acked, unknown=unknown, later_records=tuple(self._written)
+            )
 
     def _advance(self) -> None:
+        self._written.clear()
         self.state = replace(
             self.state,
             settled=self.launched,
             reserved=max(self.launched, self._old_end),
             acked=max(self.acked, self.state.acked),
             unknown=0,
+            later_records=(),
             records=tuple(self._records.values()),
             section=self._section,
             section_records=self._section_records,
@@ -84,4 +89,5 @@ class RecordLane(Lane):
                 raise
         self._unanswered.remove(key)
         self._unfinished.remove(first)
+        self._written.append(self._records[key])
         self.acked += self._records[key].count

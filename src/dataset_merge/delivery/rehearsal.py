@@ -30,6 +30,9 @@ class Rehearsal(Outbox):
     async def open(self, name: str = OUTPUT) -> None:
         pass
 
+    def freeze_the_plan(self) -> None:
+        pass
+
     async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:
         self._counts[to] += len(rows)
         for row in rows if to == OUTPUT and self._room_bytes > 0 else ():

@@ -64,7 +64,7 @@ class Staging:
             try:
                 if not self._rerun:
                     await self._outbox.save(before | {'calling': True})
-            except RunError:
+            except BaseException:
                 self._outbox.job_state = before
                 raise
             try:

@@ -49,6 +49,8 @@ class LaneState(Stored, frozen=True):
     """Fingerprints of rows that may have been sent twice."""
     doubled: int = 0
     records: tuple[OutputRecord, ...] = ()
+    later_records: tuple[OutputRecord, ...] = ()
+    """Written after one that was not. They are reported, and written again on resume."""
     section: str = ''
     section_records: int = 0
     cut_at: int = 0

@@ -47,7 +47,7 @@ def _check_record(text: str) -> str:
 
 
 def _check_owner(text: str) -> str:
-    owner = _OWNER_IN_LINK.sub(r'\1', text.strip())
+    owner = _OWNER_IN_LINK.sub(r'\1', text.partition('?')[0].strip().rstrip('/'))
     if not re.fullmatch(r'[\w.-]*[~/]?\w[\w.-]*', owner, re.ASCII):
         raise ValueError('should be the ID of an Actor or Task, or "username/name"')
     return owner

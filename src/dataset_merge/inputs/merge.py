@@ -1,6 +1,8 @@
 """The inputs of the job `merge`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
@@ -15,7 +17,7 @@ from dataset_merge.operations.workshop import Workshop
 from dataset_merge.rows.identity import WHOLE_ROW, KeyRule, RowsWithoutKey
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.sample import SAMPLE_KEY
-from dataset_merge.sources.wanted import FILTER, File, Wanted
+from dataset_merge.sources.wanted import FILTER, MAIN, File, SourceRequest, Wanted
 
 
 class MergeInput(KeyedInput):
@@ -148,6 +150,11 @@ class MergeInput(KeyedInput):
 
     def dataset_references(self) -> list[str]:
         return [*super().dataset_references(), *self.additional_dataset_ids]
+
+    def source_request(self, now: datetime) -> SourceRequest:
+        request = super().source_request(now)
+        # Whole rows can be equal only if both sides are cut alike. A named key may be a field that only filters have.
+        return replace(request, projected_groups=(MAIN, FILTER)) if WHOLE_ROW in self.fields else request
 
     def other_groups(self) -> dict[str, list[Wanted]]:
         return {FILTER: [*map(parse_reference, self.dataset_ids_of_filter_items), *map(File, self.filter_files)]}

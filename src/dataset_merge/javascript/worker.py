@@ -1,27 +1,33 @@
 """What Python can ask of the worker, which holds one array of rows at a time."""
 
+import re
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.javascript.packages import INSTALL_COMMAND, packages_folder
-from dataset_merge.javascript.process import NodeProcess
+from dataset_merge.javascript.process import NodeProcess, function_log
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import cut_by_size
 
 _FRAME_BYTES = MB // 2  # no string ever holds all the rows, and small ones die young in V8
 _MESSAGE_LENGTH_MAX = 250
+_ABOUT_THE_CODE = re.compile(
+    r"(?:Cannot (?:read|set) properties of \w+ \(\w+ '(.*)'\)|(.*) is not (?:defined|a function|iterable))"
+)
 
 
 class Worker:
-    def __init__(self, machine: Machine, way_to_need_less: str) -> None:
+    def __init__(self, machine: Machine, way_to_need_less: str, *, redact: bool) -> None:
         self._node = NodeProcess(machine, way_to_need_less)
+        self._redact, self._code = redact, ''
         self.count = 0
         self.rounded_integers = False
 
     async def start(self, sources: dict[str, str], shared: bytes, custom: dict[str, Any] | None) -> None:
         """`sources` maps an input's name to its code."""
+        self._code = '\n'.join(sources.values())
         await self._node.start()
         install = {'folder': str(packages_folder()), 'command': INSTALL_COMMAND}
         given: dict[str, Any] = {} if custom is None else {'custom': custom}
@@ -86,5 +92,16 @@ class Worker:
             reason = ' '.join(error['message'].split())[:_MESSAGE_LENGTH_MAX].rstrip('.')
             if do == 'start':
                 raise RunError(Code.INVALID_INPUT, f'{name} is not a valid JavaScript function{where}: {reason}.')
+            if self._redact and self._may_quote_a_row(error):
+                function_log.error('%s', error['message'])
+                reason = f'{error["thrown"]}, whose text is in the log'
             raise RunError(Code.TRANSFORM_ERROR, f'{name} failed{where}: {reason}. Mend it, and start a new run.')
         return reply, text
+
+    def _may_quote_a_row(self, error: dict[str, Any]) -> bool:
+        """An error's text is safe to show when what it quotes stands in the function's own code."""
+        if 'thrown' not in error:
+            return False
+        text = error['message'].removeprefix(f'{error["thrown"]}: ')
+        about_the_code = _ABOUT_THE_CODE.fullmatch(text)
+        return ((about_the_code[1] or about_the_code[2] or '') if about_the_code else text) not in self._code

@@ -41,9 +41,9 @@ class CheckDuplicates(Job[DuplicatesInput]):
         self._functions = None
         if settings.pre_check_function:
             self._functions = Functions(
+                settings,
                 context,
                 {_FUNCTION: settings.pre_check_function},
-                rerun=settings.on_unknown_transform == 'rerun',
                 way_to_need_less=', or start a new run with a smaller "batchSize"',
             )
 

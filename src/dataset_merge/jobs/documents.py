@@ -10,6 +10,7 @@ from dataset_merge.jobs.job import Context
 from dataset_merge.machine import MB
 from dataset_merge.operations.cleaning.joining import Join
 from dataset_merge.sources.access import reading_dataset
+from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.planner import find_dataset, none_found
 from dataset_merge.sources.references import parse_reference, without_query
 
@@ -36,10 +37,11 @@ async def load_document(settings: CleaningInput, context: Context) -> tuple[Docu
 
 async def _download(url: str, context: Context) -> str:
     host, shown = context.host, without_query(url)
-    if not host.downloader.is_allowed(url):
+    downloader = Downloader(host.token, host.api_urls)
+    if not downloader.is_allowed(url):
         raise invalid(['"pipelineUrl" should be an https link'])
     path = host.machine.new_file('.json')
-    if not await host.downloader.download(url, path, bytes_max=DOCUMENT_BYTES_MAX, secs_max=DOWNLOAD_SECS_MAX):
+    if not await downloader.download(url, path, bytes_max=DOCUMENT_BYTES_MAX, secs_max=DOWNLOAD_SECS_MAX):
         raise RunError(Code.SOURCE_NOT_FOUND, f'There is no pipeline at "{shown}". Check "pipelineUrl".')
     try:
         return path.read_text('utf-8-sig')

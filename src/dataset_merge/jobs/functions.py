@@ -6,6 +6,7 @@ from typing import Any
 
 from dataset_merge.delivery.staging import Staging
 from dataset_merge.delivery.waiting import now
+from dataset_merge.inputs.common import RunInput
 from dataset_merge.javascript.worker import Worker
 from dataset_merge.jobs.job import Context
 from dataset_merge.machine import MB
@@ -16,14 +17,16 @@ _UNIT_BYTES, _UNIT_ROWS, _UNIT_SECS = 12 * MB, 50_000, 30
 
 
 class Functions:
-    def __init__(self, context: Context, sources: dict[str, str | None], *, rerun: bool, way_to_need_less: str) -> None:
-        host = context.host
+    def __init__(
+        self, settings: RunInput, context: Context, sources: dict[str, str | None], way_to_need_less: str
+    ) -> None:
+        host, rerun = context.host, settings.on_unknown_transform == 'rerun'
         self._context = context
         self._sources = {name: source for name, source in sources.items() if source}
         self.staging = Staging(context.journal, context.outbox, host.machine, host.stop, rerun=rerun)
-        self.worker = Worker(host.machine, way_to_need_less)
+        self.worker = Worker(host.machine, way_to_need_less, redact=settings.redact_values)
         self.manifest = self.staging.manifest
-        if 'tally' in self.manifest.job:
+        if 'tally' in self.manifest.job and context.journal.progress.result is None:
             context.tally.restore(self.manifest.job['tally'])
 
     async def start(self, custom: dict[str, Any] | None = None) -> None:

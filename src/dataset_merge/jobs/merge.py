@@ -12,6 +12,7 @@ from dataset_merge.operations.deduplicate import Chooser, Scan, Selection
 from dataset_merge.report.repeats import MostRepeated
 from dataset_merge.report.summary import SOURCES_SHOWN
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.columns import Columns
 from dataset_merge.sources.look_ahead import survey
 from dataset_merge.sources.wanted import FILTER
 
@@ -113,6 +114,8 @@ class Merge(Job[MergeInput]):
 
     def choose(self, batch: Batch) -> list[bytes]:
         if self.chooser is None:
+            if self.settings.output_to == 'key-value-store':  # a dataset would refuse a broken row, but a record won't
+                Columns.of().read(batch.rows)
             return batch.rows
         selection = self.select(self.chooser, batch.rows, batch.position)
         if not self.writes_rows:

@@ -82,7 +82,7 @@ def summarise(status: str, message: str, tally: Tally, outbox: Outbox | None, mi
         unknown_rows_upper_bound=sum(state.unknown for state in states.values()),
         missing_sources=missing,
         output_dataset_id=output.target if output and not output.holds_records else None,
-        output_records=msgspec.to_builtins(list(output.records)) if output else [],
+        output_records=msgspec.to_builtins([*output.records, *output.later_records]) if output else [],
         warnings=tally.warnings,
     )
 

@@ -16,6 +16,7 @@ from dataset_merge.host import Host
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.sources.access import reading
+from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.files.formats import file_blocks, is_json
 from dataset_merge.sources.files.json_rows import NotLinesError, checked_line_blocks
 from dataset_merge.sources.files.limits import DOWNLOAD_BYTES_MAX, DOWNLOAD_SECS_MAX, BadFileError, check_rows
@@ -108,7 +109,7 @@ class Copies:
         async def on_progress(done: int, total: int) -> None:
             await self._keep_watch('Downloading', label, done, total)
 
-        return await self._host.downloader.download(
+        return await Downloader(self._host.token, self._host.api_urls).download(
             link.location.strip(),
             path,
             bytes_max=DOWNLOAD_BYTES_MAX,

@@ -94,8 +94,11 @@ class Planner:
             run = await self._storage.find_run(reference.run_id) if reference.run_id else None
         if run and (found := await self._find_run_dataset(group, run)).sources:
             return found
-        not_written_yet = group == FILTER and reference.same_name_as(self._request.own_output)
-        return _Found(missing=[] if not_written_yet else [reference.text])
+        if group == FILTER and (output := self._request.own_output) and reference.same_name_as(output):
+            with reading_dataset(output.text):
+                if not await find_dataset(self._storage, output):
+                    return _Found()  # it is not written yet
+        return _Found(missing=[reference.text])
 
     async def _find_history(self, group: str, history: History) -> _Found:
         with reading(f'the runs of "{history.owner}"'):
@@ -148,8 +151,8 @@ class Planner:
 def none_found(missing: list[str]) -> RunError:
     return RunError(
         Code.SOURCE_NOT_FOUND,
-        f'No source was found: {listed(missing)}. Check the spelling, and write "username~name" for a dataset of '
-        'another account. Unnamed datasets expire after some days.',
+        f'No source was found: {listed(missing)}. Check the spelling. A dataset of another account is '
+        '"username~name", and unnamed datasets and uploads expire after some days.',
     )
 
 

@@ -92,7 +92,7 @@ class Reader:
 
     def shape(self, rows: list[bytes], group: str, label: str, *, projected: bool = False) -> list[bytes]:
         """Applies `fieldsToLoad` and `appendDatasetIds`."""
-        names = self._request.fields_to_load if group == MAIN else []
+        names = self._request.fields_to_load if group in self._request.projected_groups else []
         has_paths = any('.' in name for name in names)
         if has_paths or (names and not projected):
             parse = codec.parse_row if has_paths else codec.split_fields
@@ -107,7 +107,7 @@ class Reader:
             read_ahead.close()
 
     def _spans(self, group: str, start: int, stop: int | None, only: Sequence[str]) -> Iterator[Span]:
-        position, loaded = 0, self._request.fields_to_load if group == MAIN else []
+        position, loaded = 0, self._request.fields_to_load if group in self._request.projected_groups else []
         for index, source in self.plan.group(group).items():
             first = source.start + max(0, start - position)
             last = source.stop if stop is None else min(source.stop, source.start + stop - position)

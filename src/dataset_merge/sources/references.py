@@ -52,4 +52,4 @@ def _parse_link(text: str) -> Reference:
             return Reference(shown, found.candidates)
         if run := _RUN_IN_LINK.search(route):
             return Reference(shown, (), run_id=run[1])
-    raise ValueError(f'"{shown}" is not a link to an Apify dataset or run')
+    raise ValueError(f'"{shown}" is not a link to one Apify dataset or run. For an Actor\'s runs, use "actorOrTaskId"')

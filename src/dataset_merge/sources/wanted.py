@@ -42,12 +42,13 @@ Wanted = Reference | History | Copied
 @dataclass(frozen=True)
 class SourceRequest:
     groups: dict[str, list[Wanted]]
-    """MAIN is sliced and projected. The other groups, such as FILTER, are read whole."""
+    """Only MAIN is sliced."""
     offset: int = 0
     limit: int | None = None
     slice_combined: bool = False
     preview_rows: int | None = None
     fields_to_load: list[str] = field(default_factory=list)
+    projected_groups: tuple[str, ...] = (MAIN,)
     tag_rows: bool = False
     own_output: Reference | None = None
     parallel_loads: int = 10

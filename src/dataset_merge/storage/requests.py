@@ -59,6 +59,7 @@ class Requests(HttpClientAsync):
         headers: Mapping[str, str] = {},
         repeatable: bool = True,
         enough_bytes: int | None = None,
+        check: Callable[[Reply], Reply] = lambda reply: reply,
     ) -> Reply:
         """Gives a successful reply, or raises RefusedError or UnansweredError."""
         headers = self._headers | ({'Content-Type': JSON} if body is not None else {}) | dict(headers)
@@ -67,7 +68,7 @@ class Requests(HttpClientAsync):
             headers['Content-Encoding'] = 'gzip'
 
         async def attempt() -> Reply:
-            return _checked(await self._transport.exchange(method, url, headers, body, enough_bytes))
+            return check(_checked(await self._transport.exchange(method, url, headers, body, enough_bytes)))
 
         try:
             return await _with_retries(attempt, repeatable=repeatable)
@@ -88,13 +89,25 @@ class Requests(HttpClientAsync):
         query = urlencode(self._parse_params(params) or {})
         try:
             reply = await self.send(
-                method, f'{url}?{query}' if query else url, body=None if json is None else codec.dumps(json)
+                method,
+                f'{url}?{query}' if query else url,
+                body=None if json is None else codec.dumps(json),
+                check=_with_data,
             )
         except RefusedError as error:
             if error.status == HTTPStatus.NOT_FOUND and method == 'GET' and not query:
                 raise ApifyApiError(cast('HttpResponse', Reply(error.status, b'{}')), 1) from error  # becomes None
             raise
         return cast('HttpResponse', reply)
+
+
+def _with_data(reply: Reply) -> Reply:
+    """A gateway can answer 200 with a page of its own."""
+    if not (
+        reply.content.lstrip().startswith(b'{') and reply.content.rstrip().endswith(b'}') and b'"data"' in reply.content
+    ):
+        raise UnansweredError('the reply was not from the Apify API')
+    return reply
 
 
 def _checked(reply: Reply) -> Reply:

@@ -33,11 +33,12 @@ function describe(error) {
     const [, name, line] = USER_LINE.exec(error?.stack) ?? [];
     let message;
     try {
-        message = error instanceof Error ? `${error.name}: ${error.message}` : `it threw ${JSON.stringify(error)}`;
+        message = error instanceof Error ? `${error.name}: ${error.message}` : `A thrown value: ${typeof error === 'string' ? error : JSON.stringify(error)}`;
     } catch {
         message = 'it threw an object that is not an Error';
     }
-    return { message, ...(line && { function: name, line: Number(line) }) };
+    const thrown = error instanceof Error ? error.name : 'A thrown value';
+    return { message, thrown, ...(line && { function: name, line: Number(line) }) };
 }
 
 Error.stackTraceLimit = 50;
