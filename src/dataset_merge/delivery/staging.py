@@ -4,11 +4,12 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from isal import isal_zlib
+import zstandard
 
 from dataset_merge.concurrency import abandon
 from dataset_merge.delivery.journal import Journal
@@ -21,7 +22,8 @@ from dataset_merge.rows import codec
 from dataset_merge.stopping import Stop
 
 PART_BYTES = 6 * MB
-_PARALLEL_UPLOADS = 4
+_PARALLEL_UPLOADS = 8
+_LEVEL = -1
 
 Sections = list[tuple[Section, list[bytes]]]
 
@@ -92,7 +94,7 @@ class Staging:
     async def add_together(self, sections: Sections) -> None:
         """They end up in the same part."""
         self._sections += [(section, rows) for section, rows in sections if rows]
-        self._size += sum(len(row) for _, rows in sections for row in rows)
+        self._size += sum(sum(map(len, rows)) for _, rows in sections)
         if self._size >= PART_BYTES:
             await self._cut_part()
 
@@ -113,7 +115,7 @@ class Staging:
         body = path.read_bytes() if path else await self._journal.fetch(blob)
         if path and last_use:
             path.unlink()
-        header, *rows = isal_zlib.decompress(body).split(b'\n')
+        header, *rows = zstandard.decompress(body).split(b'\n')
         sections, start = [], 0
         for stem, source, count in codec.loads(header):
             sections.append((Section(stem, source), rows[start : start + count]))
@@ -124,7 +126,7 @@ class Staging:
         if not self._sections:
             return
         header = codec.dumps([(section.stem, section.source, len(rows)) for section, rows in self._sections])
-        body = isal_zlib.compress(b'\n'.join([header, *(row for _, rows in self._sections for row in rows)]), 1)
+        body = zstandard.compress(b'\n'.join(chain([header], *(rows for _, rows in self._sections))), _LEVEL)
         self._sections, self._size = [], 0
         if self._machine.free_disk_bytes() > len(body):  # otherwise it is downloaded again
             path = self._on_disk[Blob.of(body)] = self._machine.new_file('.part')

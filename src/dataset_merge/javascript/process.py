@@ -24,6 +24,7 @@ function_log.setLevel(logging.INFO)
 _LENGTHS = struct.Struct('>II')
 _NODE_MAJOR_MIN = 20
 _OUTSIDE_THE_HEAP_MB = 160  # Python, and Node's own code, buffers and young generation
+_FIRST_COLLECTION_MB = 1024  # while rows are only being added, a collection finds nothing
 _HEAP_SHARE = 0.9
 _KILL_MARGIN_MB = 12
 _WATCH_EVERY_SECS = 0.1
@@ -39,7 +40,7 @@ class NodeProcess:
         self._helpers: list[asyncio.Task[None]] = []
         self._out_of_memory = False
 
-    async def start(self) -> None:
+    async def start(self, *, holds_all_rows: bool) -> None:
         node = await _find_node()
         memory_mb = self._machine.memory_mb or psutil.virtual_memory().available // MB
         heap_mb = max(48, int((memory_mb - _OUTSIDE_THE_HEAP_MB) * _HEAP_SHARE))
@@ -47,6 +48,11 @@ class NodeProcess:
         with theirs:
             self._process = await asyncio.create_subprocess_exec(
                 *(node, f'--max-old-space-size={heap_mb}', '--max-semi-space-size=16'),
+                *(
+                    [f'--initial-old-space-size={min(3 * heap_mb // 4, _FIRST_COLLECTION_MB)}']
+                    if holds_all_rows
+                    else []
+                ),
                 *(NODE_FILES / 'worker.js', str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,

@@ -25,10 +25,12 @@ class Worker:
         self.count = 0
         self.rounded_integers = False
 
-    async def start(self, sources: dict[str, str], shared: bytes, custom: dict[str, Any] | None) -> None:
+    async def start(
+        self, sources: dict[str, str], shared: bytes, custom: dict[str, Any] | None, *, holds_all_rows: bool
+    ) -> None:
         """`sources` maps an input's name to its code."""
         self._code = '\n'.join(sources.values())
-        await self._node.start()
+        await self._node.start(holds_all_rows=holds_all_rows)
         install = {'folder': str(packages_folder()), 'command': INSTALL_COMMAND}
         given: dict[str, Any] = {} if custom is None else {'custom': custom}
         await self._ask('start', sources=sources, shared=shared.decode(), install=install, **given)

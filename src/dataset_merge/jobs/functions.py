@@ -29,8 +29,8 @@ class Functions:
         if 'tally' in self.manifest.job and context.journal.progress.result is None:
             context.tally.restore(self.manifest.job['tally'])
 
-    async def start(self, custom: dict[str, Any] | None = None) -> None:
-        await self.worker.start(self._sources, await self.staging.shared(), custom)
+    async def start(self, custom: dict[str, Any] | None = None, *, holds_all_rows: bool = False) -> None:
+        await self.worker.start(self._sources, await self.staging.shared(), custom, holds_all_rows=holds_all_rows)
 
     async def close(self) -> None:
         self.staging.close()

@@ -43,7 +43,7 @@ class MergeWithFunctions(Merge):
         await self.set_up_matching()
         if self._manifest.done:
             return
-        await self._functions.start(self.settings.custom_input_data)
+        await self._functions.start(self.settings.custom_input_data, holds_all_rows=not self.settings.by_pages)
         self._fields = self.chooser.fields if self.chooser else ()
         self._survey = Survey(self._manifest.job.get('absent', list(self._fields)), rows=self.tally.read)
         if not self._pre and not self._manifest.positions:

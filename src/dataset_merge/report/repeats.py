@@ -7,7 +7,7 @@ from dataset_merge.operations.deduplicate import Selection
 from dataset_merge.report.summary import TOP_KEYS
 
 _COUNTED_EXACTLY, _SAMPLED_IN_A_BATCH = 20_000, 300
-_CANDIDATES = 2000
+_CANDIDATES = 1000
 _LABEL_LENGTH_MAX = 200
 
 
@@ -32,7 +32,7 @@ class MostRepeated:
         if not self._redact:
             for group, note in zip(unnamed, selection.notes(list(unnamed.values())), strict=True):
                 self._labels[group] = note.get('duplicationKey', '')[:_LABEL_LENGTH_MAX] or self._labels[group]
-        if len(self._counts) > 10 * _CANDIDATES:
+        if len(self._counts) > 5 * _CANDIDATES:
             self._counts = Counter(dict(self._counts.most_common(_CANDIDATES)))
             self._labels = {group: self._labels[group] for group in self._counts}
 

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 Identities = NDArray[np.complex128]
 
-_SIZE_RATIO = 12
-_HALF_BITS, _FILTER_BITS = 62, 24
+_SIZE_RATIO, _AT_ONCE = 12, 500_000
+_HALF_BITS, _FIRST_FILTER_BITS = 62, 21
 _FINITE_AND_POSITIVE = np.uint64(2**_HALF_BITS - 1)
 
 
@@ -36,7 +36,7 @@ def first_of_equals(packed: bytearray) -> NDArray[np.intp]:
 class SortedRuns:
     def __init__(self) -> None:
         self._runs: list[Identities] = []
-        self._slot_is_taken = np.zeros(2**_FILTER_BITS, bool)  # spares most new identities the search
+        self._build_filter(_FIRST_FILTER_BITS)
 
     def add(self, packed: bytes) -> NDArray[np.bool_]:
         """Adds the identities, and says of each whether it is new."""
@@ -45,7 +45,7 @@ class SortedRuns:
         ordered = given[order]
         is_new = np.ones(len(ordered), bool)
         is_new[1:] = ordered[1:] != ordered[:-1]
-        slots = ordered.real.view(np.int64) >> (_HALF_BITS - _FILTER_BITS)
+        slots = self._slots(ordered)
         unsure = np.flatnonzero(is_new & self._slot_is_taken[slots])
         for run in self._runs:
             wanted = ordered[unsure]
@@ -62,6 +62,18 @@ class SortedRuns:
         while self._runs and len(self._runs[-1]) < _SIZE_RATIO * len(run):
             run = _merge_into(self._runs.pop(), run)
         self._runs.append(run)
+        if 2 * sum(map(len, self._runs)) > len(self._slot_is_taken):
+            self._build_filter(self._filter_bits + 2)
+
+    def _build_filter(self, bits: int) -> None:
+        """A byte for each prefix that some identity has, which spares most new identities the search."""
+        self._filter_bits, self._slot_is_taken = bits, np.zeros(2**bits, bool)
+        for run in self._runs:
+            for start in range(0, len(run), _AT_ONCE):
+                self._slot_is_taken[self._slots(run[start : start + _AT_ONCE])] = True
+
+    def _slots(self, identities: Identities) -> NDArray[np.int64]:
+        return identities.real.view(np.int64) >> (_HALF_BITS - self._filter_bits)
 
 
 def _stable_order(identities: Identities) -> NDArray[np.intp]:

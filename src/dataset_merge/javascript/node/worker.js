@@ -5,7 +5,8 @@ const { openChannel } = require('./channel');
 const { compile, describe, Refusal } = require('./functions');
 const { makeScope } = require('./scope');
 
-const LONG_INTEGER = /[:,[]\s*(-?\d{16,})\s*[,}\]]/g;
+const LONG_DIGITS = /\d{16,}(?=[\s,}\]])/g; // starts with the digits, which lets the search skip ahead
+const BEFORE_A_NUMBER = /[:,[]\s*-?$/;
 const FIELD_NAMES_MAX = 1000;
 
 const functions = {};
@@ -54,8 +55,9 @@ const requests = {
 
     load(_, text) {
         for (const row of JSON.parse(text)) rows.push(row);
-        for (const [, digits] of text.matchAll(LONG_INTEGER)) {
-            if (String(Number(digits)) !== digits) return { rounded: true };
+        for (const { 0: digits, index } of text.matchAll(LONG_DIGITS)) {
+            const isNumber = BEFORE_A_NUMBER.test(text.slice(Math.max(0, index - 8), index));
+            if (isNumber && String(Number(digits)) !== digits) return { rounded: true };
         }
         return { rounded: false };
     },
