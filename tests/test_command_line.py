@@ -262,3 +262,13 @@ def test_rows_are_remembered_only_once_their_file_is_written():
 def test_it_runs_with_its_output_streams_closed():
     subprocess.run(f'{COMMAND} a.json -o out.json >&- 2>&-', shell=True, env=ENVIRONMENT, check=True)
     assert ats(json.loads(Path('out.json').read_text())) == [0, 1, 2, 3]
+
+
+def test_a_big_file_is_read_to_its_end_however_wrong_the_guess_of_its_length():
+    long_rows = [b'{"key": %d, "text": "%b"}\n' % (key, b'x' * 50_000) for key in range(700)]
+    Path('big.jsonl').write_bytes(b''.join([*long_rows, *(b'{"key": %d}\n' % key for key in range(5000))]))
+    done = command('big.jsonl', 'b.jsonl', '-f', 'key', '-o', 'out.jsonl')
+    assert done.stderr == b'Read 5,702 rows and wrote 5,002 (700 duplicates).\n'
+    with Path('big.jsonl').open('ab') as file:
+        file.write(b'{"key": 1, "text": "caf\xe9"}\n')
+    assert b'UTF-8' in command('big.jsonl', '-f', 'key', '-o', 'out.jsonl').stderr

@@ -28,7 +28,7 @@ class Host:
     can_resume: bool = True
     wants_report: bool = True
     checks_rows_late: bool = False
-    """The job parses every row anyway, so a big JSON Lines file is not parsed beforehand too."""
+    """The job parses every row anyway, so a big JSON Lines file is not read through beforehand too."""
 
     def fit_advice(self, message: str) -> str:
         """Messages are written for the platform, where a stopped run can be resurrected."""

@@ -94,7 +94,7 @@ async def _run_in(scratch: Path, options: Namespace, token: str) -> int:
             raise storage.write_error
         if options.records:
             _keep_records(store, options.records, sources)
-        if host.checks_rows_late and summary.status == Code.SOURCE_GAP:
+        if host.checks_rows_late and summary.status in (Code.SOURCE_GAP, Code.SOURCE_ERROR):
             name_the_broken_row(given, scratch)
         if summary.exit_code:
             return _fail(summary.status, summary.message)

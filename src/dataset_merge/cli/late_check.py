@@ -1,4 +1,4 @@
-"""Spares big JSON Lines files one of two parses, where reading each row's key finds a broken row anyway."""
+"""Spares big JSON Lines files one of two passes, where reading each row's key finds a broken row anyway."""
 
 import os
 from pathlib import Path

@@ -18,7 +18,7 @@ from dataset_merge.rows import codec
 from dataset_merge.sources.access import reading
 from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.files.formats import file_blocks, is_json
-from dataset_merge.sources.files.json_rows import NotLinesError, checked_line_blocks
+from dataset_merge.sources.files.json_rows import NotLinesError, checked_line_blocks, utf8_line_blocks
 from dataset_merge.sources.files.limits import DOWNLOAD_BYTES_MAX, DOWNLOAD_SECS_MAX, BadFileError, check_rows
 from dataset_merge.sources.files.lines import line_blocks
 from dataset_merge.sources.files.locations import NOT_A_LINK, file_label, is_link
@@ -36,6 +36,8 @@ class Copy:
     count: int
     sha256: str | None
     version: tuple[int, int]
+    is_estimate: bool = False
+    """The file has not been read through, so the count is a guess, and its lines are checked as the job reads."""
 
 
 class Copies:
@@ -71,12 +73,17 @@ class Copies:
         copy = self._made[source.group, source.copy_of]
         block_bytes = min(_BLOCK_BYTES_MAX, self._machine.share_of_memory(_BLOCK_SHARE))
         with explained_file(source.label), copy.path.open('rb') as file:
-            for rows in chain(line_blocks(file, block_bytes), [[]]):  # one more look, as it may have been cut short
+            count, blocks = 0, (utf8_line_blocks if copy.is_estimate else line_blocks)(file, block_bytes)
+            for rows in chain(blocks, [[]]):  # one more look, as it may have been cut short
+                check_rows(rows if copy.is_estimate else [], count)
+                count += len(rows)
                 if _version(copy.path) != copy.version:
                     raise RunError(
                         Code.SOURCE_GAP, f'"{source.label}" changed while it was read. Run again once it is complete.'
                     )
                 yield rows
+            if copy.is_estimate:
+                source.count = source.stop = count
 
     def _label(self, wanted: Copied) -> str:
         if isinstance(wanted, Record):
@@ -132,7 +139,9 @@ class Copies:
         with path.open('rb') as file:
             if in_place and is_json(file, name):
                 with suppress(NotLinesError):
-                    lines = checked_line_blocks(file, parse_all=not self._host.checks_rows_late)
+                    if self._host.checks_rows_late and (estimate := _estimated(path, file, version)):
+                        return estimate
+                    lines = checked_line_blocks(file)
                     count = await self._pass(lines, file, label, lambda _: None)
                     return self._finished(path, count, version)
                 file.seek(0)
@@ -177,6 +186,15 @@ class Copies:
             return Copy(path, count, None, version)
         with path.open('rb') as file:
             return Copy(path, count, hashlib.file_digest(file, 'sha256').hexdigest(), version)
+
+
+def _estimated(path: Path, file: BinaryIO, version: tuple[int, int]) -> Copy | None:
+    """From the first block, which also settles the layout. None for a file that ends there."""
+    rows, size = next(checked_line_blocks(file), []), version[0]
+    if rows and file.tell() < size:
+        return Copy(path, len(rows) * size // file.tell() + 1, None, version, is_estimate=True)
+    file.seek(0)
+    return None
 
 
 def _version(path: Path) -> tuple[int, int]:

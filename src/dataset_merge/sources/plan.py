@@ -25,6 +25,8 @@ class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
     copy_of: int | None = None
     """For a source that is not a dataset: its place among what the group asked for."""
     sha256: str | None = None
+    is_estimate: bool = False
+    """Only on the command line, for a big file that is read once, to its end."""
     number: int = 0
     """Which of the things that its group asked for it came from, counted from 1."""
 

@@ -143,9 +143,9 @@ class Planner:
         label, copy = await self._copies.make(group, index, wanted)
         if copy is None:
             return _Found(missing=[label])
-        return _Found(
-            [Source(group=group, label=label, count=copy.count, stop=copy.count, copy_of=index, sha256=copy.sha256)]
-        )
+        source = Source(group=group, label=label, count=copy.count, stop=copy.count, copy_of=index)
+        source.sha256, source.is_estimate = copy.sha256, copy.is_estimate
+        return _Found([source])
 
 
 def none_found(missing: list[str]) -> RunError:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -88,6 +89,7 @@ class Reader:
                     batch = Batch(rows, index, offset, start + progress.done)
                     self.current_pass = progress
                     progress.done += len(rows)
+                    progress.total = max(progress.total, progress.done)
                     yield batch
 
     def shape(self, rows: list[bytes], group: str, label: str, *, projected: bool = False) -> list[bytes]:
@@ -127,12 +129,13 @@ class Reader:
 
     async def _copy_pages(self, spans: list[Span]) -> AsyncGenerator[tuple[int, int, Page]]:
         for span in spans:
-            offset = 0
+            offset, to_the_end = 0, span.source.is_estimate and span.stop == span.source.stop
+            stop = sys.maxsize if to_the_end else span.stop
             for rows in self._copies.blocks(span.source):
-                if wanted := rows[max(0, span.start - offset) : span.stop - offset]:
+                if wanted := rows[max(0, span.start - offset) : stop - offset]:
                     yield span.index, max(offset, span.start), Page(wanted)
                 offset += len(rows)
-                if offset >= span.stop:
+                if offset >= stop:
                     break
                 await asyncio.sleep(0)  # a disk never makes the loop wait, and events must still get through
 

@@ -23,15 +23,17 @@ class NotLinesError(BadFileError):
     """A line is not one whole object. The file may still be JSON in another layout."""
 
 
-def checked_line_blocks(file: BinaryIO, *, parse_all: bool = True) -> Iterator[list[bytes]]:
-    """Without `parse_all`, only the first block is parsed, which settles the layout."""
+def checked_line_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
     rows_done = 0
+    for rows in utf8_line_blocks(file):
+        _check_objects(rows, rows_done)
+        rows_done += len(rows)
+        yield rows
+
+
+def utf8_line_blocks(file: BinaryIO, block_bytes: int = BLOCK_BYTES) -> Iterator[list[bytes]]:
     try:
-        for rows in line_blocks(file, check=_check_utf8):
-            if parse_all or not rows_done:
-                _check_objects(rows, rows_done)
-            rows_done += len(rows)
-            yield rows
+        yield from line_blocks(file, block_bytes, _check_utf8)
     except UnicodeDecodeError:
         raise NotLinesError('it is not UTF-8 text') from None
 
