@@ -85,7 +85,7 @@ class Run:
         except Exception as error:  # noqa: BLE001
             if outcome[0] in (CHECKPOINTED, Code.FEE_LIMIT):
                 outcome = self._explain(error)
-        if self._job and outcome[0] != CHECKPOINTED:
+        if self._job and outcome[0] != CHECKPOINTED and not self._job.outbox.is_finished:
             with suppress(RunError):
                 await self._job.report_failure(outcome[0], self._host.without_token(outcome[1]))
         return outcome
@@ -100,7 +100,7 @@ class Run:
         job = self._job = job_class(settings)(settings, await self._plan(settings, outbox))
         if billing and job.writes_rows and not settings.uses_sample:
             outbox.charge_for(job.EVENT, billing)
-        if self._journal.progress.result is not None:
+        if outbox.is_finished:
             log.info('This run has already finished, so there is nothing more to deliver.')
             await outbox.flush()
             return

@@ -1,26 +1,25 @@
 """What a job sends its rows to. It keeps the destinations, the journal and the charges in step."""
 
-import asyncio
 import logging
-from array import array
-from bisect import bisect_left
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from dataset_merge.concurrency import abandon, together
+from dataset_merge.concurrency import together
 from dataset_merge.delivery import rules as limits
+from dataset_merge.delivery.bookmarks import Bookmarks
 from dataset_merge.delivery.charging import Charger
+from dataset_merge.delivery.commits import Commits
 from dataset_merge.delivery.dataset_lane import DatasetLane
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.lane import WHOLE, Chunk, Lane, Section
 from dataset_merge.delivery.mirror_lane import MirrorLane
 from dataset_merge.delivery.record_lane import RecordLane
-from dataset_merge.delivery.state import Bookmark, LaneState, Progress
+from dataset_merge.delivery.state import LaneState, Progress
 from dataset_merge.delivery.waiting import now
 from dataset_merge.errors import Code, RunError
 from dataset_merge.storage.interface import Billing, Storage
@@ -47,26 +46,24 @@ class Outbox:
         self.on_delivered: Callable[[int], Awaitable[None]] | None = None
         """Told, before each commit, that the output's rows below this number are delivered."""
         self.job_state = journal.progress.job
-        self._stored = journal.progress
+        self._commits, self._bookmarks = Commits(journal, self._charge), Bookmarks(journal.progress.bookmark)
         self._destinations: dict[str, Destination] = {}
         self._lanes: dict[str, Lane] = {}
-        self._bookmark = journal.progress.bookmark
-        self._start = self._bookmark or Bookmark({})
-        self._marks: deque[Bookmark] = deque()
-        self._free_rows = array('q')
         self._reserved: dict[str, int] = {}
-        self._reserved_in_journal: dict[str, int] = {}
         self._window_began: dict[str, tuple[int, int, float]] = {}
-        self._commits: deque[asyncio.Task[None]] = deque()
+
+    @property
+    def is_finished(self) -> bool:
+        return self._commits.stored.result is not None
 
     @property
     def bookmark(self) -> dict[str, Any] | None:
         """Where the job must carry on from, if not from the start."""
-        return self._start.job or None
+        return self._bookmarks.start.job or None
 
     @property
     def states(self) -> dict[str, LaneState]:
-        return self._stored.lanes | {name: lane.state for name, lane in self._lanes.items()}
+        return self._commits.stored.lanes | {name: lane.state for name, lane in self._lanes.items()}
 
     def delivered(self, name: str = OUTPUT) -> int:
         known = self.states[name].acked if name in self.states else 0
@@ -86,7 +83,7 @@ class Outbox:
             self._storage,
             billing,
             event,
-            journalled=self._stored.lanes[OUTPUT].billable if OUTPUT in self._stored.lanes else 0,
+            journalled=self._commits.stored.lanes[OUTPUT].billable if OUTPUT in self._commits.stored.lanes else 0,
             read_at=self._journal.read_at,
             wait_secs=self._rules.unknown_wait_secs,
         )
@@ -100,8 +97,8 @@ class Outbox:
     async def open(self, name: str = OUTPUT) -> None:
         if name in self._lanes:
             return
-        stored = self._stored.lanes.get(name)
-        state, emitted = stored or await self._find(name), self._start.rows.get(name, 0)
+        stored = self._commits.stored.lanes.get(name)
+        state, emitted = stored or await self._find(name), self._bookmarks.start.rows.get(name, 0)
         lane: Lane
         if state.holds_records:
             lane = RecordLane(self._storage, state, self._rules, emitted)
@@ -112,7 +109,7 @@ class Outbox:
                 await lane.resume()
         self._lanes[name] = lane
         self._window_began[name] = (lane.launched, 0, now())
-        if self._stored.result is None and not self._rules.stop_on_unknown:
+        if not self.is_finished and not self._rules.stop_on_unknown:
             self._reserve_ahead(name)
             self._commit()
 
@@ -123,7 +120,7 @@ class Outbox:
         lane = self._lanes[to]
         room = None if free or to != OUTPUT else self.room()
         if free and to == OUTPUT:
-            self._free_rows.extend(range(lane.emitted, lane.emitted + len(rows)))
+            self._bookmarks.note_free(range(lane.emitted, lane.emitted + len(rows)))
         lane.take(rows[:room], section if isinstance(lane, RecordLane) else WHOLE)
         if to == OUTPUT and not free and MIRROR in self._lanes:
             self._lanes[MIRROR].take(rows[:room], WHOLE)
@@ -140,19 +137,16 @@ class Outbox:
         if not self._charger or self._charger.allowance is None:
             return None
         emitted = self.emitted()
-        return max(0, self._charger.allowance - (emitted - self._free_below(emitted)))
+        return max(0, self._charger.allowance - (emitted - self._bookmarks.free_below(emitted)))
 
     def mark(self, job: dict[str, Any]) -> None:
         """Says that, given this, the job could carry on from here. It is stored once the rows so far are delivered."""
-        emitted = self._emitted()
-        if self._marks and self._marks[-1].rows == emitted:
-            self._marks.pop()
-        self._marks.append(Bookmark(job, emitted, self._start.free_rows + len(self._free_rows)))
+        self._bookmarks.add(job, self._emitted())
 
     async def save(self, job_state: dict[str, Any]) -> None:
         """Returns once the journal holds it."""
         self.job_state = job_state
-        await asyncio.shield(self._commit())
+        await self._commit_now()
 
     async def deliver(self) -> None:
         """Returns once the rows so far are delivered. It ends a record, so every process must call it at that row."""
@@ -163,7 +157,7 @@ class Outbox:
     async def settle_charges(self) -> None:
         """After `deliver`."""
         if self._charger:
-            await asyncio.shield(self._commit())
+            await self._commit_now()
             await self._charger.settle()
 
     async def change_course(self, job: dict[str, Any]) -> bool:
@@ -176,8 +170,8 @@ class Outbox:
             return False
         await self.deliver()
         self.mark(job)
-        await asyncio.shield(self._commit())
-        return not self._marks
+        await self._commit_now()
+        return self._bookmarks.all_are_passed
 
     async def stop_at_the_cap(self) -> NoReturn:
         """Delivers the rows so far. A job may call it itself when there is no `room`, to spare reading more."""
@@ -185,7 +179,7 @@ class Outbox:
         if isinstance(lane, RecordLane) and lane.may_end_short_at(lane.emitted):
             await lane.settle()  # which passes any earlier cut
             lane.state = replace(lane.state, cut_at=lane.emitted)
-            await asyncio.shield(self._commit())
+            await self._commit_now()
         for name, each in self._lanes.items():
             if not isinstance(each, RecordLane) or each.state.cut_at == each.emitted:
                 await self._flush_lane(name)
@@ -209,7 +203,7 @@ class Outbox:
 
     async def flush(self) -> None:
         """Delivers the last rows, and audits the destinations."""
-        for name in self._stored.lanes:
+        for name in self._commits.stored.lanes:
             await self.open(name)
         for name in self._lanes:
             await self._flush_lane(name)
@@ -218,7 +212,7 @@ class Outbox:
     async def finish(self, result: dict[str, Any]) -> None:
         """After `flush`. Once this is stored, no process of the run delivers anything more."""
         self._reserved.clear()
-        await asyncio.shield(self._commit(result, closing=True))
+        await self._commit_now(result, closing=True)
         if self._charger:
             await self._charger.settle()
         if doubled := sum(state.doubled for name, state in self.states.items() if name != MIRROR):
@@ -230,19 +224,18 @@ class Outbox:
 
     async def stop_early(self) -> None:
         """Stores how far delivery got, so that the run can be resurrected, and charges for that."""
-        if self._stored.result is None and self._lanes:
+        if not self.is_finished and self._lanes:
             await together(*(lane.drain(_DRAIN_SECS) for lane in self._lanes.values()))
             for lane in self._lanes.values():
                 with suppress(RunError):  # the window then stays open, which is safe
                     await lane.close()
-            await asyncio.shield(self._commit(closing=True))
-        elif self._commits:
-            await asyncio.wait(self._commits)
+            await self._commit_now(closing=True)
+        await self._commits.drain()
         if self._charger:
             await self._charger.settle()
 
     def close(self) -> None:
-        abandon(self._commits)
+        self._commits.close()
         if self._charger:
             self._charger.close()
         for lane in self._lanes.values():
@@ -263,7 +256,7 @@ class Outbox:
             if mirror.is_far_behind:  # one slow write must not pile up all the rows after it
                 await output.drain()
             delivered = min(output.unbroken, output.emitted)
-            mirror.cleared = delivered - self._free_below(delivered)
+            mirror.cleared = delivered - self._bookmarks.free_below(delivered)
             await self._flush_lane(MIRROR)
 
     async def _settle(self, *, last: bool = False) -> None:
@@ -273,10 +266,7 @@ class Outbox:
             await self._lanes[MIRROR].settle(last=last)
 
     def _emitted(self) -> dict[str, int]:
-        return self._start.rows | {name: lane.emitted for name, lane in self._lanes.items()}
-
-    def _free_below(self, row: int) -> int:
-        return self._start.free_rows + bisect_left(self._free_rows, row)
+        return self._bookmarks.start.rows | {name: lane.emitted for name, lane in self._lanes.items()}
 
     def _window_is_over(self, name: str, chunk: Chunk) -> bool:
         lane, (first_row, first_byte, began) = self._lanes[name], self._window_began[name]
@@ -292,9 +282,7 @@ class Outbox:
         if self._reserved.get(name, 0) < end:
             self._reserve_ahead(name, end)
             self._commit()
-        while self._commits and (self._commits[0].done() or self._reserved_in_journal.get(name, 0) < end):
-            await asyncio.shield(self._commits[0])
-            self._commits.popleft()
+        await self._commits.until_reserved(name, end)
         if self._charger:
             self._charger.raise_failure()
         await lane.send(chunk)
@@ -321,33 +309,25 @@ class Outbox:
             ahead = min(ahead, lane.emitted + room)
         self._reserved[name] = max(ahead, at_least, self._reserved.get(name, 0))
 
-    def _commit(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> asyncio.Task[None]:
+    def _commit(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> None:
         """Takes a snapshot now, and stores it in the background, after those before it."""
         if output := self._lanes.get(OUTPUT):
-            billable = output.acked - self._free_below(output.launched) if output.emitted >= output.launched else 0
+            billable = (
+                output.acked - self._bookmarks.free_below(output.launched) if output.emitted >= output.launched else 0
+            )
             output.state = replace(output.state, billable=max(billable, output.state.billable))
-        lanes = self._stored.lanes | {
+        lanes = self._commits.stored.lanes | {
             name: lane.state if closing else lane.with_window(self._reserved.get(name, 0))
             for name, lane in self._lanes.items()
         }
-        while self._marks and all(
-            row <= lanes[name].settled or lanes[name].failure for name, row in self._marks[0].rows.items()
-        ):
-            self._bookmark = self._marks.popleft()
-        progress = Progress(lanes, self._bookmark, self.job_state, result)
-        store = self._store(progress, dict(self._reserved), output.unbroken if output else 0, list(self._commits))
-        self._commits.append(asyncio.create_task(store))
-        return self._commits[-1]
+        progress = Progress(lanes, self._bookmarks.last_passed(lanes), self.job_state, result)
+        first = partial(self.on_delivered, output.unbroken if output else 0) if self.on_delivered else None
+        self._commits.add(progress, dict(self._reserved), first)
 
-    async def _store(
-        self, progress: Progress, reserved: dict[str, int], unbroken: int, earlier: list[asyncio.Task[None]]
-    ) -> None:
-        if earlier:
-            await asyncio.wait(earlier)
-        if self.on_delivered:
-            await self.on_delivered(unbroken)
-        if progress.result is None or progress != self._stored:
-            await self._journal.commit(progress)
-        self._stored, self._reserved_in_journal = progress, reserved
-        if self._charger and OUTPUT in progress.lanes:
-            self._charger.charge_up_to(progress.lanes[OUTPUT].billable)
+    async def _commit_now(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> None:
+        self._commit(result, closing=closing)
+        await self._commits.latest()
+
+    def _charge(self, stored: Progress) -> None:
+        if self._charger and OUTPUT in stored.lanes:
+            self._charger.charge_up_to(stored.lanes[OUTPUT].billable)

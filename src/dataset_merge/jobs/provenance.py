@@ -47,7 +47,6 @@ class Provenance(Job[ProvenanceInput]):
         self._counts = msgspec.convert(self.bookmark.get('counts', {}), Counts)
         self._unreported = msgspec.convert(self.bookmark.get('unreported', self._plan.unreadable), list[Unreadable])
         self._enrichers: dict[int, Enricher] = {}
-        self._manifests_are_final = context.journal.progress.result is not None
 
     async def prepare(self) -> None:
         if self.settings.output_dataset_name and not self.settings.mirror:
@@ -80,11 +79,9 @@ class Provenance(Job[ProvenanceInput]):
         for shortfall in self.tally.shortfalls:
             self.tally.warn(shortfall)
         await self._save_manifests(self._status(), self._totals())
-        self._manifests_are_final = True
 
     async def report_failure(self, code: str, message: str) -> None:
-        if not self._manifests_are_final:
-            await self._save_manifests(code, self._totals())
+        await self._save_manifests(code, self._totals())
 
     def shown_sources(self) -> list[Source]:
         return [msgspec.structs.replace(each, label=f'source {each.number}') for each in super().shown_sources()]
