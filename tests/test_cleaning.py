@@ -97,6 +97,16 @@ def test_a_rejected_row_goes_to_the_quarantine_with_its_reason_and_for_free(worl
     assert b'nope' not in b''.join(run.store.records.values())
 
 
+def test_the_report_stands_when_only_the_last_charge_fails(world):
+    world.fail(lambda request: request.is_charge, 1, Fault.REFUSE)
+    run = world.prepare(pipeline(world, keyed(['a@b.example']), CHECK), prices=PRICES).start()
+    assert (run.status, run.start().status, run.store.json('OUTPUT')['outcome']) == (
+        'CHARGE_REJECTED',
+        'SUCCEEDED',
+        'completed',
+    )
+
+
 def test_set_null_keeps_the_row_and_creates_no_quarantine(world):
     run = world.run(**pipeline(world, keyed(['x', ABSENT]), CHECK | {'on_error': 'set_null'}))
     assert (run.rows, world.dataset_named('rejects')) == ([{'at': 0, 'key': None}, {'at': 1}], None)

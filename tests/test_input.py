@@ -1,6 +1,7 @@
 """Input is checked as a whole, before anything is read."""
 
 import json
+import re
 
 import pytest
 
@@ -88,6 +89,16 @@ def test_the_form_as_it_opens_runs_the_sample_for_free(world):
     run = world.prepare(filled, prices=PRICES).start()
     assert (run.status, len(run.rows), run.charged) == ('SUCCEEDED', 4, 0)
     assert 'sample' in run.summary['message']
+
+
+def test_the_form_asks_for_two_things_first_and_gives_examples():
+    form = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())['properties']
+    assert (list(form)[:2], 'sectionCaption' in list(form.values())[2]) == (['datasetIds', 'fields'], True)
+    assert not [
+        name
+        for name, field in form.items()
+        if not re.search(r'such as|example|\d|"', field['description'], re.IGNORECASE)
+    ]
 
 
 def test_the_schema_leaves_a_raw_call_able_to_omit_what_changes_meaning():

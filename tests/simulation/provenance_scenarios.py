@@ -1,15 +1,9 @@
 """Provenance under faults: each result is delivered, charged and mirrored once, and the summary row is last and true."""
 
-import os
-
-import pytest
-
 from tests.helpers import PRICES, ats
 from tests.simulation.scenarios import Scenario
-from tests.simulation.schedules import play_many_faults, play_one_fault, single_faults
 from tests.stand_in.simulation import Fault, SimulatedRun
 
-SEEDS = int(os.environ.get('SIMULATION_SEEDS', '30'))
 SOURCE = [{'at': at} | ({} if at % 7 == 3 else {'id': at / 2}) for at in range(50)]
 RESULTS = [row['at'] for row in SOURCE if 'id' in row]
 REJECTED = [row['at'] for row in SOURCE if 'id' not in row]
@@ -143,17 +137,3 @@ class CappedRecords(Capped):
 
 
 SCENARIOS = [Mirrored, WithUnreadable, Capped, CappedRecords]
-
-
-@pytest.mark.parametrize('scenario', SCENARIOS)
-def test_a_fault_at_each_request_in_turn(scenario):
-    schedules = list(single_faults(scenario))
-    assert len(schedules) > 100
-    for at, fault in schedules:
-        play_one_fault(scenario, at, fault)
-
-
-@pytest.mark.parametrize('scenario', SCENARIOS)
-def test_many_faults_in_one_run(scenario):
-    for seed in range(SEEDS):
-        play_many_faults(scenario, seed)

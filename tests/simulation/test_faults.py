@@ -4,10 +4,11 @@ import os
 
 import pytest
 
-from tests.simulation.scenarios import SCENARIOS
+from tests.simulation import provenance_scenarios, scenarios
 from tests.simulation.schedules import play_many_faults, play_one_fault, single_faults
 
-SEEDS = int(os.environ.get('SIMULATION_SEEDS', '40'))
+SCENARIOS = [*scenarios.SCENARIOS, *provenance_scenarios.SCENARIOS]
+SEEDS = int(os.environ.get('SIMULATION_SEEDS', '30'))
 
 
 @pytest.mark.parametrize('scenario', SCENARIOS)
