@@ -2,27 +2,29 @@
 
 import argparse
 import asyncio
+import shlex
 import tempfile
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from benchmarks import shapes
 from benchmarks.cases import CASES, Case
-from benchmarks.harness import figures, in_parts, new_server, prepare, through_the_command
+from benchmarks.harness import ACTOR, figures, in_parts, new_server, prepare, through_the_command
 from tests.stand_in.server import Cost
 
 USUAL_ROWS = 400_000
 generate = lru_cache(maxsize=1)(shapes.generate)
 
 
-async def through_the_actor(case: Case, rows: list[bytes], seed: int) -> Cost:
+async def through_the_actor(case: Case, rows: list[bytes], seed: int, command: tuple[str, ...]) -> Cost:
     async with new_server() as server:
         given = case.input | {'datasetIds': [server.add_dataset(part).id for part in in_parts(rows, case.datasets)]}
         if case.has_other_dataset:
             given['additionalDatasetIds'] = [server.add_dataset(shapes.generate(case.shape, len(rows), 0, seed + 1)).id]
         if case.after_an_earlier_run:
-            await prepare(server, given | {'datasetIds': given['datasetIds'][:1:-1]}, case.memory_mb).start()
-        return await prepare(server, given, case.memory_mb).start()
+            await prepare(server, given | {'datasetIds': given['datasetIds'][:1:-1]}, case.memory_mb, command).start()
+        return await prepare(server, given, case.memory_mb, command).start()
 
 
 async def through_files(case: Case, rows: list[bytes]) -> Cost | None:
@@ -41,12 +43,15 @@ async def main() -> int:
     parser.add_argument('--rows', type=int, default=USUAL_ROWS, help='the usual size, which some cases scale')
     parser.add_argument('--seed', type=int, default=1)
     parser.add_argument('--only', choices=['actor', 'command'])
+    parser.add_argument('--memory-mb', type=int, help="in place of each case's own")
+    parser.add_argument('--within', default='', help='a command to start the Actor with, such as one that caps memory')
     options = parser.parse_args()
+    command_line = (*shlex.split(options.within), *ACTOR)
     results: list[tuple[str, int, Cost | None, Cost | None]] = []
     for name in sorted(options.cases or CASES, key=lambda name: (CASES[name].shape.__name__, CASES[name].duplicates)):
-        case = CASES[name]
+        case = replace(CASES[name], memory_mb=options.memory_mb or CASES[name].memory_mb)
         rows = generate(case.shape, max(2, int(options.rows * case.size)), case.duplicates, options.seed)
-        actor = None if options.only == 'command' else await through_the_actor(case, rows, options.seed)
+        actor = None if options.only == 'command' else await through_the_actor(case, rows, options.seed, command_line)
         command = None if options.only == 'actor' else await through_files(case, rows)
         results.append((name, len(rows), actor, command))
         print(f'{name}: {" ; ".join(figures(cost) for cost in (actor, command) if cost)}', flush=True)

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING
 
 KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
@@ -19,6 +18,8 @@ KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
 _has_whole_float = re.compile(rb'\.0(?:[,\]}]|$)').search
 _has_exponent = re.compile(rb'e(?<=[0-9]e)-?[0-9]+(?:[,\]}]|$)').search
 _has_index_key = re.compile(rb':(?<=[0-9]":)').search
+_respell_floats = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(spell_number(float(text)))).decode
+_encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order='sorted').encode
 _ARRAY_INDEX = re.compile(r'0|[1-9][0-9]{0,9}')
 _ARRAY_INDEX_MAX = 2**32 - 2
@@ -37,18 +38,23 @@ def spell(value: Any) -> str:
         return spell_number(value)
     if value is MISSING:
         return ''
-    quick = codec.dumps(value)
-    may_differ = _has_whole_float(quick) or _has_exponent(quick) or _has_index_key(quick)
-    return stringify(value, _insertion_order) if may_differ else quick.decode()
+    return _quickly(value, _encode, _has_index_key) or stringify(value, _insertion_order)
 
 
 def spell_sorted(value: Any) -> str:
     """As JSON, in which the order of an object's keys makes no difference."""
+    return _quickly(value, _encode_sorted, lambda _: False) or stringify(value, sorted)
+
+
+def _quickly(value: Any, encode: Callable[[Any], bytes], is_misordered: Callable[[bytes], object]) -> str | None:
+    """By the fast encoder, unless that would not give what JavaScript does."""
     try:
-        quick = _encode_sorted(value)
-    except (UnicodeEncodeError, RecursionError):
-        return stringify(value, sorted)
-    return stringify(value, sorted) if _has_whole_float(quick) or _has_exponent(quick) else quick.decode()
+        text = encode(value)
+        if _has_whole_float(text) or _has_exponent(text):
+            text = _encode(_respell_floats(text))
+    except (UnicodeEncodeError, msgspec.DecodeError):
+        return None
+    return None if is_misordered(text) else text.decode()
 
 
 def spell_all(values: list[Any]) -> list[str]:
