@@ -17,8 +17,11 @@ USUAL_ROWS = 400_000
 generate = lru_cache(maxsize=1)(shapes.generate)
 
 
-async def through_the_actor(case: Case, rows: list[bytes], seed: int, command: tuple[str, ...]) -> Cost:
+async def through_the_actor(case: Case, rows: list[bytes], options: argparse.Namespace) -> Cost:
+    command, seed = (*shlex.split(options.within), *ACTOR), options.seed
     async with new_server() as server:
+        if options.no_delay:
+            server.latency_secs, server.bytes_per_sec = 0, float('inf')
         given = case.input | {'datasetIds': [server.add_dataset(part).id for part in in_parts(rows, case.datasets)]}
         if case.has_other_dataset:
             given['additionalDatasetIds'] = [server.add_dataset(shapes.generate(case.shape, len(rows), 0, seed + 1)).id]
@@ -45,13 +48,13 @@ async def main() -> int:
     parser.add_argument('--only', choices=['actor', 'command'])
     parser.add_argument('--memory-mb', type=int, help="in place of each case's own")
     parser.add_argument('--within', default='', help='a command to start the Actor with, such as one that caps memory')
+    parser.add_argument('--no-delay', action='store_true', help='the stand-in answers at once')
     options = parser.parse_args()
-    command_line = (*shlex.split(options.within), *ACTOR)
     results: list[tuple[str, int, Cost | None, Cost | None]] = []
     for name in sorted(options.cases or CASES, key=lambda name: (CASES[name].shape.__name__, CASES[name].duplicates)):
         case = replace(CASES[name], memory_mb=options.memory_mb or CASES[name].memory_mb)
         rows = generate(case.shape, max(2, int(options.rows * case.size)), case.duplicates, options.seed)
-        actor = None if options.only == 'command' else await through_the_actor(case, rows, options.seed, command_line)
+        actor = None if options.only == 'command' else await through_the_actor(case, rows, options)
         command = None if options.only == 'actor' else await through_files(case, rows)
         results.append((name, len(rows), actor, command))
         print(f'{name}: {" ; ".join(figures(cost) for cost in (actor, command) if cost)}', flush=True)

@@ -43,7 +43,8 @@ async def resume() -> None:
 async def memory() -> None:
     """10,000 rows against five million earlier ones: in a memory, and as a filter source."""
     async with new_server() as server:
-        rows = shapes.generate(shapes.posts, 5_005_000, 0, 1)
+        some = shapes.generate(shapes.posts, 55_000, 0, 1)
+        rows = [row.replace(b'/post/', b'/%d/' % round_, 1) for round_ in range(91) for row in some]
         archive, fresh = add_sources(server, rows[:5_000_000]), {'datasetIds': [server.add_dataset(rows[-10_000:]).id]}
         remembering = BY_URL | {'memoryName': 'seen'}
         first = prepare(server, remembering | archive | {'fieldsToLoad': ['url'], 'outputTo': 'key-value-store'})
