@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 COMMAND = str(Path(sys.executable).with_name('dataset-merge'))
@@ -44,7 +45,7 @@ polars.scan_ndjson(sys.argv[1]).unique('url', keep='first', maintain_order=True)
 """
 
 
-def generate(folder, megabytes):
+def generate(folder: Path, megabytes: int) -> str:
     """Writes the same rows as JSON Lines and as an array. Gives a digest of the positions that must be kept."""
     chance, kept = random.Random(1), hashlib.sha256()
     words = [''.join(chance.choices('abcdefghijklmnopqrstuvwxyz', k=chance.randint(3, 9))) for _ in range(5000)]
@@ -77,7 +78,7 @@ def generate(folder, megabytes):
     return kept.hexdigest()
 
 
-def positions_in(path):
+def positions_in(path: Path) -> str:
     kept = hashlib.sha256()
     with path.open('rb') as lines:
         for line in lines:
@@ -85,7 +86,7 @@ def positions_in(path):
     return kept.hexdigest()
 
 
-def measure(command, printed):
+def measure(command: Sequence[str | Path], printed: Path) -> tuple[float, float, float]:
     """CPU seconds, wall seconds and peak megabytes."""
     began = time.monotonic()
     with printed.open('wb') as stdout:
@@ -97,20 +98,20 @@ def measure(command, printed):
     return usage.ru_utime + usage.ru_stime, time.monotonic() - began, usage.ru_maxrss / 1024
 
 
-def contenders(folder, options):
+def contenders(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, list[str | Path] | None, bool]]:
     """Each one's name, its command unless it is not installed, and whether it removes the big file's duplicates."""
     lines, output = str(folder / 'rows.jsonl'), str(folder / 'out.jsonl')
     yield 'read and write', [sys.executable, '-c', COPY, lines, output], False
     for name, file in (('JSON Lines', 'rows.jsonl'), ('JSON array', 'rows.json'), ('100 rows', 'small.jsonl')):
         yield f'dataset-merge, {name}', [COMMAND, folder / file, '-f', 'url', '-q', '-o', output], 'rows' in file
     miller = shutil.which(options.miller)
-    yield 'Miller', miller and [miller, '--jsonl', 'head', '-n', '1', '-g', 'url', lines], True
+    yield 'Miller', [miller, '--jsonl', 'head', '-n', '1', '-g', 'url', lines] if miller else None, True
     for name, script in (('DuckDB', DUCKDB), ('Polars', POLARS)):
         tried = subprocess.run([options.python, '-c', f'import {name.lower()}'], capture_output=True, check=False)
         yield name, None if tried.returncode else [options.python, '-c', script, lines, output], True
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument('--megabytes', type=int, default=1000)
     parser.add_argument('--repeats', type=int, default=3, help='the run with the least CPU time is shown')
