@@ -40,6 +40,7 @@ class Request:
     body: bytes = b''
     keep_rows: slice = field(default_factory=lambda: slice(None))
     """A fault can make an append land in part."""
+    reply_headers: dict = field(default_factory=dict)
 
     def __post_init__(self):
         parts = urlsplit(self.url)
@@ -187,7 +188,11 @@ class Platform:
 
     def _read(self, request, reference):
         offset, limit = int(request.query.get('offset', 0)), int(request.query.get('limit', 0)) or 10**12
-        lines = self._find(self.datasets, reference).lines[offset : offset + limit]
+        dataset = self._find(self.datasets, reference)
+        lines, total = dataset.lines[offset : offset + limit], dataset.stated_count
+        paging = {'Offset': offset, 'Limit': limit, 'Count': max(0, min(total - offset, limit)), 'Total': total}
+        for name, value in (paging | {'Desc': 'false'}).items():
+            request.reply_headers[f'X-Apify-Pagination-{name}'] = str(value)
         self.usage['rows read'] += len(lines)
         if names := request.query.get('fields'):
             lines = [_project(line, names.split(',')) for line in lines]

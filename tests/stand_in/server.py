@@ -53,7 +53,7 @@ class Server(Platform):
             await self.before_request(request)
         status, body = self.handle(request)
         due = began + self.latency_secs + (len(request.body) + len(body)) / self.bytes_per_sec
-        headers = {'Content-Type': 'application/json'}
+        headers = {'Content-Type': 'application/json'} | request.reply_headers
         if len(body) > 1024 and 'gzip' in request.headers.get('accept-encoding', ''):
             body, headers['Content-Encoding'] = isal_zlib.compress(body, 1, 31), 'gzip'
         await asyncio.sleep(due - time.monotonic())

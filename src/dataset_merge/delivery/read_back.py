@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from math import ceil
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
+from dataset_merge.concurrency import together
 from dataset_merge.delivery.recovery import Gains
 from dataset_merge.delivery.rules import MB
 from dataset_merge.errors import Code
 from dataset_merge.storage.interface import Storage, UnansweredError, explained
 
-_FIRST_PAGE_ROWS, _PAGE_ROWS_MAX, _PAGE_BYTES = 1000, 50_000, 6 * MB
+_FIRST_PAGE_ROWS, _PAGE_ROWS_MAX, _PAGE_BYTES = 1000, 50_000, 2 * MB
+_READERS = 5
 
 
 class ReadBack:
@@ -35,11 +38,18 @@ class ReadBack:
             return (await self._storage.tail(self._dataset_id, at_least)).count
 
     async def gains(self, offset: int, count: int) -> Gains:
-        gains, page_rows = Gains(), _FIRST_PAGE_ROWS
-        while offset < count:
+        gains, stretch = Gains(), max(_FIRST_PAGE_ROWS, ceil((count - offset) / _READERS))
+        await together(*(self._read(gains, at, min(at + stretch, count)) for at in range(offset, count, stretch)))
+        for rows in self._noted():
+            gains.account_for(rows)
+        return gains
+
+    async def _read(self, gains: Gains, offset: int, stop: int) -> None:
+        page_rows = _FIRST_PAGE_ROWS
+        while offset < stop:
             with self._explained():
                 page = await self._storage.read_rows(
-                    self._dataset_id, offset, min(page_rows, count - offset), enough_bytes=2 * _PAGE_BYTES
+                    self._dataset_id, offset, min(page_rows, stop - offset), enough_bytes=2 * _PAGE_BYTES
                 )
                 if not page.rows:
                     raise UnansweredError('it gave fewer rows than it had a moment before')
@@ -49,9 +59,6 @@ class ReadBack:
                     raise UnansweredError('it gave a row that is not JSON') from None
             offset += len(page.rows)
             page_rows = max(1, min(_PAGE_ROWS_MAX, _PAGE_BYTES * len(page.rows) // sum(map(len, page.rows))))
-        for rows in self._noted():
-            gains.account_for(rows)
-        return gains
 
     def _noted(self) -> Iterator[list[bytes]]:
         file, end = self._acknowledged, self._acknowledged.tell()
