@@ -17,6 +17,19 @@ let running = null;
 
 const isRow = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
 
+/** Walking the values is several times cheaper than searching the text, which only these can make necessary. */
+function hasHugeNumber(parsed) {
+    const waiting = [parsed];
+    while (waiting.length) {
+        const holder = waiting.pop();
+        for (const value of Array.isArray(holder) ? holder : Object.values(holder)) {
+            if (typeof value === 'object' && value !== null) waiting.push(value);
+            else if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) return true;
+        }
+    }
+    return false;
+}
+
 /** A key's value in a form that survives JSON, so that a Date or NaN counts as it would in one process. */
 function forTheKey(value) {
     if (typeof value === 'object') return typeof value?.toJSON === 'function' ? JSON.stringify(value) : value;
@@ -54,7 +67,9 @@ const requests = {
     },
 
     load(_, text) {
-        for (const row of JSON.parse(text)) rows.push(row);
+        const parsed = JSON.parse(text);
+        for (const row of parsed) rows.push(row);
+        if (!hasHugeNumber(parsed)) return { rounded: false };
         for (const { 0: digits, index } of text.matchAll(LONG_DIGITS)) {
             const isNumber = BEFORE_A_NUMBER.test(text.slice(Math.max(0, index - 8), index));
             if (isNumber && String(Number(digits)) !== digits) return { rounded: true };
