@@ -15,7 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / '.venv'
 PROGRAMS = VENV / ('Scripts' if os.name == 'nt' else 'bin')
-COMMANDS = {'merge': ['dataset-merge'], 'test': ['pytest', '--quiet', '--numprocesses=auto'], 'setup': []}
+PYTEST = ['pytest', '--quiet', '--numprocesses=auto', '--dist=worksteal']  # the slow simulations stand together
+COMMANDS = {'merge': ['dataset-merge'], 'test': PYTEST, 'setup': []}
 
 
 def install(requirements: str) -> None:

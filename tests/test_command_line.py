@@ -100,7 +100,15 @@ def test_a_source_can_be_replaced_on_purpose():
     assert ats(json.loads(Path('a.json').read_text())) == [0, 1, 2]
 
 
-def test_ctrl_c_leaves_no_file():
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A test run that was started in the background ignores it, and so would the command."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_leaves_no_file(ctrl_c_is_heard):
     Path('slow.json').write_text(
         json.dumps({'postDedupTransformFunction': '() => new Promise((r) => setTimeout(r, 60000))'})
     )
@@ -224,7 +232,7 @@ def test_a_source_that_changes_while_it_is_read_stops_the_run():
 
 
 @pytest.mark.parametrize('stop', [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_a_blocked_write(stop, tmp_path_factory):
+def test_a_signal_ends_a_blocked_write(stop, tmp_path_factory, ctrl_c_is_heard):
     Path('many.jsonl').write_text('{"a": 1}\n' * 200_000)
     scratch = tmp_path_factory.mktemp('scratch')
     with subprocess.Popen(
