@@ -188,7 +188,11 @@ class Outbox:
 
     @property
     def is_at_the_cap(self) -> bool:
-        return self.room() == 0 and 0 < self.emitted() <= self.delivered()
+        """And every destination has its rows, so that carrying on under the same cap would add nothing."""
+        caught_up = all(
+            lane.state.failure or lane.emitted <= self.delivered(name) for name, lane in self._lanes.items()
+        )
+        return self.room() == 0 and 0 < self.emitted() <= self.delivered() and caught_up
 
     def cap_error(self) -> RunError:
         return RunError(
