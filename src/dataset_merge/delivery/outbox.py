@@ -192,7 +192,7 @@ class Outbox:
         caught_up = all(
             lane.state.failure or lane.emitted <= self.delivered(name) for name, lane in self._lanes.items()
         )
-        return self.room() == 0 and 0 < self.emitted() <= self.delivered() and caught_up
+        return self.room() == 0 and self.emitted() > 0 and caught_up
 
     def cap_error(self) -> RunError:
         return RunError(
