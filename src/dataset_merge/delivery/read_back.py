@@ -8,8 +8,8 @@ from tempfile import SpooledTemporaryFile
 
 from dataset_merge.concurrency import together
 from dataset_merge.delivery.recovery import Gains
-from dataset_merge.delivery.rules import MB
 from dataset_merge.errors import Code
+from dataset_merge.machine import MB
 from dataset_merge.storage.interface import Storage, UnansweredError, explained
 
 _FIRST_PAGE_ROWS, _PAGE_ROWS_MAX, _PAGE_BYTES = 1000, 50_000, 2 * MB

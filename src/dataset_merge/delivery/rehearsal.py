@@ -7,7 +7,8 @@ from typing import Any
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.lane import WHOLE, Section
 from dataset_merge.delivery.outbox import OUTPUT, Outbox
-from dataset_merge.delivery.rules import MB, Rules
+from dataset_merge.delivery.rules import Rules
+from dataset_merge.machine import MB
 from dataset_merge.storage.interface import Storage
 
 _PREVIEW_BYTES_MAX = 32 * MB

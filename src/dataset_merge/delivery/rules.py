@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-MB = 2**20
+from dataset_merge.machine import MB
+
 PAYLOAD_BYTES_MAX = 8 * MB
 APPEND_BYTES = 4 * MB
 """Larger appends are no faster, and hold more memory."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from dataset_merge.delivery.outbox import Destination
+from dataset_merge.delivery.outbox import OUTPUT, Destination
 from dataset_merge.inputs.cleaning import CleaningInput
 from dataset_merge.inputs.document import Document
 from dataset_merge.jobs import destinations
@@ -159,7 +159,7 @@ class Cleaning(Job[CleaningInput]):
                 for each, counts in steps
             ],
             'outputs': {
-                'cleaned': output('output', (document and document.sink) or self.settings.output_dataset_id),
+                'cleaned': output(OUTPUT, (document and document.sink) or self.settings.output_dataset_id),
                 'quarantined': output(QUARANTINE, document.quarantine if document else None),
             },
             **more,
