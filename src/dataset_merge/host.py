@@ -33,6 +33,3 @@ class Host:
     def fit_advice(self, message: str) -> str:
         """Messages are written for the platform, where a stopped run can be resurrected."""
         return message if self.can_resume else _RESURRECT.sub(lambda verb: f'{verb[1]}epeat the command', message)
-
-    def without_token(self, text: str) -> str:
-        return text.replace(self.token, '***') if self.token else text

@@ -3,14 +3,17 @@
 import logging
 
 
+def without_token(text: str, token: str) -> str:
+    return text.replace(token, '***') if token else text
+
+
 class _WithoutToken(logging.Formatter):
     def __init__(self, layout: str, token: str) -> None:
         super().__init__(layout)
         self._token = token
 
     def format(self, record: logging.LogRecord) -> str:
-        line = super().format(record)
-        return line.replace(self._token, '***') if self._token else line
+        return without_token(super().format(record), self._token)
 
 
 def start_logging(handler: logging.Handler, layout: str, token: str, level: int) -> None:

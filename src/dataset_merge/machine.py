@@ -1,5 +1,6 @@
 """The memory and disk that a run may use. A run stops with advice before it is killed for want of either."""
 
+import errno
 import shutil
 from dataclasses import dataclass
 from itertools import count
@@ -20,6 +21,10 @@ def private_memory_mb(pid: int | None = None) -> float:
 
     used = psutil.Process(pid).memory_info()
     return float((used.rss - getattr(used, 'shared', 0)) / MB)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """One run, from its input to its summary."""
 
 import asyncio
-import errno
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,6 +20,8 @@ from dataset_merge.inputs.parse import parse_input
 from dataset_merge.inputs.problems import invalid
 from dataset_merge.jobs.choose import job_class
 from dataset_merge.jobs.job import Context, Job
+from dataset_merge.logs import without_token
+from dataset_merge.machine import is_disk_full
 from dataset_merge.report.status import status_line
 from dataset_merge.report.summary import (
     CHECKPOINTED,
@@ -33,7 +34,7 @@ from dataset_merge.report.summary import (
     summarise,
 )
 from dataset_merge.rows import codec
-from dataset_merge.sources.access import reading
+from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, listed
@@ -65,7 +66,11 @@ class Run:
             abandon([ticker])
             await self._release()
         summary = summarise(
-            status, self._host.fit_advice(self._host.without_token(message)), self._tally, self._outbox, self._missing
+            status,
+            self._host.fit_advice(without_token(message, self._host.token)),
+            self._tally,
+            self._outbox,
+            self._missing,
         )
         await self._save(summary)
         return summary
@@ -87,7 +92,7 @@ class Run:
                 outcome = self._explain(error)
         if self._job and outcome[0] != CHECKPOINTED and not self._job.outbox.is_finished:
             with suppress(RunError):
-                await self._job.report_failure(outcome[0], self._host.without_token(outcome[1]))
+                await self._job.report_failure(outcome[0], without_token(outcome[1], self._host.token))
         return outcome
 
     async def _work(self, input_key: str) -> None:
@@ -133,7 +138,7 @@ class Run:
         return self._outbox, billing
 
     async def _read_input(self, key: str) -> Any:
-        with reading('the input'):
+        with reading_source('the input'):
             body = await self._host.storage.get_record(self._host.store_id, key)
         try:
             return codec.loads(body) if body else None
@@ -174,7 +179,7 @@ class Run:
     def _explain(self, error: Exception) -> tuple[str, str]:
         if isinstance(error, MemoryError):
             error = self._host.machine.out_of('memory')
-        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        elif isinstance(error, OSError) and is_disk_full(error):
             error = self._host.machine.out_of('disk')
         elif isinstance(error, RecursionError):  # the only recursion here is into users' values
             return Code.DATA_ERROR, 'A value is nested too deeply to work on. Leave that field out with "fieldsToLoad".'
@@ -212,7 +217,7 @@ class Run:
         await together(*(self._save_record(*record) for record in records))
 
     async def _save_record(self, key: str, text: str, content_type: str) -> None:
-        body = self._host.without_token(text).encode(errors='replace')
+        body = without_token(text, self._host.token).encode(errors='replace')
         try:
             await self._host.storage.put_record(self._host.store_id, key, body, content_type)
         except (RefusedError, UnansweredError, OSError) as error:

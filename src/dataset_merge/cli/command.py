@@ -23,7 +23,7 @@ from dataset_merge.logs import start_logging
 from dataset_merge.machine import Machine
 from dataset_merge.rows import codec
 from dataset_merge.run import Run
-from dataset_merge.storage.interface import Storage, explained
+from dataset_merge.storage.interface import Storage, writing
 from dataset_merge.storage.local import DEFAULT
 from dataset_merge.storage.stream import StreamStorage
 
@@ -109,7 +109,7 @@ async def _run_in(scratch: Path, options: Namespace, token: str) -> int:
 
 async def _save_the_memory(storage: StreamStorage, host: Host) -> None:
     try:
-        with explained('save the memory', refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN):
+        with writing('save the memory'):
             await storage.release_held()
     except RunError as error:
         raise RunError(error.code, f'The rows are written. {host.fit_advice(error.message)}') from None

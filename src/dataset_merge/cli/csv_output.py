@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.spelling import spell
+from dataset_merge.sources.files.flat_columns import flattened
 from dataset_merge.sources.files.formulas import guarded
-from dataset_merge.sources.files.nesting import flattened
 
 Blocks = Callable[[str], Iterable[list[bytes]]]
 """Reads the rows from the start, and shows its argument as what they are being read for."""

@@ -11,7 +11,7 @@ from dataset_merge.cli.terminal import say
 from dataset_merge.errors import Code, RunError
 from dataset_merge.inputs.problems import invalid
 from dataset_merge.sources.files.locations import is_link
-from dataset_merge.sources.references import parse_reference, without_query
+from dataset_merge.sources.references import is_apify_host, parse_reference, without_query
 from dataset_merge.suggestions import did_you_mean
 
 _PUBLIC_API = 'https://api.apify.com'
@@ -48,7 +48,7 @@ def _link_location(link: str, *, has_token: bool) -> str | None:
         parts = urlsplit(link)
     except ValueError:
         return link
-    is_apify = f'.{parts.hostname}'.endswith('.apify.com') or link.startswith(api_url())
+    is_apify = is_apify_host(parts.hostname) or link.startswith(api_url())
     if not is_apify or '/records/' in parts.path:
         return link
     if has_token:

@@ -15,7 +15,7 @@ from dataset_merge.delivery.state import LaneState
 from dataset_merge.delivery.waiting import now, polls_until
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.identity import split_identities
-from dataset_merge.storage.interface import Storage, UnansweredError, explained
+from dataset_merge.storage.interface import Storage, UnansweredError, writing
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class DatasetLane(Lane):
 
     async def _request(self, chunk: Chunk) -> None:
         action = f'write to the dataset {self.state.target}'
-        with explained(action, refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN, if_forbidden=WRITE_FIX):
+        with writing(action, WRITE_FIX):
             try:
                 await self._storage.append_rows(self.state.target, chunk.rows)
             except (UnansweredError, asyncio.CancelledError):

@@ -20,7 +20,7 @@ from dataset_merge.delivery.recovery import (
 from dataset_merge.delivery.state import FORMAT_VERSION, Blob, Progress
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import BINARY, Storage, explained
+from dataset_merge.storage.interface import BINARY, Storage, reading, writing
 
 STATE_KEY = 'DEDUP-STATE'
 _PLAN_PREFIX = 'DEDUP-PLAN-'
@@ -145,8 +145,8 @@ def _corrupt(key: str, body: bytes | None) -> RunError:
 
 
 def _reading() -> AbstractContextManager[None]:
-    return explained("read the run's journal", refused=Code.SOURCE_ERROR, unanswered=Code.SOURCE_ERROR)
+    return reading("read the run's journal")
 
 
 def _writing() -> AbstractContextManager[None]:
-    return explained("save the run's journal", refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN)
+    return writing("save the run's journal")

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from dataset_merge.delivery.lane import Chunk, Lane
 from dataset_merge.delivery.rules import PAYLOAD_BYTES_MAX, Rules
 from dataset_merge.delivery.state import LaneState, OutputRecord
-from dataset_merge.errors import Code
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import RefusedError, Storage, explained
+from dataset_merge.storage.interface import RefusedError, Storage, writing
 
 _UNFIT_FOR_A_KEY = re.compile(r"[^a-zA-Z0-9!\-_.'()]")
 _STEM_LENGTH_MAX = 200
@@ -81,7 +80,7 @@ class RecordLane(Lane):
 
     async def _put(self, key: str, body: bytes, first: int) -> None:
         self._unanswered.add(key)
-        with explained(f'write the record {key}', refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN):
+        with writing(f'write the record {key}'):
             try:
                 await self._storage.put_record(self.state.target, key, body)
             except RefusedError:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 from dataset_merge.inputs.common import ADDITIONAL_DATASETS, References, RunInput
 from dataset_merge.inputs.form import Names, Section, setting
+from dataset_merge.operations.settings import Calculation, Cardinality, Comparison, JoinKind
 from dataset_merge.rows.spelling import spell
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.wanted import Wanted
@@ -50,7 +51,7 @@ class JoinInput(CleaningInput):
         [], Section.JOIN, 'Key columns',
         'Columns of both datasets, such as "id". Pick the other dataset under "Additional datasets".',
     )  # fmt: skip
-    join_kind: Literal['inner', 'left', 'full', 'semi', 'anti'] = setting(
+    join_kind: JoinKind = setting(
         'left', Section.JOIN, 'Rows to keep',
         'A row with no match gets null in the added columns, such as "owner": null.',
         enumTitles=[
@@ -58,7 +59,7 @@ class JoinInput(CleaningInput):
             'Those that match, with no added columns', 'Those that do not match',
         ],
     )  # fmt: skip
-    join_cardinality: Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many'] | None = setting(
+    join_cardinality: Cardinality | None = setting(
         None, Section.JOIN, 'Can a key repeat?',
         'It is checked, so that a join cannot multiply rows unnoticed. For example, many orders have one customer.',
         enumTitles=['In neither dataset', 'In the first only', 'In the other only', 'In both'],
@@ -104,7 +105,7 @@ class FilterInput(CleaningInput):
     filter_column: str | None = setting(
         None, Section.FILTER, 'Column to test', 'Such as "price". A null never matches.'
     )
-    filter_comparison: Literal['eq', 'ne', 'gt', 'gte', 'lt', 'lte', 'contains', 'starts_with', 'ends_with'] = setting(
+    filter_comparison: Comparison = setting(
         'eq', Section.FILTER, 'Comparison', 'Text is compared as text: for example, "10" comes before "9".',
         enumTitles=[
             'Is', 'Is not', 'Is above', 'Is at least', 'Is below', 'Is at most', 'Contains', 'Starts with', 'Ends with',
@@ -156,7 +157,7 @@ class SummariseInput(CleaningInput):
     group_by: Names = setting(
         [], Section.SUMMARISE, 'Columns that set the group', 'Such as "city". If empty, one row for all the rows.'
     )
-    calculation: Literal['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max'] = setting(
+    calculation: Calculation = setting(
         'count', Section.SUMMARISE, 'Calculation', 'Nulls are skipped: for example, the mean of 1, 2 and null is 1.5.',
         enumTitles=['Count the rows', 'Count different values', 'Sum', 'Mean', 'Median', 'Lowest', 'Highest'],
     )  # fmt: skip

@@ -12,6 +12,7 @@ from dataset_merge.delivery.rules import Rules
 from dataset_merge.inputs.dates import parse_bound
 from dataset_merge.inputs.form import READ_DATASET, WRITE_DATASET, Model, Names, Section, setting
 from dataset_merge.machine import Machine
+from dataset_merge.rows.paths import overlap
 from dataset_merge.sources.files.locations import check_locations
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import Reference, parse_reference
@@ -284,7 +285,7 @@ class RunInput(Model):
     def must_be_loaded(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
         loaded = [*self.fields_to_load, *([SOURCE_FIELD] if self.append_dataset_ids else [])]
         for name in names if self.fields_to_load else ():
-            if not any(f'{name}.'.startswith(f'{column}.') or column.startswith(f'{name}.') for column in loaded):
+            if not any(overlap(name, column) for column in loaded):
                 yield 'fieldsToLoad', f'leaves out "{name}", which the job needs. Add it'
 
     def _main_sources(self, now: datetime) -> list[Wanted]:

@@ -1,7 +1,9 @@
 """The bounds of a run history."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
+
+from dataset_merge.operations.dates import in_utc
 
 _RELATIVE = re.compile(r'[+-]?\s*(\d+)\s*(minute|hour|day|week|month|year)s?(\s+ago)?', re.IGNORECASE)
 _YEAR_FIRST = re.compile(r'^(\d{4})[-/](\d\d?)[-/](\d\d?)\b')
@@ -21,4 +23,4 @@ def parse_bound(text: str, now: datetime) -> datetime:
         raise ValueError(
             'should be a date such as "2026-03-01" or "2026-03-01T12:00:00Z", or an age such as "3 days"'
         ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return in_utc(moment)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from dataset_merge.inputs.common import DatasetToWrite, OneReference
 from dataset_merge.inputs.problems import describe
 from dataset_merge.operations.cleaning.catalogue import OPERATIONS
 from dataset_merge.operations.cleaning.operation import Operation
 from dataset_merge.operations.cleaning.pipeline import can_reject
+from dataset_merge.operations.settings import Settings
 from dataset_merge.rows import codec
 from dataset_merge.suggestions import did_you_mean
 
@@ -17,21 +18,17 @@ Model = TypeVar('Model', bound=BaseModel)
 OPERATIONS_MAX = 100
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(extra='forbid', frozen=True, defer_build=True, coerce_numbers_to_str=True)
-
-
-class DatasetToRead(_Part):
+class DatasetToRead(Settings):
     format: Literal['apify_dataset'] = 'apify_dataset'
     dataset_id: OneReference
 
 
-class Sink(_Part):
+class Sink(Settings):
     format: Literal['apify_dataset'] = 'apify_dataset'
     dataset_name: DatasetToWrite | None = None
 
 
-class Outline(_Part):
+class Outline(Settings):
     """A Dataset Merge pipeline: operations, run in order."""
 
     schema_link: str | None = Field(default=None, alias='$schema')

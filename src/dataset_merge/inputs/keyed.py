@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator
 
 from dataset_merge.inputs.common import KEY_FIELDS, RunInput
 from dataset_merge.inputs.form import Names, Section, setting
 from dataset_merge.operations.contacts import Region
-from dataset_merge.operations.matching.normalisers import Normaliser, normaliser
+from dataset_merge.operations.matching.normalisers import Normalisers, normaliser
 from dataset_merge.rows.identity import WHOLE_ROW, Identifier, KeyRule
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
@@ -22,7 +22,7 @@ def _check_store(text: str) -> str:
 
 class KeyedInput(RunInput):
     fields: Names = KEY_FIELDS
-    normalize: Annotated[list[Normaliser], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)] = setting(
+    normalize: Normalisers = setting(
         [], Section.MATCHING, 'Ignore differences in',
         'For matching only: rows are written as they are. With "case", "Acme" and "ACME" match.',
         enumTitles=[

@@ -4,6 +4,7 @@ The whole comparison is staged before any of it is sent, because the memory that
 """
 
 from collections.abc import AsyncIterator
+from itertools import compress
 from typing import Any
 
 from dataset_merge.delivery.lane import Section
@@ -13,7 +14,7 @@ from dataset_merge.jobs.job import Context, Job
 from dataset_merge.jobs.key_check import check_key_fields
 from dataset_merge.jobs.remembering import Remembering
 from dataset_merge.memory.baselines import REMOVED, BaselineMemory, Entry
-from dataset_merge.memory.store import IDENTITY_BYTES, now_secs
+from dataset_merge.memory.store import STORED_IDENTITY_BYTES, now_secs
 from dataset_merge.operations.compare import Watch, with_change
 from dataset_merge.rows import codec, identity
 from dataset_merge.rows.identity import KeyRule
@@ -22,6 +23,7 @@ from dataset_merge.sources.look_ahead import survey
 
 _ROWS, _ENTRIES, _UNREPORTED = Section('rows'), Section('entries'), Section('unreported')
 _SEEN_IS_RECENT_SECS = 86_400
+_HEX_DIGITS = 2 * STORED_IDENTITY_BYTES
 
 
 class Changes(Job[ChangesInput]):
@@ -125,16 +127,12 @@ class Changes(Job[ChangesInput]):
             return
         spool, known, gone = self.workshop.spool(), 0, 0
         async for entries in self._memory.entries():
-            live = [entry for entry in entries if entry.baseline != REMOVED]
-            absent = self._in_this_run.add([_padded(entry.identity) for entry in live])
-            keys = [codec.loads(entry.baseline)['key'] for entry in live]
-            removed = [
-                entry.identity.hex().encode() + codec.dumps(key)
-                for entry, key, is_absent in zip(live, keys, absent, strict=True)
-                if is_absent and self._watch.has_key(key)
-            ]
+            keys = {it.identity: codec.loads(it.baseline)['key'] for it in entries if it.baseline != REMOVED}
+            keys = {known_as: key for known_as, key in keys.items() if self._watch.has_key(key)}
+            absent = compress(keys, self._in_this_run.add(list(map(_padded, keys))))
+            removed = [known_as.hex().encode() + codec.dumps(keys[known_as]) for known_as in absent]
             spool.add(removed)
-            known, gone = known + sum(map(self._watch.has_key, keys)), gone + len(removed)
+            known, gone = known + len(keys), gone + len(removed)
         if 100 * gone > settings.max_removed_percent * known:
             self.tally.warn(
                 f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '
@@ -143,16 +141,16 @@ class Changes(Job[ChangesInput]):
             return
         self._counts['removed'] = self.tally.added = gone
         async for lines in spool.batches():
-            rows = [with_change(line[2 * IDENTITY_BYTES :], 'removed', {}) for line in lines]
-            entries_of_rows = [line[: 2 * IDENTITY_BYTES] + REMOVED for line in lines]
+            rows = [with_change(line[_HEX_DIGITS:], 'removed', {}) for line in lines]
+            entries_of_rows = [line[:_HEX_DIGITS] + REMOVED for line in lines]
             await self._staging.add_together([(_ROWS, rows), (_ENTRIES, entries_of_rows)])
 
     def _with_baseline(self, entry: bytes, row: bytes) -> bytes:
-        is_new = len(entry) == 2 * IDENTITY_BYTES
+        is_new = len(entry) == _HEX_DIGITS
         return entry + codec.dumps(self._watch.baseline(codec.parse_row(row))) if is_new else entry
 
     def _entries(self, staged: list[bytes]) -> list[Entry]:
-        seen, cut = now_secs(), 2 * IDENTITY_BYTES
+        seen, cut = now_secs(), _HEX_DIGITS
         return [Entry(bytes.fromhex(line[:cut].decode()), seen, self._version, line[cut:]) for line in staged]
 
     async def _remember(self, staged: list[bytes]) -> None:

@@ -7,7 +7,7 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.host import Host
 from dataset_merge.sources.planner import find_dataset
 from dataset_merge.sources.references import Reference
-from dataset_merge.storage.interface import DatasetInfo, explained
+from dataset_merge.storage.interface import DatasetInfo, writing
 
 
 def records(host: Host) -> Destination:
@@ -22,7 +22,7 @@ def dataset(host: Host, reference: Reference | None) -> Destination:
 
     async def open_dataset() -> LaneState:
         action = f'write to the dataset "{reference.text if reference else host.dataset_id}"'
-        with explained(action, refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN, if_forbidden=WRITE_FIX):
+        with writing(action, WRITE_FIX):
             found = await _find_or_create(host, reference) if reference else DatasetInfo(host.dataset_id, 0)
             return LaneState(found.id, offset=(await host.storage.tail(found.id, found.stated_rows)).count)
 

@@ -1,6 +1,6 @@
 """Follows kept rows through a post function, so that a memory learns only of those that come out of it."""
 
-from dataset_merge.memory.store import IDENTITY_BYTES
+from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 
 
 class Following:
@@ -12,13 +12,16 @@ class Following:
 
     def went_in(self, identities: list[bytes]) -> None:
         self._rows_in += len(identities)
-        self._kept |= {packed[:IDENTITY_BYTES]: packed for packed in identities}
-        self._kept |= {packed[-IDENTITY_BYTES:]: packed for packed in identities}
+        self._kept |= {packed[:STORED_IDENTITY_BYTES]: packed for packed in identities}
+        self._kept |= {packed[-STORED_IDENTITY_BYTES:]: packed for packed in identities}
 
     def came_out(self, identities: list[bytes]) -> list[bytes]:
         """What to remember when each of these rows is delivered, or nothing if the function made its key up."""
         kept = self._kept
-        known = [kept.get(packed[:IDENTITY_BYTES]) or kept.get(packed[-IDENTITY_BYTES:], b'') for packed in identities]
+        known = [
+            kept.get(packed[:STORED_IDENTITY_BYTES]) or kept.get(packed[-STORED_IDENTITY_BYTES:], b'')
+            for packed in identities
+        ]
         self._rows_out += len(known)
         self._recognised += sum(map(bool, known))
         return known

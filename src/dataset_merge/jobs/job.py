@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 from dataset_merge.delivery.charging import DELIVERED_ROW
 from dataset_merge.delivery.journal import Journal
 from dataset_merge.delivery.outbox import Destination, Outbox
-from dataset_merge.errors import Code
 from dataset_merge.host import Host
 from dataset_merge.inputs.common import RunInput
 from dataset_merge.jobs import destinations
@@ -15,7 +14,7 @@ from dataset_merge.operations.workshop import Workshop
 from dataset_merge.report.summary import Tally, describe_result
 from dataset_merge.sources.plan import Source
 from dataset_merge.sources.reader import Reader
-from dataset_merge.storage.interface import JSON, explained
+from dataset_merge.storage.interface import JSON, writing
 
 Settings = TypeVar('Settings', bound=RunInput)
 REPORT_KEY = 'OUTPUT'
@@ -72,7 +71,7 @@ class Job(ABC, Generic[Settings]):
         """However the run ends."""
 
     async def save_record(self, key: str, body: bytes, content_type: str = JSON) -> None:
-        with explained(f'write the record {key}', refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN):
+        with writing(f'write the record {key}'):
             await self.context.host.storage.put_record(self.context.host.store_id, key, body, content_type)
 
     def describe(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from isal import isal_zlib
 
 from dataset_merge.machine import MB
-from dataset_merge.memory.store import IDENTITY_BYTES, MemoryStore, SegmentName
+from dataset_merge.memory.store import STORED_IDENTITY_BYTES, MemoryStore, SegmentName
 
 if TYPE_CHECKING:
     from dataset_merge.storage.engine import Engine
@@ -46,7 +46,7 @@ class BaselineMemory:
             packed = iter(self._table.packer.pack([baseline for _, _, baseline in lines if baseline]))
             ids = bytes(segment.identities)
             self._table.add(
-                [ids[at : at + IDENTITY_BYTES] for at in range(0, len(ids), IDENTITY_BYTES)],
+                [ids[at : at + STORED_IDENTITY_BYTES] for at in range(0, len(ids), STORED_IDENTITY_BYTES)],
                 np.frombuffer(segment.times, '<u4').tolist(),
                 [int(version or 0) for version, _, _ in lines],
                 [next(packed) if baseline else None for _, _, baseline in lines],

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.memory.store import IDENTITY_BYTES, MemoryStore, Segment, SegmentName, now_secs
+from dataset_merge.memory.store import STORED_IDENTITY_BYTES, MemoryStore, Segment, SegmentName, now_secs
 from dataset_merge.rows.identity import Marks
 
 SEGMENT_IDENTITIES = 500_000
 PART_SEGMENTS_MAX = 6
-_IDENTITY, _TIME = np.dtype(f'S{IDENTITY_BYTES}'), np.dtype('<u4')
+_IDENTITY, _TIME = np.dtype(f'S{STORED_IDENTITY_BYTES}'), np.dtype('<u4')
 
 Identities = NDArray[np.bytes_]
 Times = NDArray[np.uint32]
@@ -19,8 +19,8 @@ Times = NDArray[np.uint32]
 def packed_marks(by_rule: Sequence[Marks]) -> list[bytes]:
     """For each row, its identities as the memory stores them, end to end."""
     if len(by_rule) == 1:
-        return [mark[:IDENTITY_BYTES] if mark else b'' for mark in by_rule[0]]
-    return [b''.join([mark[:IDENTITY_BYTES] for mark in marks if mark]) for marks in zip(*by_rule, strict=True)]
+        return [mark[:STORED_IDENTITY_BYTES] if mark else b'' for mark in by_rule[0]]
+    return [b''.join([mark[:STORED_IDENTITY_BYTES] for mark in marks if mark]) for marks in zip(*by_rule, strict=True)]
 
 
 class Question:
@@ -31,7 +31,7 @@ class Question:
 
     def add(self, rows: list[bytes]) -> None:
         self._packed += b''.join(rows)
-        self._counts += bytes([len(row) // IDENTITY_BYTES for row in rows])
+        self._counts += bytes([len(row) // STORED_IDENTITY_BYTES for row in rows])
 
     @property
     def size(self) -> int:

@@ -18,11 +18,11 @@ from dataset_merge.concurrency import abandon, map_together
 from dataset_merge.delivery.journal import digest
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import BINARY, Storage, explained
+from dataset_merge.storage.interface import BINARY, Storage, reading, writing
 
 FORMAT_VERSION = 1
 HEAD_KEY = 'MEMORY'
-IDENTITY_BYTES, TIME_BYTES = 12, 4
+STORED_IDENTITY_BYTES, TIME_BYTES = 12, 4
 _SEGMENT_KEY = re.compile(r'MEMORY-\d{13}-(?P<count>\d+)-(?P<fill>full|part)-(?P<hash>[0-9a-f]{32})')
 _HASH_DIGITS = 32
 _PARALLEL_REQUESTS = 10
@@ -112,7 +112,7 @@ class MemoryStore:
 
     async def write(self, identities: bytes, times: bytes, details: bytes = b'', *, is_full: bool) -> None:
         assert self._store_id  # noqa: S101 - only runs that leave the memory as it was open it without creating it
-        count = len(identities) // IDENTITY_BYTES
+        count = len(identities) // STORED_IDENTITY_BYTES
         # The nonce keeps two equal segments from sharing a key, where a late delete of one would take the other.
         header = {
             'formatVersion': FORMAT_VERSION,
@@ -153,7 +153,10 @@ class MemoryStore:
         if body is None:
             return None
         start = body.find(b'\n') + 1
-        times, details = start + name.count * IDENTITY_BYTES, start + name.count * (IDENTITY_BYTES + TIME_BYTES)
+        times, details = (
+            start + name.count * STORED_IDENTITY_BYTES,
+            start + name.count * (STORED_IDENTITY_BYTES + TIME_BYTES),
+        )
         if not name.key.endswith(_hash(body)) or len(body) < details:
             raise self._corrupt(f'its record {name.key} is damaged')
         header, view = codec.loads(body[:start]), memoryview(body)
@@ -183,11 +186,11 @@ class MemoryStore:
 
     def _reading(self) -> AbstractContextManager[None]:
         action = f'read the memory "{self.name}"'
-        return explained(action, refused=Code.SOURCE_ERROR, unanswered=Code.SOURCE_ERROR, if_forbidden=_FIX)
+        return reading(action, _FIX)
 
     def _writing(self) -> AbstractContextManager[None]:
         action = f'write to the memory "{self.name}"'
-        return explained(action, refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN, if_forbidden=_FIX)
+        return writing(action, _FIX)
 
 
 def _hash(body: bytes) -> str:

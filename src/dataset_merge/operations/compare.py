@@ -6,10 +6,10 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
-from dataset_merge.operations.matching.merits import is_empty, plain_number
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.ordering import typed_text
+from dataset_merge.rows.spelling import plain_number
 
 CHANGE_FIELD = '_change'
 
@@ -62,7 +62,7 @@ class Watch:
         if self.only and (held := paths.get(before['values'], name)) is not paths.MISSING:
             return held
         differently_ignored = set(before['ignored']).symmetric_difference(() if self.only else self.ignored)
-        if any(f'{other}.'.startswith(f'{name}.') or name.startswith(f'{other}.') for other in differently_ignored):
+        if any(paths.overlap(name, other) for other in differently_ignored):
             return paths.MISSING
         return _or_null(paths.get(before['values'], name))
 
@@ -84,7 +84,7 @@ def _with_blanks_filled(new: Any, old: Any) -> Any:
     if type(new) is type(old) is dict:
         filled = {name: _with_blanks_filled(new.get(name), old.get(name)) for name in {**old, **new}}
         return {name: value for name, value in filled.items() if name in old or value is not None}
-    return old if is_empty(new) else new
+    return old if paths.is_empty(new) else new
 
 
 def _or_null(value: Any) -> Any:

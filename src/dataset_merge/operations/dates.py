@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from dataset_merge.operations.matching.merits import plain_number
-from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.spelling import plain_number, spell
 
 ISO = 'iso8601'
 _UNITS_IN_A_SECOND = {'unix': 1, 'unix_ms': 1000}

@@ -4,20 +4,19 @@ from datetime import UTC, datetime
 
 from dataset_merge.concurrency import map_together
 from dataset_merge.errors import RunError
-from dataset_merge.sources.access import reading
+from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.plan import Obstacle, Source
+from dataset_merge.sources.planner import PARALLEL_LOOKUPS
 from dataset_merge.storage.interface import Storage
 
 RunFacts = dict[str, str | None]
 """By provenance field."""
 
-_PARALLEL_LOOKUPS = 24
-
 
 async def find_runs(storage: Storage, sources: list[Source]) -> dict[str, RunFacts]:
     """By dataset ID, for the datasets whose own run can be read."""
     by_dataset = {source.dataset_id: source for source in sources if source.dataset_id}
-    found = await map_together(lambda source: _find_run(storage, source), by_dataset.values(), _PARALLEL_LOOKUPS)
+    found = await map_together(lambda source: _find_run(storage, source), by_dataset.values(), PARALLEL_LOOKUPS)
     return {dataset_id: facts for dataset_id, facts in zip(by_dataset, found, strict=True) if facts}
 
 
@@ -27,7 +26,7 @@ def timestamp(moment: datetime) -> str:
 
 async def _find_run(storage: Storage, source: Source) -> RunFacts | None:
     try:
-        with reading(f'the run behind source {source.number}'):
+        with reading_source(f'the run behind source {source.number}'):
             run = await storage.find_run(source.run_id) if source.run_id else None
     except RunError as error:
         if Obstacle.behind(error):

@@ -17,6 +17,16 @@ def is_blank(value: Any) -> bool:
     return value is MISSING or value is None or value == ''
 
 
+def is_empty(value: Any) -> bool:
+    """Blank, or a list or object that holds nothing. 0 and false are values."""
+    return is_blank(value) or (type(value) in (list, dict) and not value)
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether the columns are the same, or one lies inside the other."""
+    return f'{one}.'.startswith(f'{other}.') or other.startswith(f'{one}.')
+
+
 def top_level_names(names: Iterable[str]) -> list[str]:
     """The top-level fields in which these columns can be."""
     return list(dict.fromkeys(top for name in names for top in (name, name.partition('.')[0])))

@@ -25,6 +25,7 @@ _ARRAY_INDEX = re.compile(r'0|[1-9][0-9]{0,9}')
 _ARRAY_INDEX_MAX = 2**32 - 2
 _LONE_SURROGATE = re.compile(r'[\ud800-\udfff]')
 _PLAIN_EXPONENTS = range(-6, 21)
+_PLAIN_NUMBER = re.compile(r'[+-]?(?:\d{1,300}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?', re.ASCII)
 
 
 def spell(value: Any) -> str:
@@ -75,6 +76,13 @@ def spell_number(number: float) -> str:
     if not exponent:
         return text.removesuffix('.0')
     return format(Decimal(text), 'f') if int(exponent) in _PLAIN_EXPONENTS else f'{digits}e{int(exponent):+}'
+
+
+def plain_number(text: str) -> int | float | None:
+    """The number that this text spells, if it has no separators or units."""
+    if not _PLAIN_NUMBER.fullmatch(text := text.strip()):
+        return None
+    return int(text) if text.lstrip('+-').isdecimal() else float(text)
 
 
 def stringify(value: Any, key_order: KeyOrder) -> str:

@@ -2,8 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from dataset_merge.errors import Code
-from dataset_merge.storage.interface import explained
+from dataset_merge.storage.interface import reading
 
 _DATASET_FIX = (
     'Check that your account can open it. Under limited permissions, pick the dataset itself in "datasetIds": run IDs '
@@ -13,8 +12,8 @@ _OTHER_FIX = 'Check that your account can open it, and run with full permissions
 
 
 def reading_dataset(label: str) -> AbstractContextManager[None]:
-    return reading(f'the dataset "{label}"', _DATASET_FIX)
+    return reading(f'read the dataset "{label}"', _DATASET_FIX)
 
 
-def reading(what: str, fix: str = _OTHER_FIX) -> AbstractContextManager[None]:
-    return explained(f'read {what}', refused=Code.SOURCE_ERROR, unanswered=Code.SOURCE_ERROR, if_forbidden=fix)
+def reading_source(what: str) -> AbstractContextManager[None]:
+    return reading(f'read {what}', _OTHER_FIX)

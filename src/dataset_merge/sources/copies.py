@@ -1,7 +1,6 @@
 """Records, files and inline rows, checked and held on disk as JSON Lines, so that they can be read many times."""
 
 import asyncio
-import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,9 +12,9 @@ from typing import BinaryIO
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.host import Host
-from dataset_merge.machine import MB
+from dataset_merge.machine import MB, is_disk_full
 from dataset_merge.rows import codec
-from dataset_merge.sources.access import reading
+from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.files.formats import file_blocks, is_json
 from dataset_merge.sources.files.json_rows import NotLinesError, checked_line_blocks, utf8_line_blocks
@@ -128,7 +127,7 @@ class Copies:
         async def on_progress(done: int) -> None:
             await self._keep_watch('Downloading', label, done, 0)
 
-        with reading(f'the record "{label}"'):
+        with reading_source(f'the record "{label}"'):
             for candidate in record.store.candidates:
                 if store_id := await self._host.storage.find_store(candidate):
                     return await self._host.storage.download_record(store_id, record.key, path, on_progress)
@@ -217,6 +216,6 @@ def explained_file(label: str) -> Iterator[None]:
     except PermissionError:
         raise RunError(Code.PERMISSION_DENIED, f'"{label}" may not be read. Check its permissions.') from None
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             raise
         raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error.strerror}. Check the file.') from None

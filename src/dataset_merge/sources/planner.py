@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from dataset_merge.concurrency import map_together, together
 from dataset_merge.errors import Code, RunError
-from dataset_merge.sources.access import reading, reading_dataset
+from dataset_merge.sources.access import reading_dataset, reading_source
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
@@ -17,7 +17,7 @@ from dataset_merge.sources.wanted import FILTER, MAIN, Copied, History, SourceRe
 from dataset_merge.storage.interface import DatasetInfo, RunInfo, Storage
 
 COUNT_LAG_SECS = 5
-_PARALLEL_LOOKUPS = 24
+PARALLEL_LOOKUPS = 24
 _NAMES_IN_A_MESSAGE = 5
 
 
@@ -60,7 +60,7 @@ class Planner:
         return Plan(whole.sources, whole.missing, random.SystemRandom().getrandbits(64), now, whole.unreadable)
 
     async def _find_group(self, group: str, wanted: list[Wanted]) -> _Found:
-        return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), _PARALLEL_LOOKUPS))
+        return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), PARALLEL_LOOKUPS))
 
     async def _find(self, group: str, index: int, wanted: Wanted) -> _Found:
         found, number = await self._unless_unreadable(self._look_up(group, index, wanted)), index + 1
@@ -101,13 +101,13 @@ class Planner:
         return _Found(missing=[reference.text])
 
     async def _find_history(self, group: str, history: History) -> _Found:
-        with reading(f'the runs of "{history.owner}"'):
+        with reading_source(f'the runs of "{history.owner}"'):
             runs = await list_history(self._storage, history)
         if runs is None:
             return _Found(missing=[history.owner])
         others = [run for run in runs if run.id != self._own_run_id and run.dataset_id]
         found = await map_together(
-            lambda run: self._unless_unreadable(self._find_run_dataset(group, run)), others, _PARALLEL_LOOKUPS
+            lambda run: self._unless_unreadable(self._find_run_dataset(group, run)), others, PARALLEL_LOOKUPS
         )
         return _joined(found)
 

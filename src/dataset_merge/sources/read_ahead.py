@@ -20,7 +20,7 @@ from dataset_merge.storage.interface import Page, Storage
 PAGE_ROWS_MAX = 20_000
 _FIRST_PAGE_ROWS_MAX = 2000
 _PAGE_BYTES_MIN, _PAGE_BYTES_MAX = MB, 6 * MB
-_ROW_OVERHEAD_BYTES = 48  # of a Python bytes object in a list
+ROW_OVERHEAD_BYTES = 48  # of a Python bytes object in a list
 _PROJECTED_PAGE_GAIN = 8  # the server still reads whole rows for a projection
 _REREAD_AFTER_SECS = (0.5, 5)
 _DEPTH_THAT_ALWAYS_PARSES = 200
@@ -85,11 +85,11 @@ class ReadAhead:
             self.close()
 
     def _page_rows(self, span: Span) -> int:
-        stored = self._page_bytes / (span.source.row_bytes + _ROW_OVERHEAD_BYTES)
+        stored = self._page_bytes / (span.source.row_bytes + ROW_OVERHEAD_BYTES)
         stored *= _PROJECTED_PAGE_GAIN if span.fields else 1
         if span.index not in self._row_bytes:
             return max(1, int(min(stored, _FIRST_PAGE_ROWS_MAX)))
-        seen = self._page_bytes / (self._row_bytes[span.index] + _ROW_OVERHEAD_BYTES)
+        seen = self._page_bytes / (self._row_bytes[span.index] + ROW_OVERHEAD_BYTES)
         return max(1, int(min(seen, stored if span.fields else seen, PAGE_ROWS_MAX)))
 
     async def _read(self, span: Span) -> Page:

@@ -13,7 +13,7 @@ from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
-from dataset_merge.sources.read_ahead import ReadAhead, Span
+from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
 from dataset_merge.sources.wanted import MAIN, SourceRequest
 from dataset_merge.storage.interface import Page, Storage
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 SOURCE_FIELD = '__datasetId__'
 _READ_AHEAD_SHARE, _READ_AHEAD_BYTES_MAX = 1 / 18, 256 * MB
-_KEPT_SHARE, _ROW_OVERHEAD = 1 / 20, 50
+_KEPT_SHARE = 1 / 20
 _PROJECT_FROM_ROW_BYTES = 200  # below this, whole rows cost no more than their keys
 
 
@@ -63,7 +63,8 @@ class Reader:
                 await asyncio.sleep(0)
             return
         room = self._machine.share_of_memory(_KEPT_SHARE)
-        keep = again and sum((it.row_bytes + _ROW_OVERHEAD) * it.size for it in self.plan.group(group).values()) < room
+        sizes = ((source.row_bytes + ROW_OVERHEAD_BYTES) * source.size for source in self.plan.group(group).values())
+        keep = again and sum(sizes) < room
         kept: list[Batch] = []
         async with aclosing(self._read(group, start, stop, () if keep else only, purpose)) as batches:
             async for batch in batches:

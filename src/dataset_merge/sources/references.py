@@ -44,9 +44,13 @@ def without_query(link: str) -> str:
     return re.sub(r'(?<=//)[^/]*@', '', link.partition('?')[0])
 
 
+def is_apify_host(host: str | None) -> bool:
+    return f'.{host}'.endswith('.apify.com')
+
+
 def _parse_link(text: str) -> Reference:
     link, shown = urlsplit(text if '://' in text else f'//{text}'), without_query(text)
-    if f'.{link.hostname}'.endswith('.apify.com') or link.path.startswith('/v2/'):
+    if is_apify_host(link.hostname) or link.path.startswith('/v2/'):
         route = f'{link.path}#{link.fragment}'
         if (dataset := _DATASET_IN_LINK.search(route)) and (found := parse_reference(unquote(dataset[1]))).candidates:
             return Reference(shown, found.candidates)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.machine import MB
 
 JSON = 'application/json; charset=utf-8'
 BINARY = 'application/octet-stream'
@@ -19,7 +20,7 @@ OnProgress = Callable[[int], Awaitable[None]]
 """Gets the number of bytes so far, and may raise to stop the download."""
 
 _PROBE_ROWS = 1000
-_PROBE_BYTES = 2**20
+_PROBE_BYTES = MB
 
 
 class RefusedError(Exception):
@@ -183,6 +184,14 @@ def explained(action: str, *, refused: Code, unanswered: Code, if_forbidden: str
         raise RunError(
             unanswered, f'Could not {action}: {error}. Resurrect the run when the Apify API is back, and it carries on.'
         ) from error
+
+
+def writing(action: str, if_forbidden: str = '') -> AbstractContextManager[None]:
+    return explained(action, refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN, if_forbidden=if_forbidden)
+
+
+def reading(action: str, if_forbidden: str = '') -> AbstractContextManager[None]:
+    return explained(action, refused=Code.SOURCE_ERROR, unanswered=Code.SOURCE_ERROR, if_forbidden=if_forbidden)
 
 
 _ADVICE: dict[int, str] = {

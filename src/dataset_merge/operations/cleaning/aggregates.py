@@ -4,13 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from array import array
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any
 
+from dataset_merge.operations.settings import Calculation
 from dataset_merge.rows.identity import hash_components
 from dataset_merge.rows.ordering import kind_of, order_key, typed_text
 from dataset_merge.rows.seen import Seen
 
-Function = Literal['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max']
 _NUMPY_FROM_VALUES = 10_000
 
 
@@ -122,7 +122,7 @@ class Max(Min):
     choose = staticmethod(max)
 
 
-AGGREGATES: dict[Function, type[Aggregate]] = {
+AGGREGATES: dict[Calculation, type[Aggregate]] = {
     'count': Count,
     'count_distinct': CountDistinct,
     'sum': Sum,

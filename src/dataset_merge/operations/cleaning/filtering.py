@@ -10,12 +10,11 @@ from pydantic import Field, StrictBool, model_validator
 from dataset_merge.operations.cleaning.frame import Frame
 from dataset_merge.operations.cleaning.operation import Example, Frames, OnColumns, Step, drop_unless
 from dataset_merge.operations.dates import ISO, DateFormat, in_utc, parse_moment
-from dataset_merge.operations.matching.merits import plain_number
+from dataset_merge.operations.settings import Comparison
 from dataset_merge.rows.ordering import kind_of
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.spelling import plain_number, spell
 
-Comparison = Literal['eq', 'ne', 'gt', 'gte', 'lt', 'lte', 'contains', 'starts_with', 'ends_with']
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     'eq': operator.eq,
     'ne': operator.ne,

@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import Raw
 
+from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import Columns
 
-_LINES_BYTES_MAX = 4 * 2**20
+_LINES_BYTES_MAX = 4 * MB
 
 
 class Frame:

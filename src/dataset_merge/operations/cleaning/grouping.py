@@ -7,11 +7,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from dataset_merge.operations.cleaning.aggregates import AGGREGATES, Function, WrongKindError
+from dataset_merge.operations.cleaning.aggregates import AGGREGATES, WrongKindError
 from dataset_merge.operations.cleaning.frame import Frame
 from dataset_merge.operations.cleaning.operation import Example, Frames, OnColumns, Step
+from dataset_merge.operations.settings import Calculation, Settings
 from dataset_merge.rows import codec
 from dataset_merge.rows.identity import hash_components
 from dataset_merge.rows.ordering import typed_text
@@ -20,10 +21,8 @@ from dataset_merge.rows.paths import MISSING
 _RESULTS_AT_ONCE = 2000
 
 
-class Aggregation(BaseModel):
-    model_config = ConfigDict(extra='forbid', frozen=True, defer_build=True)
-
-    function: Function
+class Aggregation(Settings):
+    function: Calculation
     column: str | None = Field(None, description='Nulls are skipped. `count` with no column counts rows.')
     into: str | None = Field(None, description='The result column. If not given, such as `price_sum`, or `count`.')
 
@@ -143,9 +142,8 @@ class GroupBy(OnColumns):
                 label, *inputs = codec.loads(piece)
                 first, row = (first, row) if first else (number, label)
                 for (each, aggregate), values in zip(aggregates, inputs, strict=True):  # noqa: B007 - named in errors
-                    aggregate.add(
-                        values if None not in values else [it for it in values if it is not None]
-                    )  # was 1e999
+                    # A number beyond a double was stored as null.
+                    aggregate.add(values if None not in values else [it for it in values if it is not None])
             for each, aggregate in aggregates:
                 row[each.name] = aggregate.result()
         except WrongKindError as error:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from dataset_merge.operations.cleaning.frame import Frame
 from dataset_merge.operations.cleaning.operation import Example, Frames, Operation, Step
+from dataset_merge.operations.settings import Cardinality, JoinKind
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.identity import hash_components
 from dataset_merge.rows.ordering import kind_of, typed_text
@@ -16,8 +17,6 @@ from dataset_merge.rows.spelling import spell
 if TYPE_CHECKING:
     from dataset_merge.storage.engine import Table
 
-Kind = Literal['inner', 'left', 'full', 'semi', 'anti']
-Cardinality = Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many']
 _COLUMNS_MAX = 20_000
 
 
@@ -35,7 +34,9 @@ class Join(Operation):
     type: Literal['join']
     input: str = Field(description="A name from the document's `inputs`.")
     keys: list[str] = Field(min_length=1, description='Columns of both datasets.')
-    kind: Kind = Field('left', description='`semi` and `anti` keep the rows with and without a match, and add nothing.')
+    kind: JoinKind = Field(
+        'left', description='`semi` and `anti` keep the rows with and without a match, and add nothing.'
+    )
     cardinality: Cardinality = Field(description='Whether a key may repeat here, and there. It is checked.')
     keys_as_text: bool = Field(False, description='Lets `1` match `"1"`.')
     suffix: str = Field('_right', min_length=1, description="For the other dataset's columns that this one has too.")

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.operations.cleaning.frame import Frame
+from dataset_merge.operations.settings import Settings
 from dataset_merge.operations.workshop import Workshop
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.paths import MISSING
@@ -70,9 +71,7 @@ class Step:
     """A rehearsal goes on for as long as any operation has one."""
 
 
-class Operation(BaseModel):
-    model_config = ConfigDict(extra='forbid', frozen=True, defer_build=True, coerce_numbers_to_str=True)
-
+class Operation(Settings):
     EXAMPLE: ClassVar[Example]
     CHANGES_ROW_COUNT: ClassVar[bool] = False
     SEES_ALL_ROWS: ClassVar[bool] = False

@@ -12,10 +12,9 @@ from pydantic import Field, model_validator
 from dataset_merge.operations.cleaning.operation import BadValueError, Check, cell_example, text_of
 from dataset_merge.operations.contacts import Region, international_phone
 from dataset_merge.operations.dates import DateFormat, has_time, parse_moment
-from dataset_merge.operations.matching.merits import plain_number
 from dataset_merge.operations.urls import is_route, is_tracking, url_key
 from dataset_merge.rows import codec
-from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.spelling import plain_number, spell
 
 _INT64 = range(-(2**63), 2**63)
 _TRUTH = {'true': True, 'yes': True, '1': True, 'false': False, 'no': False, '0': False}

@@ -99,9 +99,7 @@ class Flatten(OnColumns):
                 raise self.data_error('two fields of a row would get the same name. Choose another "separator".')
 
     def _fields(self, path: str, name: str, value: Any) -> Iterator[tuple[str, Any]]:
-        is_chosen = not self.needs or any(
-            f'{path}.'.startswith(f'{chosen}.') or chosen.startswith(f'{path}.') for chosen in self.needs
-        )
+        is_chosen = not self.needs or any(paths.overlap(path, chosen) for chosen in self.needs)
         if type(value) is dict and value and is_chosen:
             for key, inner in value.items():
                 yield from self._fields(f'{path}.{key}', f'{name}{self.separator}{key}', inner)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from dataset_merge.errors import Code, RunError
 from dataset_merge.operations.deduplicate import Chooser, Keep, Scan, Selection
 from dataset_merge.operations.matching.groups import Groups, Matcher
-from dataset_merge.operations.matching.merits import completeness, is_empty, magnitude, merged
+from dataset_merge.operations.matching.merits import completeness, magnitude, merged
 from dataset_merge.operations.workshop import Workshop
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import Columns
 from dataset_merge.rows.identity import Marks
 from dataset_merge.rows.ordering import as_two_doubles
+from dataset_merge.rows.paths import is_empty
 
 if TYPE_CHECKING:
     from dataset_merge.storage.engine import Table

@@ -1,31 +1,19 @@
 """What makes one copy better than another, and how copies are merged."""
 
-import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from dataset_merge.operations.dates import in_utc
 from dataset_merge.rows import codec
 from dataset_merge.rows.ordering import typed_text
-from dataset_merge.rows.paths import is_blank
-
-_PLAIN_NUMBER = re.compile(r'[+-]?(?:\d{1,300}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?', re.ASCII)
-
-
-def is_empty(value: Any) -> bool:
-    """0 and false are values."""
-    return is_blank(value) or (type(value) in (list, dict) and not value)
+from dataset_merge.rows.paths import is_empty
+from dataset_merge.rows.spelling import plain_number
 
 
 def completeness(row: bytes) -> int:
     return sum(not is_empty(value) for value in codec.parse_row(row).values())
-
-
-def plain_number(text: str) -> int | float | None:
-    if not _PLAIN_NUMBER.fullmatch(text := text.strip()):
-        return None
-    return int(text) if text.lstrip('+-').isdecimal() else float(text)
 
 
 def magnitude(value: Any) -> int | float | None:
@@ -38,8 +26,7 @@ def magnitude(value: Any) -> int | float | None:
         return number
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         try:
-            moment = parse(value.strip())
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return in_utc(parse(value.strip())).timestamp()
         except (ValueError, OverflowError, IndexError):
             pass
     return None

@@ -4,13 +4,16 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from dataset_merge.operations.contacts import email_key, international_phone
 from dataset_merge.operations.urls import domain_key, url_key
 from dataset_merge.rows.identity import UNMATCHABLE, Normalise
 
 Normaliser = Literal['trim', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone']
+Normalisers = Annotated[list[Normaliser], BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
 
 # Only Latin, Greek and Cyrillic accents: in other scripts a mark makes another letter.
 _ACCENTS = re.compile(r'[\u0300-\u036f]')

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from dataset_merge.operations.matching.normalisers import Normaliser, normaliser
+from dataset_merge.operations.matching.normalisers import Normaliser, Normalisers, normaliser
 from dataset_merge.operations.patterns import PatternText, compiled
+from dataset_merge.operations.settings import Settings
 from dataset_merge.rows.columns import Columns
 from dataset_merge.rows.identity import UNMATCHABLE, Marks, hash_components
-from dataset_merge.rows.paths import is_blank
+from dataset_merge.rows.paths import is_empty
 from dataset_merge.rows.spelling import spell
 
 _PLACEHOLDER_LENGTH_MAX = 24
@@ -22,14 +23,10 @@ _PLACEHOLDER = re.compile(
 )
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra='forbid', frozen=True, defer_build=True)
-
-
-class Condition(_Strict):
+class Condition(Settings):
     field: str | None = Field(None, min_length=1)
-    fields: list[str] = []
-    normalize: Annotated[list[Normaliser], BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])] = []
+    fields: list[str] = Field([])
+    normalize: Normalisers = Field([])
     pattern: PatternText | None = None
     similarity: float | None = Field(None, gt=0, le=1)
 
@@ -44,7 +41,7 @@ class Condition(_Strict):
         return self
 
 
-class Rule(_Strict):
+class Rule(Settings):
     name: str | None = None
     conditions: list[Condition] = Field(min_length=1)
 
@@ -104,7 +101,7 @@ class RuleReader:
 def _is_placeholder(value: Any) -> bool:
     if type(value) is str:
         return len(value) <= _PLACEHOLDER_LENGTH_MAX and _stands_for_nothing(value)
-    return is_blank(value) or (type(value) in (list, dict) and not value)
+    return is_empty(value)
 
 
 def _stands_for_nothing(text: str) -> bool:

@@ -1,8 +1,7 @@
 """What a file may not exceed, and the error for one that cannot be read."""
 
-from itertools import accumulate
-
 from dataset_merge.machine import MB
+from dataset_merge.rows.nesting import is_deeper_than
 
 BLOCK_BYTES = MB
 DOWNLOAD_BYTES_MAX = 4096 * MB
@@ -12,8 +11,6 @@ NESTING_MAX = 500
 """Half of Python's recursion limit, so that any later step can parse the row."""
 UNPACKED_BYTES_MAX = 1024 * MB
 PACKING_RATIO_MAX = 100
-
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 class BadFileError(ValueError):
@@ -36,13 +33,5 @@ def check_rows(rows: list[bytes], rows_before: int) -> None:
         for number, row in enumerate(rows, rows_before + 1):
             if len(row) > ROW_BYTES_MAX:
                 raise too_long(f'row {number}')
-            if len(row) > 2 * NESTING_MAX and _is_too_deep(row):
+            if len(row) > 2 * NESTING_MAX and is_deeper_than(row, NESTING_MAX):
                 raise too_deep(f'row {number}')
-
-
-def _is_too_deep(row: bytes) -> bool:
-    if row.count(b'{') + row.count(b'[') <= NESTING_MAX:
-        return False
-    structure = row.replace(b'\\\\', b'').replace(b'\\"', b'').translate(None, _NOT_STRUCTURE)
-    brackets = b''.join(structure.split(b'"')[::2])
-    return max(accumulate(1 if bracket in b'[{' else -1 for bracket in brackets), default=0) > NESTING_MAX

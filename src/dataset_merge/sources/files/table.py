@@ -6,8 +6,8 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from dataset_merge.rows import codec
+from dataset_merge.sources.files.flat_columns import row_builder
 from dataset_merge.sources.files.limits import BLOCK_BYTES, BadFileError
-from dataset_merge.sources.files.nesting import row_builder
 
 Warn = Callable[[str], None]
 """Takes a sentence that continues "In <file>, "."""
