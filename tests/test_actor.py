@@ -6,7 +6,11 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from dataset_merge.errors import Code
 from dataset_merge.report.status import status_line
+from dataset_merge.report.summary import Tally, summarise
 from dataset_merge.sources.reader import Pass
 from tests.helpers import ats, keyed
 from tests.stand_in.platform import TOKEN
@@ -106,3 +110,8 @@ def test_on_local_storage_it_starts_afresh_each_time_and_reads_named_datasets(tm
 def test_the_status_line_gives_progress_and_time_left():
     line = status_line(Pass('Merging', total=400_000, started=0, done=100_000), written=70_000, now=60)
     assert line == 'Merging: 100,000 of 400,000 rows (25%), 70,000 written. About 3 min left.'
+
+
+@pytest.mark.parametrize('status', ['SUCCEEDED', 'PARTIAL', 'CHECKPOINTED', *Code])
+def test_the_exit_code_is_0_only_for_a_whole_or_partial_result(status):
+    assert (summarise(status, '', Tally(), None, []).exit_code == 0) == (status in ('SUCCEEDED', 'PARTIAL'))

@@ -280,3 +280,15 @@ def test_a_big_file_is_read_to_its_end_however_wrong_the_guess_of_its_length():
     with Path('big.jsonl').open('ab') as file:
         file.write(b'{"key": 1, "text": "caf\xe9"}\n')
     assert b'UTF-8' in command('big.jsonl', '-f', 'key', '-o', 'out.jsonl').stderr
+
+
+def test_the_options_for_matching_and_keeping():
+    rows = json.dumps(keyed([' A', 'a', 'b'])).encode()
+    options = '--ignore-fields at --normalize trim,case --keep highest --keep-by at --quiet'
+    done = command('-', '--fields', '*', *options.split(), stdin=rows)
+    assert (ats(rows_of(done.stdout)), done.stderr) == ([1, 2], b'')
+
+
+def test_an_input_file_can_choose_another_job():
+    Path('job.json').write_text('{"job": "columns", "columns": ["key"]}')
+    assert rows_of(command('b.jsonl', '--input', 'job.json').stdout) == [{'key': 'c'}, {'key': 'd'}]

@@ -203,3 +203,42 @@ def test_a_refused_charge_stops_the_run_and_is_made_on_resurrection(world):
 def test_charges_that_never_get_through_are_unknown(world):
     world.intercept = lambda request: Fault.ERROR_BEFORE if request.is_charge else None
     assert prepare(world, prices=PRICES).start().status == 'CHARGE_UNKNOWN'
+
+
+@pytest.mark.parametrize(('more', 'secs'), [({}, 30), ({'unknownWriteWaitSecs': 90}, 90)])
+def test_absent_rows_are_sent_again_only_after_the_wait(world, more, secs):
+    world.fail(is_append, 3, Fault.ERROR_BEFORE)
+    assert (ats(prepare(world, **more).start().rows), secs < world.clock.now < secs + 15) == (ALL, True)
+
+
+def test_a_finished_run_may_be_resurrected_with_other_recovery_settings_and_does_nothing_more(world):
+    run = prepare(world, prices=PRICES).start()
+    summary = run.summary
+    run.set_input(run.input | {'parallelLoads': 1, 'onUnknownTransform': 'rerun'})
+    assert (run.start().summary, ats(run.rows), run.charged) == (summary, ALL, 100)
+
+
+def test_the_journal_has_its_own_keys_and_no_copy_of_the_source(world):
+    records = prepare(world, keyed(['a value'])).start().store.records
+    assert {key for key in records if not key.startswith('DEDUP-')} == {'INPUT', 'SUMMARY', 'REPORT.html'}
+    assert not [key for key, body in records.items() if b'a value' in body or key.startswith('DEDUP-BLOB')]
+
+
+def test_filter_rows_are_free_and_a_named_output_costs_the_same(world):
+    more = {'datasetIdsOfFilterItems': [world.source(keyed('axy'))], 'outputDatasetId': 'all'}
+    run = prepare(world, keyed('abc'), prices=PRICES, **more).start()
+    assert (ats(world.dataset_named('all').rows), run.charged) == ([1, 2], 2)
+
+
+def test_a_run_that_is_not_pay_per_event_charges_nothing_and_has_no_cap(world):
+    charges = world.fail(is_charge, 0, None)
+    run = prepare(world, prices=PRICES, cap=0.001)
+    run.record['pricingInfo']['pricingModel'] = 'FREE'
+    assert (ats(run.start().rows), charges) == (ALL, [])
+
+
+@pytest.mark.parametrize('event', ['delivered-row', 'unpriced'])
+def test_a_charge_that_nothing_explains_stops_the_run_before_it_writes(world, event):
+    run = prepare(world, prices=PRICES)
+    run.record['chargedEventCounts'][event] = 1
+    assert (run.start().status, run.rows) == ('PRICING_ERROR', [])

@@ -257,3 +257,19 @@ def test_damage_gives_rows_or_a_refusal(content, chance):
 def test_a_file_that_is_probably_not_what_was_meant_gets_a_warning(world, tmp_path, text, warning):
     (tmp_path / 'a.json').write_text(text)
     assert warning in world.run(files=[str(tmp_path / 'a.json')]).summary['warnings'][0]
+
+
+def test_files_of_every_format_are_merged_between_a_record_and_inline_rows(world, tmp_path):
+    contents = {
+        'a.json': b'[{"id": 1}, {"id": 2}]',
+        'b.jsonl': b'{"id": 2}\n{"id": 3}\n',
+        'c.csv': b'id,note\n3,x\n4,x\n',
+        'd.tsv': b'id\tnote\n4\tx\n5\tx\n',
+        'e.xlsx': workbook([['id', 'note'], [5, 'x'], [6, 'x']]),
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    world.add_store('exports').records['ROWS'] = b'[{"id": 0}]'
+    files = [str(tmp_path / name) for name in contents]
+    run = world.run(rawData=[{'id': 6}, {'id': 7}], files=files, keyValueStoreRecord='exports+ROWS', fields=['id'])
+    assert [row['id'] for row in run.rows] == [0, 1, 2, 3, '4', '5', 6, 7]

@@ -186,3 +186,55 @@ async def test_an_array_that_does_not_fit_stops_with_advice_and_carries_on_with_
     assert (run.status, 'dedup-as-loading' in run.summary['message']) == ('RESOURCE_LIMIT', True)
     run.memory_mb = 2048
     assert ((await run.start()).exit_code, run.rows) == (0, [{'size': 3_000_000}])
+
+
+def test_after_load_has_no_page_in_its_context_and_leaves_the_sdk_unloaded(world):
+    look = """(items, { Apify, diff, ...rest }) => [{
+        given: Object.keys(rest).filter((name) => rest[name] !== undefined),
+        packages: Object.keys(require.cache).filter((path) => path.includes('node_modules')),
+    }]"""
+    assert world.output([{}], **{POST: look}) == [{'given': ['persistedSharedObject'], 'packages': []}]
+
+
+def test_rows_are_sliced_cut_and_tagged_before_a_pre_function_that_may_supply_the_key(world):
+    scraped = world.add_dataset(keyed('abcd'))
+    run = world.run(
+        datasetIds=[world.add_run(scraped)['id']],
+        fields=['parity'],
+        fieldsToLoad=['at'],
+        limit=3,
+        appendDatasetIds=True,
+        preDedupTransformFunction='(items) => items.map((r) => ({ parity: r.at % 2, got: r, of: items.length }))',
+    )
+    assert run.rows == [{'parity': at, 'got': {'at': at, '__datasetId__': scraped.id}, 'of': 3} for at in (0, 1)]
+
+
+def test_a_post_function_gets_pages_of_the_load_size_and_a_runs_dataset_id(world):
+    scraped = world.add_dataset(keyed('aabac'))
+    run = world.run(
+        datasetIds=[world.add_run(scraped)['id']],
+        datasetIdsOfFilterItems=[world.source(keyed('c'))],
+        fields=['key'],
+        mode='dedup-as-loading',
+        batchSizeLoad=2,
+        postDedupTransformFunction='(items, c) => [{ page: [c.datasetId, c.datasetOffset, items.map((r) => r.key)] }]',
+    )
+    assert [row['page'] for row in run.rows] == [[scraped.id, 0, ['a']], [scraped.id, 2, ['b']], [scraped.id, 4, []]]
+
+
+@pytest.mark.parametrize(('mode', 'kept'), [({}, ['a', 'b']), (PAGES, ['b'])])
+def test_filter_rows_go_through_the_pre_function_only_by_pages(world, mode, kept):
+    lower = '(items) => items.map((r) => ({ key: r.key.toLowerCase() }))'
+    known = [world.source(keyed('A'))]
+    written = world.output(keyed('AB'), fields=['key'], datasetIdsOfFilterItems=known, **mode, **{PRE: lower})
+    assert [row['key'] for row in written] == kept
+
+
+def test_the_rows_that_a_function_returns_are_the_ones_charged(world):
+    run = world.prepare({'rawData': keyed('ab'), POST: '(a) => [...a, ...a, {}]'}, prices=PRICES).start()
+    assert (len(run.rows), run.charged) == (5, 5)
+
+
+def test_a_shared_object_that_json_cannot_hold_is_an_error(world):
+    circular = '(items, { persistedSharedObject: s }) => { s.self = s; return items; }'
+    assert 'persistedSharedObject' in world.refusal('TRANSFORM_ERROR', rawData=[{}], **{PRE: circular})

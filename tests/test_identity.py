@@ -121,3 +121,14 @@ def test_a_field_that_is_merely_absent_is_a_warning(world):
 
 def test_a_field_is_found_however_late_it_appears(world):
     assert len(world.output(keyed([ABSENT] * 3000 + ['a', 'a', ABSENT]), fields=['key'])) == 3002
+
+
+def test_scalars_match_their_text_and_the_order_of_an_objects_keys_matters(world):
+    values = [b'1', b'1.0', b'"1"', b'true', b'"true"', b'{"a":1,"b":2}', b'{"b":2,"a":1}', b'{"a":1.0,"b":2}']
+    rows = [b'{"at":%d,"key":%b}' % pair for pair in enumerate(values)]
+    assert ats(world.output(rows, fields=['key'])) == [0, 3, 5, 6]
+
+
+def test_one_row_is_too_few_to_call_a_field_wrong(world):
+    run = world.run(rawData=[{'error': 'blocked'}], fields=['placeId'])
+    assert (run.rows, 'placeId' in run.summary['warnings'][0]) == ([{'error': 'blocked'}], True)

@@ -113,3 +113,27 @@ def test_the_schema_leaves_a_raw_call_able_to_omit_what_changes_meaning():
 @pytest.mark.parametrize(('name', 'text'), generated_files().items(), ids=list(generated_files()))
 def test_generated_files_match_the_models(name, text):
     assert (ROOT / name).read_text(encoding='utf-8') == text, 'Run scripts/generate.py'
+
+
+def test_every_input_that_names_a_dataset_grants_access_to_it():
+    form = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())['properties']
+    read = ('datasetIds', 'datasetId', 'additionalDatasetIds', 'datasetIdsOfFilterItems')
+    for name, access in (dict.fromkeys(read, ('READ',)) | {'outputDatasetId': ('READ', 'WRITE')}).items():
+        assert (form[name]['resourceType'], tuple(form[name]['resourcePermissions'])) == ('dataset', access)
+
+
+def test_the_form_prefills_what_it_gives_no_default():
+    form = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())['properties']
+    assert [form[name]['prefill'] for name in ('uploadBatchSize', 'parallelPushes', 'rowsWithoutKey')] == [
+        500,
+        5,
+        'keep',
+    ]
+
+
+@pytest.mark.parametrize(
+    ('name', 'value'),
+    [('parallelLoads', 101), ('parallelPushes', 0), ('parallelPushes', 51), ('uploadBatchSize', 1001)],
+)
+def test_a_size_out_of_range_is_refused(world, name, value):
+    assert name in world.refusal('INVALID_INPUT', rawData=[{}], **{name: value})

@@ -231,3 +231,33 @@ def test_baselines_survive_compaction(world, monkeypatch):
         expected = [(0, 'changed', {'v': {'old': run - 1, 'new': run}}), (11, 'removed' if run % 2 else 'new', {})]
         assert changes(world, rows, reportRemoved=True) == expected
     assert len(world.store_named('prices').records) <= 12
+
+
+def test_a_larger_share_can_be_removed_when_that_is_allowed(world):
+    changes(world, ids(4))
+    assert changes(world, ids(1), reportRemoved=True, maxRemovedPercent=74) == []
+    assert sorted(changes(world, ids(1), reportRemoved=True, maxRemovedPercent=75)) == [
+        (number, 'removed', {}) for number in (1, 2, 3)
+    ]
+
+
+@pytest.mark.parametrize('rehearsal', [{'dryRun': True}, {'previewRows': 5}])
+def test_a_rehearsal_leaves_a_change_to_be_reported(world, rehearsal):
+    changes(world, ids(1))
+    assert changes(world, [{'id': 0, 'v': 1}], **rehearsal) == []
+    assert changes(world, [{'id': 0, 'v': 1}]) == [(0, 'changed', {'v': {'old': 0, 'new': 1}})]
+
+
+@pytest.mark.parametrize('needed', ['fields', 'memoryName'])
+def test_changes_need_a_key_and_a_memory(world, needed):
+    assert f'"{needed}" is needed' in world.refusal('INVALID_INPUT', rawData=ids(1), **CHANGES | {needed: None})
+
+
+def test_the_sample_is_never_remembered(world):
+    world.refusal('INVALID_INPUT', memoryName='seen')
+    assert world.store_named('seen') is None
+
+
+def test_a_misspelt_key_does_not_spoil_a_new_memory(world):
+    world.refusal('FIELD_NOT_FOUND', rawData=keyed('ab'), **ONLY_NEW | {'fields': ['kye']})
+    assert new_keys(world, 'ab') == ['a', 'b']

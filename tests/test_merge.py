@@ -1,9 +1,11 @@
 """What the merge job writes, and where."""
 
 import hashlib
+import logging
 
 import pytest
 
+from dataset_merge.jobs.merge import Merge
 from tests.helpers import ats, keyed
 from tests.stand_in.platform import TOKEN
 
@@ -161,3 +163,65 @@ def test_the_token_reaches_no_record(world):
     link = f'https://api.apify.com/v2/datasets/gone/items?token={TOKEN}'
     run = world.run(datasetIds=[world.source([{}]), link], appendDatasetIds=True)
     assert not [key for key, body in run.store.records.items() if key != 'INPUT' and TOKEN.encode() in body]
+
+
+def test_a_named_output_keeps_its_rows_and_the_runs_own_dataset_stays_empty(world):
+    master = world.add_dataset([{'at': 'old'}], 'master')
+    for reference in ('master', master.id):
+        run = world.run(rawData=keyed('a'), outputDatasetId=reference)
+        assert (run.rows, run.summary['outputDatasetId']) == ([], master.id)
+    assert ats(master.rows) == ['old', 0, 0]
+
+
+def test_a_duplicate_of_a_filter_row_is_a_duplicate(world):
+    known = [world.source(keyed('aa'))]
+    assert ats(world.output(keyed('ba'), fields=['key'], datasetIdsOfFilterItems=known, output='duplicate-items')) == [
+        1
+    ]
+
+
+@pytest.mark.parametrize(
+    ('given', 'records'),
+    [
+        ({}, {'0': 5000, '1': 100}),
+        ({'parallelPushes': 5, 'batchSizeLoad': 4000, 'limit': 1100}, {'0': 1000, '1': 100}),
+        ({'batchSizeLoad': 3000}, {'0': 3000, '3000-0': 2100}),
+        ({'batchSizeLoad': 3000, 'uploadBatchSize': 500, 'limit': 600}, {'0': 500, '500-0': 100}),
+    ],
+)
+def test_as_loading_pages_and_records_depend_on_which_sizes_are_given(world, given, records):
+    world.source([b'{}'] * 5100, name='posts')
+    run = world.run(datasetIds=['posts'], mode='dedup-as-loading', outputTo='key-value-store', **given)
+    assert {key.removeprefix('OUTPUT-posts-'): len(rows) for key, rows in run.output_records.items()} == records
+
+
+@pytest.mark.parametrize('mode', ['dedup-after-load', 'dedup-as-loading'])
+def test_no_more_rows_are_in_flight_than_one_upload_group(world, mode):
+    sources, sent, in_flight = [world.source(keyed(range(200)))], [], []
+    run = world.prepare({'datasetIds': sources, 'mode': mode, 'uploadBatchSize': 10, 'parallelPushes': 3})
+
+    def count(request):
+        if request.is_append:
+            sent.append(request.body.count(b'{'))
+            in_flight.append(sum(sent) - len(run.dataset.lines))
+
+    world.intercept = count
+    assert (sorted(ats(run.start().rows)), max(in_flight)) == (list(range(200)), 30)
+
+
+def test_the_verbose_log_has_ranges_and_no_rows(world, caplog):
+    caplog.set_level(logging.INFO, 'dataset_merge')
+    caplog.handler.setLevel(logging.DEBUG)
+    rows = keyed(['secret', 'secret'])
+    world.output(rows, fields=['key'])
+    assert 'Read rows' not in caplog.text
+    world.output(rows, fields=['key'], verboseLog=True)
+    assert ('Read rows 0 to 1' in caplog.text, 'secret' in caplog.text) == (True, False)
+
+
+def test_an_unforeseen_fault_still_gets_a_summary_that_quotes_no_row(world, monkeypatch):
+    def choose(self, batch):
+        raise KeyError(batch.rows[0])
+
+    monkeypatch.setattr(Merge, 'choose', choose)
+    assert 'secret' not in world.refusal('INTERNAL_ERROR', rawData=keyed(['secret']))

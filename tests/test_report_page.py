@@ -69,3 +69,17 @@ def test_in_a_browser_each_job_fits_a_phone_and_users_text_stays_text(world, tmp
     assert json.loads(re.search(r'<title>(\[.*?)</title>', shown.stdout.decode())[1]) == [[True, 0, 1]] * 6 + [
         [True, 0, 0]
     ]
+
+
+@pytest.mark.parametrize('job', JOBS)
+def test_every_job_saves_a_page_that_needs_nothing_else(world, job):
+    page = page_of(world, JOBS[job])
+    assert not re.search(r'<(script|link|img)\b|\bhref=|url\(|@import', page)
+    assert ('<svg' in page) == (job != 'failure')
+
+
+def test_each_source_has_its_share(world):
+    world.source(keyed('abc'), 'monday')
+    world.source(keyed('a'), 'tuesday')
+    text = text_of(page_of(world, {'datasetIds': ['monday', 'tuesday'], 'fields': ['key']}))
+    assert 'monday gave 3 3 75% tuesday gave 0 1 25%' in text

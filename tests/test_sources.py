@@ -1,6 +1,7 @@
 """Finding, counting and reading sources."""
 
 from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
 
 import pytest
 
@@ -191,3 +192,86 @@ def test_a_projection_that_drops_empty_rows_is_read_again_whole(world):
 def test_rows_of_wildly_different_sizes_arrive_once_and_in_order(world):
     sizes = [10] * 2500 + [300_000] * 40 + [10] * 3000 + [5_000_000] + [10] * 5
     assert ats(world.output(keyed('x' * size for size in sizes))) == list(range(len(sizes)))
+
+
+def test_a_dataset_is_tried_before_a_run_and_a_task_before_an_actor(world):
+    dataset = world.add_dataset([{'at': 'dataset'}])
+    world.add_run(world.add_dataset([{'at': 'run'}]), id=dataset.id)
+    world.add_run(world.add_dataset([{'at': 'actor'}]), actId=world.add_owner('actor', 'me/scraper'))
+    task = world.add_owner('task', 'me/scraper')
+    world.add_run(world.add_dataset([{'at': 'task'}]), actorTaskId=task)
+    for owner in ('me/scraper', task):
+        assert ats(world.run(datasetIds=[dataset.id], actorOrTaskId=owner).rows) == ['dataset', 'task']
+
+
+def test_a_history_repeats_a_dataset_that_was_also_named_and_reports_one_that_expired(world):
+    actor, named, expired = world.add_owner('actor', 'me/scraper'), world.add_dataset([{}]), world.add_dataset()
+    for dataset in (named, expired):
+        world.add_run(dataset, actId=actor)
+    del world.datasets[expired.id]
+    run = world.run(datasetIds=[named.id], actorOrTaskId='me/scraper')
+    assert (run.rows, run.status, run.summary['missingSources']) == ([{}, {}], 'PARTIAL', [expired.id])
+
+
+def test_a_history_is_frozen_with_the_plan(world):
+    actor, now = world.add_owner('actor', 'me/scraper'), datetime.now(UTC)
+    add_runs(world, [now - timedelta(hours=1)], actId=actor)
+    world.fail(lambda request: request.is_append, 1, Fault.KILL_BEFORE)
+    run = world.prepare({'actorOrTaskId': 'me/scraper', 'onlyRunsNewerThan': '1 day'}).start()
+    world.add_run(world.add_dataset([{'at': 'later'}]), actId=actor, startedAt=now.isoformat())
+    assert ats(run.finish().rows) == [0]
+
+
+def test_a_history_that_loses_its_place_between_pages_is_a_gap(world):
+    actor = world.add_owner('actor', 'me/scraper')
+    runs = [world.add_run(world.add_dataset(), actId=actor) for _ in range(1005)]
+
+    def delete_one(request):
+        if request.path.endswith('/runs') and request.query['offset'] != '0':
+            del world.runs[runs[0]['id']]
+
+    world.intercept = delete_one
+    assert 'me/scraper' in world.refusal('SOURCE_GAP', actorOrTaskId='me/scraper')
+
+
+@pytest.mark.parametrize('path', ['actor-runs/theirRun000000000', 'actor-tasks/me~daily'])
+def test_a_run_or_a_history_that_is_out_of_reach_asks_for_full_permissions(world, path):
+    world.intercept = lambda request: (403, b'') if unquote(request.path) == path else None
+    message = world.refusal('PERMISSION_DENIED', datasetIds=['theirRun000000000'], actorOrTaskId='me/daily')
+    assert 'full permissions' in message
+
+
+def test_an_empty_dataset_is_a_complete_result(world):
+    run = world.run(datasetIds=[world.source([])], fields=['key'])
+    assert (run.rows, run.summary['complete'], run.summary['warnings']) == ([], True, [])
+
+
+def test_a_missing_filter_alone_makes_the_result_partial(world):
+    run = world.run(rawData=keyed('a'), fields=['key'], datasetIdsOfFilterItems=['me/gone'])
+    assert (ats(run.rows), run.status, run.summary['missingSources']) == ([0], 'PARTIAL', ['me/gone'])
+
+
+def test_a_filter_is_no_stand_in_for_missing_sources(world):
+    world.refusal('SOURCE_NOT_FOUND', datasetIds=['gone'], fields=['key'], datasetIdsOfFilterItems=[world.source([{}])])
+
+
+def test_a_run_whose_read_failed_carries_on_when_resurrected(world):
+    sources = [world.source(keyed(range(30))), world.source(keyed(range(20, 50)))]
+    run = world.prepare({'datasetIds': sources, 'fields': ['key'], 'uploadBatchSize': 10, 'parallelPushes': 1})
+    world.intercept = lambda request: (
+        Fault.ERROR_BEFORE if sources[1] in request.path and request.query.get('offset') == '0' else None
+    )
+    assert (run.start().status, bool(run.rows)) == ('SOURCE_ERROR', True)
+    world.intercept = lambda request: None
+    assert [row['key'] for row in run.start().rows] == list(range(50))
+
+
+@pytest.mark.parametrize('loads', [-1, 0, 1, 100])
+def test_parallel_reads_change_nothing_in_the_result(world, loads):
+    sources = [world.source([{'at': at}]) for at in range(12)]
+    assert ats(world.run(datasetIds=sources, parallelLoads=loads).rows) == list(range(12))
+
+
+def test_an_empty_list_of_datasets_is_fine_beside_a_history(world):
+    world.add_run(world.add_dataset([{'at': 0}]), actId=world.add_owner('actor', 'me/scraper'))
+    assert ats(world.run(datasetIds=[], actorOrTaskId='me/scraper').rows) == [0]
