@@ -8,12 +8,15 @@ import respx
 
 from dataset_merge.machine import Machine
 from dataset_merge.operations.cleaning.catalogue import OPERATIONS
+from dataset_merge.operations.cleaning.operation import Check
+from dataset_merge.operations.cleaning.rows import Limit
 from tests.helpers import ABSENT, PRICES, ROOT, ats, is_append, keyed
 from tests.stand_in.simulation import Fault
 
 SCHEMA = json.loads((ROOT / 'docs/schemas/pipeline.json').read_text())
 REJECTED = object()
 CHECK = {'id': 'check', 'type': 'validate_email', 'column': 'key'}
+JOIN = {'job': 'join', 'joinKeys': ['key']}
 
 
 def pipeline(world, rows, *operations, other=None, **more):
@@ -67,6 +70,40 @@ def test_values(world, operation, cases):
     assert [written.get(at, REJECTED) for at in range(len(cases))] == [after for _, after in cases]
 
 
+def example_of(name):
+    return {'type': name, **OPERATIONS[name].EXAMPLE.settings}
+
+
+@pytest.mark.parametrize('name', [name for name, model in OPERATIONS.items() if issubclass(model, Check)])
+def test_only_require_rejects_a_null_or_a_missing_value(world, name):
+    rows = keyed([None, ABSENT], 'x')
+    assert world.run(**pipeline(world, rows, example_of(name))).rows == ([] if name == 'require' else rows)
+
+
+def test_edits_and_checks_take_several_columns(world):
+    rows = [{'a': ' 1', 'b': '2 ', 'c': ' 3'}, {'a': '4', 'b': 'x'}, {'b': ' 5'}]
+    both = {'columns': ['a', 'b']}
+    run = world.run(**pipeline(world, rows, {'type': 'trim', **both}, {'type': 'cast', 'to': 'int64', **both}))
+    assert run.rows == [{'a': 1, 'b': 2, 'c': ' 3'}, {'b': 5}]
+    assert [row['__errors']['column'] for row in world.dataset_named('rejects').rows] == ['b']
+
+
+@pytest.mark.parametrize(
+    ('operation', 'rows', 'result'),
+    [
+        ({'type': 'drop_nulls'}, [{'a': 1, 'b': None}, {'a': 0}], [{'a': 0}]),
+        ({'type': 'deduplicate'}, [{'a': 1, 'b': 2}, {'b': 2, 'a': 1}, {'a': 1}], [{'a': 1, 'b': 2}, {'a': 1}]),
+        ({'type': 'explode', 'columns': ['a', 'b']}, [{'a': [1, 2], 'b': [3]}], [{'a': 1, 'b': 3}, {'a': 2, 'b': None}]),
+        ({'type': 'extract', 'column': 'a', 'pattern': r'\d+'}, [{'a': 'no. 42'}, {}], [{'a': '42'}, {}]),
+        ({'type': 'filter', 'columns': ['a', 'b'], 'comparison': 'eq', 'value': 1}, [{'a': 1, 'b': 2}, {'a': 1, 'b': 1}], [{'a': 1, 'b': 1}]),
+        ({'type': 'flatten', 'column': 'a'}, [{'a': {'x': 1}, 'b': {'x': 2}}], [{'a.x': 1, 'b': {'x': 2}}]),
+        ({'type': 'sort', 'column': 'a'}, [{}, {'a': '1'}, {'a': 2}], [{'a': 2}, {'a': '1'}, {}]),
+    ],
+)  # fmt: skip
+def test_other_ways_to_use_an_operation(world, operation, rows, result):
+    assert world.run(**pipeline(world, rows, operation)).rows == result
+
+
 def test_untouched_values_keep_their_spelling_and_nested_ones_can_be_changed(world):
     world.respell = False
     line = b'{"n":1.10000000000000000001,"a":{"list":[{"s":" x "}]},"big":1e999}'
@@ -95,6 +132,27 @@ def test_a_rejected_row_goes_to_the_quarantine_with_its_reason_and_for_free(worl
     )
     assert report['rows'] == {'read': 2, 'added': 0, 'written': 1, 'dropped': 0, 'quarantined': 1}
     assert b'nope' not in b''.join(run.store.records.values())
+
+
+def test_each_run_adds_its_rejects_to_the_same_quarantine(world):
+    for bad in ('one', 'two'):
+        world.run(**pipeline(world, keyed([bad]), CHECK))
+    assert [row['key'] for row in world.dataset_named('rejects').rows] == ['one', 'two']
+
+
+def test_a_check_that_rejects_nothing_creates_no_quarantine(world):
+    run = world.run(**pipeline(world, keyed(['a@b.example']), CHECK))
+    assert (world.dataset_named('rejects'), run.store.json('OUTPUT')['outputs']['quarantined']['dataset']) == (
+        None,
+        None,
+    )
+
+
+def test_a_row_that_goes_missing_makes_the_run_unreconciled(world, monkeypatch):
+    monkeypatch.setattr(Limit, 'apply', lambda self, frame, step: frame.keep([True, False]))
+    run = world.run(**pipeline(world, keyed('ab'), {'type': 'limit', 'count': 1}))
+    report = run.store.json('OUTPUT')
+    assert (run.status, report['outcome'], report['reconciles']) == ('PARTIAL', 'unreconciled', False)
 
 
 def test_the_report_stands_when_only_the_last_charge_fails(world):
@@ -193,6 +251,24 @@ def test_a_documents_errors_come_all_at_once(world):
         assert expected in message
 
 
+@pytest.mark.parametrize(
+    'name', ['deduplicate', 'filter', 'limit', 'drop_nulls', 'group_by', 'union', 'join', 'explode']
+)
+def test_what_changes_the_row_count_cannot_sit_between_two_checks(world, name):
+    actor_input = pipeline(world, keyed('a'), CHECK, example_of(name), CHECK | {'id': 'again'}, other=[{}])
+    assert '"step-1" changes the number of rows' in world.refusal('INVALID_INPUT', **actor_input)
+
+
+def test_a_document_as_text_can_name_its_source_and_leave_its_sink_unnamed(world):
+    document = {
+        'version': '1',
+        'source': {'format': 'apify_dataset', 'dataset_id': 'leads'},
+        'operations': [{'id': 'loud', 'type': 'uppercase', 'column': 'key'}],
+        'sink': {'format': 'apify_dataset', 'dataset_name': None},
+    }
+    assert world.run(datasetId=world.source(keyed('a'), 'leads'), pipeline=json.dumps(document)).rows == keyed('A')
+
+
 def test_a_document_can_read_only_what_the_run_was_given(world):
     actor_input = pipeline(world, keyed('a'), {'type': 'union', 'inputs': ['other']}, other=[{}])
     assert 'additionalDatasetIds' in world.refusal('INVALID_INPUT', **actor_input | {'additionalDatasetIds': []})
@@ -234,6 +310,30 @@ def test_a_dry_run_and_a_preview_write_and_charge_no_row(world):
     assert (world.usage['rows written'], world.dataset_named('rejects'), world.dataset_named('out')) == (0, None, None)
 
 
+@pytest.mark.parametrize(
+    ('wrong', 'named'),
+    [
+        (JOIN | {'additionalDatasetIds': ['b']}, 'joinCardinality'),
+        ({'job': 'join', 'joinCardinality': 'one-to-one', 'additionalDatasetIds': ['b']}, 'joinKeys'),
+        (JOIN | {'joinCardinality': 'one-to-one', 'additionalDatasetIds': ['b', 'c']}, 'exactly one'),
+        (JOIN | {'joinCardinality': 'one-to-one', 'additionalDatasetIds': ['b'], 'rawData': None}, 'sample'),
+        ({'job': 'filter', 'filterColumn': 'key'}, 'filterValue'),
+        ({'job': 'filter', 'filterValue': 'a'}, 'filterColumn'),
+        ({'job': 'columns'}, '"columns" is needed'),
+        ({'job': 'summarise', 'calculation': 'sum'}, 'calculationColumn'),
+        ({'job': 'summarise', 'calculationColumn': 'key'}, 'calculationColumn'),
+        ({'pipeline': {'operations': []}, 'pipelineUrl': 'https://files.example/clean.json'}, 'pipelineUrl'),
+        ({'pipeline': {'operations': [], 'source': {'format': 'csv', 'dataset_id': 'a'}}}, 'apify_dataset'),
+        ({'pipeline': {'operations': [], 'quarantine': {'dataset_name': 'a'}}, 'outputDatasetId': 'a'}, 'of its own'),
+        ({'dryRun': True, 'previewRows': 1}, 'dryRun'),
+        ({'previewRows': 0}, 'previewRows'),
+        ({'previewRows': 1001}, 'previewRows'),
+    ],
+)
+def test_invalid_input(world, wrong, named):
+    assert named in world.refusal('INVALID_INPUT', **{'rawData': keyed('a')} | wrong)
+
+
 def test_a_full_disk_is_a_resource_limit(world, monkeypatch):
     monkeypatch.setattr(Machine, 'free_disk_bytes', lambda self: 0)
     assert 'disk' in world.refusal('RESOURCE_LIMIT', **pipeline(world, keyed('ba'), {'type': 'sort', 'column': 'key'}))
@@ -273,7 +373,7 @@ def test_dates_are_filtered_in_a_stated_format(world):
 
 
 def test_the_join_job(world):
-    job = {'job': 'join', 'joinKeys': ['key'], 'joinCardinality': 'one-to-one', 'rawData': keyed([1, 2])}
+    job = JOIN | {'joinCardinality': 'one-to-one', 'rawData': keyed([1, 2])}
     theirs = [world.source([{'key': '1', 'at': 'x'}])]
     assert 'joinKeysAsText' in world.refusal('DATA_ERROR', additionalDatasetIds=theirs, **job)
     run = world.run(additionalDatasetIds=theirs, joinKeysAsText=True, joinSuffix='2', **job)
@@ -282,6 +382,27 @@ def test_the_join_job(world):
     world.refusal('FIELD_NOT_FOUND', additionalDatasetIds=[world.source([{'id': 1}])], **job)
     world.refusal('DATA_ERROR', additionalDatasetIds=[world.source([{'key': 1, 'at': 1, 'at_right': 1}])], **job)
     world.refusal('INVALID_INPUT', **job)
+
+
+@pytest.mark.parametrize(
+    ('ours', 'theirs', 'allowed'),
+    [('aa', 'a', 'many-to-one'), ('a', 'aa', 'one-to-many')],
+)
+def test_a_key_may_repeat_only_on_the_side_that_is_declared(world, ours, theirs, allowed):
+    job = JOIN | {'rawData': keyed(ours), 'additionalDatasetIds': [world.source(keyed(theirs))]}
+    assert len(world.run(joinCardinality=allowed, **job).rows) == 2
+    for broken in sorted({'one-to-one', 'many-to-one', 'one-to-many'} - {allowed}):
+        world.refusal('DATA_ERROR', joinCardinality=broken, **job)
+
+
+def test_null_keys_neither_match_nor_count_as_repeats(world):
+    rows = keyed([None, None, ABSENT, 'a'])
+    job = JOIN | {'joinCardinality': 'one-to-one', 'additionalDatasetIds': [world.source(rows)]}
+    assert world.output(rows, joinKind='inner', **job) == [{'at': 3, 'key': 'a', 'at_right': 3}]
+
+
+def test_the_columns_job_can_drop(world):
+    assert world.output(keyed('a'), job='columns', columnsMode='drop', columns=['key']) == [{'at': 0}]
 
 
 def test_the_columns_job_and_the_inputs_of_other_jobs(world):
@@ -298,3 +419,9 @@ def test_the_summarise_job(world):
     assert 'parse_number' in world.refusal(
         'DATA_ERROR', rawData=keyed(['5']), job='summarise', calculation='mean', calculationColumn='key'
     )
+
+
+def test_a_summary_names_its_result_and_counts_combined_rows_as_dropped(world):
+    run = world.run(rawData=keyed('aaab'), job='summarise', groupBy=['key'], resultColumn='times')
+    assert run.rows == [{'key': 'a', 'times': 3}, {'key': 'b', 'times': 1}]
+    assert (run.store.json('OUTPUT')['rows']['dropped'], '2 combined' in run.summary['message']) == (2, True)

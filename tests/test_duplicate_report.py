@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from dataset_merge.sources import read_ahead
 from tests.helpers import ABSENT, ats, keyed
+from tests.stand_in.platform import to_json
 from tests.stand_in.simulation import World
 
 JOB = {'job': 'check-duplicates', 'fields': ['key']}
@@ -60,6 +61,33 @@ def test_the_show_options(world):
     assert (run.store.json('OUTPUT'), run.rows) == ({'a': {'count': 2}}, [])
 
 
+def test_each_show_option_works_by_itself(world):
+    def report(**options):
+        return world.run(rawData=keyed(['a', 'a']), **JOB, **options).store.json('OUTPUT')['a']
+
+    assert report(showItems=False) == {'count': 2, 'originalIndexes': [0, 1]}
+    assert report(showIndexes=False) == {'count': 2, 'outputIndexes': [0, 1]}
+
+
+def test_one_field_can_be_given_alone_and_as_a_path_but_none_is_refused(world):
+    job = {'job': 'check-duplicates', 'rawData': keyed([[{'src': name}] for name in 'aba'], 'images')}
+    assert ats(world.run(field='images.0.src', **job).rows) == [0, 2]
+    assert '"fields"' in world.refusal('INVALID_INPUT', **job)
+
+
+def test_indexes_run_on_from_one_source_to_the_next(world):
+    run = world.run(datasetIds=[world.source(keyed('ab')), world.source(keyed('ca'))], **JOB)
+    assert run.store.json('OUTPUT')['a']['originalIndexes'] == [0, 3]
+
+
+@pytest.mark.parametrize(('rehearsal', 'count'), [({'dryRun': True}, 3), ({'previewRows': 2}, 2)])
+def test_a_rehearsal_saves_the_report_and_writes_no_row(world, rehearsal, count):
+    run = world.run(rawData=keyed('aaa'), **JOB, **rehearsal)
+    assert (run.store.json('OUTPUT')['a']['count'], run.rows) == (count, [])
+    if 'previewRows' in rehearsal:
+        assert run.store.json('PREVIEW') == keyed('aa')
+
+
 def test_clean_rows_keep_their_positions_in_the_source(world):
     run = world.run(
         rawData=[{'key': 'a', '#debug': 1}, {'#debug': 1}, {}, {'key': 'a'}], checkOnlyCleanItems=True, **JOB
@@ -72,6 +100,13 @@ def test_the_function_gets_batches_and_indexes_count_what_it_returns(world):
     function = '(rows) => [{ key: rows.length }]'
     run = world.run(datasetId=world.source([{}] * 7), batchSize=3, preCheckFunction=function, **JOB)
     assert run.store.json('OUTPUT') == {'3': {'count': 2, 'originalIndexes': [0, 1], 'outputIndexes': [0, 1]}}
+
+
+def test_the_function_gets_a_record_whole(world):
+    world.add_store('exports').records['ROWS'] = to_json([{}] * 3)
+    function = '(rows) => rows.map(() => ({ key: rows.length }))'
+    run = world.run(keyValueStoreRecord='exports+ROWS', batchSize=2, preCheckFunction=function, **JOB)
+    assert run.rows == [{'key': 3}] * 3
 
 
 def test_a_field_that_no_row_has_is_reported_as_missing_with_a_warning(world):

@@ -25,6 +25,7 @@ def copies(values):
         ('highest', [2**62, 2**62 + 1, 2**62], 1),
         ('highest', ['2026-03-01T12:00:00+05:00', '2026-03-01T08:00:00Z', '2026-02-28'], 1),
         ('lowest', ['Mon, 02 Mar 2026 08:00:00 GMT', 'Sun Mar 01 08:00:00 +0000 2026'], 1),
+        ('highest', [None, -5], 1),
         ('most-complete', [None, [], False, 'x'], 2),
     ],
 )
@@ -45,6 +46,20 @@ def test_a_kept_row_holds_its_own_place_and_filter_rows_take_the_whole_group(wor
         5,
     ]
     assert ats(world.output(rows, fields=['key'], keep='last', rowsWithoutKey='drop')) == [1, 4, 6]
+
+
+@pytest.mark.parametrize(('keep', 'month'), [('first', '02'), ('last', '01')])
+def test_in_a_history_the_first_copy_is_the_newest(world, keep, month):
+    actor = world.add_owner('actor', 'me/scraper')
+    for each in ('01', '02'):
+        dataset = world.add_dataset([{'id': 1, 'month': each}])
+        world.add_run(dataset, actId=actor, startedAt=f'2026-{each}-01T00:00:00Z')
+    assert world.run(actorOrTaskId='me/scraper', fields=['id'], keep=keep).rows == [{'id': 1, 'month': month}]
+
+
+def test_a_value_that_cannot_be_ranked_loses_with_a_warning(world):
+    run = world.run(rawData=copies(['$9', 5]), fields=['id'], keep='highest', keepBy='rank')
+    assert (ats(run.rows), '"rank"' in run.summary['warnings'][0]) == ([1], True)
 
 
 def test_values_that_cannot_be_ranked_are_an_error(world):
@@ -79,6 +94,11 @@ def test_merged_fills_blanks_at_any_depth_and_unites_lists(world):
         },
         {'id': 2},
     ]
+
+
+def test_the_rows_that_lose_a_merge_are_given_as_they_were(world):
+    losers = world.output(copies([None, 4, 5]), fields=['id'], keep='merged', output='duplicate-items')
+    assert [(row['at'], row['rank']) for row in losers] == [(1, 4), (2, 5)]
 
 
 @pytest.mark.parametrize('keep', ['last', 'merged'])
@@ -125,6 +145,16 @@ def test_normalisers(world, normalize, same, different):
     assert world.output(rows, fields=['key'], normalize=normalize, phoneRegion='us') == rows[:1] + rows[len(same) :]
 
 
+@pytest.mark.parametrize('normalize', ['url', 'domain', 'email', 'phone'])
+def test_a_value_that_cannot_be_parsed_is_compared_as_it_is(world, normalize):
+    assert ats(world.output(keyed(['ask us', 'Ask us', 'ask us']), fields=['key'], normalize=[normalize])) == [0, 1]
+
+
+def test_a_normaliser_covers_every_key_field_and_the_text_inside_it(world):
+    rows = [{'a': 'X', 'b': [{'c': 'Y'}]}, {'a': 'x', 'b': [{'c': 'y'}]}]
+    assert world.output(rows, fields=['a', 'b'], normalize=['case']) == rows[:1]
+
+
 def rules(*fields):
     return [{'name': field, 'conditions': [{'field': field}]} for field in fields]
 
@@ -142,6 +172,22 @@ def test_rules_chain_and_each_duplicate_says_why(world):
     assert [(row['at'], row['duplicateOf'], row['matchedBy']) for row in losers] == [(2, 1, 'phone'), (3, 1, 'mail')]
     known = [world.source([{'phone': 1}])]
     assert ats(world.output(rows, matchRules=rules('mail', 'phone'), datasetIdsOfFilterItems=known)) == [0, 4]
+
+
+def test_duplicate_of_points_at_the_row_that_was_kept_or_at_none_for_a_filter_row(world):
+    given = {'matchRules': rules('key'), 'keep': 'last', 'datasetIdsOfFilterItems': [world.source(keyed('b'))]}
+    losers = world.output(keyed('aba'), output='duplicate-items', **given)
+    assert [(row['at'], row['duplicateOf'], row['matchedBy']) for row in losers] == [(0, 2, 'key'), (1, None, 'key')]
+
+
+def test_similarity_on_one_field_follows_its_threshold(world):
+    def kept(similarity):
+        rule = {'conditions': [{'field': 'key', 'similarity': similarity}]}
+        return ats(
+            world.output(keyed(['Old Mill Bakery', 'The Old Mill Bakery', 'old mill bakery!']), matchRules=[rule])
+        )
+
+    assert (kept(0.6), kept(1)) == ([0], [0, 1])
 
 
 def test_blanks_and_placeholders_never_match(world):
@@ -221,6 +267,8 @@ def test_candidates_find_what_comparing_all_pairs_finds():
         {'matchRules': [{'conditions': [{'field': 'key', 'pattern': '('}]}]},
         {'matchRules': [{'conditions': [{'field': 'key', 'similarity': 0.5}]}], 'memoryName': 'seen'},
         {'fields': ['key'], 'keep': 'last', 'mode': 'dedup-as-loading', 'postDedupTransformFunction': '(a) => [...a]'},
+        {'matchRules': rules('key'), 'mode': 'dedup-as-loading', 'preDedupTransformFunction': '(a) => [...a]'},
+        {'matchRules': [{'conditions': [{'field': 'key', 'similarity': 1.5}]}]},
     ],
 )
 def test_combinations_that_cannot_work(world, wrong):

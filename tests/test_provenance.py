@@ -83,6 +83,23 @@ def test_fields_are_classed_and_missing_is_not_null(world):
     }
 
 
+def test_the_envelopes_fields_and_the_rows_lineage(world):
+    sources = [{'sourceId': 'registry', 'sourceUrl': 'https://a.example', 'retrievedAt': 'noon', 'rights': 'CC0'}]
+    source = world.source([{}, ENVELOPE | {'run': {'id': 'theirs'}, 'sources': sources}])
+    run = enrich(world, datasetIds=[world.source([]), source])
+    [row] = results(run)
+    assert {name: each['value'] for name, each in fields(row).items() if 'value' in each} == sources[0] | {
+        'actorId': 'AP-003',
+        'actorName': 'monitor',
+        'runId': 'theirs',
+        'entityKey': 'doi-1',
+        'status': 'fresh',
+    }
+    lineage = row['_provenance']['lineage']
+    assert (lineage['datasetId'], lineage['sourceNumber'], lineage['offset']) == (source, 2, 1)
+    assert lineage['enrichmentRunId'] == run.record['id']
+
+
 def test_a_field_stays_unmapped_until_it_is_mapped(world):
     [before] = results(enrich(world, [ENVELOPE]))
     [after] = results(enrich(world, [ENVELOPE], fieldMappings={'sourceUrl': '/new~1field', 'rights': '/sources'}))
@@ -208,6 +225,17 @@ def test_max_rows_cuts_the_reads_and_says_so(world):
     assert enrich(world, numbered(3), **BY_ID, maxRows=3).status == 'SUCCEEDED'
 
 
+def test_max_rows_counts_all_sources_and_rejected_rows(world):
+    run = enrich(world, datasetIds=[world.source([{}, {'id': 1}]) for _ in range(2)], maxRows=3, **BY_ID)
+    assert kinds(run) == ['nothing-mapped', 'result', 'nothing-mapped', 'run-summary']
+
+
+def test_many_sources_and_inline_rows_and_a_high_max_rows_are_allowed(world):
+    datasets = [world.source(numbered(1)) for _ in range(6)]
+    run = enrich(world, datasetIds=datasets, inlineItems=numbered(101), maxRows=10**6, **BY_ID)
+    assert (len(results(run)), run.status) == (107, 'SUCCEEDED')
+
+
 def test_rows_beyond_the_limits_are_free_errors_and_the_rest_go_on(world):
     def sized(size):
         return {'id': 1, 'pad': 'x' * (size - len('{"id":1,"pad":""}'))}
@@ -314,6 +342,17 @@ def test_the_summary_row_is_last_and_counts_everything(world):
     assert run.summary['message'] == 'Read 120 rows and enriched 80 (40 rejected).'
 
 
+def test_each_kind_of_row_says_whether_it_is_charged(world):
+    run = enrich(world, datasetIds=['gone', world.source([{}, ENVELOPE])], **MIRRORED)
+    assert [(row['recordType'], row['charge']['chargeable']) for row in run.rows] == [
+        ('source-error', False),
+        ('mapping-error', False),
+        ('result', True),
+        ('run-summary', False),
+    ]
+    assert run.record['chargedEventCounts'] == {'apify-actor-start': 1, 'delivered-row': 0, 'enriched-row': 1}
+
+
 def test_nothing_is_charged_without_pay_per_event(world):
     run = world.run(job='provenance', inlineItems=[ENVELOPE])
     assert (run.rows[-1]['enrichedRows'], run.rows[-1]['chargedRows']) == (1, 0)
@@ -347,6 +386,11 @@ def test_a_mirror_that_breaks_is_counted_and_the_output_is_whole(world, answer):
     assert mirror.rows == results(run)[:10]
     assert (run.rows[-1]['mirror']['written'], run.rows[-1]['mirror']['failed']) == (10, 35)
     assert 'mirror' in run.summary['message']
+
+
+def test_a_name_alone_makes_no_mirror_and_says_so(world):
+    run = enrich(world, [ENVELOPE], outputDatasetName='mirror')
+    assert (world.dataset_named('mirror'), 'outputMode' in run.summary['warnings'][0]) == (None, True)
 
 
 def test_a_mirror_that_cannot_be_opened_is_counted(world):
@@ -392,6 +436,16 @@ def test_the_manifests_hash_each_other_and_hold_no_id_or_row(world):
     assert run.store.json(MANIFESTS[1])['input']['datasetIdHashes'] == [sha256(source.encode())]
     assert run.store.json(MANIFESTS[0])['pointers']['AP-003']['entityKey'] == ['/entity/key']
     assert not [key for key in MANIFESTS for private in (source, 'doi-1') if private.encode() in records[key]]
+
+
+def test_the_manifests_describe_each_artifact_and_know_inline_rows_by_their_hash(world):
+    stores = [enrich(world, inlineItems=[{'id': n}], **BY_ID).store for n in (1, 1, 2)]
+    first, same, other = (store.json(MANIFESTS[1])['sources'][0]['contentHash'] for store in stores)
+    assert first == same != other
+    for artifact in stores[0].json(MANIFESTS[2])['artifacts']:
+        assert artifact['contentType'].startswith('application/json')
+        assert artifact['schemaVersion'] == stores[0].json(artifact['key'])['schemaVersion']
+        assert artifact['generationRule']
 
 
 @pytest.mark.parametrize('rehearsal', [{'dryRun': True}, {'previewRows': 2}])
