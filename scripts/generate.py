@@ -50,7 +50,8 @@ def operation_reference() -> str:
         '# Operations',
         '',
         'Made from the operation models by `scripts/generate.py`. The tests run every example. Each operation also has',
-        '`id` and `type`. [Cleaning](cleaning.md) says how they go into a pipeline.',
+        '`id` and `type`. `column` is a name or a path, and `columns` a list of them in its place.',
+        '[Cleaning](cleaning.md) says how operations go into a pipeline, and what `on_error` does.',
     ]
     for family, models in FAMILIES.items():
         lines += ['', f'## {family}']

@@ -37,7 +37,7 @@ from dataset_merge.rows import codec
 from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
-from dataset_merge.sources.planner import Planner, listed
+from dataset_merge.sources.planner import Planner, listed, missing_after_all
 from dataset_merge.sources.reader import Reader
 from dataset_merge.stopping import Reason
 from dataset_merge.storage.interface import JSON, Billing, RefusedError, UnansweredError
@@ -45,7 +45,7 @@ from dataset_merge.storage.local import DEFAULT, LocalStorage
 
 log = logging.getLogger(__name__)
 
-PREVIEW_KEY, PAGE_KEY = 'PREVIEW', 'REPORT.html'
+PREVIEW_KEY, PAGE_KEY, RECEIPTS_PREFIX = 'PREVIEW', 'REPORT.html', 'DEDUP-RECEIPTS-'
 
 
 class Run:
@@ -96,7 +96,7 @@ class Run:
         return outcome
 
     async def _work(self, input_key: str) -> None:
-        settings, warnings = parse_input(await self._read_input(input_key))
+        settings, warnings = await parse_input(await self._read_input(input_key))
         if settings.verbose_log:
             logging.getLogger('dataset_merge').setLevel(logging.DEBUG)
         outbox, billing = await self._open_journal(settings)
@@ -147,7 +147,7 @@ class Run:
 
     async def _plan(self, settings: RunInput, outbox: Outbox) -> Context:
         host, journal = self._host, self._journal
-        copies = Copies(host, getattr(settings, 'fields', ()), self._tally.warn)
+        copies = Copies(host, settings.key_fields, self._tally.warn)
         plan = msgspec.convert(journal.frozen['plan'], Plan) if journal.resumed else None
         now = plan.made_at if plan else datetime.now(UTC)
         request = settings.source_request(now)
@@ -171,6 +171,8 @@ class Run:
     async def _finish(self) -> tuple[str, str]:
         assert self._job  # noqa: S101 - the work got done
         await self._job.outbox.finish(self._tally.saved())
+        if OUTPUT in self._job.outbox.states:
+            self._missing = self._missing + await missing_after_all(self._host.storage, self._job.reader.plan)
         notes = [f'Not found, and left out: {listed(self._missing)}.'] if self._missing else []
         notes += self._tally.shortfalls
         sample = ['No source was given, so this is the built-in sample.'] if self._job.settings.uses_sample else []
@@ -208,6 +210,9 @@ class Run:
 
     async def _save(self, summary: Summary) -> None:
         records = [(SUMMARY_KEY, codec.dumps_indented(msgspec.to_builtins(summary)).decode(), JSON)]
+        if receipts := self._outbox.receipts if self._outbox else []:
+            text = codec.dumps_indented(msgspec.to_builtins(receipts)).decode()
+            records.append((f'{RECEIPTS_PREFIX}{receipts[0].charged_before}', text, JSON))
         if self._host.wants_report:
             from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
 

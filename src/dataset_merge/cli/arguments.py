@@ -64,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     add('-q', '--quiet', action='store_true', help='print only warnings and errors')
 
     add = parser.add_argument_group('other jobs').add_argument
-    add('--input', type=Path, metavar='FILE', help="the Actor's input as JSON, for any job; options add to it")
+    add('--input', type=Path, metavar='FILE', help="the Actor's input as JSON, for any job; options override it")
 
     options = parser.parse_intermixed_args(list(_with_an_option_for_each_name(sys.argv[1:])))
     if not options.sources and not options.input:

@@ -3,18 +3,32 @@
 import asyncio
 import logging
 from decimal import Decimal
+from hashlib import sha256
+
+import msgspec
 
 from dataset_merge.concurrency import abandon
 from dataset_merge.delivery.recovery import ChargeOutcome, judge_charge
 from dataset_merge.delivery.waiting import now, polls_until
 from dataset_merge.errors import Code, RunError
-from dataset_merge.storage.interface import Billing, Storage, UnansweredError, explained
+from dataset_merge.storage.interface import Billing, Exchange, Storage, UnansweredError, explained
 
 log = logging.getLogger(__name__)
 
 DELIVERED_ROW, ENRICHED_ROW = 'delivered-row', 'enriched-row'
 _AUTOMATIC_ROW_FEE = 'apify-default-dataset-item'
 _ATTEMPTS = 4
+
+
+class Receipt(msgspec.Struct, rename='camel'):
+    """For people to check. A charge that got no answer, and that the run's counts then showed, has no status."""
+
+    event: str
+    charged_before: int
+    count: int
+    status: int | None = None
+    request_sha256: str | None = None
+    response_sha256: str | None = None
 
 
 async def read_billing(storage: Storage) -> Billing | None:
@@ -56,6 +70,7 @@ class Charger:
                 f'The run has been charged for {self.charged:,} "{event}" events, but its journal shows '
                 f'{journalled:,} delivered rows. Start a new run, and do not charge that event from a function.',
             )
+        self.receipts: list[Receipt] = []
         self._owed = self.charged
         self._unsure_of = journalled if self.charged < journalled else 0
         self._unsure_until = read_at + wait_secs
@@ -84,22 +99,25 @@ class Charger:
                     break
             self.charged, self._unsure_of = counted, 0
         while (count := self._owed - self.charged) > 0:
-            await self._charge(count)
+            receipt = Receipt(self._event, self.charged, count)
+            if exchange := await self._charge(count):
+                receipt.status = exchange.status
+                receipt.request_sha256 = sha256(exchange.request).hexdigest()
+                receipt.response_sha256 = sha256(exchange.response).hexdigest()
+            self.receipts.append(receipt)
             self.charged += count
 
-    async def _charge(self, count: int) -> None:
+    async def _charge(self, count: int) -> Exchange | None:
         for _ in range(_ATTEMPTS):
             with explained(f'charge for {count:,} rows', refused=Code.CHARGE_REJECTED, unanswered=Code.CHARGE_UNKNOWN):
                 try:
                     # Any charge that starts from the same count has the same key, so a very late one is ignored.
-                    await self._storage.charge(self._event, count, f'{self._event}-from-{self.charged}')
+                    return await self._storage.charge(self._event, count, f'{self._event}-from-{self.charged}')
                 except UnansweredError:
                     log.warning("A charge got no clear answer. Checking the run's counts.")
-                else:
-                    return
             async for _ in polls_until(now() + self._wait_secs):
                 if (outcome := judge_charge(await self._counted(), self.charged, count)) is ChargeOutcome.LANDED:
-                    return
+                    return None
             if outcome is ChargeOutcome.UNEXPLAINED:
                 break
         raise RunError(

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dataset_merge.concurrency import together
 from dataset_merge.delivery import rules as limits
 from dataset_merge.delivery.bookmarks import Bookmarks
-from dataset_merge.delivery.charging import Charger
+from dataset_merge.delivery.charging import Charger, Receipt
 from dataset_merge.delivery.commits import Commits
 from dataset_merge.delivery.dataset_lane import DatasetLane
 from dataset_merge.delivery.journal import Journal
@@ -77,6 +77,11 @@ class Outbox:
     def charged(self) -> int:
         """As the platform counts it, once `settle_charges` has returned."""
         return self._charger.charged if self._charger else 0
+
+    @property
+    def receipts(self) -> list[Receipt]:
+        """Of this process's charges."""
+        return self._charger.receipts if self._charger else []
 
     def charge_for(self, event: str, billing: Billing) -> None:
         self._charger = Charger(
@@ -197,7 +202,7 @@ class Outbox:
     def cap_error(self) -> RunError:
         return RunError(
             Code.FEE_LIMIT,
-            f"The run's maximum charge was reached after {self.delivered():,} rows. Resurrect the run with a higher "
+            f"The run's maximum charge was reached at row {self.delivered():,}. Resurrect the run with a higher "
             'maximum, and it delivers the rest.',
         )
 
@@ -247,11 +252,16 @@ class Outbox:
 
     async def _find(self, name: str) -> LaneState:
         try:
-            return await self._destinations[name]()
+            state = await self._destinations[name]()
+            if not state.holds_records and any(state.target == other.target for other in self.states.values()):
+                raise RunError(  # noqa: TRY301
+                    Code.INVALID_INPUT, f'The {name} is the same dataset as the output. Give it one of its own.'
+                )
         except RunError as error:
             if name != MIRROR:
                 raise
             return LaneState('', failure=error.code.value)
+        return state
 
     async def _feed_mirror(self) -> None:
         """The mirror's windows end with the output's, so it needs no checkpoints of its own."""

@@ -9,12 +9,17 @@ from pydantic import BeforeValidator
 
 from dataset_merge.inputs.common import ADDITIONAL_DATASETS, References, RunInput
 from dataset_merge.inputs.form import Names, Section, setting
-from dataset_merge.operations.settings import Calculation, Cardinality, Comparison, JoinKind
-from dataset_merge.rows.spelling import spell
+from dataset_merge.operations.dates import unambiguous_moment
+from dataset_merge.operations.settings import ORDERINGS, Calculation, Cardinality, Comparison, JoinKind
+from dataset_merge.rows.spelling import plain_number, spell
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.wanted import Wanted
 
-_LOOKS_LIKE_A_DATE = re.compile(r'\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?![\d.])')
+_DATE_IN_NUMBERS = re.compile(r'\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?![\d.])')
+
+
+def _looks_like_a_date(text: str) -> bool:
+    return bool(_DATE_IN_NUMBERS.match(text) or (plain_number(text) is None and unambiguous_moment(text)))
 
 
 def additional_group(number: int) -> str:
@@ -124,7 +129,7 @@ class FilterInput(CleaningInput):
         yield from super().problems()
         yield from self.needs('filter_column', 'filter_value')
         yield from self.must_be_loaded(filter(None, [self.filter_column]))
-        if self.filter_comparison in ('gt', 'gte', 'lt', 'lte') and _LOOKS_LIKE_A_DATE.match(self.filter_value or ''):
+        if self.filter_comparison in ORDERINGS and _looks_like_a_date(self.filter_value or ''):
             yield (
                 'filterValue',
                 'is a date, which this job would compare as text. Use "pipeline" with a "filter" operation that states '
@@ -218,7 +223,8 @@ class PipelineInput(CleaningInput):
     def conflicts_with(self, document: Any) -> Iterator[str]:
         if self.uses_sample and (document.outline.source or document.sink or document.quarantine):
             yield 'names datasets, so "datasetIds" must give the source'
-        if document.quarantine and document.quarantine in (document.sink, self.output_dataset_id):
+        outputs = map(parse_reference, filter(None, [document.sink, self.output_dataset_id]))
+        if document.quarantine and any(map(parse_reference(document.quarantine).same_name_as, outputs)):
             yield 'would put rejected rows among the clean ones. Give "quarantine" a dataset of its own'
         if document.sink and (self.output_dataset_id not in (None, document.sink) or self.output_to != 'dataset'):
             yield 'has a "sink", and "outputDatasetId" or "outputTo" says otherwise. Keep one of them'

@@ -92,6 +92,7 @@ class RunInput(Model):
         *('dataset_ids', 'dataset_id', 'actor_or_task_id', 'key_value_store_record', 'files', 'raw_data'),
         *('inline_items', 'payload', 'resource', 'event_type'),
     )
+    FUNCTION_FIELDS: ClassVar[tuple[str, ...]] = ()
 
     dataset_ids: References = setting(
         [], Section.MAIN, 'Datasets',
@@ -223,6 +224,17 @@ class RunInput(Model):
         return False
 
     @property
+    def key_fields(self) -> list[str]:
+        """The columns that rows are matched by."""
+        return []
+
+    @property
+    def functions(self) -> dict[str, str]:
+        """The JavaScript that was given, by the name of its input."""
+        given = {to_camel(name): getattr(self, name) for name in self.FUNCTION_FIELDS}
+        return {name: source for name, source in given.items() if source}
+
+    @property
     def output_reference(self) -> Reference | None:
         return parse_reference(self.output_dataset_id) if self.output_dataset_id else None
 
@@ -277,6 +289,12 @@ class RunInput(Model):
         if newer and older and newer > older:
             yield 'onlyRunsNewerThan', 'is later than "onlyRunsOlderThan", so no run can match. Swap the two'
 
+    def warnings(self) -> Iterator[str]:
+        if self.output_dataset_id and self.output_to != 'dataset':
+            yield '"outputDatasetId" was ignored, as "outputTo" sends the rows to records.'
+        if (self.only_runs_newer_than or self.only_runs_older_than) and not self.actor_or_task_id:
+            yield 'The dates of runs were ignored, as "actorOrTaskId" is not given.'
+
     def needs(self, *names: str) -> Iterator[tuple[str, str]]:
         for name in names:
             if getattr(self, name) in (None, []):
@@ -301,7 +319,8 @@ class RunInput(Model):
         inline = {'rawData': self.raw_data, 'inlineItems': self.inline_items}
         # The form sends an empty array for an editor that was opened and left, which is no source beside another.
         sources += [Inline(label, rows) for label, rows in inline.items() if rows]
-        return sources or self._webhook_sources() or [Inline(label, []) for label in inline if inline[label] == []]
+        empty = [label for label in inline if inline[label] == [] and 'dataset_ids' not in self.model_fields_set]
+        return sources or self._webhook_sources() or [Inline(label, []) for label in empty]
 
     def _webhook_sources(self) -> list[Wanted]:
         for resource in (self.payload.get('resource') if isinstance(self.payload, dict) else None, self.resource):

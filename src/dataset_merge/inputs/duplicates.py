@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataset_merge.inputs.common import KEY_FIELDS, RunInput
 from dataset_merge.inputs.form import Names, Section, setting
 from dataset_merge.inputs.functions import Function
+from dataset_merge.rows.identity import WHOLE_ROW
 from dataset_merge.sources.sample import SAMPLE_KEY
 
 
 class DuplicatesInput(RunInput):
     JOB = 'check-duplicates'
     TITLE = 'Report duplicates'
+    FUNCTION_FIELDS = ('pre_check_function',)
 
     fields: Names = KEY_FIELDS
     field: str | None = setting(
@@ -47,13 +49,15 @@ class DuplicatesInput(RunInput):
     )
 
     @property
-    def checked_fields(self) -> list[str]:
+    def key_fields(self) -> list[str]:
         named = list(dict.fromkeys([*self.fields, *filter(None, [self.field])]))
         return named or ([SAMPLE_KEY] if self.uses_sample else [])
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
-        if not self.checked_fields:
+        if not self.key_fields:
             yield from self.needs('fields')
+        if WHOLE_ROW in self.key_fields:
+            yield 'fields', 'should name fields here. For whole rows, use "merge" with "output": "duplicate-items"'
         if not self.pre_check_function:
-            yield from self.must_be_loaded(self.checked_fields)
+            yield from self.must_be_loaded(self.key_fields)

@@ -43,6 +43,10 @@ class Model(BaseModel):
         """What is wrong between inputs that are each valid, as (input, sentence)."""
         yield from ()
 
+    def warnings(self) -> Iterator[str]:
+        """About inputs that were given, and will do nothing."""
+        yield from ()
+
 
 def setting(
     default: Any,

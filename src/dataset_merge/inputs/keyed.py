@@ -50,6 +50,10 @@ class KeyedInput(RunInput):
     )  # fmt: skip
 
     @property
+    def key_fields(self) -> list[str]:
+        return self.fields
+
+    @property
     def ignored_fields(self) -> tuple[str, ...]:
         """The source's name is no part of a row's content."""
         return (*self.ignore_fields, *([SOURCE_FIELD] if self.append_dataset_ids else []))

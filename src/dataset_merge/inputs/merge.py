@@ -24,6 +24,7 @@ class MergeInput(KeyedInput):
     JOB = 'merge'
     TITLE = 'Merge and deduplicate'
     SOURCE_FIELDS: ClassVar[tuple[str, ...]] = (*RunInput.SOURCE_FIELDS, 'additional_dataset_ids')
+    FUNCTION_FIELDS = ('pre_dedup_transform_function', 'post_dedup_transform_function')
 
     output: Literal['unique-items', 'duplicate-items', 'nothing'] = setting(
         'unique-items', Section.DUPLICATES, 'Rows to write',
@@ -103,8 +104,8 @@ class MergeInput(KeyedInput):
     )  # fmt: skip
 
     @property
-    def has_functions(self) -> bool:
-        return bool(self.pre_dedup_transform_function or self.post_dedup_transform_function)
+    def key_fields(self) -> list[str]:
+        return [*self.fields, *field_names(self.match_rules)]
 
     @property
     def by_pages(self) -> bool:
@@ -159,10 +160,15 @@ class MergeInput(KeyedInput):
     def other_groups(self) -> dict[str, list[Wanted]]:
         return {FILTER: [*map(parse_reference, self.dataset_ids_of_filter_items), *map(File, self.filter_files)]}
 
+    def warnings(self) -> Iterator[str]:
+        yield from super().warnings()
+        if self.ignore_fields and WHOLE_ROW not in self.fields:
+            yield '"ignoreFields" was ignored, as "fields" is not ["*"].'
+
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
         if not self.pre_dedup_transform_function:
-            names = [*self.fields, *field_names(self.match_rules), *filter(None, [self.ranked_by])]
+            names = [*self.key_fields, *filter(None, [self.ranked_by])]
             yield from self.must_be_loaded(name for name in names if name != WHOLE_ROW)
         has_key, keeps_another = self.fields or self.match_rules or self.uses_sample, self.keep != 'first'
         for is_wrong, name, problem in (
@@ -178,7 +184,7 @@ class MergeInput(KeyedInput):
                 'cannot be combined with "similarity", as a memory holds no text. Use a filter source',
             ),
             (
-                self.by_pages and self.has_functions and (keeps_another or self.match_rules),
+                self.by_pages and self.functions and (keeps_another or self.match_rules),
                 'mode',
                 'calls functions page by page, but "keep" and "matchRules" must see all rows. Use "dedup-after-load"',
             ),

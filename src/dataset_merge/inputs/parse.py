@@ -36,7 +36,7 @@ def known_inputs() -> set[str]:
     return {'job'} | {to_camel(name) for model in ALL_INPUTS for name in model.model_fields}
 
 
-def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
+async def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
     """The job's inputs, and warnings."""
     if not isinstance(raw, dict | None):
         raise invalid(['The input should be a JSON object, such as {"datasetIds": ["my-leads"], "fields": ["url"]}'])
@@ -60,9 +60,15 @@ def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
         # A source that was refused above would be reported again here as absent.
         if name not in invalid_names and not (name == 'datasetIds' and problems):
             problems.append(f'"{name}" {problem}')
+    if settings.functions:
+        from dataset_merge.javascript.syntax import syntax_problems  # noqa: PLC0415 - most runs have no function
+
+        problems += await syntax_problems(settings.functions)
     if problems:
         raise invalid(problems)
-    return settings, warnings
+    if isinstance(settings, MergeInput) and 'field' in given and not (settings.fields or settings.match_rules):
+        warnings.append('"field" belongs to another job, so no duplicate was removed. Give "fields", as a list.')
+    return settings, [*warnings, *settings.warnings()]
 
 
 def _check_names(given: dict[str, Any]) -> tuple[list[str], list[str]]:

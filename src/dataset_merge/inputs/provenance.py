@@ -84,6 +84,11 @@ class ProvenanceInput(RunInput):
     def source_request(self, now: datetime) -> SourceRequest:
         return replace(super().source_request(now), offset=self.start_offset or self.offset, skip_unreadable=True)
 
+    def warnings(self) -> Iterator[str]:
+        yield from super().warnings()
+        if self.output_dataset_name and not self.mirror:
+            yield '"outputDatasetName" was ignored, as "outputMode" is not "default_and_named".'
+
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
         if not self.include_original:

@@ -1,9 +1,7 @@
 """The Node process: starting it, talking to it, watching its memory, and explaining its death."""
 
 import asyncio
-import logging
 import os
-import shutil
 import signal
 import socket
 import struct
@@ -14,15 +12,12 @@ import psutil
 
 from dataset_merge.concurrency import abandon
 from dataset_merge.errors import Code, RunError
+from dataset_merge.javascript.failures import function_log
 from dataset_merge.javascript.packages import NODE_FILES
 from dataset_merge.machine import MB, Machine, private_memory_mb
 from dataset_merge.rows import codec
 
-function_log = logging.getLogger('dataset_merge.functions')
-function_log.setLevel(logging.INFO)
-
 _LENGTHS = struct.Struct('>II')
-_NODE_MAJOR_MIN = 20
 _OUTSIDE_THE_HEAP_MB = 160  # Python, and Node's own code, buffers and young generation
 _FIRST_COLLECTION_MB = 1024  # while rows are only being added, a collection finds nothing
 _HEAP_SHARE = 0.9
@@ -41,13 +36,12 @@ class NodeProcess:
         self._out_of_memory = False
 
     async def start(self, *, holds_all_rows: bool) -> None:
-        node = await _find_node()
         memory_mb = self._machine.memory_mb or psutil.virtual_memory().available // MB
         heap_mb = max(48, int((memory_mb - _OUTSIDE_THE_HEAP_MB) * _HEAP_SHARE))
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = await asyncio.create_subprocess_exec(
-                *(node, f'--max-old-space-size={heap_mb}', '--max-semi-space-size=16'),
+                *('node', f'--max-old-space-size={heap_mb}', '--max-semi-space-size=16'),
                 *(
                     [f'--initial-old-space-size={min(3 * heap_mb // 4, _FIRST_COLLECTION_MB)}']
                     if holds_all_rows
@@ -121,21 +115,6 @@ class NodeProcess:
                     self._out_of_memory = True
                     self._process.kill()
             await asyncio.sleep(_WATCH_EVERY_SECS)
-
-
-async def _find_node() -> str:
-    found = 'there is no "node" on the PATH'
-    if node := shutil.which('node'):
-        process = await asyncio.create_subprocess_exec(node, '--version', stdout=asyncio.subprocess.PIPE)
-        version = (await process.communicate())[0].decode().strip()
-        major = version.removeprefix('v').partition('.')[0]
-        if major.isdecimal() and int(major) >= _NODE_MAJOR_MIN:
-            return node
-        found = f'the one on the PATH is "{version}"'
-    raise RunError(
-        Code.TRANSFORM_ERROR,
-        f'Functions need Node.js {_NODE_MAJOR_MIN} or later, and {found}. Install it and run again.',
-    )
 
 
 def _environment(*, on_platform: bool) -> dict[str, str]:

@@ -1,21 +1,17 @@
 """What Python can ask of the worker, which holds one array of rows at a time."""
 
-import re
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.javascript.failures import failed_call, not_a_function
 from dataset_merge.javascript.packages import INSTALL_COMMAND, packages_folder
-from dataset_merge.javascript.process import NodeProcess, function_log
+from dataset_merge.javascript.process import NodeProcess
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import cut_by_size
 
 _FRAME_BYTES = MB // 2  # no string ever holds all the rows, and small ones die young in V8
-_MESSAGE_LENGTH_MAX = 250
-_ABOUT_THE_CODE = re.compile(
-    r"(?:Cannot (?:read|set) properties of \w+ \(\w+ '(.*)'\)|(.*) is not (?:defined|a function|iterable))"
-)
 
 
 class Worker:
@@ -89,21 +85,7 @@ class Worker:
     async def _ask(self, do: str, text: bytes = b'', **details: Any) -> tuple[dict[str, Any], bytes]:
         reply, text = await self._node.ask({'do': do, **details}, text)
         if error := reply.get('error'):
-            name = f'"{error["function"]}"' if error.get('function') else 'A function'
-            where = f' at line {error["line"]}' if 'line' in error else ''
-            reason = ' '.join(error['message'].split())[:_MESSAGE_LENGTH_MAX].rstrip('.')
             if do == 'start':
-                raise RunError(Code.INVALID_INPUT, f'{name} is not a valid JavaScript function{where}: {reason}.')
-            if self._redact and self._may_quote_a_row(error):
-                function_log.error('%s', error['message'])
-                reason = f'{error["thrown"]}, whose text is in the log'
-            raise RunError(Code.TRANSFORM_ERROR, f'{name} failed{where}: {reason}. Mend it, and start a new run.')
+                raise RunError(Code.INVALID_INPUT, not_a_function(error))
+            raise RunError(Code.TRANSFORM_ERROR, failed_call(error, self._code, redact=self._redact))
         return reply, text
-
-    def _may_quote_a_row(self, error: dict[str, Any]) -> bool:
-        """An error's text is safe to show when what it quotes stands in the function's own code."""
-        if 'thrown' not in error:
-            return False
-        text = error['message'].removeprefix(f'{error["thrown"]}: ')
-        about_the_code = _ABOUT_THE_CODE.fullmatch(text)
-        return ((about_the_code[1] or about_the_code[2] or '') if about_the_code else text) not in self._code

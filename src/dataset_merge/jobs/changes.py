@@ -19,7 +19,7 @@ from dataset_merge.operations.compare import Watch, with_change
 from dataset_merge.rows import codec, identity
 from dataset_merge.rows.identity import KeyRule
 from dataset_merge.rows.seen import Seen
-from dataset_merge.sources.look_ahead import survey
+from dataset_merge.sources.look_ahead import refuse_misspelt, survey
 
 _ROWS, _ENTRIES, _UNREPORTED = Section('rows'), Section('entries'), Section('unreported')
 _SEEN_IS_RECENT_SECS = 86_400
@@ -53,6 +53,8 @@ class Changes(Job[ChangesInput]):
             raise found.error(misspelt, '"watchFields"')
         for name in found.absent if found.rows else ():
             self.tally.warn(f'No row has the watched field "{name}".')
+        if not watched:
+            await refuse_misspelt(self.reader, self.settings.ignore_fields, '"ignoreFields"')
         await self._memory.load(self.workshop.engine)
         self._counts |= dict.fromkeys(['new', 'changed', 'removed', 'unchanged'], 0)
         self._counts['known'] = self._memory.count

@@ -35,17 +35,12 @@ _WORKING_BYTES_FOR_A_MEMBER = 48
 class CheckDuplicates(Job[DuplicatesInput]):
     def __init__(self, settings: DuplicatesInput, context: Context) -> None:
         super().__init__(settings, context)
-        self._fields = settings.checked_fields
+        self._fields = settings.key_fields
         self._indexes = array('q')
         self._reports = [bytearray() for _ in self._fields]
         self._functions = None
         if settings.pre_check_function:
-            self._functions = Functions(
-                settings,
-                context,
-                {_FUNCTION: settings.pre_check_function},
-                way_to_need_less=', or start a new run with a smaller "batchSize"',
-            )
+            self._functions = Functions(settings, context, ', or start a new run with a smaller "batchSize"')
 
     @property
     def writes_rows(self) -> bool:

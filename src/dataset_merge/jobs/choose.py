@@ -4,7 +4,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 from dataset_merge.inputs.common import RunInput
-from dataset_merge.inputs.merge import MergeInput
 from dataset_merge.jobs.job import Job
 
 _CLASSES = {
@@ -17,6 +16,6 @@ _CLASSES = {
 
 
 def job_class(settings: RunInput) -> type[Job[Any]]:
-    has_functions = isinstance(settings, MergeInput) and settings.has_functions
+    has_functions = settings.JOB == 'merge' and settings.functions
     name = 'merge_with_functions:MergeWithFunctions' if has_functions else _CLASSES[settings.JOB]
     return resolve_name(f'dataset_merge.jobs.{name}')  # type: ignore[no-any-return]

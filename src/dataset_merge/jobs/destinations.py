@@ -32,7 +32,7 @@ def dataset(host: Host, reference: Reference | None) -> Destination:
 async def _find_or_create(host: Host, reference: Reference) -> DatasetInfo:
     if found := await find_dataset(host.storage, reference):
         return found
-    if reference.name and f'~{reference.name}' in reference.candidates and '/' not in reference.text:
+    if reference.name and not reference.names_an_owner and '/' not in reference.text:
         return await host.storage.open_dataset(reference.name)
     raise RunError(
         Code.WRITE_REJECTED,

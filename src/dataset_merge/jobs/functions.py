@@ -17,12 +17,10 @@ _UNIT_BYTES, _UNIT_ROWS, _UNIT_SECS = 12 * MB, 50_000, 30
 
 
 class Functions:
-    def __init__(
-        self, settings: RunInput, context: Context, sources: dict[str, str | None], way_to_need_less: str
-    ) -> None:
+    def __init__(self, settings: RunInput, context: Context, way_to_need_less: str) -> None:
         host, rerun = context.host, settings.on_unknown_transform == 'rerun'
         self._context = context
-        self._sources = {name: source for name, source in sources.items() if source}
+        self._sources = settings.functions
         self.staging = Staging(context.journal, context.outbox, host.machine, host.stop, rerun=rerun)
         self.worker = Worker(host.machine, way_to_need_less, redact=settings.redact_values)
         self.manifest = self.staging.manifest

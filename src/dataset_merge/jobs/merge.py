@@ -13,7 +13,8 @@ from dataset_merge.report.repeats import MostRepeated
 from dataset_merge.report.summary import SOURCES_SHOWN
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.columns import Columns
-from dataset_merge.sources.look_ahead import survey
+from dataset_merge.rows.identity import WHOLE_ROW
+from dataset_merge.sources.look_ahead import refuse_misspelt, survey
 from dataset_merge.sources.wanted import FILTER
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ class Merge(Job[MergeInput]):
     async def check_fields(self) -> None:
         names, sample = self.chooser.fields if self.chooser else (), self.context.sample_rows
         check_key_fields(await survey(self.reader, names, sample=sample), names, self.tally, self.settings.key_setting)
+        if WHOLE_ROW in self.settings.fields:
+            await refuse_misspelt(self.reader, self.settings.ignore_fields, '"ignoreFields"')
         if self.settings.ranked_by:
             found = await survey(self.reader, [self.settings.ranked_by], sample=sample)
             check_key_fields(found, [self.settings.ranked_by], self.tally, '"keepBy"')

@@ -28,12 +28,7 @@ class MergeWithFunctions(Merge):
         super().__init__(settings, context)
         self._pre, self._post = settings.pre_dedup_transform_function, settings.post_dedup_transform_function
         smaller = 'a smaller "uploadBatchSize"' if settings.by_pages else '"mode": "dedup-as-loading"'
-        self._functions = Functions(
-            settings,
-            context,
-            {PRE: self._pre, POST: self._post},
-            way_to_need_less=f', or start a new run with {smaller}',
-        )
+        self._functions = Functions(settings, context, way_to_need_less=f', or start a new run with {smaller}')
         self._worker, self._staging = self._functions.worker, self._functions.staging
         self._manifest = self._functions.manifest
         self._new_identities: list[bytes] = []

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from dataset_merge.delivery.charging import ENRICHED_ROW
-from dataset_merge.delivery.outbox import MIRROR, OUTPUT
-from dataset_merge.delivery.state import LaneState
+from dataset_merge.delivery.outbox import MIRROR
 from dataset_merge.errors import Code, RunError
 from dataset_merge.inputs.provenance import ProvenanceInput
 from dataset_merge.jobs import destinations
@@ -49,8 +48,6 @@ class Provenance(Job[ProvenanceInput]):
         self._enrichers: dict[int, Enricher] = {}
 
     async def prepare(self) -> None:
-        if self.settings.output_dataset_name and not self.settings.mirror:
-            self.tally.warn('"outputDatasetName" was ignored, as "outputMode" is not "default_and_named".')
         if self.settings.profile != APIFY:
             return
         frozen, sources = self.context.journal.frozen, [each for each in self._plan.group().values() if each.size]
@@ -64,7 +61,7 @@ class Provenance(Job[ProvenanceInput]):
 
     async def emit(self) -> None:
         if self.settings.mirror:
-            self.outbox.declare(MIRROR, self._open_mirror)
+            self.outbox.declare(MIRROR, destinations.dataset(self.context.host, self.settings.mirror))
             await self.outbox.open(MIRROR)
         await self._report_unreadable()
         while self._position < self._end:
@@ -94,12 +91,6 @@ class Provenance(Job[ProvenanceInput]):
         verb = 'would enrich' if self.settings.is_rehearsal else 'enriched'
         rejected = f' ({totals["rejectedRows"]:,} rejected)' if totals['rejectedRows'] else ''
         return f'Read {counted(self.tally.read, "row")} and {verb} {totals["enrichedRows"]:,}{rejected}.'
-
-    async def _open_mirror(self) -> LaneState:
-        state = await destinations.dataset(self.context.host, self.settings.mirror)()
-        if state.target == self.outbox.states[OUTPUT].target:
-            raise RunError(Code.INVALID_INPUT, 'The mirror is the output itself. Change "outputDatasetName".')
-        return state
 
     async def _enrich_what_the_cap_allows(self) -> None:
         """Reads no more rows than could be paid for. Those that turn out to be free leave room for another round."""
@@ -204,9 +195,11 @@ class Provenance(Job[ProvenanceInput]):
     def _shortfalls(self) -> list[str]:
         sentences = [free_rows.explain(source) for source in self._counts.unreadable[:_SOURCES_EXPLAINED]]
         if left := self._plan.size() - self._end:
+            # An offset applies to every source, so it can only take up where a single one left off.
+            other_fix = ', or carry on in a new run with "startOffset"' if len(self._plan.group()) == 1 else ''
             sentences.append(
-                f'"maxRows" cut the run short at {counted(self._end, "row")}, with {left:,} more to read. Raise it, or '
-                'carry on in a new run with "startOffset".'
+                f'"maxRows" cut the run short at {counted(self._end, "row")}, with {left:,} more to read. Raise it'
+                f'{other_fix}.'
             )
         mirror = self._mirror_totals()
         if mirror and mirror['failed']:

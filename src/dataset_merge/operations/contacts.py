@@ -37,6 +37,8 @@ def international_phone(text: str, region: str | None) -> str | None:
         return None
     if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
         return None
+    if not number.national_number:  # a form's 000-000-0000
+        return None
     plain = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
     return f'{plain};ext={number.extension}' if number.extension else plain
 

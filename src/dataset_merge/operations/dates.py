@@ -1,6 +1,8 @@
-"""Dates in a format that the user states."""
+"""Dates in a format that the user states, and those that need none."""
 
+import re
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -11,6 +13,10 @@ ISO = 'iso8601'
 _UNITS_IN_A_SECOND = {'unix': 1, 'unix_ms': 1000}
 _TIME_DIRECTIVES = ('%H', '%I', '%c', '%X')
 _ISO_DATE_LENGTH = 10
+_WRITTEN_LENGTH_MAX = 80
+_HAS_MONTH_AND_YEAR = re.compile(r'(?i)(?=.*\b\d{4}\b).*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)')
+_HAS_TIME_AND_ZONE = re.compile(r'\d:\d\d (?:[+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)\b')
+_BEFORE_AN_OFFSET = re.compile(r'(?:GMT|UTC)(?=[+-]\d)')  # as JavaScript writes a date
 
 
 def parse_moment(value: Any, layout: str) -> datetime | None:
@@ -22,6 +28,29 @@ def parse_moment(value: Any, layout: str) -> datetime | None:
         return datetime.fromisoformat(text) if layout == ISO else datetime.strptime(text, layout)  # noqa: DTZ007
     except (ValueError, OverflowError, OSError):
         return None
+
+
+def unambiguous_moment(text: str) -> datetime | None:
+    """In ISO 8601, or with the month's English name and the year. Numbers alone could be day first or month first."""
+    if moment := parse_moment(text, ISO):
+        return in_utc(moment)
+    if len(text) > _WRITTEN_LENGTH_MAX or not _HAS_MONTH_AND_YEAR.match(text):
+        return None
+    text = _BEFORE_AN_OFFSET.sub('', text)
+    try:
+        if _HAS_TIME_AND_ZONE.search(text):  # mail and tweets. This parser is far quicker, but ignores "PM"
+            return in_utc(parsedate_to_datetime(text))
+        from dateutil import parser  # noqa: PLC0415
+
+        return parser.parse(text, default=datetime(2000, 1, 1, tzinfo=UTC), tzinfos=_known_zone)
+    except (ValueError, OverflowError, IndexError):
+        return None
+
+
+def _known_zone(name: str | None, offset_secs: int | None) -> int:
+    if name and offset_secs is None:
+        raise ValueError('an abbreviation can stand for several zones')
+    return offset_secs or 0
 
 
 def has_time(value: Any, layout: str) -> bool:

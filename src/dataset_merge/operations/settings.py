@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Comparison = Literal['eq', 'ne', 'gt', 'gte', 'lt', 'lte', 'contains', 'starts_with', 'ends_with']
+ORDERINGS = ('gt', 'gte', 'lt', 'lte')
 Calculation = Literal['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max']
 JoinKind = Literal['inner', 'left', 'full', 'semi', 'anti']
 Cardinality = Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many']

@@ -26,23 +26,25 @@ _SHARED_SITES = frozenset(
     meetup calendly booksy fresha vagaro yellowpages wikipedia crunchbase glassdoor indeed trustpilot tinyurl bitly
     nextdoor houzz zillow realtor angi thumbtack bbb mapquest waze zocdoc healthgrades treatwell doctolib xing
     ueniweb typeform jotform canva yahoo ymail hotmail outlook icloud aol protonmail gmx yandex
+    live twitch upwork fiverr vrbo tilda
     """.split()  # noqa: SIM905
 )
 _SHARED_DOMAINS = frozenset(
     """
     x.com t.co t.me m.me wa.me wa.link bit.ly ow.ly buff.ly cutt.ly rebrand.ly is.gd rb.gy goo.gl g.page g.co youtu.be
     amzn.to lnkd.in linktr.ee linkin.bio bio.link beacons.ai about.me business.site square.site squareup.com notion.so
-    apple.com live.com msn.com me.com mail.com mail.ru proton.me qq.com 163.com web.de seznam.cz orange.fr comcast.net
+    apple.com msn.com me.com mail.com mail.ru proton.me qq.com 163.com web.de seznam.cz orange.fr comcast.net
     negocio.site forms.gle share.google shorturl.at tiny.cc t.ly s.id taplink.cc msha.ke solo.to att.net sbcglobal.net
     verizon.net cox.net bellsouth.net btinternet.com sky.com t-online.de free.fr wanadoo.fr libero.it wp.pl o2.pl
-    naver.com 126.com zoho.com fastmail.com rediffmail.com uol.com.br bigpond.com
+    naver.com 126.com zoho.com fastmail.com rediffmail.com uol.com.br bigpond.com mac.com laposte.net charter.net
+    order.online toast.site webs.com bsky.app line.me
     """.split()  # noqa: SIM905
 )
 # Of those, the ones that give each business a subdomain. On the others, a bare subdomain is nobody's page.
 _BY_SUBDOMAIN = frozenset(
     """
     wixsite wordpress blogspot weebly squarespace godaddysites jimdo jimdofree jimdosite webnode mystrikingly substack
-    medium tumblr bandcamp business negocio square ueniweb
+    medium tumblr bandcamp business negocio square ueniweb tilda webs toast
     """.split()  # noqa: SIM905
 )
 _HOST = re.compile(r'(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3}')

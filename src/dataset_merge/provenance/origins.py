@@ -41,7 +41,7 @@ async def _find_run(storage: Storage, source: Source) -> RunFacts | None:
         'runId': run.id,
         'buildId': run.build_id,
         'buildNumber': run.build_number,
-        'runStatus': str(run.status),
+        'runStatus': run.status,
         'runStartedAt': timestamp(run.started_at),
         'runFinishedAt': timestamp(run.finished_at) if run.finished_at else None,
     }

@@ -6,7 +6,8 @@ from dataset_merge.storage.interface import reading
 
 _DATASET_FIX = (
     'Check that your account can open it. Under limited permissions, pick the dataset itself in "datasetIds": run IDs '
-    'need full permissions, and a webhook must pass "datasetIds": ["{{resource.defaultDatasetId}}"].'
+    'need full permissions, and a webhook must pass "datasetIds": ["{{resource.defaultDatasetId}}"]. A shareable '
+    'link with a signature goes in "files".'
 )
 _OTHER_FIX = 'Check that your account can open it, and run with full permissions, or pick datasets in "datasetIds".'
 

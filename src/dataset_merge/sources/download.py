@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _RETRY_SECS = 120
 _STALL_SECS = 60
+_API_FIX = 'Use its shareable link, which has a signature, or run with full permissions.'
 
 OnProgress = Callable[[int, int], Awaitable[None]]
 """Gets the bytes so far, and the stated size or else 0."""
@@ -71,9 +72,9 @@ class Downloader:
             if reply.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 return False
             if reply.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                fix = _API_FIX if self._is_the_api(url) else 'Use a link that needs no sign-in.'
                 raise RunError(
-                    Code.PERMISSION_DENIED,
-                    f'This run is not allowed to download "{without_query(url)}". Use a link that needs no sign-in.',
+                    Code.PERMISSION_DENIED, f'This run is not allowed to download "{without_query(url)}". {fix}'
                 )
             if reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS:
                 raise _PassingError(f'HTTP {reply.status_code}')
@@ -95,7 +96,7 @@ class Downloader:
         url = str(request.url)
         if not self.is_allowed(url):
             raise _failed(url, 'only https links are followed')
-        if self.token and self._is_the_api(url):
+        if self.token and self._is_the_api(url) and 'signature' not in request.url.params:
             request.headers['Authorization'] = f'Bearer {self.token}'
 
     def _is_the_api(self, url: str) -> bool:

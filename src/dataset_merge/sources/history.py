@@ -9,7 +9,10 @@ PAGE_RUNS = 1000
 
 async def list_history(storage: Storage, history: History) -> list[RunInfo] | None:
     """Newest first, within inclusive bounds. None when there is no such Task or Actor."""
-    owner = await storage.find_run_owner(history.owner)
+    reference = history.owner.replace('/', '~')
+    owner = await storage.find_run_owner(reference)
+    if owner is None and '~' not in reference:  # the API takes a bare name for an ID
+        owner = await storage.find_run_owner(f'~{reference}')
     if owner is None:
         return None
     page = await storage.list_runs(owner, 0, PAGE_RUNS)

@@ -18,6 +18,16 @@ async def first_rows_first(reader: Reader, group: str) -> AsyncGenerator[list[by
                 yield batch.rows
 
 
+async def refuse_misspelt(reader: Reader, names: Sequence[str], setting: str) -> None:
+    """For columns that may well be absent, so all the rows are read only if the first ones suggest a slip."""
+    first_look = Survey(list(names))
+    async for batch in reader.batches(stop=_FIRST_LOOK_ROWS if names else 0, purpose='Checking the fields'):
+        first_look.look_at(batch.rows)
+    found = await survey(reader, first_look.misspelt(names))
+    if misspelt := found.misspelt(names):
+        raise found.error(misspelt, setting)
+
+
 async def survey(reader: Reader, names: Sequence[str], group: str = MAIN, sample: Sequence[bytes] = ()) -> Survey:
     """Stops reading as soon as every column has shown up, which the sample or the first rows usually settle."""
     result = Survey(list(dict.fromkeys(names)))

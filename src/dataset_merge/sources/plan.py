@@ -61,6 +61,8 @@ class Plan(msgspec.Struct, rename='camel'):
     secret: int
     made_at: datetime
     unreadable: list[Unreadable] = []
+    taken_for_the_output: list[str] = []
+    """Filters that were not there and have the output's name, with a username, as a run cannot ask for its own."""
 
     def group(self, name: str = MAIN) -> dict[int, Source]:
         return {index: source for index, source in enumerate(self.sources) if source.group == name}

@@ -12,7 +12,7 @@ from dataset_merge.sources.access import reading_dataset, reading_source
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
-from dataset_merge.sources.references import Reference
+from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.wanted import FILTER, MAIN, Copied, History, SourceRequest, Wanted
 from dataset_merge.storage.interface import DatasetInfo, RunInfo, Storage
 
@@ -26,6 +26,7 @@ class _Found:
     sources: list[Source] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)
+    has_empty_history: bool = False
 
 
 async def find_dataset(storage: Storage, reference: Reference) -> DatasetInfo | None:
@@ -39,6 +40,7 @@ class Planner:
     def __init__(self, storage: Storage, request: SourceRequest, copies: Copies, own_run_id: str | None) -> None:
         self._storage, self._request, self._copies, self._own_run_id = storage, request, copies, own_run_id
         self._counted: dict[str, asyncio.Future[tuple[int, bytes | None]]] = {}
+        self._taken_for_the_output: list[str] = []
         self.missing: list[str] = []
         self.sample_rows: list[bytes] = []
         """Main rows that counting came across, which often spare a look ahead."""
@@ -49,7 +51,7 @@ class Planner:
         main = found[list(groups).index(MAIN)]
         whole = _joined(found)
         self.missing = whole.missing
-        if main.missing and not main.sources and not self._request.skip_unreadable:
+        if main.missing and not (main.sources or main.has_empty_history or self._request.skip_unreadable):
             raise none_found(main.missing)
         apply_slice(main.sources, self._request.offset, self._request.limit, combined=self._request.slice_combined)
         if self._request.preview_rows:
@@ -57,7 +59,8 @@ class Planner:
         for source in main.sources:
             if source.dataset_id and source.start < source.stop == source.count:
                 self.sample_rows += filter(None, [self._counted[source.dataset_id].result()[1]])
-        return Plan(whole.sources, whole.missing, random.SystemRandom().getrandbits(64), now, whole.unreadable)
+        secret = random.SystemRandom().getrandbits(64)
+        return Plan(whole.sources, whole.missing, secret, now, whole.unreadable, self._taken_for_the_output)
 
     async def _find_group(self, group: str, wanted: list[Wanted]) -> _Found:
         return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), PARALLEL_LOOKUPS))
@@ -97,6 +100,8 @@ class Planner:
         if group == FILTER and (output := self._request.own_output) and reference.same_name_as(output):
             with reading_dataset(output.text):
                 if not await find_dataset(self._storage, output):
+                    if reference.names_an_owner:
+                        self._taken_for_the_output.append(reference.text)
                     return _Found()  # it is not written yet
         return _Found(missing=[reference.text])
 
@@ -105,13 +110,15 @@ class Planner:
             runs = await list_history(self._storage, history)
         if runs is None:
             return _Found(missing=[history.owner])
-        others = [run for run in runs if run.id != self._own_run_id and run.dataset_id]
+        others = [run for run in runs if run.id != self._own_run_id]
         found = await map_together(
             lambda run: self._unless_unreadable(self._find_run_dataset(group, run)), others, PARALLEL_LOOKUPS
         )
-        return _joined(found)
+        return _joined(found) if found else _Found(has_empty_history=True)
 
     async def _find_run_dataset(self, group: str, run: RunInfo) -> _Found:
+        if not run.dataset_id:
+            return _Found()
         with reading_dataset(run.dataset_id):
             dataset = await self._storage.find_dataset(run.dataset_id)
             return await self._count(group, dataset.id, dataset, run) if dataset else _Found(missing=[run.dataset_id])
@@ -148,6 +155,15 @@ class Planner:
         return _Found([source])
 
 
+async def missing_after_all(storage: Storage, plan: Plan) -> list[str]:
+    """Once the output exists, a filter that is still not there was another account's."""
+    missing = []
+    for text in plan.taken_for_the_output:
+        with reading_dataset(text):
+            missing += [] if await find_dataset(storage, parse_reference(text)) else [text]
+    return missing
+
+
 def none_found(missing: list[str]) -> RunError:
     return RunError(
         Code.SOURCE_NOT_FOUND,
@@ -166,4 +182,5 @@ def _joined(parts: list[_Found]) -> _Found:
         [source for part in parts for source in part.sources],
         [name for part in parts for name in part.missing],
         [each for part in parts for each in part.unreadable],
+        any(part.has_empty_history for part in parts),
     )

@@ -25,6 +25,10 @@ class Reference:
         """The name that it gives, if it can be one."""
         return next((candidate.partition('~')[2] for candidate in self.candidates if '~' in candidate), None)
 
+    @property
+    def names_an_owner(self) -> bool:
+        return any(candidate.find('~') > 0 for candidate in self.candidates)
+
     def same_name_as(self, other: 'Reference | None') -> bool:
         return bool(other and self.name and self.name.casefold() == (other.name or '').casefold())
 

@@ -3,35 +3,52 @@
 import asyncio
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
-from decimal import Decimal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TypeVar
 from urllib.parse import quote, urlencode
-
-from apify_client import ApifyClientAsync
 
 from dataset_merge.rows import codec
 from dataset_merge.storage.interface import (
     JSON,
     Billing,
     DatasetInfo,
+    Exchange,
     OnProgress,
     Page,
     RefusedError,
+    Reported,
     RunInfo,
     RunOwner,
     Storage,
 )
+from dataset_merge.storage.pricing import PricedRun
 from dataset_merge.storage.requests import Requests
 from dataset_merge.storage.transport import Transport
 
-if TYPE_CHECKING:
-    from apify_client._models import ActorChargeEvent, DatasetResource, Run, RunListItem
+Data = TypeVar('Data')
 
 _READS_PER_SECOND = 55  # the platform allows 60 for each dataset
 _UNFIT_FOR_A_QUERY = re.compile(r'[,\ud800-\udfff]|^\s|\s$')  # the API's list of fields has no escapes
+
+
+class _Resource(Reported, frozen=True):
+    id: str
+
+
+class _Key(Reported, frozen=True):
+    key: str
+
+
+class _Keys(Reported, frozen=True):
+    items: list[_Key]
+    next_exclusive_start_key: str | None = None
+
+
+class _Runs(Reported, frozen=True):
+    items: list[RunInfo]
 
 
 class ApiStorage(Storage):
@@ -39,30 +56,24 @@ class ApiStorage(Storage):
         self, transport: Transport, base_url: str, token: str, run_id: str = '', pricing_tier: str = ''
     ) -> None:
         self._requests = Requests(transport, token)
-        self._client = ApifyClientAsync.with_custom_http_client(
-            token, api_url=base_url, api_public_url=base_url, http_client=self._requests
-        )
         self._base_url = base_url.rstrip('/').removesuffix('/v2') + '/v2'
         self._run_id = run_id
         self._pricing_tier = pricing_tier
         self._read_times: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_READS_PER_SECOND))
 
     async def find_dataset(self, reference: str) -> DatasetInfo | None:
-        dataset = await self._client.dataset(reference).get()
-        return _dataset_info(dataset) if dataset else None
+        return await self._find('datasets', reference, DatasetInfo)
 
     async def open_dataset(self, name: str) -> DatasetInfo:
-        return _dataset_info(await self._client.datasets().get_or_create(name=name))
+        return await self._requests.data('POST', self._url('datasets', name=name), DatasetInfo)
 
     async def read_rows(
         self, dataset_id: str, offset: int, limit: int, *, enough_bytes: int, fields: Sequence[str] = ()
     ) -> Page:
-        query = {'format': 'jsonl', 'offset': offset, 'limit': limit}
         projected = bool(fields) and not any(map(_UNFIT_FOR_A_QUERY.search, fields))
-        if projected:
-            query['fields'] = ','.join(fields)
+        names = ','.join(fields) if projected else None
         await self._pace_reads(dataset_id)
-        url = f'{self._url("datasets", dataset_id, "items")}?{urlencode(query)}'
+        url = self._url('datasets', dataset_id, 'items', format='jsonl', offset=offset, limit=limit, fields=names)
         reply = await self._requests.send('GET', url, enough_bytes=enough_bytes)
         rows = reply.content.split(b'\n')
         if reply.cut or not rows[-1]:
@@ -74,11 +85,11 @@ class ApiStorage(Storage):
         await self._requests.send('POST', url, body=codec.array_of(rows), repeatable=False)
 
     async def find_store(self, reference: str) -> str | None:
-        store = await self._client.key_value_store(reference).get()
+        store = await self._find('key-value-stores', reference, _Resource)
         return store.id if store else None
 
     async def open_store(self, name: str) -> str:
-        return (await self._client.key_value_stores().get_or_create(name=name)).id
+        return (await self._requests.data('POST', self._url('key-value-stores', name=name), _Resource)).id
 
     async def delete_record(self, store_id: str, key: str) -> None:
         await self._requests.send('DELETE', self._url('key-value-stores', store_id, 'records', key))
@@ -86,76 +97,73 @@ class ApiStorage(Storage):
     async def get_record(self, store_id: str, key: str, *, compressible: bool = True) -> bytes | None:
         url = self._url('key-value-stores', store_id, 'records', key)
         headers = {} if compressible else {'Accept-Encoding': 'identity'}
-        try:
+        with _unless_missing():
             return (await self._requests.send('GET', url, headers=headers)).content
-        except RefusedError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return None
 
     async def download_record(self, store_id: str, key: str, path: Path, on_progress: OnProgress) -> bool:
-        try:
+        with _unless_missing():
             await self._requests.download(self._url('key-value-stores', store_id, 'records', key), path, on_progress)
-        except RefusedError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
         url = self._url('key-value-stores', store_id, 'records', key)
         await self._requests.send('PUT', url, body=body, headers={'Content-Type': content_type})
 
     async def list_keys(self, store_id: str, prefix: str) -> list[str]:
-        return [item.key async for item in self._client.key_value_store(store_id).iterate_keys(prefix=prefix)]
+        keys, after = list[str](), None
+        while True:
+            url = self._url('key-value-stores', store_id, 'keys', prefix=prefix or None, exclusiveStartKey=after)
+            page = await self._requests.data('GET', url, _Keys)
+            keys += [item.key for item in page.items]
+            if not (after := page.next_exclusive_start_key):
+                return keys
 
     async def find_run(self, run_id: str) -> RunInfo | None:
-        run = await self._client.run(run_id).get()
-        return _run_info(run) if run else None
+        return await self._find('actor-runs', run_id, RunInfo)
 
     async def find_run_owner(self, reference: str) -> RunOwner | None:
-        if task := await self._client.task(reference).get():
-            return RunOwner('task', task.id)
-        actor = await self._client.actor(reference).get()
-        return RunOwner('actor', actor.id) if actor else None
+        for kind in ('actor-tasks', 'actors'):
+            if owner := await self._find(kind, reference, _Resource):
+                return RunOwner(kind, owner.id)
+        return None
 
     async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> list[RunInfo]:
-        client = self._client.task(owner.id) if owner.kind == 'task' else self._client.actor(owner.id)
-        return [_run_info(run) for run in (await client.runs().list(offset=offset, limit=limit, desc=True)).items]
+        url = self._url(owner.kind, owner.id, 'runs', offset=offset, limit=limit, desc='true')
+        return (await self._requests.data('GET', url, _Runs)).items
 
     async def billing(self) -> Billing | None:
-        run = await self._client.run(self._run_id).get()
-        if run is None:
-            raise RefusedError(HTTPStatus.NOT_FOUND, 'record-not-found')
-        if run.pricing_info is None or run.pricing_info.pricing_model != 'PAY_PER_EVENT':
-            return None
-        events = run.pricing_info.pricing_per_event.actor_charge_events or {}
-        prices = {name: self._price(event) for name, event in events.items()}
-        return Billing(prices, run.charged_event_counts or {}, _dollars(run.options.max_total_charge_usd))
+        run = await self._requests.data('GET', self._url('actor-runs', self._run_id), PricedRun)
+        return run.billing(self._pricing_tier)
 
-    async def charge(self, event: str, count: int, idempotency_key: str) -> None:
-        await self._requests.send(
+    async def charge(self, event: str, count: int, idempotency_key: str) -> Exchange:
+        body = codec.dumps({'eventName': event, 'count': count})
+        reply = await self._requests.send(
             'POST',
             self._url('actor-runs', self._run_id, 'charge'),
-            body=codec.dumps({'eventName': event, 'count': count}),
+            body=body,
             headers={'idempotency-key': f'{self._run_id}-{idempotency_key}'},
             repeatable=False,
         )
+        return Exchange(body, reply.status_code, reply.content)
 
     async def show_status(self, message: str, *, final: bool) -> None:
-        await self._client.run(self._run_id).update(status_message=message, is_status_message_terminal=final)
+        body = codec.dumps({'statusMessage': message, 'isStatusMessageTerminal': final})
+        await self._requests.send('PUT', self._url('actor-runs', self._run_id), body=body)
 
     async def reboot(self) -> None:
-        await self._client.run(self._run_id).reboot()
+        await self._requests.send('POST', self._url('actor-runs', self._run_id, 'reboot'))
 
-    def _url(self, *segments: str) -> str:
-        return '/'.join([self._base_url, *(quote(segment, safe='') for segment in segments)])
+    async def _find(self, collection: str, reference: str, kind: type[Data]) -> Data | None:
+        with _unless_missing():
+            return await self._requests.data('GET', self._url(collection, reference), kind)
+        return None
 
-    def _price(self, event: 'ActorChargeEvent') -> Decimal | None:
-        tier = (event.event_tiered_pricing_usd or {}).get(self._pricing_tier)
-        return _dollars(
-            tier.tiered_event_price_usd if tier and event.event_price_usd is None else event.event_price_usd
-        )
+    def _url(self, *segments: str, **query: object) -> str:
+        path = '/'.join([self._base_url, *(quote(segment, safe='') for segment in segments)])
+        given = urlencode({name: value for name, value in query.items() if value is not None})
+        return f'{path}?{given}' if given else path
 
     async def _pace_reads(self, dataset_id: str) -> None:
         times, now = self._read_times[dataset_id], asyncio.get_running_loop().time()
@@ -165,23 +173,10 @@ class ApiStorage(Storage):
             await asyncio.sleep(due - now)
 
 
-def _dollars(amount: float | None) -> Decimal | None:
-    return None if amount is None else Decimal(str(amount))
-
-
-def _dataset_info(dataset: 'DatasetResource') -> DatasetInfo:
-    return DatasetInfo(dataset.id, dataset.item_count, dataset.modified_at, dataset.act_run_id)
-
-
-def _run_info(run: 'Run | RunListItem') -> RunInfo:
-    return RunInfo(
-        id=run.id,
-        dataset_id=run.default_dataset_id,
-        actor_id=run.act_id,
-        task_id=run.actor_task_id,
-        build_id=run.build_id,
-        build_number=run.build_number,
-        status=run.status,
-        started_at=run.started_at,
-        finished_at=run.finished_at,
-    )
+@contextmanager
+def _unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise

@@ -8,7 +8,8 @@ from datetime import datetime
 from decimal import Decimal
 from http import HTTPStatus
 from pathlib import Path
-from typing import Literal
+
+import msgspec
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
@@ -35,31 +36,34 @@ class UnansweredError(Exception):
     """There was no clear answer. A write may have taken effect, wholly or in part, or may still do so."""
 
 
-@dataclass(frozen=True)
-class DatasetInfo:
+class Reported(msgspec.Struct, rename='camel', frozen=True):
+    """Part of an API reply. It names only what we use, so that a change to anything else cannot stop a run."""
+
+
+class DatasetInfo(Reported, frozen=True):
     id: str
-    stated_rows: int
+    stated_rows: int = msgspec.field(name='itemCount')
     """A lower bound: the platform's count lags behind its rows."""
     modified_at: datetime | None = None
-    run_id: str | None = None
+    run_id: str | None = msgspec.field(default=None, name='actRunId')
 
 
-@dataclass(frozen=True)
-class RunInfo:
+class RunInfo(Reported, frozen=True):
     id: str
-    dataset_id: str
-    actor_id: str
-    task_id: str | None
-    build_id: str
-    build_number: str | None
     status: str
     started_at: datetime
-    finished_at: datetime | None
+    actor_id: str = msgspec.field(name='actId')
+    dataset_id: str | None = msgspec.field(default=None, name='defaultDatasetId')
+    task_id: str | None = msgspec.field(default=None, name='actorTaskId')
+    build_id: str | None = None
+    build_number: str | None = None
+    finished_at: datetime | None = None
 
 
 @dataclass(frozen=True)
 class RunOwner:
-    kind: Literal['task', 'actor']
+    kind: str
+    """The API's name for Tasks or for Actors."""
     id: str
 
 
@@ -85,6 +89,15 @@ class Billing:
     prices: dict[str, Decimal | None]
     counts: dict[str, int]
     cap: Decimal | None
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A request that succeeded, without its headers."""
+
+    request: bytes
+    status: int
+    response: bytes
 
 
 class Storage(ABC):
@@ -149,7 +162,7 @@ class Storage(ABC):
         """Of the current run, unless it is not pay-per-event."""
 
     @abstractmethod
-    async def charge(self, event: str, count: int, idempotency_key: str) -> None:
+    async def charge(self, event: str, count: int, idempotency_key: str) -> Exchange:
         """Never repeated once it may have been applied."""
 
     def always_answers(self, dataset_id: str) -> bool:

@@ -19,6 +19,7 @@ from dataset_merge.storage.interface import (
     JSON,
     Billing,
     DatasetInfo,
+    Exchange,
     OnProgress,
     Page,
     RefusedError,
@@ -136,7 +137,7 @@ class LocalStorage(Storage):
     async def billing(self) -> Billing | None:
         return None
 
-    async def charge(self, event: str, count: int, idempotency_key: str) -> None:
+    async def charge(self, event: str, count: int, idempotency_key: str) -> Exchange:
         raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, 'cannot-charge-non-pay-per-event-actor')
 
     def _record_path(self, store_id: str, key: str) -> Path:

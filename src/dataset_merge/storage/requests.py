@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, cast
-from urllib.parse import urlencode
+from typing import TypeVar
 
+import msgspec
 import tenacity
-from apify_client.errors import ApifyApiError
-from apify_client.http_clients import HttpClientAsync, HttpResponse
 from isal import isal_zlib
 
 from dataset_merge.rows import codec
 from dataset_merge.storage.interface import BINARY, JSON, OnProgress, RefusedError, UnansweredError
 from dataset_merge.storage.transport import NotSentError, Reply, Transport
+
+Data = TypeVar('Data')
 
 RETRY_SECS = 120
 _FIRST_PAUSE_SECS, _PAUSE_SECS_MAX = 0.25, 10
@@ -27,7 +27,7 @@ def _may_try_again(error: BaseException, *, repeatable: bool) -> bool:
     return throttled or isinstance(error, NotSentError) or (repeatable and isinstance(error, UnansweredError))
 
 
-async def _with_retries(attempt: Callable[[], Awaitable[Reply]], *, repeatable: bool) -> Reply:
+async def _with_retries(attempt: Callable[[], Awaitable[Data]], *, repeatable: bool) -> Data:
     try:
         return await attempt()  # outside tenacity, whose bookkeeping would add a third to the cost of a request
     except (RefusedError, UnansweredError) as error:
@@ -43,11 +43,9 @@ async def _with_retries(attempt: Callable[[], Awaitable[Reply]], *, repeatable: 
     return await retrying(attempt)
 
 
-class Requests(HttpClientAsync):
-    """Also serves as `apify-client`'s HTTP layer, so that its look-ups share the connections and the retry rules."""
-
+class Requests:
     def __init__(self, transport: Transport, token: str) -> None:
-        super().__init__(token=token)
+        self._headers = {'Authorization': f'Bearer {token}', 'User-Agent': 'dataset-merge'}
         self._transport = transport
 
     async def send(
@@ -59,7 +57,6 @@ class Requests(HttpClientAsync):
         headers: Mapping[str, str] = {},
         repeatable: bool = True,
         enough_bytes: int | None = None,
-        check: Callable[[Reply], Reply] = lambda reply: reply,
     ) -> Reply:
         """Gives a successful reply, or raises RefusedError or UnansweredError."""
         headers = self._headers | ({'Content-Type': JSON} if body is not None else {}) | dict(headers)
@@ -68,7 +65,7 @@ class Requests(HttpClientAsync):
             headers['Content-Encoding'] = 'gzip'
 
         async def attempt() -> Reply:
-            return check(_checked(await self._transport.exchange(method, url, headers, body, enough_bytes)))
+            return _checked(await self._transport.exchange(method, url, headers, body, enough_bytes))
 
         try:
             return await _with_retries(attempt, repeatable=repeatable)
@@ -83,31 +80,19 @@ class Requests(HttpClientAsync):
 
         await _with_retries(attempt, repeatable=True)
 
-    async def call(
-        self, *, method: str, url: str, params: dict[str, Any] | None = None, json: Any = None, **_: Any
-    ) -> HttpResponse:
-        query = urlencode(self._parse_params(params) or {})
-        try:
-            reply = await self.send(
-                method,
-                f'{url}?{query}' if query else url,
-                body=None if json is None else codec.dumps(json),
-                check=_with_data,
-            )
-        except RefusedError as error:
-            if error.status == HTTPStatus.NOT_FOUND and method == 'GET' and not query:
-                raise ApifyApiError(cast('HttpResponse', Reply(error.status, b'{}')), 1) from error  # becomes None
-            raise
-        return cast('HttpResponse', reply)
+    async def data(self, method: str, url: str, kind: type[Data]) -> Data:
+        """What the reply holds under "data"."""
 
+        async def attempt() -> Data:
+            reply = _checked(await self._transport.exchange(method, url, self._headers, None, None))
+            try:
+                return msgspec.convert(codec.loads(reply.content)['data'], kind)
+            except msgspec.ValidationError as error:
+                raise UnansweredError(f'the reply was not as the Apify API documents it ({error})') from None
+            except (ValueError, LookupError, TypeError):  # a gateway can answer 200 with a page of its own
+                raise UnansweredError('the reply was not from the Apify API') from None
 
-def _with_data(reply: Reply) -> Reply:
-    """A gateway can answer 200 with a page of its own."""
-    if not (
-        reply.content.lstrip().startswith(b'{') and reply.content.rstrip().endswith(b'}') and b'"data"' in reply.content
-    ):
-        raise UnansweredError('the reply was not from the Apify API')
-    return reply
+        return await _with_retries(attempt, repeatable=True)
 
 
 def _checked(reply: Reply) -> Reply:
@@ -116,5 +101,12 @@ def _checked(reply: Reply) -> Reply:
         return reply
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT:
         raise UnansweredError(f'the Apify API answered HTTP {status}')
-    # The error's type is kept and its message is not, as that can quote a row.
-    raise RefusedError(status, ApifyApiError(cast('HttpResponse', reply), 1).type or '')
+    raise RefusedError(status, _error_type(reply))
+
+
+def _error_type(reply: Reply) -> str:
+    """And not its message, which can quote a row."""
+    try:
+        return str(codec.loads(reply.content)['error']['type'])
+    except (ValueError, LookupError, TypeError):
+        return ''

@@ -1,11 +1,10 @@
 """One HTTP exchange, on aiohttp. The simulation puts its own transport here."""
 
-import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import aiohttp
 from isal import isal_zlib
@@ -27,13 +26,6 @@ class Reply:
     content: bytes
     cut: bool = False
 
-    @property
-    def text(self) -> str:
-        return self.content.decode(errors='replace')
-
-    def json(self) -> Any:
-        return json.loads(self.content)
-
 
 class Transport(Protocol):
     async def exchange(
@@ -54,6 +46,7 @@ class AiohttpTransport:
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={'Accept-Encoding': 'gzip'},
             read_bufsize=_READ_BUFFER_BYTES,
+            requote_redirect_url=False,  # a record's redirect is signed
             timeout=_TIMEOUT,
         )
 

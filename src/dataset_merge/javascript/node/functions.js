@@ -16,14 +16,19 @@ function compiles(source) {
     }
 }
 
-function compile(name, source, scope) {
+/** Gives the text to evaluate, or throws a syntax error. */
+function parse(name, source) {
     const filename = `user-code/${name}`;
     const expression = `(${source.replace(/[\s;]+$/, '')}\n)`; // "function (items) {}" is no statement
     const code = compiles(expression) ? expression : source;
     new vm.Script(code, { filename }); // unlike eval, it gives the line of a syntax error
+    return `${code}\n//# sourceURL=${filename}`;
+}
+
+function compile(name, source, scope) {
     // eval, as in the original: sloppy mode, and the value of the last statement
     const evaluate = new Function(...Object.keys(scope), 'return eval(arguments[arguments.length - 1])');
-    const made = evaluate(...Object.values(scope), `${code}\n//# sourceURL=${filename}`);
+    const made = evaluate(...Object.values(scope), parse(name, source));
     if (typeof made !== 'function') throw new Refusal(`it is ${typeof made}, not a function`);
     return made;
 }
@@ -43,4 +48,4 @@ function describe(error) {
 
 Error.stackTraceLimit = 50;
 
-module.exports = { compile, describe, Refusal };
+module.exports = { compile, describe, parse, Refusal };

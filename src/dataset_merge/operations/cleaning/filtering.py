@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool, model_validator
 from dataset_merge.operations.cleaning.frame import Frame
 from dataset_merge.operations.cleaning.operation import Example, Frames, OnColumns, Step, drop_unless
 from dataset_merge.operations.dates import ISO, DateFormat, in_utc, parse_moment
-from dataset_merge.operations.settings import Comparison
+from dataset_merge.operations.settings import ORDERINGS, Comparison
 from dataset_merge.rows.ordering import kind_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import plain_number, spell
@@ -54,6 +54,10 @@ class Filter(OnColumns):
         return {kind: value for kind, value in seen.items() if value is not None}
 
     @cached_property
+    def orders_digits_as_text(self) -> bool:
+        return self.comparison in ORDERINGS and not self.format and self.by_type.keys() >= {str, int}
+
+    @cached_property
     def moment(self) -> Any:
         moment = parse_moment(self.value, self.format or ISO) or parse_moment(self.value, ISO)
         return moment and in_utc(moment)
@@ -65,7 +69,13 @@ class Filter(OnColumns):
         return self
 
     def apply(self, frame: Frame, step: Step) -> None:
-        verdicts = [list(map(self._verdict, values)) for values in frame.columns(self.needs)]
+        columns = frame.columns(self.needs)
+        if self.orders_digits_as_text and any(str in map(type, values) for values in columns):
+            step.workshop.warn(
+                f'Operation "{self.id}" compared text as text, where "10" comes before "9" and "N/A" after both. To '
+                'compare numbers, use "parse_number" first, in a pipeline.'
+            )
+        verdicts = [list(map(self._verdict, values)) for values in columns]
         unlike = self.comparison == 'ne' and not self.format  # a value of another type is not equal
         passes = [[verdict is True or (verdict is MISSING and unlike) for verdict in column] for column in verdicts]
         drop_unless(frame, list(map(all, zip(*passes, strict=True))), step)

@@ -17,6 +17,7 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.identity import hash_components
 from dataset_merge.rows.ordering import typed_text
 from dataset_merge.rows.paths import MISSING
+from dataset_merge.rows.spelling import plain_number
 
 _RESULTS_AT_ONCE = 2000
 
@@ -90,7 +91,7 @@ class GroupBy(OnColumns):
         engine = step.workshop.engine
         pieces, results, count = engine.table('key', 'piece'), engine.table('first', 'row'), 0
         async for frame in frames:
-            pieces.add(*self._pieces(frame, step.workshop.secret))
+            pieces.add(*self._pieces(frame, step))
         cursor = await engine.execute(f'SELECT key, rowid, piece FROM {pieces} ORDER BY key, rowid')
         held: list[tuple[int, bytes]] = []
         for _, group in groupby(cursor, itemgetter(0)):
@@ -110,9 +111,11 @@ class GroupBy(OnColumns):
         async for lines in engine.rows(f'SELECT row FROM {results} ORDER BY first', bytes):
             yield Frame(lines)
 
-    def _pieces(self, frame: Frame, secret: int) -> tuple[list[bytes], list[bytes]]:
+    def _pieces(self, frame: Frame, step: Step) -> tuple[list[bytes], list[bytes]]:
         """A piece is what one frame has of one group: its label, and each calculation's values."""
         columns = dict(zip(self.needs, frame.columns(self.needs), strict=True))
+        self._warn_of_digits_as_text(columns, step)
+        secret = step.workshop.secret
         labels, members = [columns[name] for name in self.groups], defaultdict(list)
         keys = hash_components([list(map(typed_text, values)) for values in labels] or [[''] * len(frame)], secret)
         for index, key in enumerate(keys):
@@ -130,6 +133,14 @@ class GroupBy(OnColumns):
             )
             for indexes in members.values()
         ]
+
+    def _warn_of_digits_as_text(self, columns: dict[str, list[Any]], step: Step) -> None:
+        for name in (each.column for each in self.aggregations if each.column and each.function in ('min', 'max')):
+            if type(first := next(filter(None, columns[name]), None)) is str and plain_number(first) is not None:
+                step.workshop.warn(
+                    f'"{name}" holds numbers as text, so "10" counted as lower than "9". To compare numbers, use '
+                    '"parse_number" first, in a pipeline.'
+                )
 
     def _label(self, labels: list[list[Any]], index: int) -> codec.Row:
         return {name: None if it[index] is MISSING else it[index] for name, it in zip(self.groups, labels, strict=True)}

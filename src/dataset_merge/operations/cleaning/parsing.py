@@ -2,13 +2,13 @@
 
 import math
 import re
-import unicodedata
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.operations.cleaning.amounts import Notation
 from dataset_merge.operations.cleaning.operation import BadValueError, Check, cell_example, text_of
 from dataset_merge.operations.contacts import Region, international_phone
 from dataset_merge.operations.dates import DateFormat, has_time, parse_moment
@@ -19,9 +19,6 @@ from dataset_merge.rows.spelling import plain_number, spell
 _INT64 = range(-(2**63), 2**63)
 _TRUTH = {'true': True, 'yes': True, '1': True, 'false': False, 'no': False, '0': False}
 _LEADING_ZERO = re.compile(r'\s*[+-]?0\d')
-_CURRENCY_WORD = re.compile(r'[A-Z]{3}|(?i:kč|zł|kr\.?|ft|lei|rs\.?|rp|руб\.?|грн|円|元|원)')  # noqa: RUF001
-_AMOUNT = re.compile(r'(?P<before>\D*?)(?P<digits>[.,]?\d(?:[\d.,\'\u2019\s]*\d)?)(?P<after>\D*)')
-_AMOUNT_LENGTH_MAX = 200
 
 
 class Cast(Check):
@@ -66,7 +63,7 @@ class ParseNumber(Check):
 
     type: Literal['parse_number']
     decimal: Literal['.', ','] | None = Field(
-        None, description='The decimal mark. If neither mark is given it is `.`, and `1,234` is rejected as ambiguous.'
+        None, description='The decimal mark. With neither mark it is `.`, but `1,234` and `1.234 €` are rejected.'
     )
     thousands: Literal['.', ',', ' ', "'", ''] | None = Field(
         None, description='The mark between thousands, or `""` for none. If not given, any but the decimal mark.'
@@ -74,46 +71,17 @@ class ParseNumber(Check):
     EXAMPLE = cell_example(['1.299,50 €', '-12', '1.2.3'], [1299.5, -12], decimal=',', thousands='.')
 
     @cached_property
-    def mark(self) -> str:
-        return self.decimal or (',' if self.thousands == '.' else '.')
-
-    @cached_property
-    def layout(self) -> re.Pattern[str]:
-        any_mark = r"[\s'\u2019.,]"
-        between = {None: any_mark, ' ': r'\s', "'": r"['\u2019]", '': '(?!)'}.get(self.thousands, f'[{self.thousands}]')
-        grouped = rf'[1-9]\d{{0,2}}(?P<mark>(?![{self.mark}]){between})(?:\d{{2,3}}(?P=mark))*\d{{3}}'
-        return re.compile(rf'(?P<whole>\d*|{grouped})(?:[{self.mark}](?P<fraction>\d+))?')
+    def notation(self) -> Notation:
+        return Notation(self.decimal, self.thousands)
 
     @model_validator(mode='after')
     def _marks_differ(self) -> Self:
-        if self.thousands == self.mark:
+        if self.thousands == self.notation.decimal:
             raise ValueError('should have different marks in "decimal" and "thousands"')
         return self
 
     def check(self, value: Any) -> Any:
-        if type(value) in (int, float):
-            return value
-        text = text_of(value).strip().replace('\u2212', '-')
-        amount = _AMOUNT.fullmatch(text) if len(text) <= _AMOUNT_LENGTH_MAX else None
-        if not amount or not (parts := self.layout.fullmatch(amount['digits'])):
-            raise BadValueError('is not a number')
-        sign, whole = _sign(amount['before'], amount['after']), re.sub(r'\D', '', parts['whole']) or '0'
-        if not (self.decimal or self.thousands or parts['fraction']) and parts['whole'].count(',') == 1:
-            raise BadValueError('is ambiguous: set "decimal" or "thousands"')
-        return sign * (float(f'{whole}.{parts["fraction"]}') if parts['fraction'] else int(whole))
-
-
-def _sign(before: str, after: str) -> int:
-    """What stands around the digits may be a sign, accountants' brackets and a currency, and nothing else."""
-    is_bracketed = before.startswith('(') and after.endswith(')')
-    if is_bracketed:
-        before, after = before[1:], after[:-1]
-    for side in (re.sub('[+-]', '', before, count=1).strip(), after.strip()):
-        letters = ''.join(character for character in side if unicodedata.category(character) != 'Sc').strip()
-        is_dollar_of_a_country = side.endswith('$') and letters.isalpha() and letters.isupper()
-        if letters and not is_dollar_of_a_country and not _CURRENCY_WORD.fullmatch(letters):
-            raise BadValueError('is not a number')
-    return -1 if is_bracketed or '-' in before else 1
+        return value if type(value) in (int, float) else self.notation.read(text_of(value))
 
 
 class ParseDate(Check):
@@ -145,7 +113,7 @@ class JsonParse(Check):
 
 
 class NormalizeUrl(Check):
-    """Writes a web link in its standard form, with a scheme, and without tracking parameters or an anchor."""
+    """Writes a web link in its standard form, with a scheme, and without tracking parameters or a plain anchor."""
 
     type: Literal['normalize_url']
     EXAMPLE = cell_example(['Shop.Example/a b?utm_source=x&id=7#top', 'call us'], ['https://shop.example/a%20b?id=7'])
@@ -172,7 +140,7 @@ def standard_link(text: str) -> str:
 
 
 class NormalizePhone(Check):
-    """Writes a phone number in the international form E.164."""
+    """Writes a phone number in the international form E.164, with any extension after it as `;ext=4`."""
 
     type: Literal['normalize_phone']
     region: Region | None = Field(None, description='The country of numbers that have no country code, such as `US`.')

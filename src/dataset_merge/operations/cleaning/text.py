@@ -1,5 +1,6 @@
 """Operations on text and blanks. A value that is not text passes through the text operations as it is."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -14,7 +15,14 @@ from dataset_merge.rows.ordering import typed_text
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import spell
 
-_BLOCKS = 'br,p,div,li,tr,td,th,dt,dd,h1,h2,h3,h4,h5,h6,section,article,header,footer,blockquote,pre,hr,table,ul,ol'
+_BLOCK_TAG = re.compile(
+    r'</?(?:p|div|[bh]r|h[1-6]|li|[ou]l|d[ltd]|t[rdh]|table|(?:fig)?caption|figure|section|article|aside|header|footer'
+    r'|nav|main|blockquote|pre|address|form|option|button|label|summary|details|title|textarea)(?![^\s/>])',
+    re.IGNORECASE | re.ASCII,
+)
+_UNSEEN = ['script', 'style', 'template']
+_SEEN_TAG = re.compile(rf'</?(?!(?:{"|".join(_UNSEEN)})[\s/>])[a-z][^\s/>]*', re.IGNORECASE | re.ASCII)
+_BEFORE_A_PARAMETER = re.compile(r'&(?=\w+=)')  # "?a=1&copy=2" holds no copyright sign
 
 
 class TextEdit(Edit):
@@ -66,7 +74,7 @@ class CollapseWhitespace(TextEdit):
 
 
 class StripHtml(TextEdit):
-    """Leaves the text of HTML on one line: no tags, scripts or styles, and entities decoded."""
+    """Leaves the text of HTML on one line: no tags, scripts or styles, and entities decoded. Plain text stays."""
 
     type: Literal['strip_html']
     EXAMPLE = cell_example(['<p>Fish &amp; <b>ch</b>ips</p><p>2 < 3</p><script>x()</script>'], ['Fish & chips 2 < 3'])
@@ -76,11 +84,10 @@ class StripHtml(TextEdit):
             return text
         from selectolax.lexbor import LexborHTMLParser  # noqa: PLC0415
 
-        page = LexborHTMLParser(text.encode(errors='replace'))
-        page.strip_tags(['script', 'style', 'template'])
-        for block in page.css(_BLOCKS):
-            block.insert_before(' ')
-            block.insert_after(' ')
+        # Every tag becomes one that holds nothing, as the parser takes quadratic time over deep nesting.
+        flat = _SEEN_TAG.sub('<wbr', _BLOCK_TAG.sub(' <wbr', text))
+        page = LexborHTMLParser(_BEFORE_A_PARAMETER.sub('&amp;', flat).encode(errors='replace'))
+        page.strip_tags(_UNSEEN)
         return ' '.join(page.text().split())
 
 

@@ -100,7 +100,7 @@ class BestCopies(Chooser):
                 self._tie_break.append(tie_break)
 
     def _check_merits(self) -> None:
-        problem = f'{self._unreadable:,} values of "{self._by}" are neither a plain number nor an ISO or mail date'
+        problem = f'{self._unreadable:,} values of "{self._by}" are neither a plain number nor an unambiguous date'
         if self._unreadable and not self._readable:
             raise RunError(
                 Code.DATA_ERROR, f'All {problem}. Parse them first, with "parse_number" or "parse_date" in a pipeline.'

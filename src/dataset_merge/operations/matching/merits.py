@@ -1,11 +1,9 @@
 """What makes one copy better than another, and how copies are merged."""
 
 from collections.abc import Iterable
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
-from dataset_merge.operations.dates import in_utc
+from dataset_merge.operations.dates import unambiguous_moment
 from dataset_merge.rows import codec
 from dataset_merge.rows.ordering import typed_text
 from dataset_merge.rows.paths import is_empty
@@ -24,12 +22,8 @@ def magnitude(value: Any) -> int | float | None:
         return None
     if (number := plain_number(value)) is not None:
         return number
-    for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        try:
-            return in_utc(parse(value.strip())).timestamp()
-        except (ValueError, OverflowError, IndexError):
-            pass
-    return None
+    moment = unambiguous_moment(value.strip())
+    return moment.timestamp() if moment else None
 
 
 def merged(first: bytes, later: Iterable[bytes]) -> bytes:

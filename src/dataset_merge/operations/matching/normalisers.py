@@ -17,7 +17,13 @@ Normalisers = Annotated[list[Normaliser], BeforeValidator(lambda it: [it] if isi
 
 # Only Latin, Greek and Cyrillic accents: in other scripts a mark makes another letter.
 _ACCENTS = re.compile(r'[\u0300-\u036f]')
-_MARK_OF_A_NUMBER = re.compile(r'([.,-])(?:(?<=\d[.,])(?=\d\d?(?![\d.,-]))|(?<!\S-)(?<=-)(?=\d))')  # 1.5 and -5
+_MARK_WITH_A_MEANING = re.compile(
+    r'([.,/#-])(?:'
+    r'(?<=\d[.,])(?=\d\d?(?![\d.,-]))'  # 1.5
+    r'|(?<!\S-)(?<=-)(?=\d)'  # -5
+    r'|(?<=\d/)(?<![\d/]\d/)(?=\d\d?(?![\d/]))'  # 1/2
+    r'|(?<=\b[A-Za-z]#)(?!\w))'  # C#
+)
 _STROKED_LETTERS = str.maketrans('øØłŁđĐħĦ\u0131', 'oOlLdDhHi')
 
 
@@ -43,7 +49,7 @@ def _fold_case(text: str) -> str:
 
 
 def _without_punctuation(text: str) -> str:
-    parts = _MARK_OF_A_NUMBER.split(text)
+    parts = _MARK_WITH_A_MEANING.split(text)
     parts[::2] = [part.translate(_WITHOUT_PUNCTUATION) for part in parts[::2]]
     return ' '.join(''.join(parts).split()) or text  # "?" and "!" are not the same name
 

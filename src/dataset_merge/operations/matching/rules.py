@@ -12,7 +12,7 @@ from dataset_merge.operations.patterns import PatternText, compiled
 from dataset_merge.operations.settings import Settings
 from dataset_merge.rows.columns import Columns
 from dataset_merge.rows.identity import UNMATCHABLE, Marks, hash_components
-from dataset_merge.rows.paths import is_empty
+from dataset_merge.rows.paths import is_blank
 from dataset_merge.rows.spelling import spell
 
 _PLACEHOLDER_LENGTH_MAX = 24
@@ -101,7 +101,9 @@ class RuleReader:
 def _is_placeholder(value: Any) -> bool:
     if type(value) is str:
         return len(value) <= _PLACEHOLDER_LENGTH_MAX and _stands_for_nothing(value)
-    return is_empty(value)
+    if type(value) in (list, dict):  # such as {"lat": null, "lng": null}
+        return all(map(_is_placeholder, value.values() if type(value) is dict else value))
+    return is_blank(value)
 
 
 def _stands_for_nothing(text: str) -> bool:
