@@ -425,3 +425,46 @@ def test_a_summary_names_its_result_and_counts_combined_rows_as_dropped(world):
     run = world.run(rawData=keyed('aaab'), job='summarise', groupBy=['key'], resultColumn='times')
     assert run.rows == [{'key': 'a', 'times': 3}, {'key': 'b', 'times': 1}]
     assert (run.store.json('OUTPUT')['rows']['dropped'], '2 combined' in run.summary['message']) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ('text', 'number'),
+    [('$1,299', 1299), ('1.299', 1.299), ('0.125 BTC', 0.125), ('12 CHF', 12)]
+    + [(text, None) for text in ('1.299 €', 'R$ 1.299', '1,299 €', '1,299', '1.5 MIL', 'APR 2024')],
+)
+def test_an_amount_is_read_only_where_it_can_mean_one_thing(world, text, number):
+    operation = {'type': 'parse_number', 'column': 'key', 'on_error': 'set_null'}
+    assert world.run(**pipeline(world, keyed([text]), operation)).rows[0]['key'] == number
+
+
+@pytest.mark.parametrize(
+    ('html', 'text'),
+    [
+        ('<td>a</td><td>b</td><OPTION>c', 'a b c'),
+        ('<a title="1 > 0">x</a>y<!-- <p> --><SCRIPT>if (a<b) "<p>"</script>', 'xy'),
+        ('/?a=1&copy=2 &copy;', '/?a=1&copy=2 ©'),
+        pytest.param('<ul><li>' * 50_000 + 'deep', 'deep', id='deep'),
+    ],
+)
+def test_strip_html_keeps_words_and_links_as_they_read(world, html, text):
+    assert world.run(**pipeline(world, keyed([html]), {'type': 'strip_html', 'column': 'key'})).rows[0]['key'] == text
+
+
+@pytest.mark.parametrize('by_id', [False, True])
+def test_rejected_rows_never_land_among_the_clean_ones(world, by_id):
+    dataset = world.add_dataset(name='rejects')
+    given = pipeline(world, keyed(['a', 'a@b.example']), CHECK, outputDatasetId=dataset.id if by_id else '~Rejects')
+    assert world.prepare(given).start().status == 'INVALID_INPUT'
+    assert not any('__errors' in row for row in dataset.rows)
+
+
+@pytest.mark.parametrize(
+    'job',
+    [
+        {'job': 'filter', 'filterColumn': 'key', 'filterComparison': 'gt', 'filterValue': '20'},
+        {'job': 'summarise', 'calculation': 'max', 'calculationColumn': 'key'},
+    ],
+)
+def test_ordering_numbers_that_are_text_gets_a_warning(world, job):
+    assert 'parse_number' in world.run(rawData=keyed(['9', '100']), **job).summary['warnings'][0]
+    assert world.run(rawData=keyed([9, 100]), **job).summary['warnings'] == []

@@ -1,6 +1,7 @@
 """The named cases of recovery and charging. `simulation/` tries all the rest."""
 
 import json
+from hashlib import sha256
 
 import pytest
 
@@ -242,3 +243,22 @@ def test_a_charge_that_nothing_explains_stops_the_run_before_it_writes(world, ev
     run = prepare(world, prices=PRICES)
     run.record['chargedEventCounts'][event] = 1
     assert (run.start().status, run.rows) == ('PRICING_ERROR', [])
+
+
+def test_each_charge_has_a_receipt_even_one_that_got_no_answer(world):
+    charges = world.fail(is_charge, 2, Fault.DROP_THE_REPLY)
+    run = prepare(world, prices=PRICES, cap=0.008).start()
+    run.set_cap(1)
+    run.start()
+    assert run.store.json('DEDUP-RECEIPTS-0') == [
+        {'event': 'delivered-row', 'chargedBefore': 0, 'count': 30, 'status': 200}
+        | {'requestSha256': sha256(charges[0].body).hexdigest(), 'responseSha256': sha256(b'{}').hexdigest()}
+    ]
+    assert [(each['count'], each['status']) for each in run.store.json('DEDUP-RECEIPTS-30')] == [(70, None)]
+
+
+@pytest.mark.parametrize(('set_by_user', 'charged'), [(True, 0), (None, 0), (False, 100)])
+def test_a_cap_of_zero_holds_unless_nobody_set_it(world, set_by_user, charged):
+    run = prepare(world, prices=PRICES, cap=0)
+    run.record['options']['isMaxTotalChargeUsdSetByUser'] = set_by_user
+    assert run.start().charged == len(run.rows) == charged

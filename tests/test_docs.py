@@ -72,4 +72,6 @@ def test_every_error_code_is_documented():
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r'\]\((?!https:)([^)#]+)#?([^)]*)\)', page.read_text(encoding='utf-8')):
         assert (page.parent / target).exists()
-        assert not anchor or f'# {anchor.replace("-", " ")}\n' in (page.parent / target).read_text().lower()
+        assert not anchor or f'# {anchor.replace("-", " ")}\n' in (page.parent / target).read_text().lower().replace(
+            ':', ''
+        )

@@ -106,3 +106,14 @@ async def test_a_record_is_streamed_and_stops_when_the_disk_is_full(server):
     small = ProcessRun(server, run.input, memory_mb=160)
     await small.start()
     assert (small.status, 'disk' in small.summary['message']) == ('RESOURCE_LIMIT', True)
+
+
+async def test_a_signed_link_to_the_api_goes_without_the_token(respx_mock, tmp_path):
+    route = respx_mock.get(url__startswith=API).respond(text='[]')
+    await Downloader(TOKEN, (API,)).download(f'{API}/v2/a?signature=s', tmp_path / 'a', bytes_max=MB, secs_max=5)
+    assert 'authorization' not in route.calls.last.request.headers
+
+
+def test_a_suppression_lists_header_is_matched_to_a_rules_field_in_any_case(world, respx_mock):
+    respx_mock.get(LINK).respond(text='Key,Name\na,Ann\n')
+    assert ats(world.output(keyed('ab'), matchRules=[{'conditions': [{'field': 'key'}]}], filterFiles=[LINK])) == [1]

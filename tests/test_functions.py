@@ -238,3 +238,13 @@ def test_the_rows_that_a_function_returns_are_the_ones_charged(world):
 def test_a_shared_object_that_json_cannot_hold_is_an_error(world):
     circular = '(items, { persistedSharedObject: s }) => { s.self = s; return items; }'
     assert 'persistedSharedObject' in world.refusal('TRANSFORM_ERROR', rawData=[{}], **{PRE: circular})
+
+
+def test_syntax_errors_come_with_the_other_problems_before_any_read(world):
+    broken = {PRE: '(a) => {', POST: '\n(a) => a.map(;'}
+    message = world.refusal('INVALID_INPUT', datasetIds=[world.source(keyed('a'))], offset=-1, **broken)
+    assert all(
+        part in message
+        for part in ('3 problems', '"offset"', PRE, f'{POST}" is not a valid JavaScript function at line 2')
+    )
+    assert world.usage['rows read'] == 0

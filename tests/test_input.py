@@ -55,6 +55,15 @@ def test_every_problem_is_reported_at_once_and_nothing_is_read(world):
     'wrong',
     [
         {'datasetIds': []},
+        {'datasetIds': [], 'rawData': []},
+        {'rawData': [{}], 'job': 'check-duplicates', 'fields': ['*']},
+        {
+            'rawData': [{}],
+            'job': 'filter',
+            'filterColumn': 'a',
+            'filterComparison': 'gt',
+            'filterValue': 'Jan 10, 2026',
+        },
         {'datasetIds': 'one'},
         {'datasetIds': ['https://example.com/datasets/1']},
         {'eventType': 'TEST', 'resource': {}},
@@ -137,3 +146,24 @@ def test_the_form_prefills_what_it_gives_no_default():
 )
 def test_a_size_out_of_range_is_refused(world, name, value):
     assert name in world.refusal('INVALID_INPUT', rawData=[{}], **{name: value})
+
+
+@pytest.mark.parametrize(
+    ('given', 'named'),
+    [
+        ({'field': 'key'}, '"fields"'),
+        ({'fields': ['key'], 'ignoreFields': ['at']}, '"ignoreFields"'),
+        ({'outputDatasetId': 'mine', 'outputTo': 'key-value-store'}, '"outputDatasetId"'),
+        ({'onlyRunsNewerThan': '3 days'}, '"actorOrTaskId"'),
+    ],
+)
+def test_an_input_that_can_do_nothing_gets_a_warning(world, given, named):
+    [warning] = world.run(rawData=keyed('aa'), **given).summary['warnings']
+    assert named in warning
+
+
+@pytest.mark.parametrize('job', [{'fields': ['*']}, {'job': 'changes', 'fields': ['key'], 'memoryName': 'seen'}])
+def test_a_misspelt_field_to_ignore_is_refused_and_an_absent_one_is_not(world, job):
+    rows = [{'key': 1, 'scrapedAt': at} for at in range(2)]
+    assert '"scrapedAt"?' in world.refusal('FIELD_NOT_FOUND', rawData=rows, ignoreFields=['scrapedat'], **job)
+    assert len(world.run(rawData=rows, ignoreFields=['scrapedAt', 'debug'], **job).rows) == 1

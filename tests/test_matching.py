@@ -273,3 +273,36 @@ def test_candidates_find_what_comparing_all_pairs_finds():
 )
 def test_combinations_that_cannot_work(world, wrong):
     world.refusal('INVALID_INPUT', rawData=keyed('a'), **wrong)
+
+
+@pytest.mark.parametrize(
+    ('earlier', 'later'),
+    [
+        ('March 1, 2026 10:00 AM', 'March 1, 2026 9:00 PM'),
+        ('28 Feb 2026', 'Mar 1, 2026'),
+        ('Sun Mar 01 2026 12:00:00 GMT+0500 (PKT)', 'Sun Mar 01 08:00:00 +0000 2026'),
+        ('Sun, 01 Mar 2026 12:00:00 GMT', 'Sun, 01 Mar 2026 08:00:00 EST'),
+    ],
+)
+def test_written_dates_are_ranked_by_their_moment(world, earlier, later):
+    run = world.run(rawData=copies([earlier, later]), fields=['id'], keep='highest', keepBy='rank')
+    assert (ats(run.rows), run.summary['warnings']) == ([1], [])
+
+
+@pytest.mark.parametrize('unclear', ['1 March 2026 09:00 IST', '01/03/2026', 'March 1'])
+def test_a_date_that_reads_two_ways_is_not_ranked(world, unclear):
+    world.refusal('DATA_ERROR', rawData=copies([unclear] * 2), fields=['id'], keep='highest', keepBy='rank')
+
+
+@pytest.mark.parametrize('blank', [{'lat': None, 'lng': None}, [''], [None, 'N/A']])
+def test_a_value_that_holds_only_blanks_matches_no_rule(world, blank):
+    assert ats(world.output(keyed([blank, blank, [1], [1]]), matchRules=[{'conditions': [{'field': 'key'}]}])) == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_punctuation_that_changes_the_meaning_counts(world):
+    rows = keyed(['C#', 'C', '1/2 inch', '12 inch', '1/2/2026', '1-2-2026', '#1', '1'])
+    assert ats(world.output(rows, fields=['key'], normalize=['punctuation'])) == [0, 1, 2, 3, 4, 6]

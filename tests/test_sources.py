@@ -275,3 +275,35 @@ def test_parallel_reads_change_nothing_in_the_result(world, loads):
 def test_an_empty_list_of_datasets_is_fine_beside_a_history(world):
     world.add_run(world.add_dataset([{'at': 0}]), actId=world.add_owner('actor', 'me/scraper'))
     assert ats(world.run(datasetIds=[], actorOrTaskId='me/scraper').rows) == [0]
+
+
+def test_replies_need_only_the_fields_that_are_used(world):
+    scraped = world.add_run(world.add_dataset(keyed('ab')), actId=world.add_owner('actor', 'me/scraper'))
+    run = world.prepare({'actorOrTaskId': 'me/scraper'})
+    for record in (scraped, run.record):
+        record |= {'pricingInfo': {'pricingModel': 'FREE'}, 'stats': None, 'meta': 'new'}
+        del record['usageTotalUsd'], record['buildId']
+    assert (run.start().status, ats(run.rows)) == ('SUCCEEDED', [0, 1])
+
+
+def test_a_reply_that_lacks_a_used_field_is_a_named_error(world):
+    source = world.source(keyed('a'))
+    world.intercept = lambda request: (200, b'{"data":{"id":"x"}}') if request.path == f'datasets/{source}' else None
+    assert 'itemCount' in world.refusal('SOURCE_ERROR', datasetIds=[source])
+
+
+def test_an_actor_of_ones_own_needs_no_username(world):
+    world.add_run(world.add_dataset(keyed('a')), actId=world.add_owner('actor', 'me/scraper'))
+    assert ats(world.run(actorOrTaskId='scraper').rows) == [0]
+
+
+def test_a_history_with_no_runs_is_a_source_that_was_found(world):
+    world.add_owner('actor', 'me/scraper')
+    summary = world.run(actorOrTaskId='me/scraper', datasetIds=['gone']).summary
+    assert (summary['status'], summary['missingSources']) == ('PARTIAL', ['gone'])
+
+
+@pytest.mark.parametrize(('reference', 'missing'), [('me/all', []), ('other/all', ['other/all'])])
+def test_a_filter_with_the_new_outputs_name_is_missing_only_if_it_is_anothers(world, reference, missing):
+    run = world.run(rawData=keyed('a'), fields=['key'], outputDatasetId='all', datasetIdsOfFilterItems=[reference])
+    assert (run.summary['missingSources'], run.summary['complete']) == (missing, not missing)

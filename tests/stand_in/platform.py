@@ -279,7 +279,8 @@ class Platform:
         return b'{}'
 
     def _owner_id(self, kind, reference):
-        if owner_id := self.owners.get(('task' if kind == 'actor-tasks' else 'actor', reference.replace('~', '/'))):
+        name = (USERNAME + reference if reference.startswith('~') else reference).replace('~', '/')
+        if owner_id := self.owners.get(('task' if kind == 'actor-tasks' else 'actor', name)):
             return owner_id
         raise ApiError(404, 'record-not-found')
 
