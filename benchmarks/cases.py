@@ -8,6 +8,7 @@ from benchmarks import shapes
 
 BY_URL = {'fields': ['url']}
 LOWER = '(items) => items.map((row) => ({ ...row, url: row.url.toLowerCase() }))'
+JOIN = {'job': 'join', 'joinKeys': ['url'], 'joinCardinality': 'many-to-one'}
 AS_LOADING = {'mode': 'dedup-as-loading'}
 
 
@@ -19,7 +20,8 @@ class Case:
     """Times the usual number of rows."""
     duplicates: float = 0.3
     datasets: int = 4
-    has_other_dataset: bool = False
+    other_size: float = 0
+    """Of the dataset to join, against the main one."""
     after_an_earlier_run: bool = False
     memory_mb: int = 512
 
@@ -80,7 +82,8 @@ CASES = {
     'summarise-many': Case(
         {'job': 'summarise', 'groupBy': ['url'], 'calculation': 'median', 'calculationColumn': 'likes'}
     ),
-    'join': Case({'job': 'join', 'joinKeys': ['url'], 'joinCardinality': 'many-to-one'}, has_other_dataset=True),
+    'join': Case(JOIN, other_size=1),
+    'join-small': Case(JOIN, duplicates=0.99, other_size=0.01),
     'sort': Case(steps(step('sort', 'likes'))),
     'five-steps': Case(
         steps(

@@ -52,4 +52,4 @@ def figures(cost: Cost) -> str:
     if cost.exit_code:
         reason = 'RESOURCE_LIMIT' if 'RESOURCE_LIMIT' in cost.log else f'FAILED: {cost.log[-600:]!r}'
         return f'{reason} | | {cost.peak_mb:.0f}'
-    return f'{cost.wall_secs:.1f} | {cost.cpu_secs:.2f} | {cost.peak_mb:.0f}'
+    return f'{cost.wall_secs:.1f} | {cost.cpu_secs:.1f} | {cost.peak_mb:.0f}'

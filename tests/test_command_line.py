@@ -292,3 +292,11 @@ def test_the_options_for_matching_and_keeping():
 def test_an_input_file_can_choose_another_job():
     Path('job.json').write_text('{"job": "columns", "columns": ["key"]}')
     assert rows_of(command('b.jsonl', '--input', 'job.json').stdout) == [{'key': 'c'}, {'key': 'd'}]
+
+
+def test_the_other_side_of_a_join_may_be_a_file_which_is_never_overwritten():
+    Path('names.csv').write_text('key,name\nc,Cleo\n')
+    join = {'job': 'join', 'joinKeys': ['key'], 'joinCardinality': 'one-to-one', 'additionalDatasetIds': ['names.csv']}
+    Path('job.json').write_text(json.dumps(join))
+    assert [row['name'] for row in rows_of(command('b.jsonl', '--input', 'job.json').stdout)] == ['Cleo', None]
+    assert command('b.jsonl', '--input', 'job.json', '-o', 'names.csv').returncode == 2

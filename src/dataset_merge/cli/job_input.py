@@ -41,7 +41,7 @@ def job_input(options: Namespace, scratch: Path, *, has_token: bool) -> dict[str
 
 
 def named_files(given: dict[str, Any]) -> list[str]:
-    named = [*_listed(given.get('files')), *_listed(given.get('filterFiles'))]
+    named = [name for key in ('files', 'filterFiles', 'additionalDatasetIds') for name in _listed(given.get(key))]
     return [name for name in named if isinstance(name, str)]
 
 

@@ -13,7 +13,7 @@ from dataset_merge.operations.dates import unambiguous_moment
 from dataset_merge.operations.settings import ORDERINGS, Calculation, Cardinality, Comparison, JoinKind
 from dataset_merge.rows.spelling import plain_number, spell
 from dataset_merge.sources.references import parse_reference
-from dataset_merge.sources.wanted import Wanted
+from dataset_merge.sources.wanted import File, Wanted
 
 _DATE_IN_NUMBERS = re.compile(r'\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?![\d.])')
 
@@ -26,6 +26,12 @@ def additional_group(number: int) -> str:
     return f'additional-{number}'
 
 
+def _dataset_or_file(text: str) -> Wanted:
+    """No dataset's name has a dot, so off the platform such a name is a path."""
+    reference = parse_reference(text)
+    return reference if reference.candidates or reference.run_id or '.' not in text else File(text)
+
+
 class CleaningInput(RunInput):
     @abstractmethod
     def document(self) -> Any:
@@ -36,7 +42,7 @@ class CleaningInput(RunInput):
         return []
 
     def other_groups(self) -> dict[str, list[Wanted]]:
-        return {additional_group(number): [parse_reference(text)] for number, text in enumerate(self.other_datasets)}
+        return {additional_group(number): [_dataset_or_file(text)] for number, text in enumerate(self.other_datasets)}
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()

@@ -16,6 +16,7 @@ Row = dict[str, Any]
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_OPENING_BRACE = ord('{')
 
 REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 """What a fast decoder raises. Hand the row to `parse_row`, which reads it or says why not."""
@@ -80,6 +81,13 @@ def split_fields(row: bytes) -> Row:
         return _split_fields(row)
     except REFUSALS:
         return parse_row(row)
+
+
+def fields_of(value: Any) -> Row | None:
+    """Of a value from `split_fields`, if it is an object."""
+    if type(value) is msgspec.Raw:
+        return split_fields(bytes(value)) if memoryview(value)[0] == _OPENING_BRACE else None
+    return value if type(value) is dict else None
 
 
 def with_first_fields(row: bytes, fields: Row) -> bytes:

@@ -76,7 +76,8 @@ class Join(Operation):
 
     async def run(self, frames: Frames, step: Step) -> Frames:
         engine = step.workshop.engine
-        left, right = await self._load(frames, step), await self._load(step.read_input(self.input), step)
+        left = await self._load(frames, step)
+        right = await self._load(step.read_input(self.input), step, left)
         self._check_kinds(left, right)
         await right.table.index('key')
         if self.kind == 'full' or self.cardinality.startswith('one'):
@@ -93,7 +94,8 @@ class Join(Operation):
             queries = [engine.rows(f'{pairs} ORDER BY l.rowid, r.rowid', combine.pair)]
         if self.kind == 'full':
             alone = f'NOT EXISTS (SELECT 1 FROM {ours} WHERE key = r.key)'
-            queries.append(engine.rows(f'SELECT row FROM {theirs} r WHERE {alone} ORDER BY rowid', combine.right_alone))
+            query = f'SELECT key_columns, row FROM {theirs} r WHERE {alone} ORDER BY rowid'
+            queries.append(engine.rows(query, combine.right_alone))
         given = 0
         for batches in queries:
             async for lines in batches:
@@ -102,8 +104,13 @@ class Join(Operation):
         extra = 0 if self.kind in ('semi', 'anti') else combine.added
         step.counts.added, step.counts.dropped = extra, left.count - (given - extra)
 
-    async def _load(self, frames: Frames, step: Step) -> _Side:
-        side = _Side(step.workshop.engine.table('key', 'row'), [set() for _ in self.keys])
+    def added_names(self, left: _Side, right: _Side) -> dict[str, str]:
+        theirs = [name for name in right.columns if name not in self.keys]
+        return {name: name + self.suffix if name in left.columns else name for name in theirs}
+
+    async def _load(self, frames: Frames, step: Step, left: _Side | None = None) -> _Side:
+        """The other side, which is given `left`, is stored as what it adds to a row."""
+        side = _Side(step.workshop.engine.table('key', 'key_columns', 'row'), [set() for _ in self.keys])
         async for frame in frames:
             columns, lines = frame.columns(self.keys), frame.lines()
             texts = [list(map(spell if self.keys_as_text else typed_text, values)) for values in columns]
@@ -113,15 +120,28 @@ class Join(Operation):
                 kinds.update(found)
                 for index in [index for index, kind in enumerate(found) if kind is None] if None in found else ():
                     keys[index] = None
-            if self.kind not in ('semi', 'anti'):
-                for line in lines:
-                    side.columns |= codec.split_fields(line)
-                side.columns = dict.fromkeys(side.columns)
-                if len(side.columns) > _COLUMNS_MAX:
-                    raise self.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
-            side.table.add(keys, side.table.packer.pack(lines))
+            key_columns = [self._key_columns(line) if left and self.kind == 'full' else None for line in lines]
+            side.table.add(keys, key_columns, side.table.packer.pack(self._to_store(lines, side, left)))
             side.count += len(lines)
         return side
+
+    def _key_columns(self, line: bytes) -> bytes:
+        return codec.dumps(paths.pick(codec.parse_row(line), self.keys))
+
+    def _to_store(self, lines: list[bytes], side: _Side, left: _Side | None) -> list[bytes]:
+        """Also notes the side's columns."""
+        if self.kind in ('semi', 'anti'):
+            return [b''] * len(lines) if left else lines
+        stored, names = [], self.added_names(left, side) if left else {}
+        for line in lines:
+            row = codec.split_fields(line)
+            if not row.keys() <= side.columns.keys():
+                side.columns |= dict.fromkeys(row)
+                if len(side.columns) > _COLUMNS_MAX:
+                    raise self.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
+                names = self.added_names(left, side) if left else {}
+            stored.append(codec.dumps({names[name]: row[name] for name in row if name in names}) if left else line)
+        return stored
 
     def _check_kinds(self, left: _Side, right: _Side) -> None:
         for name, *sides in zip(self.keys, left.key_kinds, right.key_kinds, strict=True):
@@ -150,31 +170,24 @@ class _Combiner:
     """Makes the rows of a join. A side that has no match gets null in each of its columns."""
 
     def __init__(self, join: Join, left: _Side, right: _Side) -> None:
-        self._keys, self._left, self._right = join.keys, left, right
-        theirs = [name for name in right.columns if name not in join.keys]
-        self._names = {name: name + join.suffix if name in left.columns else name for name in theirs}
-        for name, new in self._names.items():
+        self._left, self._right = left, right
+        names = join.added_names(left, right)
+        for name, new in names.items():
             if new != name and (new in left.columns or new in right.columns):
                 raise join.data_error(f'"{name}" would be renamed "{new}", which exists too. Choose another suffix.')
-        self._no_match = codec.dumps(dict.fromkeys(self._names.values()))
+        self._no_match = codec.dumps(dict.fromkeys(names.values()))
         self._last_left = 0
         self.added = 0
 
     def pair(self, number: int, left: bytes, right: bytes | None) -> bytes:
         self.added += number == self._last_left
         self._last_left = number
-        ours = self._left.table.unpack(left)
-        theirs = self._no_match if right is None else codec.dumps(self._renamed(self._right.table.unpack(right)))
+        ours, theirs = self._left.table.unpack(left), self._right.table.unpack(right) if right else self._no_match
         if theirs == b'{}' or b'"' not in ours:
             return ours if theirs == b'{}' else theirs
         return b'%b,%b' % (ours[:-1], theirs[1:])
 
-    def right_alone(self, right: bytes) -> bytes:
+    def right_alone(self, keys: bytes, right: bytes) -> bytes:
         self.added += 1
-        line = self._right.table.unpack(right)
-        keys = paths.pick(codec.parse_row(line), self._keys)
-        return codec.dumps(dict.fromkeys(self._left.columns) | keys | self._renamed(line))
-
-    def _renamed(self, line: bytes) -> codec.Row:
-        names = self._names
-        return {names[name]: value for name, value in codec.split_fields(line).items() if name in names}
+        theirs = codec.split_fields(self._right.table.unpack(right))
+        return codec.dumps(dict.fromkeys(self._left.columns) | codec.split_fields(keys) | theirs)

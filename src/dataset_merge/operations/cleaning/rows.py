@@ -135,8 +135,11 @@ class Sort(OnColumns):
         # Only the keys go through the sort, so the disk holds each row once.
         ranks, rows = engine.table(*keys), engine.table('row')
         async for frame in frames:
-            ranks.add(*(map(order_key, values) for values in frame.columns(self.needs)))
-            rows.add(rows.packer.pack(frame.lines()))
+            columns, lines = [list(map(order_key, values)) for values in frame.columns(self.needs)], frame.lines()
+            # Sorted within itself, a frame is later read from the disk in one sweep, and not row by row at random.
+            places = sorted(range(len(lines)), key=[key or b'' for key in columns[0]].__getitem__)
+            ranks.add(*(map(column.__getitem__, places) for column in columns))
+            rows.add(rows.packer.pack([lines[at] for at in places]))
         order = [
             f'{key} {"DESC" if down else "ASC"} NULLS LAST' for key, down in zip(keys, self.directions, strict=True)
         ]

@@ -1,13 +1,13 @@
 """Operations that change which columns a row has."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from dataset_merge.operations.cleaning.frame import Frame
 from dataset_merge.operations.cleaning.operation import Example, OnColumns, Step
-from dataset_merge.rows import paths
+from dataset_merge.rows import codec, paths
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.paths import MISSING
 
@@ -91,17 +91,20 @@ class Flatten(OnColumns):
     EXAMPLE = Example({'separator': '_'}, [{'a': {'b': {'c': 1}, 'd': [2]}}], [{'a_b_c': 1, 'a_d': [2]}])
 
     def apply(self, frame: Frame, step: Step) -> None:
-        rows = frame.rows(opening=self.needs) if self.needs else frame.parsed_rows()
+        rows, chosen = frame.rows(), self.needs
         for index, row in enumerate(rows):
-            fields = [field for name, value in row.items() for field in self._fields(name, name, value)]
+            fields = self._fields(row, chosen, '', '')
             rows[index] = dict(fields)
             if len(rows[index]) < len(fields) and not step.is_rehearsal:
                 raise self.data_error('two fields of a row would get the same name. Choose another "separator".')
 
-    def _fields(self, path: str, name: str, value: Any) -> Iterator[tuple[str, Any]]:
-        is_chosen = not self.needs or any(paths.overlap(path, chosen) for chosen in self.needs)
-        if type(value) is dict and value and is_chosen:
-            for key, inner in value.items():
-                yield from self._fields(f'{path}.{key}', f'{name}{self.separator}{key}', inner)
-        else:
-            yield name, value
+    def _fields(self, row: Row, chosen: Sequence[str], path: str, prefix: str) -> list[tuple[str, Any]]:
+        fields: list[tuple[str, Any]] = []
+        for key, value in row.items():
+            if (inner := codec.fields_of(value)) and (
+                not chosen or any(paths.overlap(path + key, it) for it in chosen)
+            ):
+                fields += self._fields(inner, chosen, f'{path}{key}.', prefix + key + self.separator)
+            else:
+                fields.append((prefix + key, value))
+        return fields
