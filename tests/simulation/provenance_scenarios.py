@@ -1,5 +1,7 @@
 """Provenance under faults: each result is delivered, charged and mirrored once, and the summary row is last and true."""
 
+from collections import defaultdict
+
 from tests.helpers import PRICES, ats
 from tests.simulation.scenarios import Scenario
 from tests.stand_in.simulation import Fault, SimulatedRun
@@ -32,9 +34,6 @@ class Mirrored(Scenario):
     def sources(self):
         return [self.world.source(SOURCE[:30]), self.world.source(SOURCE[30:])]
 
-    def of_type(self, record_type):
-        return [row for row in self.delivered() if row['recordType'] == record_type]
-
     def count_chargeable(self):
         return sum(line.startswith(b'{"recordType":"result"') for line in self.run.dataset.lines)
 
@@ -43,18 +42,21 @@ class Mirrored(Scenario):
         assert len(self.mirror.lines) <= self.count_chargeable(), 'the mirror is ahead of the output'
 
     def check_at_the_end(self):
-        results, [summary] = self.of_type('result'), self.of_type('run-summary')
+        delivered, of_type = self.delivered(), defaultdict(list)
+        for row in delivered:
+            of_type[row['recordType']].append(row)
+        results, [summary] = of_type['result'], of_type['run-summary']
         assert sorted(ats(row['original'] for row in results)) == RESULTS
         assert len({row['_provenance']['lineage']['enrichedAt'] for row in results}) == 1
-        rejected = [row['lineage'] for row in self.of_type('mapping-error')]
+        rejected = [row['lineage'] for row in of_type['mapping-error']]
         assert sorted(at['offset'] + 30 * (at['sourceNumber'] > 1) for at in rejected) == REJECTED
-        assert len(self.of_type('source-error')) == summary['sourceErrors'] == self.source_errors
-        assert self.delivered()[-1] == summary
+        assert len(of_type['source-error']) == summary['sourceErrors'] == self.source_errors
+        assert delivered[-1] == summary
         assert self.run.charged == summary['chargedRows'] == summary['enrichedRows'] == len(RESULTS)
         assert summary['rejectedRows'] == len(REJECTED)
         assert summary['fieldCompleteness']['entityKey']['present'] == len(RESULTS)
         assert self.run.summary['rows']['read'] == len(SOURCE)
-        assert self.run.summary['deliveredRowsAcked'] == len(self.delivered())
+        assert self.run.summary['deliveredRowsAcked'] == len(delivered)
         self.check_mirror(results, summary['mirror'])
 
     def check_mirror(self, results, reported):

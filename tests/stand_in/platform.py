@@ -23,8 +23,11 @@ _array_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _object_items = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(',', ':')).encode
+
+
 def to_json(value):
-    return json.dumps(value, ensure_ascii=False, separators=(',', ':')).encode(errors='backslashreplace')
+    return _encode(value).encode(errors='backslashreplace')
 
 
 class ApiError(Exception):
@@ -224,7 +227,8 @@ class Platform:
             return dict(sorted(pairs, key=lambda pair: int(pair[0]) if pair[0].isdecimal() else float('inf')))
 
         parse_int = (lambda text: int(float(text))) if self.round_long_integers else int
-        rows = json.loads(body, parse_float=whole_if_possible, parse_int=parse_int, object_pairs_hook=indexes_first)
+        reorder = indexes_first if re.search(rb'"\d+"\s*:', body) else None
+        rows = json.loads(body, parse_float=whole_if_possible, parse_int=parse_int, object_pairs_hook=reorder)
         return list(map(to_json, rows if isinstance(rows, list) else [rows]))
 
     def _get_record(self, request, reference, key):

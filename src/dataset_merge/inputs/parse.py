@@ -1,5 +1,6 @@
 """Checks a whole input before anything is read or written, and reports every problem at once."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -32,8 +33,9 @@ DEFAULT_JOB = 'merge'
 _SILENTLY_ACCEPTED = {'debugPlatform', 'userId', 'createdAt', 'eventData'}
 
 
-def known_inputs() -> set[str]:
-    return {'job'} | {to_camel(name) for model in ALL_INPUTS for name in model.model_fields}
+@cache
+def known_inputs() -> frozenset[str]:
+    return frozenset(['job', *map(to_camel, {name for model in ALL_INPUTS for name in model.model_fields})])
 
 
 async def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
