@@ -24,6 +24,7 @@ def other_rows(case: Case, rows: list[bytes], options: argparse.Namespace) -> li
 async def through_the_actor(case: Case, rows: list[bytes], options: argparse.Namespace) -> Cost:
     command = (*shlex.split(options.within), *ACTOR)
     async with new_server() as server:
+        server.only_counts_rows = True  # the largest outputs would not fit in this process
         if options.no_delay:
             server.latency_secs, server.bytes_per_sec = 0, float('inf')
         given = case.input | {'datasetIds': [server.add_dataset(part).id for part in in_parts(rows, case.datasets)]}

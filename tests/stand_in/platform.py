@@ -95,6 +95,7 @@ class Platform:
         self.datasets, self.stores, self.runs, self.owners = {}, {}, {}, {}
         self.respell = True
         self.round_long_integers = False
+        self.only_counts_rows = False
         self.usage = Counter()
         self.on_reboot = lambda: None
         self._charge_keys = {}
@@ -215,7 +216,7 @@ class Platform:
             raise ApiError(400, 'invalid-request') from None
         if not all(line.startswith(b'{') for line in lines):
             raise ApiError(400, 'invalid-item')
-        dataset.lines += lines[request.keep_rows]
+        dataset.lines += [b'{}'] * len(lines) if self.only_counts_rows else lines[request.keep_rows]
         self.usage['rows written'] += len(lines[request.keep_rows])
         return b'{}'
 

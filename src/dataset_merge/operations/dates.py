@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -13,7 +14,7 @@ ISO = 'iso8601'
 _UNITS_IN_A_SECOND = {'unix': 1, 'unix_ms': 1000}
 _TIME_DIRECTIVES = ('%H', '%I', '%c', '%X')
 _ISO_DATE_LENGTH = 10
-_WRITTEN_LENGTH_MAX = 80
+_DATE_LENGTH_MAX = 200
 _HAS_MONTH_AND_YEAR = re.compile(r'(?i)(?=.*\b\d{4}\b).*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)')
 _HAS_TIME_AND_ZONE = re.compile(r'\d:\d\d (?:[+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)\b')
 _BEFORE_AN_OFFSET = re.compile(r'(?:GMT|UTC)(?=[+-]\d)')  # as JavaScript writes a date
@@ -21,6 +22,11 @@ _BEFORE_AN_OFFSET = re.compile(r'(?:GMT|UTC)(?=[+-]\d)')  # as JavaScript writes
 
 def parse_moment(value: Any, layout: str) -> datetime | None:
     text = spell(value).strip()
+    return _parse(text, layout) if len(text) <= _DATE_LENGTH_MAX else None
+
+
+@lru_cache(maxsize=4096)  # many rows share a day, and strptime is slow
+def _parse(text: str, layout: str) -> datetime | None:
     try:
         if layout in _UNITS_IN_A_SECOND:
             number = plain_number(text)
@@ -34,7 +40,7 @@ def unambiguous_moment(text: str) -> datetime | None:
     """In ISO 8601, or with the month's English name and the year. Numbers alone could be day first or month first."""
     if moment := parse_moment(text, ISO):
         return in_utc(moment)
-    if len(text) > _WRITTEN_LENGTH_MAX or not _HAS_MONTH_AND_YEAR.match(text):
+    if len(text) > _DATE_LENGTH_MAX or not _HAS_MONTH_AND_YEAR.match(text):
         return None
     text = _BEFORE_AN_OFFSET.sub('', text)
     try:

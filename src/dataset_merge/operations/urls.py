@@ -62,6 +62,10 @@ def is_route(fragment: str) -> bool:
     return len(fragment) > 1 and fragment[0] in '/!'
 
 
+def is_web_link(text: str) -> bool:
+    return _split(text) is not None
+
+
 def url_key(text: str) -> str | None:
     """None for what is not a web link."""
     if (split := _split(text)) is None:

@@ -12,7 +12,7 @@ from dataset_merge.operations.cleaning.amounts import Notation
 from dataset_merge.operations.cleaning.operation import BadValueError, Check, cell_example, text_of
 from dataset_merge.operations.contacts import Region, international_phone
 from dataset_merge.operations.dates import DateFormat, has_time, parse_moment
-from dataset_merge.operations.urls import is_route, is_tracking, url_key
+from dataset_merge.operations.urls import is_route, is_tracking, is_web_link
 from dataset_merge.rows import codec
 from dataset_merge.rows.spelling import plain_number, spell
 
@@ -132,7 +132,7 @@ def standard_link(text: str) -> str:
     import ada_url  # noqa: PLC0415
 
     try:
-        if url_key(text):
+        if is_web_link(text):
             return str(ada_url.normalize_url(text))
     except ValueError:
         pass
