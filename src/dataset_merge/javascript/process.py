@@ -19,7 +19,7 @@ from dataset_merge.rows import codec
 
 _LENGTHS = struct.Struct('>II')
 _OUTSIDE_THE_HEAP_MB = 160  # Python, and Node's own code, buffers and young generation
-_FIRST_COLLECTION_MB = 1024  # while rows are only being added, a collection finds nothing
+_FIRST_COLLECTION_MB_MAX = 1024
 _HEAP_SHARE = 0.9
 _KILL_MARGIN_MB = 12
 _WATCH_EVERY_SECS = 0.1
@@ -38,16 +38,14 @@ class NodeProcess:
     async def start(self, *, holds_all_rows: bool) -> None:
         memory_mb = self._machine.memory_mb or psutil.virtual_memory().available // MB
         heap_mb = max(48, int((memory_mb - _OUTSIDE_THE_HEAP_MB) * _HEAP_SHARE))
+        flags = [f'--max-old-space-size={heap_mb}', '--max-semi-space-size=16']
+        if holds_all_rows:  # while rows are only being added, a collection finds nothing
+            first_collection_mb = min(3 * heap_mb // 4, _FIRST_COLLECTION_MB_MAX)
+            flags += [f'--initial-old-space-size={first_collection_mb}', '--no-incremental-marking']
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = await asyncio.create_subprocess_exec(
-                *('node', f'--max-old-space-size={heap_mb}', '--max-semi-space-size=16'),
-                *(
-                    [f'--initial-old-space-size={min(3 * heap_mb // 4, _FIRST_COLLECTION_MB)}']
-                    if holds_all_rows
-                    else []
-                ),
-                *(NODE_FILES / 'worker.js', str(theirs.fileno())),
+                *('node', *flags, str(NODE_FILES / 'worker.js'), str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
@@ -77,8 +75,7 @@ class NodeProcess:
         """Gives it a moment to exit, and for its last output to reach the log."""
         assert self._process  # noqa: S101
         await asyncio.wait(self._helpers[:1], timeout=1)
-        with suppress(ProcessLookupError):
-            self._process.kill()
+        _kill(self._process)
         while self._process.returncode is None:  # noqa: ASYNC110 - `wait` would also wait for the function's children
             await asyncio.sleep(0.01)
         return self._process.returncode
@@ -110,11 +107,18 @@ class NodeProcess:
         """The heap's limit does not cover buffers, and the platform would kill the whole run."""
         limit_mb = self._machine.memory_mb
         while limit_mb and self._process and self._process.returncode is None:
-            with suppress(psutil.Error, ProcessLookupError):
+            with suppress(psutil.Error):
                 if private_memory_mb() + private_memory_mb(self._process.pid) > limit_mb - _KILL_MARGIN_MB:
                     self._out_of_memory = True
-                    self._process.kill()
+                    _kill(self._process)
             await asyncio.sleep(_WATCH_EVERY_SECS)
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    """`process.kill` may reap a child that has just ended, and asyncio then reports 255 in place of its exit code."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)
 
 
 def _environment(*, on_platform: bool) -> dict[str, str]:

@@ -6,16 +6,24 @@ const { isAscii, transcode } = require('node:buffer');
 const net = require('node:net');
 
 const LENGTHS = 8;
+const USUAL_FRAME_BYTES = 2 ** 20;
 const { exit } = process;
 
 // Node 20 decodes UTF-8 three times as fast by way of UTF-16.
 const decode = (bytes) => (isAscii(bytes) ? bytes.toString('latin1') : transcode(bytes, 'utf8', 'utf16le').toString('utf16le'));
 
+function withRoom(buffer, used, wanted) {
+    if (wanted <= buffer.length) return buffer;
+    const larger = Buffer.allocUnsafe(wanted);
+    buffer.copy(larger, 0, 0, used);
+    return larger;
+}
+
 function openChannel(fd, answer) {
-    const socket = new net.Socket({ fd });
-    let pieces = [];
+    const usual = Buffer.allocUnsafe(USUAL_FRAME_BYTES); // a new buffer for each frame would bring on full collections
+    let frame = usual;
     let received = 0;
-    let needed = LENGTHS;
+    const socket = new net.Socket({ fd, onread: { buffer: () => frame.subarray(received), callback: receive } });
 
     function send({ text = '', ...header } = {}, sent = undefined) {
         const [head, body] = [Buffer.from(JSON.stringify(header)), Buffer.from(text)];
@@ -26,20 +34,21 @@ function openChannel(fd, answer) {
         socket.write(body, sent);
     }
 
-    socket.on('data', async (piece) => {
-        pieces.push(piece);
-        received += piece.length;
-        if (received < needed) return;
-        const frame = Buffer.concat(pieces);
+    async function receive(size) {
+        received += size;
+        if (received < LENGTHS) return;
         const headEnd = LENGTHS + frame.readUInt32BE(0);
-        [pieces, needed] = [[frame], headEnd + frame.readUInt32BE(4)];
-        if (received < needed) return;
-        [pieces, received, needed] = [[], 0, LENGTHS]; // one request at a time, so nothing follows the frame
+        const end = headEnd + frame.readUInt32BE(4);
+        frame = withRoom(frame, received, end);
+        if (received < end) return;
+        const [request, text] = [JSON.parse(frame.toString('utf8', LENGTHS, headEnd)), decode(frame.subarray(headEnd, end))];
+        [frame, received] = [usual, 0]; // one request at a time, so nothing follows the frame
         socket.unref(); // lets Node notice a function that waits for nothing
-        const reply = await answer(JSON.parse(frame.toString('utf8', LENGTHS, headEnd)), decode(frame.subarray(headEnd)));
+        const reply = await answer(request, text);
         socket.ref();
         send(reply);
-    });
+    }
+
     socket.on('close', () => exit(0));
     socket.on('error', () => exit(0));
 
