@@ -1,6 +1,7 @@
 """When two rows are the same."""
 
 import json
+import random
 import subprocess
 
 import pytest
@@ -59,6 +60,14 @@ def test_the_compact_set_agrees_with_a_plain_one(batches):
             # Many share their first half, which is all that the quick paths look at.
             identities = [bytes([number % 3] * 8) + number.to_bytes(8, 'little') for number in batch]
             assert compact.add(identities) == [not (number in plain or plain.add(number)) for number in batch]
+
+
+def test_the_compact_set_agrees_with_a_plain_one_on_evenly_spread_identities():
+    draw, compact, plain = random.Random(5), seen.Seen(), set()
+    pool = [draw.randbytes(16) for _ in range(150_000)]
+    for _ in range(30):
+        batch = draw.choices(pool, k=8000)
+        assert compact.add(batch) == [not (identity in plain or plain.add(identity)) for identity in batch]
 
 
 def test_long_integers_are_compared_by_all_their_digits(world):

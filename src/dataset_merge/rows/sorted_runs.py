@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Identities = NDArray[np.complex128]
 
 _SIZE_RATIO, _AT_ONCE = 12, 500_000
+_GUESSES, _LAST_STEPS = 3, (8, 4, 2, 1)
 _HALF_BITS, _FIRST_FILTER_BITS = 62, 21
 _FINITE_AND_POSITIVE = np.uint64(2**_HALF_BITS - 1)
 
@@ -48,8 +49,7 @@ class SortedRuns:
         slots = self._slots(ordered)
         unsure = np.flatnonzero(is_new & self._slot_is_taken[slots])
         for run in self._runs:
-            wanted = ordered[unsure]
-            found = run.take(run.searchsorted(wanted), mode='clip') == wanted
+            found = _holds(run, ordered[unsure])
             is_new[unsure[found]], unsure = False, unsure[~found]
         self._slot_is_taken[slots] = True
         if is_new.any():
@@ -74,6 +74,28 @@ class SortedRuns:
 
     def _slots(self, identities: Identities) -> NDArray[np.int64]:
         return identities.real.view(np.int64) >> (_HALF_BITS - self._filter_bits)
+
+
+def _holds(run: Identities, wanted: Identities) -> NDArray[np.bool_]:
+    """A guess touches far less memory than a binary search, which is left with the few that were guessed wrong."""
+    at = _guess_places(run.view(np.int64), wanted.real.view(np.int64))
+    here, after = run.take(at, mode='clip'), run.take(at + 1, mode='clip')
+    found: NDArray[np.bool_] = here == wanted
+    unsure = np.flatnonzero(~(found | (here.real < wanted.real) & (wanted.real < after.real)))
+    found[unsure] = run.take(run.searchsorted(wanted[unsure]), mode='clip') == wanted[unsure]
+    return found
+
+
+def _guess_places(halves: NDArray[np.int64], first_halves: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Hashes are spread evenly, so the difference between two tells about how far apart they stand."""
+    density = len(halves) / 2 / 2**_HALF_BITS
+    at: NDArray[np.intp] = (first_halves * density).astype(np.intp)
+    for _ in range(_GUESSES):
+        at += ((first_halves - halves.take(2 * at, mode='clip')) * density).astype(np.intp)
+    at -= _LAST_STEPS[0]
+    for step in _LAST_STEPS:
+        at += step * (halves.take(2 * (at + step), mode='clip') <= first_halves)
+    return at
 
 
 def _stable_order(identities: Identities) -> NDArray[np.intp]:
