@@ -35,6 +35,12 @@ def test_an_input_saved_for_the_original_runs_unchanged(world):
     assert (len(run.rows), run.summary['warnings']) == (2, [])
 
 
+def test_half_an_emoji_in_a_refused_value_is_named(world):
+    message = world.refusal('INVALID_INPUT', datasetIds=['https://\ud83d'])
+    assert 'half of a character' in message
+    assert r'"https://\ud83d" is not a link' in message
+
+
 def test_every_problem_is_reported_at_once_and_nothing_is_read(world):
     message = world.refusal(
         'INVALID_INPUT',

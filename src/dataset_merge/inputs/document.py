@@ -1,12 +1,12 @@
 """A pipeline document: its models, and every error in it at once."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from dataset_merge.inputs.common import DatasetToWrite, OneReference
-from dataset_merge.inputs.problems import describe
+from dataset_merge.inputs.problems import Model, describe, validated
 from dataset_merge.operations.cleaning.catalogue import OPERATIONS
 from dataset_merge.operations.cleaning.operation import Operation
 from dataset_merge.operations.cleaning.pipeline import can_reject
@@ -14,7 +14,6 @@ from dataset_merge.operations.settings import Settings
 from dataset_merge.rows import codec
 from dataset_merge.suggestions import did_you_mean
 
-Model = TypeVar('Model', bound=BaseModel)
 OPERATIONS_MAX = 100
 
 
@@ -90,7 +89,7 @@ def _operation(number: int, entry: Any, problems: list[str]) -> Operation | None
 
 def _validated(model: type[Model], given: Any, where: str, problems: list[str]) -> Model | None:
     try:
-        return model.model_validate(given)
+        return validated(model, given)
     except ValidationError as error:
         problems += dict.fromkeys(f'{where}: {describe(detail, model)}' for detail in error.errors())
         return None

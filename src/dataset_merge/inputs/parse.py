@@ -11,7 +11,7 @@ from dataset_merge.inputs.cleaning import ColumnsInput, FilterInput, JoinInput, 
 from dataset_merge.inputs.common import RunInput
 from dataset_merge.inputs.duplicates import DuplicatesInput
 from dataset_merge.inputs.merge import MergeInput
-from dataset_merge.inputs.problems import describe, invalid
+from dataset_merge.inputs.problems import describe, invalid, validated
 from dataset_merge.inputs.provenance import ProvenanceInput
 from dataset_merge.suggestions import did_you_mean, nearly_spelt
 
@@ -53,7 +53,7 @@ async def parse_input(raw: Any) -> tuple[RunInput, list[str]]:
         problems.append(f'"job" should be one of {choices}.{did_you_mean(str(job), JOB_INPUTS)}')
     model = PipelineInput if has_document else JOB_INPUTS.get(str(job), RunInput)
     try:
-        settings, invalid_names = model.model_validate(given), set[Any]()
+        settings, invalid_names = validated(model, given), set[Any]()
     except ValidationError as error:
         problems += dict.fromkeys(describe(detail, model) for detail in error.errors())
         invalid_names = {detail['loc'][0] for detail in error.errors()}

@@ -1,13 +1,15 @@
 """Validation errors as sentences that name the fix."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.suggestions import did_you_mean
+
+Model = TypeVar('Model', bound=BaseModel)
 
 _REWORDED = {
     'list_type': 'should be a list, in square brackets',
@@ -23,6 +25,15 @@ def invalid(problems: list[str]) -> RunError:
     if len(sentences) > 1:
         sentences = [f'The input has {len(sentences)} problems:', *(f'({n}) {s}' for n, s in enumerate(sentences, 1))]
     return RunError(Code.INVALID_INPUT, ' '.join(sentences))
+
+
+def validated(model: type[Model], given: Any) -> Model:
+    """Raises ValidationError, unless pydantic cannot carry a problem's text because it quotes a lone surrogate."""
+    try:
+        return model.model_validate(given)
+    except UnicodeEncodeError as error:
+        problem = error.object.encode(errors='backslashreplace').decode()
+        raise invalid([f'A value holds half of a character, such as half an emoji. Type it again: {problem}']) from None
 
 
 def describe(detail: ErrorDetails, model: type[BaseModel]) -> str:
