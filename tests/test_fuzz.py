@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import respx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,7 +36,7 @@ ELSEWHERE = {
     'postDedupTransformFunction',
     'preCheckFunction',
 }
-"""These would reach the network or start Node, and have tests of their own."""
+"""These need a mock of the network or start Node, and have tests of their own."""
 JOBS = [
     {'fields': ['key']},
     {'fields': ['*'], 'memoryName': 'seen'},
@@ -93,6 +94,21 @@ def test_references_and_dates(name, text):
     world = World()
     world.add_run(world.add_dataset([{}]), actId=world.add_owner('actor', 'me/scraper'))
     ends_with_a_name(world.prepare({'actorOrTaskId': 'me/scraper', 'fields': ['key'], name: text}))
+
+
+@fuzzing
+@given(
+    st.sampled_from(['files', 'filterFiles', 'pipelineUrl']),
+    st.sampled_from(['https://', 'https://a.example/']),
+    texts,
+    st.lists(texts | st.sampled_from(['\n', '\r', '\t', ',', ';', '"', '{"key":', '}', ']', 'PK\3\4']), max_size=8),
+)
+def test_links_and_what_they_hold(name, start, rest, body):
+    link = start + rest
+    with respx.mock(assert_all_called=False) as everywhere:
+        everywhere.route().respond(content=''.join(body).encode(errors='surrogatepass'))
+        given_input = {'rawData': keyed('ab'), 'fields': ['key'], name: link if name == 'pipelineUrl' else [link]}
+        ends_with_a_name(World().prepare(given_input))
 
 
 @fuzzing
