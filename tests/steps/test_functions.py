@@ -83,17 +83,18 @@ def test_any_other_function_needs_node_and_says_so(world, monkeypatch, source):
 
 @pytest.mark.parametrize('mode', [{}, PAGES])
 def test_long_integers_that_stay_in_place_keep_their_digits(world, mode):
-    rows = [{'key': 2**60 + at // 2, 'deep': [{'id': -(2**70) - at}]} for at in range(30)]
+    rows = [{'key': 2**60 + at // 2, 'deep': [{'id': -(2**70) - at}], f'a.{at % 3}': 10**18 + at} for at in range(30)]
     spread = '(rows) => rows.map((row) => ({ ...row, seen: true }))'
     run = world.run(rawData=rows, fields=['key'], parallelPushes=1, **mode, **{PRE: spread, POST: spread})
     assert (run.rows, run.summary['warnings']) == ([row | {'seen': True} for row in rows[::2]], [])
 
 
+@pytest.mark.parametrize('key', [2**60 + 1, 2**53 + 1, 2**75 + 1])
 @pytest.mark.parametrize('made', ['{ key: row.key }', '{ ...row, copy: row.key }', '{ ...row, key: String(row.key) }'])
-def test_long_integers_that_a_function_moves_get_a_warning(world, made):
+def test_long_integers_that_a_function_moves_get_a_warning(world, made, key):
     function = {PRE: f'(rows) => rows.map((row) => ({made}))'}
-    assert '2^53' in world.run(rawData=keyed([2**60 + 1]), **function).summary['warnings'][0]
-    assert world.run(rawData=keyed([2**53 - 1, str(2**60)]), **function).summary['warnings'] == []
+    assert '2^53' in world.run(rawData=keyed([key]), **function).summary['warnings'][0]
+    assert world.run(rawData=keyed([2**53 - 1, str(2**60), 10**18]), **function).summary['warnings'] == []
 
 
 def test_an_edit_between_the_functions_leaves_other_values_as_they_were(world):

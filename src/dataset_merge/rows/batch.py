@@ -28,7 +28,7 @@ class Tag(StrEnum):
     DUE = auto()
     """Those of its entries that no later row has. Without this tag, that is all of them."""
     HELD = auto()
-    """Where Node holds the row, a hash that shows whether it has been edited since, and whether Node has it rounded."""
+    """Where Node holds the row, a hash that shows whether it has been edited since, and the fields that it rounded."""
     KEY_VIEW = auto()
     """The key fields as JavaScript spells them, where they hold a value that JSON lacks."""
 

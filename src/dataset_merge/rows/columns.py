@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from dataset_merge.rows import codec
-from dataset_merge.rows.paths import MISSING, descend, get
+from dataset_merge.rows.paths import MISSING, descend, get, pick
 
 _UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _NO_OBJECT = list[Any] | str | float | bool | None
@@ -29,7 +29,7 @@ class Columns:
         self._decode = msgspec.json.Decoder(tree.struct()).decode if is_fit else None
 
     @staticmethod
-    @cache
+    @lru_cache(maxsize=1024)
     def of(*names: str) -> 'Columns':
         return Columns(names)
 
@@ -102,20 +102,29 @@ def names_in(rows: Sequence[bytes]) -> dict[str, None]:
     return names
 
 
+def picked(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
+    """Each row with only those of the columns that it has, in the order of the names."""
+    has_paths = any('.' in name for name in names)
+    if not has_paths and (decode := _splitter(tuple(dict.fromkeys(names)), forbids_others=False)):
+        with suppress(*codec.REFUSALS):
+            return codec.dump_rows(list(map(decode, rows)))
+    return [codec.dumps(pick((codec.parse_row if has_paths else codec.split_fields)(row), names)) for row in rows]
+
+
 def _have_only(rows: Sequence[bytes], names: tuple[str, ...]) -> bool:
-    if len(names) > _STRUCT_FIELDS_MAX or any(map(_UNFIT_FOR_A_STRUCT.search, names)):
-        return False
-    try:
-        deque(map(_strict_decoder(names), rows), maxlen=0)
-    except codec.REFUSALS:
-        return False
-    return True
+    if decode := _splitter(names, forbids_others=True):
+        with suppress(*codec.REFUSALS):
+            deque(map(decode, rows), maxlen=0)
+            return True
+    return False
 
 
 @lru_cache(maxsize=16)
-def _strict_decoder(names: tuple[str, ...]) -> Callable[[bytes], object]:
+def _splitter(names: tuple[str, ...], *, forbids_others: bool) -> Callable[[bytes], Any] | None:
+    """Gives a row's fields unparsed, twice as quickly as into a dict. None for names that a struct cannot have."""
+    if len(names) > _STRUCT_FIELDS_MAX or any(map(_UNFIT_FOR_A_STRUCT.search, names)):
+        return None
     slots = {f'slot{number}': name for number, name in enumerate(names)}
-    fields = [(slot, msgspec.Raw, None) for slot in slots]
-    return msgspec.json.Decoder(
-        msgspec.defstruct('Only', fields, rename=slots, forbid_unknown_fields=True, gc=False)
-    ).decode
+    fields = [(slot, msgspec.Raw, MISSING) for slot in slots]
+    struct = msgspec.defstruct('Fields', fields, rename=slots, forbid_unknown_fields=forbids_others, gc=False)
+    return msgspec.json.Decoder(struct).decode

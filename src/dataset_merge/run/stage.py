@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from dataset_merge.concurrency import abandon
 from dataset_merge.errors import Code, RunError
-from dataset_merge.rows import codec, paths
+from dataset_merge.rows import paths
 from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.columns import picked
 from dataset_merge.run.leg import Leg
 from dataset_merge.sinks.staging import Parts
 from dataset_merge.sinks.state import Manifest, Part, Position
@@ -177,7 +178,5 @@ class Stage:
 def _only(batch: Batch, columns: Wanted) -> Batch:
     if columns is None:
         return batch
-    names, views = paths.top_level_names(columns), batch.tags.get(Tag.KEY_VIEW)
-    rows = map(codec.split_fields, batch.lines())
-    lines = [codec.dumps({name: row[name] for name in names if name in row}) for row in rows]
+    lines, views = picked(batch.lines(), paths.top_level_names(columns)), batch.tags.get(Tag.KEY_VIEW)
     return Batch(lines, range(len(lines)), {Tag.KEY_VIEW: views} if views else None)

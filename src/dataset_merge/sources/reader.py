@@ -14,6 +14,7 @@ from typing import NamedTuple
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Place
+from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
@@ -113,10 +114,8 @@ class Reader:
     def shape(self, rows: list[bytes], group: str, label: str, *, projected: bool = False) -> list[bytes]:
         """Applies `fieldsToLoad` and `appendDatasetIds`."""
         names = self._request.fields_to_load if group in self._request.projected_groups else []
-        has_paths = any('.' in name for name in names)
-        if has_paths or (names and not projected):
-            parse = codec.parse_row if has_paths else codec.split_fields
-            rows = [codec.dumps(paths.pick(parse(row), names)) for row in rows]
+        if names and (not projected or any('.' in name for name in names)):
+            rows = picked(rows, names)
         if self._request.tag_rows:
             rows = codec.all_with_last_fields(rows, {SOURCE_FIELD: label})
         return rows

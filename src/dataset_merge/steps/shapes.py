@@ -8,6 +8,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
+from dataset_merge.rows.columns import picked
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.steps.operation import Editing, Example
 from dataset_merge.steps.step import Trait, Wanted
@@ -77,7 +78,7 @@ class Rename(Reshape):
         }
 
 
-class Select(Reshape):
+class Select(Editing):
     """Keeps only these columns, in this order. A nested one stays nested."""
 
     type: Literal['select']
@@ -105,8 +106,7 @@ class Select(Reshape):
         return self.writes(column)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        rows, names = self.rows_of(batch), [*self.chosen, *self._also]
-        rows[:] = [paths.pick(row, names) for row in rows]
+        batch.rewrite(picked(batch.lines(), [*self.chosen, *self._also]))
 
 
 class Drop(Reshape):

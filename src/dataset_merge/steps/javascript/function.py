@@ -101,8 +101,8 @@ class _Call:
             handles = held[start : start + len(lines)] if held else []
             first, huge = await self._worker.load(self._step.input_name, list(map(_as_sent, lines, handles)) or lines)
             self._first_number = first - len(self._origins)
-            for index in {*huge, *(at for at, handle in enumerate(handles) if handle and handle[2])}:
-                self._long_integers.note(first + index, lines[index])
+            restored_before = (name for handle in handles if handle for name in handle[2])
+            self._long_integers.note(first, lines, sorted({*huge, *restored_before}))
             self._origins.extend(batch.origins[start : start + len(lines)])
             start += len(lines)
 
@@ -117,16 +117,15 @@ class _Call:
             step.input_name, step.key_fields, context=context, **options
         ):
             parents = [at - first if first <= at < end else -1 for at in numbers]  # one from another call counts as new
-            exact = list(map(self._long_integers.restored, numbers, lines)) if self._long_integers else lines
-            batch = Batch(exact, [NO_ORIGIN if at < 0 else self._origins[at] for at in parents])
+            batch = Batch(lines, [NO_ORIGIN if at < 0 else self._origins[at] for at in parents])
+            restored = self._long_integers.restore(batch, numbers)
             if step.first_number is not None:
                 number = step.first_number + work.counts.rows_out + given
                 batch.origins = range(number, number + len(batch))
             if views:
                 batch.tags[Tag.KEY_VIEW] = [view and view.encode() for view in map(dict(views).get, range(len(batch)))]
             if step.hands_over:
-                rows = enumerate(zip(exact, lines, strict=True), returned)
-                batch.tags[Tag.HELD] = [(index, hash(line), line is not as_held) for index, (line, as_held) in rows]
+                batch.tags[Tag.HELD] = [(at, hash(line), restored) for at, line in enumerate(batch.lines(), returned)]
             work.counts.has_reordered |= parents[0] < latest or parents != sorted(parents)
             await self._follow(batch, parents)
             returned, given, latest = returned + len(lines), given + len(batch), parents[-1]
@@ -154,7 +153,7 @@ class _Call:
         return {it: (entry,) for entries in self._entries for entry in entries or () for it in identities_in(entry)}
 
 
-def _as_sent(line: bytes, held: Sequence[int] | None) -> bytes:
+def _as_sent(line: bytes, held: Sequence[Any] | None) -> bytes:
     if held is None:
         return line
     return b'%d' % held[0] if hash(line) == held[1] else b'[%d,%b]' % (held[0], line)

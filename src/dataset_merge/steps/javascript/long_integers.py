@@ -1,50 +1,87 @@
 """JavaScript rounds integers beyond 2^53. Those that a function leaves as they were get their digits back."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any
 
-from dataset_merge.rows import codec
-from dataset_merge.rows.paths import descend
+from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.paths import MISSING, descend
 from dataset_merge.rows.spelling import spell_number
+from dataset_merge.rows.values import NUMBERS
 
-_SAFE_MAX, _DOUBLE_MAX = 2**53 - 1, 10**308
-_LONG_NUMBER = re.compile(rb'\d[\d.]{15,}(?:e\+\d+)?')
+_SAFE_MAX, _DOUBLE_MAX, _DOUBLE_DIGITS_MAX = 2**53 - 1, 10**308, 17
+# With every digit made a 1, a long number is a fixed text, which is five times as quick to search for.
+_DIGITS_AS_ONES, _LONG_RUN = bytes.maketrans(b'023456789.', b'1' * 10), b'1' * 16
+_LONG_NUMBER = re.compile(_LONG_RUN + rb'+(?:e\+1+)?')
+_is_a_number = re.compile(r'\d+(?:\.\d+e\+\d+)?').fullmatch
 
-Path = tuple[str, ...]
+Exact = int | dict[str, 'Exact']
+"""A long integer, or of a list or an object only the parts that lead to one."""
 
 
 class LongIntegers:
     def __init__(self) -> None:
-        self._by_row: dict[int, list[tuple[Path, int]]] = {}
-        self._rounded: set[bytes] = set()
+        self._by_row: dict[int, dict[str, Exact]] = {}
+        self._rounded: set[float] = set()
+        self._restored: list[int] = []
         self.has_lost_digits = False
 
-    def __bool__(self) -> bool:
-        return bool(self._by_row)
+    def note(self, first_number: int, lines: list[bytes], fields: Sequence[str]) -> None:
+        """Takes rows that are given to the function, and the top-level fields in which some have a long integer."""
+        for name, values in zip(fields, Batch(lines).columns(fields) if fields else (), strict=True):
+            for number, exact in enumerate(map(self._exact_parts, values), first_number):
+                if exact:
+                    self._by_row.setdefault(number, {})[name] = exact
 
-    def note(self, number: int, line: bytes) -> None:
-        for path, exact in _long_integers(codec.parse_row(line), ()):
-            if (rounded := spell_number(float(abs(exact)))) != str(abs(exact)):
-                self._by_row.setdefault(number, []).append((path, exact))
-                self._rounded.add(rounded.encode())
+    def restore(self, batch: Batch, numbers: list[int]) -> list[str]:
+        """Takes rows that the function returned, each with the number of the row that it came from.
 
-    def restored(self, number: int, line: bytes) -> bytes:
-        """Of a row that the function returned, and that came from the row with this number."""
-        if number in self._by_row:
-            row = codec.parse_row(line)
-            for (*steps, last), exact in self._by_row[number]:
-                parent = descend(row, steps)
-                if type(value := descend(parent, [last])) in (int, float) and float(value) == float(exact):
-                    parent[int(last) if type(parent) is list else last] = exact
-            line = codec.dumps(row)
-        self.has_lost_digits = self.has_lost_digits or not self._rounded.isdisjoint(_LONG_NUMBER.findall(line))
-        return line
+        Gives the fields in which it put digits back.
+        """
+        if not self._by_row:
+            return []
+        noted, self._restored = list(map(self._by_row.get, numbers, repeat({}))), []
+        fields = list(dict.fromkeys(chain.from_iterable(noted)))
+        batch.rows(opening=fields)
+        for name, values in zip(fields, batch.columns(fields), strict=True):
+            batch.put(name, list(map(self._with_digits, values, map(dict.get, noted, repeat(name)))))
+        batch.rewrite(batch.lines())
+        self.has_lost_digits = self.has_lost_digits or self._holds_a_rounded_one(b'\n'.join(batch.lines()))
+        return fields
+
+    def _exact_parts(self, value: Any) -> Exact | None:
+        if type(value) is int:
+            if not _SAFE_MAX < (size := abs(value)) < _DOUBLE_MAX:
+                return None
+            if not _is_as_javascript_writes(str(size)):
+                self._rounded.add(float(size))
+            return value
+        if type(value) is not dict and type(value) is not list:
+            return None
+        parts = value.items() if type(value) is dict else enumerate(value)
+        return {str(step): exact for step, part in parts if (exact := self._exact_parts(part))}
+
+    def _with_digits(self, value: Any, exact: Exact | None) -> Any:
+        if isinstance(exact, dict):
+            for step, its_exact in exact.items():
+                if (part := descend(value, [step])) is not MISSING:
+                    value[int(step) if type(value) is list else step] = self._with_digits(part, its_exact)
+        elif exact and type(value) in NUMBERS and float(value) == float(exact):
+            self._restored.append(abs(exact))
+            return exact
+        return value
+
+    def _holds_a_rounded_one(self, text: bytes) -> bool:
+        shapes = text.translate(_DIGITS_AS_ONES)
+        if shapes.count(_LONG_RUN) <= len(self._restored):
+            return False
+        found = Counter(text[slice(*match.span())].decode() for match in _LONG_NUMBER.finditer(shapes))
+        others = filter(_is_a_number, found - Counter(map(str, self._restored)))
+        return any(float(it) in self._rounded and _is_as_javascript_writes(it) for it in others)
 
 
-def _long_integers(value: Any, path: Path) -> Iterator[tuple[Path, int]]:
-    for step, part in value.items() if type(value) is dict else enumerate(value):
-        if type(part) is int and _SAFE_MAX < abs(part) < _DOUBLE_MAX:
-            yield (*path, str(step)), part
-        elif type(part) is dict or type(part) is list:
-            yield from _long_integers(part, (*path, str(step)))
+def _is_as_javascript_writes(number: str) -> bool:
+    may_be = 'e' in number or len(number.rstrip('0')) <= _DOUBLE_DIGITS_MAX
+    return may_be and spell_number(float(number)) == number

@@ -40,8 +40,8 @@ class Worker:
         self._is_running = False
         await self._node.close()
 
-    async def load(self, name: str, entries: list[bytes]) -> tuple[int, list[int]]:
-        """Gives the first one's number, and the indexes of those that hold a number too large to be exact."""
+    async def load(self, name: str, entries: list[bytes]) -> tuple[int, list[str]]:
+        """Gives the first one's number, and the top-level fields in which some hold a number too large to be exact."""
         reply, _ = await self._ask('load', codec.array_of(entries), name=name)
         return reply['first'], reply['huge']
 

@@ -8,18 +8,24 @@ const BETWEEN_ROWS = randomUUID();
 
 const isRow = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** Walking the values is several times cheaper than searching the text. */
-function hasHugeNumber(parsed) {
-    const waiting = [parsed];
+function hasHugeNumber(value) {
+    if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    if (typeof value !== 'object') return false;
+    const waiting = [value];
     while (waiting.length) {
         const holder = waiting.pop();
         for (const key in holder) {
-            const value = holder[key];
-            if (typeof value === 'object' && value !== null) waiting.push(value);
-            else if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) return true;
+            const part = holder[key];
+            if (typeof part === 'object') waiting.push(part);
+            else if (hasHugeNumber(part)) return true;
         }
     }
     return false;
+}
+
+/** Walking the values is several times cheaper than searching the text. */
+function noteHugeFields(row, names) {
+    for (const name in row) if (hasHugeNumber(row[name])) names.add(name);
 }
 
 /** A key's value in a form that survives JSON, so that a Date or NaN counts as it would in one process. */
@@ -88,4 +94,4 @@ function asLines(rows, firstNumber, stringify) {
     return rows.map((row, at) => serialise(row, firstNumber + at, stringify)).join('\n');
 }
 
-module.exports = { asLines, hasHugeNumber, isRow, keyView, revived, serialise, sketch };
+module.exports = { asLines, isRow, keyView, noteHugeFields, revived, serialise, sketch };

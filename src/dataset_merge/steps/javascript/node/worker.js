@@ -3,7 +3,7 @@
 
 const { Lines, openChannel } = require('./channel');
 const { compile, describe, Refusal } = require('./functions');
-const { asLines, hasHugeNumber, isRow, keyView, revived, serialise, sketch } = require('./rows');
+const { asLines, isRow, keyView, noteHugeFields, revived, serialise, sketch } = require('./rows');
 const { makeScope } = require('./scope');
 
 /** A row's number among all that were loaded. A spread copies it, and JSON leaves it out. */
@@ -34,14 +34,14 @@ const requests = {
 
     /** Each entry is a row, the index of a held row, or both where the row has been edited since. */
     load({ name }, text) {
-        const [first, huge, { given }] = [loaded, [], functions[name]];
+        const [first, huge, { given }] = [loaded, new Set(), functions[name]];
         for (const sent of JSON.parse(text)) {
-            if (typeof sent !== 'number' && hasHugeNumber(sent)) huge.push(loaded - first); // a held row may hold a cycle
+            if (typeof sent !== 'number') noteHugeFields(isRow(sent) ? sent : sent[1], huge);
             const row = isRow(sent) ? sent : heldRow(sent);
             row[ORIGIN] = loaded++;
             given.push(row);
         }
-        return { first, huge };
+        return { first, huge: [...huge] };
     },
 
     async call({ name, context, withDiff, mustGiveRows, holds }) {
