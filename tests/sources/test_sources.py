@@ -302,3 +302,39 @@ def test_a_filter_with_the_new_outputs_name_is_missing_only_if_it_is_anothers(wo
     given = {'rawData': keyed('a'), 'fields': ['key']}
     assert world.run(**given, outputDatasetId='all', datasetIdsOfFilterItems=['me/all']).summary['complete']
     world.refusal('SOURCE_NOT_FOUND', **given, outputDatasetId='new', datasetIdsOfFilterItems=['other/new'])
+
+
+def rejecting_to(dataset):
+    check = {'type': 'validate_email', 'column': 'key'}
+    return {'pipeline': {'operations': [check], 'quarantine': {'dataset_name': dataset}}}
+
+
+@pytest.mark.parametrize(
+    ('destination', 'fix'),
+    [
+        ({'outputDatasetId': 'all'}, '"outputWrite"'),
+        (rejecting_to('all'), '"quarantine"'),
+        ({'outputMode': 'default_and_named', 'outputDatasetName': 'all'}, '"outputDatasetName"'),
+    ],
+)
+def test_no_dataset_that_the_run_appends_to_can_be_its_source(world, destination, fix):
+    assert fix in world.refusal('INVALID_INPUT', datasetIds=[world.source(keyed('a'), 'all')], **destination)
+
+
+@pytest.mark.parametrize('dry_run', [False, True])
+@pytest.mark.parametrize('writing_to', [lambda dataset: {'outputDatasetId': dataset}, rejecting_to])
+def test_a_destination_that_cannot_be_used_fails_a_dry_run_too(world, writing_to, dry_run):
+    theirs, given = world.add_dataset(), {'rawData': keyed(['ann@mail.example', 'b']), 'dryRun': dry_run}
+    theirs.forbidden = True
+    assert 'other/gone' in world.refusal('WRITE_REJECTED', **given, **writing_to('other/gone'))
+    assert theirs.id in world.refusal('PERMISSION_DENIED', **given, **writing_to(theirs.id))
+
+
+def test_a_list_is_not_excused_as_the_output_when_rows_go_to_records(world):
+    given = {'rawData': keyed('a'), 'fields': ['key'], 'outputTo': 'key-value-store'}
+    given |= {'outputDatasetId': 'all', 'datasetIdsOfFilterItems': ['all']}
+    world.refusal('SOURCE_NOT_FOUND', **given)
+    listed = world.add_dataset([{'Key': 'a'}], 'all')
+    world.refusal('FIELD_NOT_FOUND', **given)
+    listed.forbidden = True
+    world.refusal('PERMISSION_DENIED', **given)

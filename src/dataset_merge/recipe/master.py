@@ -23,12 +23,15 @@ def master_problems(inputs: 'Inputs') -> Iterator[tuple[str, str]]:
         yield 'upsertFile', 'goes only with "outputWrite" "upsert" and no "outputDatasetId"'
     if inputs.output_write == 'append':
         return
-    is_a_name = reference.name and not reference.names_an_owner and '/' not in reference.text
     is_its_own_source = any(reference.same_name_as(parse_reference(source)) for source in inputs.dataset_ids)
     other_job = next((job for job in ('provenance', 'check-duplicates') if job in inputs.jobs), None)
     for is_wrong, name, problem in (
         (not (text or inputs.upsert_file), 'outputDatasetId', f'is needed with {how}, as the name of the list'),
-        (text and not is_a_name, 'outputDatasetId', f'should be a name alone with {how}, as the ID keeps changing'),
+        (
+            text and not reference.is_a_name_alone,
+            'outputDatasetId',
+            f'should be a name alone with {how}, as the ID keeps changing',
+        ),
         (len(reference.name or '') > _NAME_LENGTH_MAX, 'outputDatasetId', f'may have {_NAME_LENGTH_MAX} characters'),
         (str(text).lower().endswith(BEFORE), 'outputDatasetId', 'names an earlier list. Give the list itself'),
         (inputs.output_to != 'dataset', 'outputTo', f'should be "dataset" with {how}'),

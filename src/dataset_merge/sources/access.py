@@ -2,9 +2,11 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
+from dataset_merge.errors import Code, RunError
+from dataset_merge.sinks.dataset import WRITE_FIX
 from dataset_merge.sinks.master import BEFORE, find_named
 from dataset_merge.sources.references import Reference
-from dataset_merge.storage.interface import DatasetInfo, Storage, absent_if_forbidden, reading
+from dataset_merge.storage.interface import DatasetInfo, Storage, absent_if_forbidden, reading, writing
 
 _DATASET_FIX = (
     'Check that your account can open it. Under limited permissions, pick the dataset itself in "datasetIds": run IDs '
@@ -23,7 +25,7 @@ def reading_source(what: str) -> AbstractContextManager[None]:
 
 
 async def find_dataset(storage: Storage, reference: Reference, *, may_be_new: bool = False) -> DatasetInfo | None:
-    """Where a name may be new, creating it shows whether a refusal meant that it is absent."""
+    """With `may_be_new`, a forbidden name counts as absent. If it does exist, the attempt to create it is refused."""
     for candidate in reference.candidates:
         with absent_if_forbidden() if may_be_new and candidate.startswith('~') else nullcontext():
             if dataset := await storage.find_dataset(candidate):
@@ -31,3 +33,15 @@ async def find_dataset(storage: Storage, reference: Reference, *, may_be_new: bo
     if reference.name and not reference.names_an_owner:  # a master list has this name between its two renames
         return await find_named(storage, reference.name + BEFORE)
     return None
+
+
+async def find_destination(storage: Storage, reference: Reference) -> DatasetInfo | None:
+    """None for a name that the run can create. Raises if the dataset can be neither opened nor created."""
+    with writing(f'write to the dataset "{reference.text}"', WRITE_FIX):
+        found = await find_dataset(storage, reference, may_be_new=True)
+    if found or reference.is_a_name_alone:
+        return found
+    raise RunError(
+        Code.WRITE_REJECTED,
+        f'The dataset "{reference.text}" does not exist. To have it created, give its name alone, with no username.',
+    )

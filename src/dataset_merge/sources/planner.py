@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from dataset_merge.concurrency import map_together, together
 from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.master import find_list
-from dataset_merge.sources.access import find_dataset, reading_dataset, reading_source
+from dataset_merge.sources.access import find_dataset, find_destination, reading_dataset, reading_source
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
@@ -22,6 +22,10 @@ from dataset_merge.wording import listed
 
 COUNT_LAG_SECS = 5
 PARALLEL_LOOKUPS = 24
+_INSTEAD_OF_APPENDING = (
+    'To keep it as a master list, set "outputWrite" to "upsert" or "replace". To add only what it lacks, move it from '
+    'the sources to "datasetIdsOfFilterItems".'
+)
 
 
 @dataclass
@@ -44,22 +48,24 @@ class Planner:
 
     async def make_plan(self, now: datetime) -> Plan:
         groups, self._master = self._request.groups, await self._find_master()
-        output, *found = await together(self._find_output(), *(self._find_group(*group) for group in groups.items()))
+        output, quarantine, mirror, *found = await together(
+            self._find_output(),
+            self._find_quarantine(),
+            self._find_mirror(),
+            *(self._find_group(*group) for group in groups.items()),
+        )
         by_group, whole = dict(zip(groups, found, strict=True)), _joined(found)
         main, self.missing = by_group[MAIN], whole.missing
         if main.missing and not (main.sources or main.has_empty_history or self._request.skip_unreadable):
             raise none_found(main.missing)
-        if lists := by_group.get(FILTER, _Found()).missing:
-            raise none_found(lists, 'A list of rows to leave out must work, so nothing was written. ')
+        if missing_lists := by_group.get(FILTER, _Found()).missing:
+            raise none_found(missing_lists, 'A list of rows to leave out must work, so nothing was written. ')
         self._copies.check_sheets()
+        _refuse_as_a_source(output if self._request.appends_to_output else None, main, _INSTEAD_OF_APPENDING)
+        _refuse_as_a_source(quarantine, main, 'Give the pipeline\'s "quarantine" a dataset of its own.')
+        _refuse_as_a_source(mirror, main, 'Give "outputDatasetName" a dataset of its own.')
         for source in whole.sources:
-            source.is_own_output = bool(output) and source.dataset_id == output.id
-            if source.is_own_output and source.group == MAIN and self._request.appends_to_output:
-                raise RunError(
-                    Code.INVALID_INPUT,
-                    f'"{source.label}" is both a source and the dataset to append to, so its rows would be doubled. To '
-                    'add only what it lacks, move it from the sources to "datasetIdsOfFilterItems".',
-                )
+            source.is_own_output = _is_dataset(source, output)
         is_output_listed = self._lists_absent_output or any(
             it.is_own_output and it.group == FILTER for it in whole.sources
         )
@@ -96,9 +102,22 @@ class Planner:
         return found
 
     async def _find_output(self) -> DatasetInfo | None:
-        if output := self._request.own_output:
-            with reading_dataset(output.text), suppress(RefusedError):  # the first write explains a refusal
-                return await find_dataset(self._storage, output)
+        """A destination that cannot be used fails here, so that a dry run fails as the real run would."""
+        if not (output := self._request.own_output):
+            return None
+        if self._request.appends_to_output:
+            return await find_destination(self._storage, output)
+        with reading_dataset(output.text), suppress(RefusedError):
+            return await find_dataset(self._storage, output)
+        return None
+
+    async def _find_quarantine(self) -> DatasetInfo | None:
+        quarantine = self._request.quarantine
+        return await find_destination(self._storage, quarantine) if quarantine else None
+
+    async def _find_mirror(self) -> DatasetInfo | None:
+        with suppress(RunError):  # a mirror that fails does not stop the run
+            return await find_destination(self._storage, self._request.mirror) if self._request.mirror else None
         return None
 
     async def _find_group(self, group: str, wanted: list[Wanted]) -> _Found:
@@ -212,10 +231,27 @@ class Planner:
         return _Found([source])
 
 
+def _refuse_as_a_source(destination: DatasetInfo | None, main: _Found, fix: str) -> None:
+    for source in main.sources:
+        if _is_dataset(source, destination):
+            raise doubled(source, fix)
+
+
+def _is_dataset(source: Source, dataset: DatasetInfo | None) -> bool:
+    return dataset is not None and source.dataset_id == dataset.id
+
+
 def _are_the_same(one: Source, other: Source) -> bool:
     if one.dataset_id or other.dataset_id:
         return one.dataset_id == other.dataset_id
     return os.path.realpath(one.label) == os.path.realpath(other.label)
+
+
+def doubled(source: Source, fix: str) -> RunError:
+    return RunError(
+        Code.INVALID_INPUT,
+        f'"{source.label}" is both a source and a dataset to append to, so its rows would be doubled. {fix}',
+    )
 
 
 def none_found(missing: list[str], consequence: str = '') -> RunError:

@@ -29,6 +29,11 @@ class Reference:
     def names_an_owner(self) -> bool:
         return any(candidate.find('~') > 0 for candidate in self.candidates)
 
+    @property
+    def is_a_name_alone(self) -> bool:
+        """With no username, and not inside a link. Only such a dataset can be created."""
+        return bool(self.name) and not self.names_an_owner and '/' not in self.text
+
     def same_name_as(self, other: 'Reference | None') -> bool:
         return bool(other and self.name and self.name.casefold() == (other.name or '').casefold())
 

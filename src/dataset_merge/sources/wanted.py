@@ -56,8 +56,11 @@ class SourceRequest:
     projected_groups: tuple[str, ...] = (MAIN,)
     tag_rows: bool = False
     own_output: Reference | None = None
+    """The output dataset, if the input names one."""
     appends_to_output: bool = True
     may_create_output: bool = False
+    quarantine: Reference | None = None
+    mirror: Reference | None = None
     parallel_loads: int = 10
     encoding: str | None = None
     sheets: tuple[str, ...] = ()
