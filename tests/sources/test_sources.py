@@ -1,5 +1,6 @@
 """Finding, counting and reading sources."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
 
@@ -338,3 +339,21 @@ def test_a_list_is_not_excused_as_the_output_when_rows_go_to_records(world):
     world.refusal('FIELD_NOT_FOUND', **given)
     listed.forbidden = True
     world.refusal('PERMISSION_DENIED', **given)
+
+
+@pytest.mark.parametrize(
+    ('kept', 'status', 'written'), [(3, 'SUCCEEDED', 6), (1, 'SOURCE_GAP', 0), (0, 'SOURCE_GAP', 0)]
+)
+def test_a_short_page_of_a_history_is_not_taken_for_its_end(world, kept, status, written):
+    start = datetime(2026, 3, 1, tzinfo=UTC)
+    add_runs(world, [start - timedelta(days=n) for n in range(6)], actId=world.add_owner('actor', 'me/scraper'))
+
+    def cut_short(request):
+        if not request.path.endswith('/runs'):
+            return None
+        page = json.loads(world.handle(request)[1])['data']
+        return 200, to_json({'data': page | {'items': page['items'][:kept]}})
+
+    world.intercept = cut_short
+    run = world.prepare({'actorOrTaskId': 'me/scraper'}).start()
+    assert (run.status, ats(run.rows)) == (status, list(range(written)))

@@ -23,6 +23,7 @@ from dataset_merge.storage.interface import (
     Reported,
     RunInfo,
     RunOwner,
+    RunPage,
     Storage,
     UnansweredError,
     absent_if_forbidden,
@@ -49,10 +50,6 @@ class _Key(Reported, frozen=True):
 class _Keys(Reported, frozen=True):
     items: list[_Key]
     next_exclusive_start_key: str | None = None
-
-
-class _Runs(Reported, frozen=True):
-    items: list[RunInfo]
 
 
 class ApiStorage(Storage):
@@ -151,9 +148,9 @@ class ApiStorage(Storage):
         actor = await self._find('actors', reference, _Resource)
         return RunOwner('actors', actor.id) if actor else None
 
-    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> list[RunInfo]:
+    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> RunPage:
         url = self._url(owner.kind, owner.id, 'runs', offset=offset, limit=limit, desc='true')
-        return (await self._requests.data('GET', url, _Runs)).items
+        return await self._requests.data('GET', url, RunPage)
 
     async def billing(self) -> Billing | None:
         run = await self._requests.data('GET', self._url('actor-runs', self._run_id), PricedRun)

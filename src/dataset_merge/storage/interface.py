@@ -64,6 +64,12 @@ class RunInfo(Reported, frozen=True):
     finished_at: datetime | None = None
 
 
+class RunPage(Reported, frozen=True):
+    items: list[RunInfo]
+    total: int = 0
+    """Of the whole history."""
+
+
 @dataclass(frozen=True)
 class RunOwner:
     kind: str
@@ -166,7 +172,7 @@ class Storage(ABC):
         """The Task, or else the Actor."""
 
     @abstractmethod
-    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> list[RunInfo]:
+    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> RunPage:
         """Newest first."""
 
     @abstractmethod

@@ -25,6 +25,7 @@ from dataset_merge.storage.interface import (
     RefusedError,
     RunInfo,
     RunOwner,
+    RunPage,
     Storage,
 )
 
@@ -155,8 +156,8 @@ class LocalStorage(Storage):
     async def find_run_owner(self, reference: str) -> RunOwner | None:
         return await self.remote.find_run_owner(reference) if self.remote else None
 
-    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> list[RunInfo]:
-        return await self.remote.list_runs(owner, offset, limit) if self.remote else []
+    async def list_runs(self, owner: RunOwner, offset: int, limit: int) -> RunPage:
+        return await self.remote.list_runs(owner, offset, limit) if self.remote else RunPage([])
 
     async def billing(self) -> Billing | None:
         return None
