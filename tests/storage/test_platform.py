@@ -155,3 +155,13 @@ async def test_an_untrusted_certificate_is_refused_at_once(tmp_path, monkeypatch
     with pytest.raises(RunError, match='certificate'):
         await Downloader().download(f'https://127.0.0.1:{port}/a.csv', tmp_path / 'a', bytes_max=9, secs_max=60)
     await runner.cleanup()
+
+
+@pytest.mark.parametrize(
+    ('method', 'key', 'named'),
+    [('PUT', 'OUTPUT-0', 'OUTPUT-0'), ('GET', 'DEDUP-', 'journal'), ('PUT', 'DEDUP-', 'journal')],
+)
+def test_a_forbidden_record_is_a_matter_of_permissions(world, method, key, named):
+    world.intercept = lambda request: (403, b'') if request.method == method and key in request.path else None
+    message = world.refusal('PERMISSION_DENIED', rawData=[{}], outputTo='key-value-store')
+    assert (named in message, 'full permissions' in message) == (True, True)

@@ -26,6 +26,7 @@ UNTRUSTED = 495
 
 _PROBE_ROWS = 1000
 _PROBE_BYTES = MB
+_FORBIDDEN_FIX = 'Check what its token may do, or run with full permissions.'
 
 
 class RefusedError(Exception):
@@ -245,11 +246,11 @@ def absent_if_forbidden() -> Iterator[None]:
             raise
 
 
-def writing(action: str, if_forbidden: str = '') -> AbstractContextManager[None]:
+def writing(action: str, if_forbidden: str = _FORBIDDEN_FIX) -> AbstractContextManager[None]:
     return explained(action, refused=Code.WRITE_REJECTED, unanswered=Code.WRITE_UNKNOWN, if_forbidden=if_forbidden)
 
 
-def reading(action: str, if_forbidden: str = '') -> AbstractContextManager[None]:
+def reading(action: str, if_forbidden: str = _FORBIDDEN_FIX) -> AbstractContextManager[None]:
     return explained(action, refused=Code.SOURCE_ERROR, unanswered=Code.SOURCE_ERROR, if_forbidden=if_forbidden)
 
 
