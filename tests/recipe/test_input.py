@@ -6,7 +6,7 @@ import re
 import pytest
 
 from scripts.generate import generated_files
-from tests.helpers import PRICES, ROOT, keyed
+from tests.helpers import PRICES, ROOT, ats, keyed
 
 SAVED_FOR_THE_ORIGINAL = {
     'output': 'unique-items',
@@ -177,3 +177,47 @@ def test_a_misspelt_field_to_ignore_is_refused_and_an_absent_one_is_not(world, j
     rows = [{'key': 1, 'scrapedAt': at} for at in range(2)]
     assert '"scrapedAt"?' in world.refusal('FIELD_NOT_FOUND', rawData=rows, ignoreFields=['scrapedat'], **job)
     assert len(world.run(rawData=rows, ignoreFields=['scrapedAt', 'debug'], **job).rows) == 1
+
+
+@pytest.mark.parametrize('operation', [{'type': 'trim', 'column': 'name'}, {'type': 'select', 'columns': ['name']}])
+def test_a_pipeline_does_not_excuse_a_key_field_that_is_not_loaded(world, operation):
+    given = {'fields': ['name', 'city'], 'fieldsToLoad': ['name'], 'nullAsUnique': False}
+    rows = [{'name': 'Deli', 'city': city} for city in ('Brno', 'Oslo')]
+    message = world.refusal('INVALID_INPUT', rawData=rows, pipeline={'operations': [operation]}, **given)
+    assert 'leaves out "city"' in message
+
+
+@pytest.mark.parametrize(
+    ('operation', 'key'),
+    [
+        ({'type': 'rename', 'column': 'place', 'to': 'site'}, 'site.city'),
+        ({'type': 'extract', 'column': 'place.city', 'pattern': '(.)', 'into': 'initial'}, 'initial'),
+        ({'type': 'flatten', 'separator': '_'}, 'place_city'),
+    ],
+)
+def test_a_key_field_that_the_pipeline_makes_need_not_be_loaded(world, operation, key):
+    rows = [{'at': at, 'place': {'city': city}} for at, city in enumerate(['Brno', 'Brno', 'Oslo'])]
+    written = world.output(rows, fields=[key], fieldsToLoad=['at', 'place'], pipeline={'operations': [operation]})
+    assert ats(written) == [0, 2]
+
+
+@pytest.mark.parametrize(('offset', 'expected'), [(0, ['2 problems']), (-1, ['3 problems', '"offset"'])])
+def test_problems_that_only_the_steps_show_come_with_the_others(world, offset, expected):
+    message = world.refusal(
+        'INVALID_INPUT',
+        rawData=keyed('a'),
+        fields=['key'],
+        datasetIdsOfFilterItems=['known'],
+        filterFieldNames={'kye': 'Key'},
+        outputDatasetId='all',
+        outputWrite='upsert',
+        columns=['at'],
+        offset=offset,
+    )
+    assert all(part in message for part in [*expected, '"kye"', 'removes "key"'])
+
+
+def test_a_refused_source_is_not_also_called_absent(world):
+    join = {'additionalDatasetIds': ['owners'], 'joinKeys': ['id'], 'joinCardinality': 'many-to-one'}
+    assert '"datasetIds" is needed' in world.refusal('INVALID_INPUT', **join)
+    assert 'is needed' not in world.refusal('INVALID_INPUT', datasetIds='leads', **join)

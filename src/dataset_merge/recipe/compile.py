@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,11 @@ from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.master import carrying, master_of
-from dataset_merge.recipe.order import key_of, list_steps_of, steps_of
+from dataset_merge.recipe.order import key_of, list_steps_of, own_key_step, steps_of
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe, Sink
 from dataset_merge.recipe.sections import JOINED
+from dataset_merge.recipe.step_problems import step_problems
 from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.sinks.charging import DELIVERED_ROW, ENRICHED_ROW
 from dataset_merge.sinks.rules import Rules
@@ -30,14 +31,11 @@ if TYPE_CHECKING:
 def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Recipe:
     """`downloaded` is what `pipelineUrl` holds."""
     document, key = _document(inputs, downloaded), key_of(inputs)
-    others: dict[str, str | None] = (
-        {name: it.dataset_id for name, it in document.head.inputs.items()} if document else {}
-    )
-    others |= {JOINED: None} if 'join' in inputs.jobs else {}
-    sink = _sink(inputs, document)
-    operations = document.operations if document else []
-    steps = steps_of(inputs, [each.as_step(inputs.decimal_mark, inputs.phone_region) for each in operations])
-    steps += [carrying(key, steps)] if key and sink.master and sink.master.is_upsert else []
+    others, sink, steps = _other_datasets(inputs, document), _sink(inputs, document), _steps(inputs, document)
+    if problems := _problems(inputs, steps, has_other_datasets=bool(others)):
+        raise invalid(problems)
+    if sink.master and sink.master.is_upsert and (keyed := own_key_step(steps)):
+        steps.append(carrying(keyed[1]))
     if steps and steps[-1].name == 'changes':
         steps[-1] = replace(steps[-1], is_last=True)  # type: ignore[type-var]
     return Recipe(
@@ -57,6 +55,28 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         is_verbose=inputs.verbose_log,
         uses_sample=inputs.uses_sample,
     )
+
+
+def compiling_problems(inputs: Inputs, document: 'Document | None') -> list[str]:
+    """What `compile_recipe` would refuse, so that it can be reported beside other problems."""
+    return _problems(inputs, _steps(inputs, document), has_other_datasets=bool(_other_datasets(inputs, document)))
+
+
+def _problems(inputs: Inputs, steps: list[Step], *, has_other_datasets: bool) -> list[str]:
+    problems = list(step_problems(inputs, steps))
+    if has_other_datasets and not inputs.main_sources(datetime.now(UTC), with_additional=False):
+        problems.append('"datasetIds" is needed, as "additionalDatasetIds" holds only the other datasets')
+    return problems
+
+
+def _other_datasets(inputs: Inputs, document: 'Document | None') -> dict[str, str | None]:
+    named = document.head.inputs if document else {}
+    return {name: it.dataset_id for name, it in named.items()} | ({JOINED: None} if 'join' in inputs.jobs else {})
+
+
+def _steps(inputs: Inputs, document: 'Document | None') -> list[Step]:
+    operations = document.operations if document else []
+    return steps_of(inputs, [each.as_step(inputs.decimal_mark, inputs.phone_region) for each in operations])
 
 
 def _named_columns(steps: list[Step]) -> Iterator[str]:
@@ -83,14 +103,12 @@ def _document(inputs: Inputs, downloaded: str | None) -> 'Document | None':
 def _sources(
     inputs: Inputs, steps: list[Step], sink: Sink, now: datetime, *, has_other_datasets: bool
 ) -> SourceRequest:
-    if not (main := inputs.main_sources(now, with_additional=not has_other_datasets)):
-        raise invalid(['"datasetIds" is needed, as "additionalDatasetIds" holds only the other datasets'])
     lists: list[Wanted] = [*map(parse_reference, inputs.dataset_ids_of_filter_items), *map(File, inputs.filter_files)]
     named = _reference(inputs.output_dataset_id) if sink.master else None
     master: list[Wanted] = [named] if named else list(map(File, inputs.upsert_file))
     return SourceRequest(
         {
-            MAIN: main,
+            MAIN: inputs.main_sources(now, with_additional=not has_other_datasets),
             FILTER: lists,
             **({MASTER: master} if master else {}),
             **dict(_additional(inputs) if has_other_datasets else ()),

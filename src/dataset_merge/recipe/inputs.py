@@ -1,6 +1,6 @@
 """All the inputs together: which jobs they ask for, and which of them cannot be combined."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import combinations
 from typing import Literal
@@ -18,6 +18,7 @@ from dataset_merge.rows.ordering import ORDERINGS
 from dataset_merge.rows.paths import overlap
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
+from dataset_merge.sources.sample import SAMPLE_KEY
 from dataset_merge.steps.provenance.profiles import GENERIC
 
 Job = Literal[
@@ -130,13 +131,20 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         value, default = getattr(self, name), type(self).model_fields[name].default
         return value != default and (default is not None or value not in ({}, []))
 
+    def unloaded(self, names: Iterable[str]) -> list[str]:
+        """Those that `fieldsToLoad` leaves out, and that neither a function nor `compute` could supply."""
+        if not self.fields_to_load or self.pre_dedup_transform_function or self.pre_check_function:
+            return []
+        loaded = [*self.fields_to_load, *self.compute, WHOLE_ROW, *([SOURCE_FIELD] * self.append_dataset_ids)]
+        return [name for name in dict.fromkeys(names) if not any(overlap(name, column) for column in loaded)]
+
     def problems(self) -> Problems:
         yield from super().problems()
         yield from self._job_problems()
         yield from self._key_problems()
         yield from self._cleaning_problems()
         yield from self._provenance_problems() if 'provenance' in self.jobs else ()
-        yield from self._unloaded()
+        yield from self._loading_problems()
         yield from master_problems(self)
 
     def warnings(self) -> Iterator[str]:
@@ -279,13 +287,11 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         if mirror and self.uses_sample:
             yield 'datasetIds', 'is needed with "outputDatasetName", as the sample is never written to your datasets'
 
-    def _unloaded(self) -> Problems:
-        """Where an earlier step could supply a column, it is for the run to find out whether it does."""
-        if not self.fields_to_load or self.pre_dedup_transform_function or self.pre_check_function or self.has_pipeline:
+    def _loading_problems(self) -> Problems:
+        if self.has_pipeline:  # it may make columns, which its steps show
             return
-        loaded = [*self.fields_to_load, *self.compute, WHOLE_ROW, *([SOURCE_FIELD] * self.append_dataset_ids)]
         needed = [
-            *self.key_columns,
+            *([SAMPLE_KEY] if self.takes_the_samples_key else self.key_columns),
             self.field,
             self.ranked_by,
             *self.watch_fields,
@@ -293,9 +299,8 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
             *self.join_keys,
         ]
         needed += [] if 'join' in self.jobs else [*self.group_by, self.calculation_column]
-        for name in dict.fromkeys(filter(None, needed)):
-            if not any(overlap(name, column) for column in loaded):
-                yield 'fieldsToLoad', f'leaves out "{name}", which the run needs. Add it'
+        for name in self.unloaded(filter(None, needed)):
+            yield 'fieldsToLoad', f'leaves out "{name}", which the run needs. Add it'
 
 
 _INSTEAD = {

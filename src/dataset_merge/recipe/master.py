@@ -1,10 +1,8 @@
 """The inputs that keep a master list, and what they add to a recipe."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from dataset_merge.recipe.problems import invalid
-from dataset_merge.rows.keys import Key
 from dataset_merge.sinks.master import BEFORE, MasterList
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.steps.deduplicate import Deduplicate
@@ -56,16 +54,7 @@ def master_of(inputs: 'Inputs') -> MasterList | None:
     return MasterList(name, inputs.output_write == 'upsert', inputs.max_removed_percent)
 
 
-def carrying(key: Key, steps: Sequence[Step]) -> Step:
+def carrying(keyed: Deduplicate) -> Step:
     from dataset_merge.steps.carrying import Carry  # noqa: PLC0415
 
-    at, keyed = next((at, it) for at, it in enumerate(steps) if isinstance(it, Deduplicate) and not it.operation_id)
-    for name in key.columns:
-        lost_in = None
-        for step in steps[at + 1 :]:
-            lost_in = None if step.creates(name) else step.label if step.removes(name) else lost_in
-        if lost_in:
-            raise invalid(
-                [f'"{lost_in}" removes "{name}" of "fields", which "outputWrite" "upsert" needs in the list. Keep it']
-            )
-    return Carry(key, keyed.lists)
+    return Carry(keyed.key, keyed.lists)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from dataset_merge.recipe import sections
 from dataset_merge.recipe.inputs import Inputs
-from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.rows.paths import top_level_names
 from dataset_merge.sources.reader import SOURCE_FIELD
@@ -14,7 +13,6 @@ from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.javascript.function import POST, PRE, Function
 from dataset_merge.steps.lists import Lists, OtherNames
 from dataset_merge.steps.step import Step, Trait
-from dataset_merge.wording import listed
 
 _MUST_FOLLOW_THE_KEY = ('limit', 'group_by')
 
@@ -73,6 +71,11 @@ def key_of(inputs: Inputs) -> Key | None:
     )
 
 
+def own_key_step(steps: Sequence[Step]) -> tuple[int, Deduplicate] | None:
+    """The step that applies the run's own key, as opposed to an operation's, and its index."""
+    return next(((at, it) for at, it in enumerate(steps) if isinstance(it, Deduplicate) and not it.operation_id), None)
+
+
 def _other_names(inputs: Inputs) -> OtherNames:
     return OtherNames(tuple(inputs.filter_field_names.items()), WHOLE_ROW in inputs.fields)
 
@@ -109,10 +112,6 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step]) -> Iterator[Step]:
         yield Forget(key)
         return
     lists = Lists(_other_names(inputs), tuple(edits), any(list_steps_of(inputs))) if inputs.has_lists else None
-    known = {*key.columns, *(lists.source_columns(key) if lists else ())}
-    is_open = key.reads_whole_rows or inputs.pre_dedup_transform_function or not lists
-    if strangers := [] if is_open else sorted(inputs.filter_field_names.keys() - known):
-        raise invalid([f'"filterFieldNames" names {listed(strangers)}, which should be among the identifying fields'])
     step = Deduplicate(
         key, inputs.keep, inputs.ranked_by, inputs.max_group_size, inputs.output == 'duplicate-items', lists
     )

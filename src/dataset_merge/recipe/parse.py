@@ -6,11 +6,15 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
+from dataset_merge.recipe.common import SOURCE_INPUTS
+from dataset_merge.recipe.compile import compiling_problems
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import describe, invalid, validated
 from dataset_merge.wording import nearly_spelt
 
 _SILENTLY_ACCEPTED = {'debugPlatform', 'userId', 'createdAt', 'eventData'}
+_SUPPLY_ROWS_OR_COLUMNS = {*map(to_camel, SOURCE_INPUTS), 'compute', 'preDedupTransformFunction', 'pipelineUrl'}
+"""If one of these is refused, the steps seem to lack what it would have given them."""
 
 
 @cache
@@ -34,20 +38,24 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
         inputs = Inputs.model_validate({name: given[name] for name in given.keys() - invalid_names})
     misnamed, warnings = _check_names(given, has_source=bool(problems) or not inputs.uses_sample)
     problems = misnamed + problems
-    for name, problem in inputs.problems():
+    conflicts = list(inputs.problems())
+    for name, problem in conflicts:
         # An input that was refused above would be reported again here as absent.
         if name not in invalid_names and not (name == 'datasetIds' and problems):
             problems.append(f'"{name}" {problem}')
+    document, in_the_pipeline = None, list[str]()
     if inputs.pipeline is not None:
         from dataset_merge.recipe.document import read_document  # noqa: PLC0415 - it imports every operation
 
-        problems += (f'"pipeline" {problem}' for problem in read_document(inputs.pipeline, inputs)[1])
+        document, in_the_pipeline = read_document(inputs.pipeline, inputs)
+        problems += (f'"pipeline" {problem}' for problem in in_the_pipeline)
     if inputs.code:
         from dataset_merge.steps.javascript.syntax import syntax_problems  # noqa: PLC0415 - most runs have no function
 
         problems += await syntax_problems(inputs.code)
     if problems:
-        raise invalid(problems)
+        has_steps = not (conflicts or in_the_pipeline or inputs.pipeline_url or invalid_names & _SUPPLY_ROWS_OR_COLUMNS)
+        raise invalid(problems + (compiling_problems(inputs, document) if has_steps else []))
     return inputs, [*warnings, *inputs.warnings()]
 
 

@@ -1,0 +1,48 @@
+"""The problems with an input that show only once its steps are in order."""
+
+from collections.abc import Iterator, Sequence
+
+from dataset_merge.recipe.inputs import Inputs
+from dataset_merge.recipe.order import own_key_step
+from dataset_merge.steps.deduplicate import Deduplicate
+from dataset_merge.steps.step import Step
+from dataset_merge.wording import listed
+
+
+def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
+    if not (found := own_key_step(steps)):
+        return
+    at, keyed = found
+    yield from _unloaded_key_fields(inputs, steps[:at])
+    yield from _other_names_of_no_key_field(inputs, keyed)
+    if inputs.output_write == 'upsert':
+        yield from _removed_key_fields(keyed, steps[at + 1 :])
+
+
+def _unloaded_key_fields(inputs: Inputs, earlier: Sequence[Step]) -> Iterator[str]:
+    """Without a pipeline, the inputs alone show this."""
+    for name in inputs.unloaded(inputs.key_columns) if inputs.has_pipeline else ():
+        if not any(_may_supply(step, name) for step in earlier):
+            yield f'"fieldsToLoad" leaves out "{name}", which the key needs and the pipeline does not make. Add it'
+
+
+def _may_supply(step: Step, column: str) -> bool:
+    """The columns that these two types make depend on the rows."""
+    return step.creates(column) or step.name == 'join' or (step.name == 'flatten' and step.writes(column))
+
+
+def _other_names_of_no_key_field(inputs: Inputs, keyed: Deduplicate) -> Iterator[str]:
+    key, lists = keyed.key, keyed.lists
+    if not lists or key.reads_whole_rows or inputs.pre_dedup_transform_function:  # any column may then count
+        return
+    if unknown := sorted(inputs.filter_field_names.keys() - {*key.columns, *lists.source_columns(key)}):
+        yield f'"filterFieldNames" names {listed(unknown)}, which should be among the identifying fields'
+
+
+def _removed_key_fields(keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:
+    for name in keyed.key.columns:
+        lost_in = None
+        for step in later:
+            lost_in = None if step.creates(name) else step.label if step.removes(name) else lost_in
+        if lost_in:
+            yield f'"{lost_in}" removes "{name}" of "fields", which "outputWrite" "upsert" needs in the list. Keep it'
