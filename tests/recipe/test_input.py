@@ -165,6 +165,10 @@ def test_a_size_out_of_range_is_refused(world, name, value):
         ({'fields': ['key'], 'ignoreFields': ['at']}, '"ignoreFields"'),
         ({'outputDatasetId': 'mine', 'outputTo': 'key-value-store'}, '"outputDatasetId"'),
         ({'onlyRunsNewerThan': '3 days'}, '"actorOrTaskId"'),
+        ({'fileEncoding': 'cp1252'}, '"fileEncoding"'),
+        ({'slicingScope': 'combined'}, '"slicingScope"'),
+        ({'outputDatasetId': 'mine', 'output': 'nothing'}, '"outputDatasetId"'),
+        ({'outputTo': 'key-value-store', 'output': 'nothing'}, '"outputTo"'),
     ],
 )
 def test_an_input_that_can_do_nothing_gets_a_warning(world, given, named):

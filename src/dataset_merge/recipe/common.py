@@ -235,6 +235,12 @@ class CommonInputs(Model):
         return not (given if self.additional_dataset_ids else given - {'additional_dataset_ids'})
 
     @property
+    def additional_files(self) -> list[str]:
+        """The entries of `additionalDatasetIds` that are paths. No dataset's name has a dot."""
+        references = {text: parse_reference(text) for text in self.additional_dataset_ids}
+        return [text for text, it in references.items() if '.' in text and not (it.candidates or it.run_id)]
+
+    @property
     def is_dry(self) -> bool:
         return self.dry_run or self.preview_rows is not None
 
@@ -259,10 +265,10 @@ class CommonInputs(Model):
             yield 'onlyRunsNewerThan', 'is later than "onlyRunsOlderThan", so no run can match. Swap the two'
 
     def warnings(self) -> Iterator[str]:
-        if self.output_dataset_id and self.output_to != 'dataset':
-            yield '"outputDatasetId" was ignored, as "outputTo" sends the rows to records.'
         if (self.only_runs_newer_than or self.only_runs_older_than) and not self.actor_or_task_id:
             yield 'The dates of runs were ignored, as "actorOrTaskId" is not given.'
+        if self.slicing_scope == 'combined' and not self.offset and self.limit is None:
+            yield '"slicingScope" was ignored, as neither "offset" nor "limit" is given.'
         if self.limit == 0:
             yield '"limit" is 0, so no row was read. Leave it empty to read all.'
 

@@ -144,9 +144,7 @@ def _list_keys(step: Step) -> Iterator[tuple[str, ...]]:
 
 def _additional(inputs: Inputs) -> Iterator[tuple[str, list[Wanted]]]:
     for number, text in enumerate(inputs.additional_dataset_ids):
-        reference = parse_reference(text)
-        is_a_dataset = reference.candidates or reference.run_id or '.' not in text  # no dataset's name has a dot
-        yield additional_group(number), [reference if is_a_dataset else File(text)]
+        yield additional_group(number), [File(text) if text in inputs.additional_files else parse_reference(text)]
     if inputs.join_file:
         yield additional_group(len(inputs.additional_dataset_ids)), list(map(File, inputs.join_file))
 

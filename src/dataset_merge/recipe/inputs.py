@@ -149,6 +149,7 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
 
     def warnings(self) -> Iterator[str]:
         yield from super().warnings()
+        yield from self._storage_warnings()
         compares_rows = WHOLE_ROW in self.fields or ('changes' in self.jobs and not self.watch_fields)
         if self.ignore_fields and not (compares_rows or 'forget' in self.jobs):
             yield '"ignoreFields" was ignored, as no whole rows are compared.'
@@ -165,6 +166,17 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
             yield '"batchSize" was ignored, as "preCheckFunction" is not given.'
         if 'check-duplicates' in self.jobs and (self.null_as_unique or self.rows_without_key in ('match', 'drop')):
             yield '"nullAsUnique" and "rowsWithoutKey" were ignored, as the report has "showMissing" for blank values.'
+
+    def _storage_warnings(self) -> Iterator[str]:
+        if self.file_encoding and not (
+            self.files or self.filter_files or self.join_file or self.upsert_file or self.additional_files
+        ):
+            yield '"fileEncoding" was ignored, as no source is a file.'
+        if not self.writes_rows:
+            for name in filter(self.is_set, ('output_dataset_id', 'output_to')):
+                yield f'"{to_camel(name)}" was ignored, as this run writes no rows.'
+        elif self.output_dataset_id and self.output_to != 'dataset':
+            yield '"outputDatasetId" was ignored, as "outputTo" sends the rows to records.'
 
     def _sections(self, *, by_presence: bool) -> dict[str, str]:
         given = (name for name in type(self).model_fields if name in self.model_fields_set - _FILL_NO_SECTION)
