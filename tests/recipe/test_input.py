@@ -73,6 +73,7 @@ def test_every_problem_is_reported_at_once_and_nothing_is_read(world):
         {'datasetIds': 'one'},
         {'datasetIds': ['https://example.com/datasets/1']},
         {'eventType': 'TEST', 'resource': {}},
+        {'userId': 'someUser000000000', 'eventData': {'actorRunId': 'someRun0000000000'}},
         {'outputDatasetId': 'mine'},
         {'rawData': [1]},
         {'rawData': [{}], 'outputDatasetId': 'not a name'},

@@ -16,6 +16,7 @@ from dataset_merge.sources.wanted import File, History, Inline, Record, Wanted
 
 MAY_CHANGE_ON_RESUME = {'onUnknownWrite', 'onUnknownTransform', 'unknownWriteWaitSecs', 'parallelLoads', 'verboseLog'}
 PARALLEL_LOADS_MAX = 100
+NO_WEBHOOK_DATASET = "is needed, as the webhook's body names no dataset. Use an event of a finished run"
 _RECORD_KEY = re.compile(r"[a-zA-Z0-9!\-_.'()]{1,256}")
 _OWNER_IN_LINK = re.compile(r'.*apify\.com/(?:v2/)?(?:(?:actors|acts|actor-tasks|tasks)/)*([\w.~-]+(?:/[\w.-]+$)?).*')
 
@@ -255,7 +256,7 @@ class CommonInputs(Model):
         if self.uses_sample and self.output_dataset_id:
             yield 'datasetIds', 'is needed with "outputDatasetId", as the sample is never written to your datasets'
         elif not has_source and self.model_fields_set & {'payload', 'resource', 'event_type'}:
-            yield 'datasetIds', "is needed, as the webhook's body names no dataset. Use an event of a finished run"
+            yield 'datasetIds', NO_WEBHOOK_DATASET
         elif not has_source:
             yield 'datasetIds', 'is empty. Add a dataset, or leave it out to run the sample'
         if self.dry_run and self.preview_rows:

@@ -6,13 +6,14 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from dataset_merge.recipe.common import SOURCE_INPUTS
+from dataset_merge.recipe.common import NO_WEBHOOK_DATASET, SOURCE_INPUTS
 from dataset_merge.recipe.compile import compiling_problems
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import describe, invalid, validated
 from dataset_merge.wording import nearly_spelt
 
-_SILENTLY_ACCEPTED = {'debugPlatform', 'userId', 'createdAt', 'eventData'}
+_UNUSED_WEBHOOK_KEYS = {'userId', 'createdAt', 'eventData'}
+_SILENTLY_ACCEPTED = {'debugPlatform', *_UNUSED_WEBHOOK_KEYS}
 _SUPPLY_ROWS_OR_COLUMNS = {*map(to_camel, SOURCE_INPUTS), 'compute', 'preDedupTransformFunction', 'pipelineUrl'}
 """If one of these is refused, the steps seem to lack what it would have given them."""
 
@@ -61,6 +62,8 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
 
 def _check_names(given: dict[str, Any], *, has_source: bool) -> tuple[list[str], list[str]]:
     problems, warnings, known = [], [], known_inputs()
+    if not has_source and given.keys() & _UNUSED_WEBHOOK_KEYS:
+        problems.append(f'"datasetIds" {NO_WEBHOOK_DATASET}')
     for name in given:
         if name not in known and name not in _SILENTLY_ACCEPTED:
             if suggestion := nearly_spelt(name, sorted(known)):
