@@ -357,3 +357,19 @@ def test_a_short_page_of_a_history_is_not_taken_for_its_end(world, kept, status,
     world.intercept = cut_short
     run = world.prepare({'actorOrTaskId': 'me/scraper'}).start()
     assert (run.status, ats(run.rows)) == (status, list(range(written)))
+
+
+@pytest.mark.parametrize(
+    'link',
+    [
+        'https://apify.com/me/scraper/input-schema',
+        'https://console.apify.com/actors/{actor}/runs',
+        'https://console.apify.com/organization/x/actors/{actor}',
+        'https://console.apify.com/actors/tasks/{task}/input',
+        'https://api.apify.com/v2/acts/me~scraper/runs?desc=1',
+    ],
+)
+def test_a_history_can_be_named_by_a_link_to_any_of_its_pages(world, link):
+    actor, task = world.add_owner('actor', 'me/scraper'), world.add_owner('task', 'me/daily')
+    world.add_run(world.add_dataset(keyed('a')), actId=actor, actorTaskId=task)
+    assert ats(world.run(actorOrTaskId=link.format(actor=actor, task=task)).rows) == [0]

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from dataset_merge.recipe.form import READ_DATASET, WRITE_DATASET, Model, Names, setting
 from dataset_merge.rows.dates import in_utc, time_span, with_iso_date
 from dataset_merge.sources.locations import check_locations
-from dataset_merge.sources.references import parse_reference
+from dataset_merge.sources.references import parse_reference, parse_run_owner
 from dataset_merge.sources.sample import sample_rows
 from dataset_merge.sources.wanted import File, History, Inline, Record, Wanted
 
@@ -18,7 +18,6 @@ MAY_CHANGE_ON_RESUME = {'onUnknownWrite', 'onUnknownTransform', 'unknownWriteWai
 PARALLEL_LOADS_MAX = 100
 NO_WEBHOOK_DATASET = "is needed, as the webhook's body names no dataset. Use an event of a finished run"
 _RECORD_KEY = re.compile(r"[a-zA-Z0-9!\-_.'()]{1,256}")
-_OWNER_IN_LINK = re.compile(r'.*apify\.com/(?:v2/)?(?:(?:actors|acts|actor-tasks|tasks)/)*([\w.~-]+(?:/[\w.-]+$)?).*')
 
 
 def _check_reference(text: str) -> str:
@@ -41,13 +40,6 @@ def _check_record(text: str) -> str:
     if not (parse_reference(store).candidates and _RECORD_KEY.fullmatch(key)):
         raise ValueError('should be a store and a key joined by "+", such as "my-exports+LEADS"')
     return text.strip()
-
-
-def _check_owner(text: str) -> str:
-    owner = _OWNER_IN_LINK.sub(r'\1', text.partition('?')[0].strip().rstrip('/'))
-    if not re.fullmatch(r'[\w.-]*[~/]?\w[\w.-]*', owner, re.ASCII):
-        raise ValueError('should be the ID of an Actor or Task, or "username/name"')
-    return owner
 
 
 def _parse_bound(text: str, now: datetime) -> datetime:
@@ -128,7 +120,7 @@ class CommonInputs(Model):
         'Such as "owners". A pipeline also gets its other datasets here. With neither, they are read as sources.',
         **READ_DATASET,
     )  # fmt: skip
-    actor_or_task_id: Annotated[str, AfterValidator(_check_owner)] | None = setting(
+    actor_or_task_id: Annotated[str, AfterValidator(parse_run_owner)] | None = setting(
         None, 'Runs of an Actor or Task',
         'Reads the dataset of each of its runs, newest first, such as "username/daily-scrape". Needs full permissions.',
     )  # fmt: skip

@@ -9,6 +9,11 @@ NAME = re.compile(r'[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?')
 _OWNED_NAME = re.compile(rf'[\w.-]*~{NAME.pattern}', re.ASCII)
 _DATASET_IN_LINK = re.compile(r'/datasets/([^/?#]+)')
 _RUN_IN_LINK = re.compile(rf'/(?:actor-)?runs/({ID.pattern})\b')
+_RUN_OWNER = re.compile(r'[\w.-]*[~/]?\w[\w.-]*', re.ASCII)
+_RUN_OWNER_IN_LINK = re.compile(
+    r'\b(?:console|api)\.apify\.com/(?:.*/)?(?:actors|acts|actor-tasks|tasks)/([\w.~-]+)'
+    r'|(?:^|//)(?:www\.)?apify\.com/([\w.-]+/[\w.-]+)'
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,16 @@ def parse_reference(text: str) -> Reference:
         return Reference(text, (text, f'~{text}'), run_id=text)  # IDs of all kinds and 17-letter names look alike
     owned = f'~{text}' if NAME.fullmatch(text) else text.replace('/', '~')
     return Reference(text, (owned,) if _OWNED_NAME.fullmatch(owned) else ())
+
+
+def parse_run_owner(text: str) -> str:
+    """The ID or name of an Actor or Task, also from a link to any of its pages. Raises ValueError for other text."""
+    owner = text.partition('?')[0].strip().rstrip('/')
+    if in_a_link := _RUN_OWNER_IN_LINK.search(owner):
+        owner = in_a_link[1] or in_a_link[2]
+    if not _RUN_OWNER.fullmatch(owner):
+        raise ValueError('should be the ID of an Actor or Task, or "username/name"')
+    return owner
 
 
 def without_query(link: str) -> str:
