@@ -262,3 +262,12 @@ def test_a_cap_of_zero_holds_unless_nobody_set_it(world, set_by_user, charged):
     run = prepare(world, prices=PRICES, cap=0)
     run.record['options']['isMaxTotalChargeUsdSetByUser'] = set_by_user
     assert run.start().charged == len(run.rows) == charged
+
+
+@pytest.mark.parametrize('added', [{'profile': 'auto'}, {'showIndexes': True}, {'calculation': 'count'}])
+def test_a_default_that_asks_for_another_job_is_a_change_of_input(world, added):
+    run = prepare(world, prices=PRICES, cap=0.0075).start()
+    run.set_cap(None)
+    run.set_input(run.input | added)
+    assert (run.start().status, ats(run.rows)) == ('STATE_MISMATCH', ALL[:25])
+    assert next(iter(added)) in run.summary['message']

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
@@ -130,6 +130,12 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         """To something other than its default."""
         value, default = getattr(self, name), type(self).model_fields[name].default
         return value != default and (default is not None or value not in ({}, []))
+
+    def as_frozen(self) -> dict[str, Any]:
+        """An input at its default is no default when its presence alone asks for a job."""
+        filled = self._sections(by_presence=False)
+        asking = {name: job for job, name in self.jobs.items() if name != 'job' and job not in filled}
+        return super().as_frozen() | asking
 
     def unloaded(self, names: Iterable[str]) -> list[str]:
         """Those that `fieldsToLoad` leaves out, and that neither a function nor `compute` could supply."""
