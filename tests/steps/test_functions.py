@@ -63,6 +63,8 @@ def test_values_that_json_lacks_reach_the_key_and_the_post_function(world):
     [
         'async (items, { Apify }) => {\n    return items;\n}',
         'rows => rows',
+        '(async (items, { Apify: sdk, ...rest }) => (items));',
+        '(items, ...rest) => { return (items); }',
         'function keep(a, b) { /* nothing yet */ return a; }',
         '// a note\n(items) => { // another\n return items }',
     ],
@@ -74,7 +76,7 @@ def test_a_function_that_does_nothing_needs_no_node(world, monkeypatch, source):
 
 
 @pytest.mark.parametrize(
-    'source', ['(a, b) => b', '(a) => { return\n a; }', '(a, { x = a.pop() }) => a', 'a => a.slice(1)']
+    'source', ['(a, b) => b', '(a) => { return\n a; }', '(a, { x = a.pop() }) => a', 'a => a.slice(1)', '(a => a)(b)']
 )
 def test_any_other_function_needs_node_and_says_so(world, monkeypatch, source):
     monkeypatch.setenv('PATH', '')

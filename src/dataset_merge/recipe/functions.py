@@ -8,21 +8,26 @@ from pydantic import AfterValidator
 UNCHANGED = 'async (items, { Apify }) => {\n    return items;\n}'
 
 _COMMENT = re.compile(r'/\*.*?\*/|//[^\n]*', re.DOTALL)
-_PLAIN_PARAMETERS = r'\(\s*(?P<{}>[\w$]+)\s*(?:,\s*(?:[\w$]+|\{{[\w$\s,]*\}})\s*)?,?\s*\)'
-_RETURNS = r'\{{\s*return[ \t]+(?P={})\s*;?\s*\}}'
-_ONLY_RETURNS_ITS_ROWS = re.compile(
-    r'(?:async\b\s*)?(?:'
-    rf'{_PLAIN_PARAMETERS.format("a")}\s*=>\s*(?:(?P=a)|{_RETURNS.format("a")})'
-    rf'|(?P<b>[\w$]+)\s*=>\s*(?:(?P=b)|{_RETURNS.format("b")})'
-    rf'|function\b\s*[\w$]*\s*{_PLAIN_PARAMETERS.format("c")}\s*{_RETURNS.format("c")}'
-    r')\s*;?'
-)
+_ROWS = r'(?P<rows>[\w$]+)'
+_OTHER_PARAMETER = r'(?:(?:\.\.\.)?[\w$]+|\{[\w$\s,:.]*\})'  # with no default value, as that could run code
+_PARAMETERS = rf'\(\s*{_ROWS}\s*(?:,\s*{_OTHER_PARAMETER}\s*)*,?\s*\)'
+_SAME_ROWS = r'(?:(?P=rows)|\(\s*(?P=rows)\s*\))'
+_BODY = rf'\{{\s*return\b[ \t]*{_SAME_ROWS}\s*;?\s*\}}'  # after a line break, "return" gives nothing
+_ONLY_RETURN_THEIR_ROWS = [
+    rf'(?P<bracket>\(\s*)?(?:async\b\s*)?{function}\s*(?(bracket)\))\s*;?'
+    for function in (
+        rf'{_PARAMETERS}\s*=>\s*(?:{_SAME_ROWS}|{_BODY})',
+        rf'{_ROWS}\s*=>\s*(?:{_SAME_ROWS}|{_BODY})',
+        rf'function\b\s*[\w$]*\s*{_PARAMETERS}\s*{_BODY}',
+    )
+]
 
 
 def _unless_it_does_nothing(source: str | None) -> str | None:
     """Every input saved from the original's form holds two such functions, and they must not cost a Node process."""
     code = _COMMENT.sub(lambda comment: '\n' if '\n' in comment[0] else ' ', source or '').strip()
-    return None if not code or _ONLY_RETURNS_ITS_ROWS.fullmatch(code) else source
+    does_nothing = not code or any(re.fullmatch(pattern, code) for pattern in _ONLY_RETURN_THEIR_ROWS)
+    return None if does_nothing else source
 
 
 Function = Annotated[str | None, AfterValidator(_unless_it_does_nothing)]
