@@ -116,3 +116,10 @@ def test_the_status_line_gives_progress_and_time_left():
 @pytest.mark.parametrize('status', ['SUCCEEDED', 'PARTIAL', 'CHECKPOINTED', *Code])
 def test_the_exit_code_is_0_only_for_a_whole_or_partial_result(status):
     assert (summarise(status, '', Tally(), None, None, []).exit_code == 0) == (status in ('SUCCEEDED', 'PARTIAL'))
+
+
+@pytest.mark.parametrize(('delivered', 'exit_code'), [(0, 1), (25, 0)])
+def test_reaching_the_maximum_charge_exits_with_0_once_rows_were_delivered(delivered, exit_code):
+    summary = summarise(Code.FEE_LIMIT, '', Tally(), None, None, [])
+    summary.delivered_rows_acked = delivered
+    assert summary.exit_code == exit_code

@@ -226,3 +226,15 @@ def test_a_refused_source_is_not_also_called_absent(world):
     join = {'additionalDatasetIds': ['owners'], 'joinKeys': ['id'], 'joinCardinality': 'many-to-one'}
     assert '"datasetIds" is needed' in world.refusal('INVALID_INPUT', **join)
     assert 'is needed' not in world.refusal('INVALID_INPUT', datasetIds='leads', **join)
+
+
+def test_an_unknown_input_is_an_error_when_it_may_have_been_meant_as_the_source(world):
+    assert '"startUrls"' in world.refusal('INVALID_INPUT', startUrls=['https://shop.example'])
+
+
+def test_null_is_let_through_and_means_not_given(world):
+    form = json.loads((ROOT / 'INPUT_SCHEMA.json').read_text())['properties']
+    assert all(field['nullable'] for field in form.values())
+    for nothing in (None, ''):
+        run = world.run(**dict.fromkeys(form, nothing) | {'rawData': keyed('aa')})
+        assert (ats(run.rows), run.summary['warnings']) == ([0, 1], [])

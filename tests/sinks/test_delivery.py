@@ -271,3 +271,23 @@ def test_a_default_that_asks_for_another_job_is_a_change_of_input(world, added):
     run.set_input(run.input | added)
     assert (run.start().status, ats(run.rows)) == ('STATE_MISMATCH', ALL[:25])
     assert next(iter(added)) in run.summary['message']
+
+
+def test_a_cap_that_the_last_row_just_fits_is_a_success_despite_the_abort(world):
+    world.fail(is_charge, 1, Fault.ABORT)
+    run = prepare(world, prices=PRICES, cap=0.015).start()
+    assert (run.status, ats(run.rows), run.charged) == ('SUCCEEDED', ALL, 100)
+
+
+def test_a_partial_run_is_finished_even_if_its_missing_source_turns_up(world):
+    run = prepare(world, prices=PRICES, datasetId='late').start()
+    world.source(keyed('a'), 'late')
+    assert (run.start().status, ats(run.rows), run.charged) == ('PARTIAL', ALL, 100)
+
+
+@pytest.mark.parametrize(('outage_secs', 'status'), [(100, 'SUCCEEDED'), (200, 'WRITE_UNKNOWN')])
+def test_the_write_of_a_record_is_retried_for_about_two_minutes(world, outage_secs, status):
+    world.intercept = lambda request: (
+        Fault.ERROR_BEFORE if 'OUTPUT-' in request.path and world.clock.now < outage_secs else None
+    )
+    assert prepare(world, outputTo='key-value-store').start().status == status

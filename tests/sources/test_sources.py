@@ -373,3 +373,40 @@ def test_a_history_can_be_named_by_a_link_to_any_of_its_pages(world, link):
     actor, task = world.add_owner('actor', 'me/scraper'), world.add_owner('task', 'me/daily')
     world.add_run(world.add_dataset(keyed('a')), actId=actor, actorTaskId=task)
     assert ats(world.run(actorOrTaskId=link.format(actor=actor, task=task)).rows) == [0]
+
+
+@pytest.mark.parametrize(
+    'job',
+    [
+        {'job': 'provenance'},
+        {'job': 'inspect'},
+        {'job': 'summarise'},
+        {'job': 'check-duplicates', 'fields': ['key']},
+        {'job': 'changes', 'fields': ['key'], 'memoryName': 'seen'},
+    ],
+)
+def test_other_jobs_read_histories_records_and_webhooks_too(world, job):
+    world.add_run(world.add_dataset(keyed('a')), actId=world.add_owner('actor', 'me/scraper'))
+    world.add_store('exports').records['ROWS'] = to_json(keyed('bc'))
+    run = world.run(actorOrTaskId='me/scraper', keyValueStoreRecord='exports+ROWS', inlineItems=keyed('defg'), **job)
+    hooked = world.run(resource={'defaultDatasetId': world.source(keyed('xy'))}, **job)
+    assert (run.summary['rows']['read'], hooked.summary['rows']['read']) == (7, 2)
+
+
+def test_the_last_rows_of_a_run_that_has_just_finished_are_waited_for(world):
+    scraped = world.add_dataset(keyed('a'))
+    scraper = world.add_run(scraped, finishedAt=(datetime.now(UTC) + timedelta(minutes=1)).isoformat())
+    world.at(3, lambda: scraped.lines.append(b'{"at":1}'))
+    assert ats(world.run(datasetIds=[scraper['id']]).rows) == [0, 1]
+
+
+def test_a_missing_list_is_named_in_the_summary_and_not_created(world):
+    run = world.prepare({'rawData': keyed('a'), 'fields': ['key'], 'datasetIdsOfFilterItems': ['gone']}).start()
+    assert (run.status, run.summary['missingSources'], run.rows) == ('SOURCE_NOT_FOUND', ['gone'], [])
+    assert world.dataset_named('gone') is None
+
+
+def test_the_runs_own_output_may_lack_the_key_as_a_list(world):
+    output = world.add_dataset([{'at': 'old'}], 'all')
+    world.run(rawData=keyed('a'), fields=['key'], outputDatasetId='all', datasetIdsOfFilterItems=[output.id])
+    assert ats(output.rows) == ['old', 0]

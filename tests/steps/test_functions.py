@@ -296,3 +296,14 @@ def test_at_the_default_size_a_page_also_ends_at_a_number_of_bytes(world, monkey
         [{'text': 'x' * 1000}] * 12, mode='dedup-as-loading', preDedupTransformFunction=function, **given
     )
     assert pages == [{'size': size, 'datasetOffset': sum(sizes[:at])} for at, size in enumerate(sizes)]
+
+
+def test_undefined_is_a_missing_key_and_reaches_the_post_function(world):
+    written = world.output(
+        keyed('aaa'),
+        fields=['key'],
+        nullAsUnique=False,
+        preDedupTransformFunction='(rows) => rows.map(({ at }) => ({ at, key: [undefined, "", null][at] }))',
+        postDedupTransformFunction='(rows) => rows.map((row) => ({ at: row.at, names: Object.keys(row) }))',
+    )
+    assert written == [{'at': at, 'names': ['at', 'key']} for at in (0, 2)]
