@@ -55,7 +55,7 @@ async def main() -> int:
 
 
 async def _start_the_sdk(stack: AsyncExitStack, stop: Stop) -> bool:
-    """It only brings the platform's warnings. A run that is stopped without one loses time, and no row."""
+    """The SDK only announces a migration or an abort. Without that a run loses time but no row, so it may fail."""
 
     async def on_migration() -> None:
         stop.request(Reason.MIGRATION)
@@ -63,7 +63,8 @@ async def _start_the_sdk(stack: AsyncExitStack, stop: Stop) -> bool:
     async def on_abort() -> None:
         stop.request(Reason.ABORT)
 
-    logging.getLogger(ApifyEventManager.__module__).addFilter(lambda record: not record.exc_info)  # we say it briefly
+    # The SDK would log a traceback for what the warning below says in a line.
+    logging.getLogger(ApifyEventManager.__module__).addFilter(lambda record: not record.exc_info)
     try:
         await stack.enter_async_context(Actor(exit_process=False))
     except Exception as error:  # noqa: BLE001
@@ -77,7 +78,7 @@ async def _start_the_sdk(stack: AsyncExitStack, stop: Stop) -> bool:
 
 
 def _on_platform(config: Configuration, api: ApiStorage, scratch: Path, stop: Stop) -> Door:
-    if config.timeout_at:  # no event warns of it
+    if config.timeout_at:  # the platform sends no event before a timeout
         left = (config.timeout_at - datetime.now(UTC)).total_seconds()
         asyncio.get_running_loop().call_later(left - min(_SECS_BEFORE_TIMEOUT, left / 4), stop.request, Reason.TIMEOUT)
     return Door(

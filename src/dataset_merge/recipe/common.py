@@ -12,7 +12,7 @@ from dataset_merge.rows.dates import in_utc, time_span, with_iso_date
 from dataset_merge.sources.locations import check_locations
 from dataset_merge.sources.references import parse_reference, parse_run_owner
 from dataset_merge.sources.sample import sample_rows
-from dataset_merge.sources.wanted import File, History, Inline, Record, Wanted
+from dataset_merge.sources.wanted import File, History, Inline, Record, WantedSource
 
 MAY_CHANGE_ON_RESUME = {'onUnknownWrite', 'onUnknownTransform', 'unknownWriteWaitSecs', 'parallelLoads', 'verboseLog'}
 PARALLEL_LOADS_MAX = 100
@@ -80,7 +80,7 @@ OneReference = Annotated[str, AfterValidator(_check_reference)]
 Files = Annotated[Names, AfterValidator(check_locations)]
 DatasetToWrite = Annotated[str, AfterValidator(_check_destination)]
 Bound = Annotated[str, AfterValidator(_check_bound)]
-Rows = Annotated[list[Any], AfterValidator(_check_rows)]
+InlineRows = Annotated[list[Any], AfterValidator(_check_rows)]
 _DATE: dict[str, Any] = {'editor': 'datepicker', 'dateType': 'absoluteOrRelative'}
 SOURCE_INPUTS = {'dataset_ids', 'dataset_id', 'actor_or_task_id', 'key_value_store_record', 'files', 'raw_data'}
 SOURCE_INPUTS |= {'inline_items', 'payload', 'resource', 'event_type', 'additional_dataset_ids'}
@@ -151,10 +151,10 @@ class CommonInputs(Model):
         None, 'Encoding of text files',
         'If they are not UTF-8: such as "cp1252", which Excel for Windows often saves, or "utf-16".',
     )  # fmt: skip
-    raw_data: Rows | None = setting(
+    raw_data: InlineRows | None = setting(
         None, 'Rows typed in', 'An array of objects, such as [{"url": "https://example.com"}].'
     )
-    inline_items: Rows | None = setting(None, 'More rows typed in', 'Read after "rawData", such as [{"id": 1}].')
+    inline_items: InlineRows | None = setting(None, 'More rows typed in', 'Read after "rawData", such as [{"id": 1}].')
 
     fields_to_load: Names = setting(
         [], 'Fields to load', 'Keeps only these fields of each row, such as "url". If empty, all.'
@@ -265,11 +265,11 @@ class CommonInputs(Model):
         if self.limit == 0:
             yield '"limit" is 0, so no row was read. Leave it empty to read all.'
 
-    def main_sources(self, now: datetime, *, with_additional: bool) -> list[Wanted]:
+    def main_sources(self, now: datetime, *, with_additional: bool) -> list[WantedSource]:
         if self.uses_sample:
             return [Inline('sample', sample_rows())]
         named = [*self.dataset_ids, *filter(None, [self.dataset_id]), *(self.additional_dataset_ids * with_additional)]
-        sources: list[Wanted] = list(map(parse_reference, named))
+        sources: list[WantedSource] = list(map(parse_reference, named))
         if self.actor_or_task_id:
             sources.append(History(self.actor_or_task_id, *self._bounds(now)))
         if self.key_value_store_record:
@@ -282,7 +282,7 @@ class CommonInputs(Model):
         empty = [label for label in inline if inline[label] == [] and 'dataset_ids' not in self.model_fields_set]
         return sources or self._webhook_sources() or [Inline(label, []) for label in empty]
 
-    def _webhook_sources(self) -> list[Wanted]:
+    def _webhook_sources(self) -> list[WantedSource]:
         for resource in (self.payload.get('resource') if isinstance(self.payload, dict) else None, self.resource):
             dataset_id = resource.get('defaultDatasetId') if isinstance(resource, dict) else None
             if dataset_id and isinstance(dataset_id, str) and '/' not in dataset_id:

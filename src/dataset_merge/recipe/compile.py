@@ -19,7 +19,7 @@ from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.sinks.charging import DELIVERED_ROW, ENRICHED_ROW
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
-from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, Wanted, additional_group
+from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, WantedSource, additional_group
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.javascript.function import PAGE_BYTES_MAX, Functions
 from dataset_merge.steps.step import Step
@@ -103,9 +103,12 @@ def _document(inputs: Inputs, downloaded: str | None) -> 'Document | None':
 def _sources(
     inputs: Inputs, steps: list[Step], sink: Sink, now: datetime, *, has_other_datasets: bool
 ) -> SourceRequest:
-    lists: list[Wanted] = [*map(parse_reference, inputs.dataset_ids_of_filter_items), *map(File, inputs.filter_files)]
+    lists: list[WantedSource] = [
+        *map(parse_reference, inputs.dataset_ids_of_filter_items),
+        *map(File, inputs.filter_files),
+    ]
     named = _reference(inputs.output_dataset_id) if sink.master else None
-    master: list[Wanted] = [named] if named else list(map(File, inputs.upsert_file))
+    master: list[WantedSource] = [named] if named else list(map(File, inputs.upsert_file))
     return SourceRequest(
         {
             MAIN: inputs.main_sources(now, with_additional=not has_other_datasets),
@@ -142,7 +145,7 @@ def _list_keys(step: Step) -> Iterator[tuple[str, ...]]:
             yield from product(*({name: None, other_names.get(name, name): None} for name in names))
 
 
-def _additional(inputs: Inputs) -> Iterator[tuple[str, list[Wanted]]]:
+def _additional(inputs: Inputs) -> Iterator[tuple[str, list[WantedSource]]]:
     for number, text in enumerate(inputs.additional_dataset_ids):
         yield additional_group(number), [File(text) if text in inputs.additional_files else parse_reference(text)]
     if inputs.join_file:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from dataset_merge.recipe.common import CommonInputs, DatasetToWrite, OneReference
-from dataset_merge.recipe.problems import Model, describe, validated
+from dataset_merge.recipe.problems import AnyModel, describe, validated
 from dataset_merge.rows import codec
 from dataset_merge.rows.settings import Settings
 from dataset_merge.sources.references import parse_reference
@@ -89,7 +89,7 @@ def _operation(number: int, entry: Any, problems: list[str]) -> Operation | None
     return None
 
 
-def _validated(model: type[Model], given: Any, where: str, problems: list[str]) -> Model | None:
+def _validated(model: type[AnyModel], given: Any, where: str, problems: list[str]) -> AnyModel | None:
     try:
         return validated(model, given)
     except ValidationError as error:

@@ -30,4 +30,4 @@ def _unless_it_does_nothing(source: str | None) -> str | None:
     return None if does_nothing else source
 
 
-Function = Annotated[str | None, AfterValidator(_unless_it_does_nothing)]
+FunctionSource = Annotated[str | None, AfterValidator(_unless_it_does_nothing)]

@@ -94,10 +94,10 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
 
     @cached_property
     def jobs(self) -> dict[str, str]:
-        """Those beside merging that apply, each with the input that asks for it."""
+        """The jobs that apply besides merging, each with the input that asks for it."""
         if self.job not in (None, 'auto'):
             return {} if self.job == 'merge' else {str(self.job): 'job'}
-        # Presence is enough where a job can run on its defaults. For the others, defaults could only be an error.
+        # With no job stated, an input at its default asks for its job too, unless that job cannot run on defaults.
         present = {job: name for job, name in self._sections(by_presence=True).items() if job not in _NEEDED}
         return (present if self.job is None else {}) | self._sections(by_presence=False)
 
@@ -127,7 +127,7 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         return {to_camel(name): getattr(self, name) for name in names if getattr(self, name)}
 
     def is_set(self, name: str) -> bool:
-        """To something other than its default."""
+        """Whether the input differs from its default. An empty value does not."""
         value, default = getattr(self, name), type(self).model_fields[name].default
         return value != default and (default is not None or value not in ({}, []))
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from dataset_merge.recipe.common import CommonInputs, Files, References
 from dataset_merge.recipe.form import READ_DATASET, Names, setting
-from dataset_merge.recipe.functions import UNCHANGED, Function
+from dataset_merge.recipe.functions import UNCHANGED, FunctionSource
 from dataset_merge.rows.contacts import Region
 from dataset_merge.rows.keys import WHOLE_ROW
 from dataset_merge.rows.normalisers import Normalisers
@@ -143,12 +143,12 @@ class MergingInputs(CommonInputs):
         {}, 'Their columns for the identifying fields',
         'Where the rows to leave out have a field under another name, such as {"phone": "Phone Number"}.',
     )  # fmt: skip
-    pre_dedup_transform_function: Function = setting(
+    pre_dedup_transform_function: FunctionSource = setting(
         None, 'Before deduplicating',
         'Gets an array of rows and returns one, such as (items) => items.filter((row) => row.price). Not sandboxed.',
         editor='javascript', prefill=UNCHANGED,
     )  # fmt: skip
-    post_dedup_transform_function: Function = setting(
+    post_dedup_transform_function: FunctionSource = setting(
         None, 'After deduplicating',
         'Gets the rows that were kept and returns those to write, such as (items) => items.slice(0, 10).',
         editor='javascript', prefill=UNCHANGED,

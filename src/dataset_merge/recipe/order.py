@@ -20,7 +20,7 @@ _MUST_FOLLOW_THE_KEY = ('limit', 'group_by')
 def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
     key, before = key_of(inputs), [*sections.before_the_pipeline(inputs)]
     at = (
-        _place_of_the_key(pipeline, [*key.columns, *filter(None, [inputs.ranked_by]), *inputs.watch_fields])
+        _operations_before_the_key(pipeline, [*key.columns, *filter(None, [inputs.ranked_by]), *inputs.watch_fields])
         if key
         else 0
     )
@@ -65,7 +65,7 @@ def key_of(inputs: Inputs) -> Key | None:
         # Every input saved for the original states nullAsUnique, and expects the original's rule.
         inputs.rows_without_key or ('keep' if inputs.null_as_unique is None else 'match'),
         bool(inputs.null_as_unique),
-        (*inputs.ignore_fields, *([SOURCE_FIELD] * inputs.append_dataset_ids)),  # which is no part of a row's content
+        (*inputs.ignore_fields, *([SOURCE_FIELD] * inputs.append_dataset_ids)),  # the source is not the row's content
         inputs.decimal_mark,
         preset=inputs.match_preset,
     )
@@ -84,8 +84,8 @@ def _page_rows(inputs: Inputs) -> int | None:
     return inputs.page_rows if inputs.by_pages else None
 
 
-def _place_of_the_key(pipeline: list[Step], columns: Sequence[str]) -> int:
-    """Before the first operation that cuts rows off or takes the key away, once the key has been made."""
+def _operations_before_the_key(pipeline: list[Step], columns: Sequence[str]) -> int:
+    """How many. The key applies once it is made, and before an operation cuts rows off or takes the key away."""
     made_by = [at for at, step in enumerate(pipeline) if any(map(step.creates, columns))]
     start = max(made_by, default=-1) + 1
     stops = (
@@ -95,7 +95,7 @@ def _place_of_the_key(pipeline: list[Step], columns: Sequence[str]) -> int:
 
 
 def _edits_of(key: Key, steps: list[Step]) -> list[Step]:
-    """Those that the key's values depend on."""
+    """The steps that the key's values depend on."""
     edits: list[Step] = []
     columns = None if key.reads_whole_rows else key.columns
     for step in reversed(steps):

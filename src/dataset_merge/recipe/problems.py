@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from dataset_merge.errors import Code, RunError
 from dataset_merge.wording import did_you_mean
 
-Model = TypeVar('Model', bound=BaseModel)
+AnyModel = TypeVar('AnyModel', bound=BaseModel)
 
 _REWORDED = {
     'list_type': 'should be a list, in square brackets',
@@ -27,7 +27,7 @@ def invalid(problems: list[str]) -> RunError:
     return RunError(Code.INVALID_INPUT, ' '.join(sentences))
 
 
-def validated(model: type[Model], given: Any) -> Model:
+def validated(model: type[AnyModel], given: Any) -> AnyModel:
     """Raises ValidationError, unless pydantic cannot carry a problem's text because it quotes a lone surrogate."""
     try:
         return model.model_validate(given)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator
 
 from dataset_merge.recipe.common import DatasetToWrite
 from dataset_merge.recipe.form import WRITE_DATASET, Model, Names, setting
-from dataset_merge.recipe.functions import Function
+from dataset_merge.recipe.functions import FunctionSource
 from dataset_merge.rows.pointers import Pointer
 from dataset_merge.steps.provenance.profiles import MAPPABLE, MARKED, ProfileChoice
 from dataset_merge.wording import did_you_mean
@@ -65,7 +65,7 @@ class ReportInputs(Model):
     check_only_clean_items: bool = setting(
         False, 'Only clean rows', 'Leaves out empty rows, and hidden fields such as "#debug".'
     )
-    pre_check_function: Function = setting(
+    pre_check_function: FunctionSource = setting(
         None, 'Function to run first',
         'Gets rows and returns those to check, such as (rows) => rows.map((row) => ({ url: row.url.trim() })).',
         editor='javascript',

@@ -63,6 +63,6 @@ def _leaving(step: Step, counts: Counts) -> dict[str, int]:
             'delivered before': counts.remembered,
             _WORD_FOR_DROPPED.get(step.name, 'dropped'): counts.dropped,
         }
-    else:  # it gives the duplicates
+    else:  # the step passes the duplicates on, so the other rows are the ones that leave
         leaving['not duplicates'] = max(0, step.removed(counts))
     return leaving | {_WORD_FOR_ADDED.get(step.name, 'added'): -counts.added}

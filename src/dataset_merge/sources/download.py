@@ -26,7 +26,7 @@ OnProgress = Callable[[int, int], Awaitable[None]]
 """Gets the bytes so far, and the stated size or else 0."""
 
 
-class _PassingError(Exception):
+class _TransientError(Exception):
     pass
 
 
@@ -48,7 +48,7 @@ class Downloader:
 
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, httpx.TransportError | _PassingError) and not _is_untrusted(error)
+                lambda error: isinstance(error, httpx.TransportError | _TransientError) and not _is_untrusted(error)
             ),
             wait=tenacity.wait_exponential(0.5, 10),
             stop=lambda state: state.idle_for >= min(_RETRY_SECS, secs_max / 2),
@@ -64,7 +64,7 @@ class Downloader:
                     return await retrying(self._attempt, client, url, path, bytes_max, on_progress)
         except TimeoutError:
             raise _failed(url, f'it took more than {secs_max:g} seconds') from None
-        except _PassingError as error:
+        except _TransientError as error:
             raise _failed(url, str(error)) from None
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             raise _failed(
@@ -83,7 +83,7 @@ class Downloader:
                     Code.PERMISSION_DENIED, f'This run is not allowed to download "{without_query(url)}". {fix}'
                 )
             if reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS:
-                raise _PassingError(f'HTTP {reply.status_code}')
+                raise _TransientError(f'HTTP {reply.status_code}')
             if not reply.is_success:
                 raise _failed(url, f'HTTP {reply.status_code}')
             stated = reply.headers.get('Content-Length', '')

@@ -23,14 +23,14 @@ class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
     dataset_id: str | None = None
     run_id: str | None = None
     copy_of: int | None = None
-    """For a source that is not a dataset: its place among what the group asked for."""
+    """For a source that is not a dataset: its index in its group of the `SourceRequest`."""
     sha256: str | None = None
     is_estimate: bool = False
-    """Only on the command line, for a big file that is read once, to its end."""
+    """Whether `count` is a guess, as it is on the command line for a big file that is not counted first."""
     is_table: bool = False
     is_own_output: bool = False
     number: int = 0
-    """Which of the things that its group asked for it came from, counted from 1."""
+    """The entry of its group that it came from, counted from 1. The datasets of one history share a number."""
 
     @property
     def size(self) -> int:
@@ -43,7 +43,7 @@ class Obstacle(StrEnum):
 
     @classmethod
     def behind(cls, error: RunError) -> 'Obstacle | None':
-        """None for a failure that may pass."""
+        """None for any other failure, as trying again may mend it."""
         status = error.__cause__.status if isinstance(error.__cause__, RefusedError) else 0
         return {HTTPStatus.NOT_FOUND.value: cls.NOT_FOUND, HTTPStatus.FORBIDDEN.value: cls.FORBIDDEN}.get(status)
 
@@ -61,6 +61,7 @@ class Plan(msgspec.Struct, rename='camel'):
     sources: list[Source]
     missing: list[str]
     secret: int
+    """Seeds the hashes of identities, so that nobody can craft two keys that collide."""
     made_at: datetime
     unreadable: list[Unreadable] = []
     is_own_output_listed: bool = False

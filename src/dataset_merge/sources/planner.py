@@ -16,7 +16,7 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
-from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, History, SourceRequest, Wanted
+from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource
 from dataset_merge.storage.interface import DatasetInfo, RefusedError, RunInfo, Storage, writing
 from dataset_merge.wording import listed
 
@@ -44,7 +44,7 @@ class Planner:
         self._master: DatasetInfo | None = None
         self.missing: list[str] = []
         self.sample_rows: list[bytes] = []
-        """Main rows that counting came across, which often spare a look ahead."""
+        """The last row of each main dataset, which counting read anyway. They often show that a column exists."""
 
     async def make_plan(self, now: datetime) -> Plan:
         groups, self._master = self._request.groups, await self._find_master()
@@ -86,7 +86,7 @@ class Planner:
         return next((it for it in self._request.groups.get(MASTER, ()) if isinstance(it, Reference)), None)
 
     async def _find_master(self) -> DatasetInfo | None:
-        """Once, so that it is the same list wherever the input names it."""
+        """It is looked up once, so that every input that names it gets the same dataset."""
         if not (reference := self._master_name):
             return None
         with reading_dataset(reference.text):
@@ -120,10 +120,10 @@ class Planner:
             return await find_destination(self._storage, self._request.mirror) if self._request.mirror else None
         return None
 
-    async def _find_group(self, group: str, wanted: list[Wanted]) -> _Found:
+    async def _find_group(self, group: str, wanted: list[WantedSource]) -> _Found:
         return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), PARALLEL_LOOKUPS))
 
-    async def _find(self, group: str, index: int, wanted: Wanted) -> _Found:
+    async def _find(self, group: str, index: int, wanted: WantedSource) -> _Found:
         found, number = await self._unless_unreadable(group, self._look_up(group, index, wanted)), index + 1
         for source in found.sources:
             source.number = number
@@ -141,7 +141,7 @@ class Planner:
                 return _Found(unreadable=[Unreadable(0, obstacle)])  # `_find` numbers it
             raise
 
-    async def _look_up(self, group: str, index: int, wanted: Wanted) -> _Found:
+    async def _look_up(self, group: str, index: int, wanted: WantedSource) -> _Found:
         if isinstance(wanted, Reference):
             return await self._find_reference(group, wanted)
         if isinstance(wanted, History):
@@ -159,7 +159,8 @@ class Planner:
             may_be_absent = is_the_output or bool(reference.run_id)
             dataset = await find_dataset(self._storage, reference, may_be_new=may_be_absent)
             run = await self._storage.find_run(reference.run_id) if reference.run_id and not dataset else None
-            if reference.run_id and not (dataset or run or is_the_output):  # it is no run, so a refusal stands
+            if reference.run_id and not (dataset or run or is_the_output):
+                # A 403 on the name was passed over in case this was a run ID. It is not, so ask again and report it.
                 dataset = await find_dataset(self._storage, reference)
             if dataset:
                 return await self._count(group, reference.text, dataset)

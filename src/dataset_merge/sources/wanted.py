@@ -41,12 +41,12 @@ class Inline:
 
 Copied = Record | File | Inline
 """Sources that can change, so the run reads them from a copy on disk and keeps their hash."""
-Wanted = Reference | History | Copied
+WantedSource = Reference | History | Copied
 
 
 @dataclass(frozen=True)
 class SourceRequest:
-    groups: dict[str, list[Wanted]]
+    groups: dict[str, list[WantedSource]]
     """Only MAIN is sliced."""
     offset: int = 0
     limit: int | None = None

@@ -20,7 +20,7 @@ from dataset_merge.storage.interface import (
     OnProgress,
     Page,
     RefusedError,
-    Reported,
+    ReplyPart,
     RunInfo,
     RunOwner,
     RunPage,
@@ -39,15 +39,15 @@ _UNFIT_FOR_A_QUERY = re.compile(r'[,\ud800-\udfff]|^\s|\s$')  # the API's list o
 _starts_an_array = re.compile(rb'\s*\[').match
 
 
-class _Resource(Reported, frozen=True):
+class _Resource(ReplyPart, frozen=True):
     id: str
 
 
-class _Key(Reported, frozen=True):
+class _Key(ReplyPart, frozen=True):
     key: str
 
 
-class _Keys(Reported, frozen=True):
+class _Keys(ReplyPart, frozen=True):
     items: list[_Key]
     next_exclusive_start_key: str | None = None
 

@@ -41,11 +41,11 @@ class UnansweredError(Exception):
     """There was no clear answer. A write may have taken effect, wholly or in part, or may still do so."""
 
 
-class Reported(msgspec.Struct, rename='camel', frozen=True):
+class ReplyPart(msgspec.Struct, rename='camel', frozen=True):
     """Part of an API reply. It names only what we use, so that a change to anything else cannot stop a run."""
 
 
-class DatasetInfo(Reported, frozen=True):
+class DatasetInfo(ReplyPart, frozen=True):
     id: str
     stated_rows: int = msgspec.field(name='itemCount')
     """A lower bound: the platform's count lags behind its rows."""
@@ -53,7 +53,7 @@ class DatasetInfo(Reported, frozen=True):
     run_id: str | None = msgspec.field(default=None, name='actRunId')
 
 
-class RunInfo(Reported, frozen=True):
+class RunInfo(ReplyPart, frozen=True):
     id: str
     status: str
     started_at: datetime
@@ -65,7 +65,7 @@ class RunInfo(Reported, frozen=True):
     finished_at: datetime | None = None
 
 
-class RunPage(Reported, frozen=True):
+class RunPage(ReplyPart, frozen=True):
     items: list[RunInfo]
     total: int = 0
     """Of the whole history."""

@@ -2,14 +2,14 @@
 
 from decimal import Decimal
 
-from dataset_merge.storage.interface import Billing, Reported
+from dataset_merge.storage.interface import Billing, ReplyPart
 
 
-class _Tier(Reported, frozen=True):
+class _Tier(ReplyPart, frozen=True):
     tiered_event_price_usd: Decimal | None = None
 
 
-class _Event(Reported, frozen=True):
+class _Event(ReplyPart, frozen=True):
     event_price_usd: Decimal | None = None
     event_tiered_pricing_usd: dict[str, _Tier] | None = None
 
@@ -20,27 +20,27 @@ class _Event(Reported, frozen=True):
         return next((price for price in (self.event_price_usd, tiers.get(tier)) if price is not None), highest)
 
 
-class _Events(Reported, frozen=True):
+class _Events(ReplyPart, frozen=True):
     actor_charge_events: dict[str, _Event] | None = None
 
 
-class _Pricing(Reported, frozen=True):
+class _Pricing(ReplyPart, frozen=True):
     pricing_model: str
     pricing_per_event: _Events | None = None
 
 
-class _Options(Reported, frozen=True):
+class _Options(ReplyPart, frozen=True):
     max_total_charge_usd: Decimal | None = None
     is_max_total_charge_usd_set_by_user: bool | None = None
 
     @property
     def cap(self) -> Decimal | None:
-        """Apify's own libraries differ on whether 0 is a cap. It is one, unless the run says that nobody set it."""
+        """Apify's own libraries differ on whether 0 is a cap. It is, unless the run says that nobody set it."""
         is_unset = self.max_total_charge_usd == 0 and self.is_max_total_charge_usd_set_by_user is False
         return None if is_unset else self.max_total_charge_usd
 
 
-class PricedRun(Reported, frozen=True):
+class PricedRun(ReplyPart, frozen=True):
     options: _Options
     pricing_info: _Pricing | None = None
     charged_event_counts: dict[str, int] | None = None
