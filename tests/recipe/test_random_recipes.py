@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-from dataset_merge.rows import tables
 from dataset_merge.sinks import rules, staging
 from dataset_merge.sources import read_ahead
 from tests.helpers import PRICES, spill_at_once
@@ -22,7 +21,6 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(rules, 'WINDOW_ROWS_MAX', 10)
     monkeypatch.setattr(read_ahead, 'PAGE_ROWS_MAX', 7)
     monkeypatch.setattr(read_ahead, '_FIRST_PAGE_ROWS_MAX', 11)
-    monkeypatch.setattr(tables, '_BATCH_ROWS', 9)
     monkeypatch.setattr(staging, 'PART_BYTES', 2000)
     logging.disable(logging.CRITICAL)
     yield

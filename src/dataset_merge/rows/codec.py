@@ -110,7 +110,7 @@ def split_rows(rows: Sequence[bytes]) -> list[Row]:
         return list(map(split_fields, rows))
 
 
-def dump_rows(rows: Sequence[Row]) -> list[bytes]:
+def dump_rows(rows: Sequence[Any]) -> list[bytes]:
     try:
         return list(map(_encode, rows))
     except UnicodeEncodeError:

@@ -3,22 +3,24 @@
 import io
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, repeat
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+import zstandard
 from numpy.typing import NDArray
 
 from dataset_merge.machine import Machine
 from dataset_merge.rows.keys import IDENTITY_BYTES, Identities
 from dataset_merge.rows.sorted_runs import as_sortable, read_at, stable_order
-from dataset_merge.rows.tables import Packer
 
 Numbers = NDArray[np.intp]
 _NO_IDENTITY = bytes(IDENTITY_BYTES)  # it sorts first, and no hash is ever 0
 _WORKING_COPIES = 4
 _HELD_SHARE = 1 / 16
+_DICTIONARY_BYTES, _TRAINING_ROWS_MIN, _TRAINING_ROWS_MAX = 2**15, 200, 1500
 
 
 def packed(identities: Identities) -> bytes:
@@ -60,13 +62,33 @@ class KeyIndex:
         return starts, counts
 
 
+class _Packer:
+    """Compresses rows one by one, so that any can be fetched alone. A shared dictionary makes up for that."""
+
+    def __init__(self) -> None:
+        self._is_trained = False
+        self._use(None)
+
+    def pack(self, rows: Sequence[bytes]) -> list[bytes]:
+        if not self._is_trained and len(rows) >= _TRAINING_ROWS_MIN:
+            self._is_trained = True
+            samples: list[Any] = [row[:4096] for row in rows[:_TRAINING_ROWS_MAX]]
+            with suppress(zstandard.ZstdError):  # too little to learn from
+                self._use(zstandard.train_dictionary(_DICTIONARY_BYTES, samples, k=200, d=8, level=1))
+        return list(map(self._compress, rows))
+
+    def _use(self, dictionary: zstandard.ZstdCompressionDict | None) -> None:
+        self._compress = zstandard.ZstdCompressor(level=1, dict_data=dictionary, write_dict_id=False).compress
+        self.unpack = zstandard.ZstdDecompressor(dict_data=dictionary).decompress
+
+
 class NumberedRows:
     """In memory while they are few. They are compressed only once the disk is getting full."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._ends, self._sizes = machine, array('q', [0]), array('i')
         self._file: BinaryIO = io.BytesIO()
-        self._path, self._packer, self._compressed_from = machine.new_file('.rows'), Packer(), sys.maxsize
+        self._path, self._packer, self._compressed_from = machine.new_file('.rows'), _Packer(), sys.maxsize
 
     def add(self, rows: list[bytes]) -> None:
         stored = self._packer.pack(rows) if len(self._sizes) >= self._compressed_from else rows

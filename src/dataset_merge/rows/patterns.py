@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 from dataset_merge.errors import Code, RunError
 
 _SHORT_BYTES, _CPU_SECS_FOR_A_VALUE = 5000, 10
+_TOGETHER_FROM, _GROUP_MAX = 400, 9
 _INSIDE_A_CHARACTER = range(0x80, 0xC0)
 _GROUP_REFERENCE = re.compile(rb'\$\$|[$\\](\d)|\$\{(\w+)\}')
 
@@ -40,33 +41,50 @@ class Pattern:
         found = match and match[min(1, self._compiled.groups)]
         return None if found is None else _decode(found)
 
-    def replacer(self, replacement: str) -> Callable[[str], str]:
+    def replacer(self, replacement: str) -> Callable[[list[str]], list[str]]:
         """`$1`, `\\1` and `${name}` stand for groups, and `$$` for a dollar sign."""
-        template = _encode(replacement)
+        template, parts, done = _encode(replacement), list[bytes | int](), 0
         for reference in _GROUP_REFERENCE.finditer(template):
-            self._group_number(reference)
+            parts += [
+                template[done : reference.start()],
+                b'$' if reference[0] == b'$$' else self._group_number(reference),
+            ]
+            done = reference.end()
+        parts.append(template[done:])
 
-        has_references = _GROUP_REFERENCE.search(template)
-
-        def expand(match: Any) -> bytes:
-            return _GROUP_REFERENCE.sub(
-                lambda it: b'$' if it[0] == b'$$' else match[self._group_number(it)] or b'', template
-            )
-
-        def replace(text: str) -> str:
-            data, pieces, done = _encode(text), [], 0
-            deadline = time.process_time() + _CPU_SECS_FOR_A_VALUE if len(data) > _SHORT_BYTES else None
-            for match in self._compiled.finditer(data):
-                start, end = match.span()
-                if start == end < len(data) and data[start] in _INSIDE_A_CHARACTER:
-                    continue
-                pieces += [data[done:start], expand(match) if has_references else template]
-                done = end
-                if deadline and time.process_time() > deadline:  # each search is linear, but all together need not be
-                    raise RunError(Code.DATA_ERROR, 'A "replace" pattern is too slow on a long value. Simplify it.')
-            return _decode(b''.join([*pieces, data[done:]]))
+        def replace(texts: list[str]) -> list[str]:
+            return self._replaced_together(texts, parts) or [self._replaced(text, parts) for text in texts]
 
         return replace
+
+    def _replaced_together(self, texts: list[str], parts: list[bytes | int]) -> list[str] | None:
+        """Arrow runs the same RE2 over a whole column, ten times as quickly. None where it cannot, or would not pay."""
+        groups = [part for part in parts if isinstance(part, int)]
+        if len(texts) < _TOGETHER_FROM or max(map(len, texts)) > _SHORT_BYTES or max(groups, default=0) > _GROUP_MAX:
+            return None
+        import pyarrow as pa  # noqa: PLC0415 - slow to import
+        import pyarrow.compute as pc  # noqa: PLC0415
+
+        rewrite = b''.join([b'\\%d' % it if isinstance(it, int) else it.replace(b'\\', b'\\\\') for it in parts])
+        try:
+            replaced = pc.replace_substring_regex(pa.array(texts, pa.large_string()), self._compiled.pattern, rewrite)
+            return replaced.to_pylist()  # type: ignore[no-any-return]
+        except (UnicodeError, pa.ArrowInvalid):  # such as half an emoji
+            return None
+
+    def _replaced(self, text: str, parts: list[bytes | int]) -> str:
+        data, pieces, done = _encode(text), list[bytes](), 0
+        deadline = time.process_time() + _CPU_SECS_FOR_A_VALUE if len(data) > _SHORT_BYTES else None
+        for match in self._compiled.finditer(data):
+            start, end = match.span()
+            is_inside_a_character = start < len(data) and data[start] in _INSIDE_A_CHARACTER
+            if start == end and (is_inside_a_character or (pieces and start == done)):
+                continue
+            pieces += [data[done:start], *(match[it] or b'' if isinstance(it, int) else it for it in parts)]
+            done = end
+            if deadline and time.process_time() > deadline:  # each search is linear, but all together need not be
+                raise RunError(Code.DATA_ERROR, 'A "replace" pattern is too slow on a long value. Simplify it.')
+        return _decode(b''.join([*pieces, data[done:]]))
 
     def _group_number(self, reference: re.Match[bytes]) -> int:
         name = reference[1] or reference[2] or b'0'

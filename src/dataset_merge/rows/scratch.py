@@ -7,16 +7,12 @@ import sys
 from array import array
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import zstandard
 
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows.batch import QUICK_COMPRESSION, Batch, decoded, encoded
-
-if TYPE_CHECKING:
-    from dataset_merge.rows.tables import Engine
 
 _CHECK_EVERY_BYTES = 8 * MB
 
@@ -27,25 +23,17 @@ class Closable(Protocol):
 
 class Scratch:
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._open = machine, list[Closable]()
+        self.machine, self._open = machine, list[Closable]()
 
     def spill(self) -> Spill:
-        self.close_later(spill := Spill(self._machine))
+        self.close_later(spill := Spill(self.machine))
         return spill
 
     def close_later(self, held: Closable) -> None:
         self._open.append(held)
 
-    @cached_property
-    def engine(self) -> Engine:
-        from dataset_merge.rows.tables import Engine  # noqa: PLC0415 - most runs stream
-
-        return Engine(self._machine)
-
     def close(self) -> None:
-        """Frees the disk. The next use starts a new engine."""
-        if engine := self.__dict__.pop('engine', None):
-            engine.close()
+        """Frees the disk."""
         while self._open:
             self._open.pop().close()
 
@@ -91,6 +79,10 @@ class Spool:
 
     def __init__(self, scratch: Scratch) -> None:
         self._spill = scratch.spill()
+
+    @property
+    def size(self) -> int:
+        return self._spill.size
 
     def add(self, batch: Batch) -> None:
         self._spill.add(encoded([batch]))

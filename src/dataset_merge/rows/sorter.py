@@ -3,20 +3,21 @@
 import asyncio
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import itemgetter
 
 import msgspec
 
-from dataset_merge.machine import MB, Machine
+from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch, RowTags, cut_by_size
-from dataset_merge.rows.scratch import Scratch
+from dataset_merge.rows.scratch import Scratch, Spill
 
-_Record = tuple[bytes, bytes, int, RowTags]
+Record = tuple[bytes, bytes, int, RowTags]
 """A key, a row, its origin and its tags."""
 _key, _row = itemgetter(0), itemgetter(1)
-_decode = msgspec.msgpack.Decoder(list[_Record]).decode
+_decode = msgspec.msgpack.Decoder(list[Record]).decode
 _RUN_SHARE, _RUN_BYTES_MAX, _RECORD_BYTES = 1 / 12, 256 * MB, 200
 _PAGE_BYTES, _BATCH_BYTES = 2**16, 2 * MB
 
@@ -24,21 +25,25 @@ _PAGE_BYTES, _BATCH_BYTES = 2**16, 2 * MB
 @dataclass
 class _Run:
     pages: deque[int]
-    loaded: list[_Record] = field(default_factory=list)
+    loaded: list[Record] = field(default_factory=list)
     wanted: int = 1
     """With fewer records than this it takes its next page."""
 
 
 class Sorter:
-    """Rows with equal keys keep their order."""
+    """Rows with equal keys keep their order. It can be read once."""
 
-    def __init__(self, scratch: Scratch, machine: Machine) -> None:
-        self._spill, self._run_bytes = scratch.spill(), min(_RUN_BYTES_MAX, machine.share_of_memory(_RUN_SHARE))
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._run_bytes = scratch, min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
         self._runs: list[_Run] = []
-        self._held: list[_Record] = []
+        self._held: list[Record] = []
         self._size = 0
 
-    def add(self, keys: list[bytes], batch: Batch) -> None:
+    @cached_property
+    def _spill(self) -> Spill:
+        return self._scratch.spill()
+
+    def add(self, keys: Sequence[bytes], batch: Batch) -> None:
         lines = batch.lines()
         self._held += zip(keys, lines, batch.origins, batch.tags_by_row(), strict=True)
         self._size += sum(map(len, lines)) + sum(map(len, keys)) + _RECORD_BYTES * len(lines)
@@ -48,29 +53,34 @@ class Sorter:
             self._held, self._size = [], 0
 
     async def batches(self) -> AsyncIterator[Batch]:
+        for records in self.records():
+            _, lines, origins, tags = zip(*records, strict=True)
+            yield Batch.of_rows(list(lines), origins, tags)
+            await asyncio.sleep(0)
+
+    def records(self) -> Iterator[list[Record]]:
+        """In order, a batch's worth at a time."""
         self._held.sort(key=_key)
         runs, self._held = [*self._runs, _Run(deque(), self._held)], []
-        ready: list[_Record] = []
+        ready: list[Record] = []
         size = 0
         while runs := [run for run in runs if run.pages or run.loaded]:
             more = self._next_records(runs)
             ready += more
             if (size := size + sum(map(len, map(_row, more)))) > _BATCH_BYTES or not any(run.pages for run in runs):
-                for piece in _pieces(ready) if size > 2 * _BATCH_BYTES else filter(None, [ready]):
-                    _, lines, origins, tags = zip(*piece, strict=True)
-                    yield Batch.of_rows(list(lines), origins, tags)
-                    await asyncio.sleep(0)
+                yield from _pieces(ready) if size > 2 * _BATCH_BYTES else filter(None, [ready])
                 ready, size = [], 0
-        self._spill.close()
+        if self._runs:
+            self._spill.close()
 
-    def _next_records(self, runs: list[_Run]) -> list[_Record]:
+    def _next_records(self, runs: list[_Run]) -> list[Record]:
         """Those that no record still on disk can come before."""
         for run in runs:
             if run.pages and len(run.loaded) < run.wanted:
                 page = _decode(self._spill.get(run.pages.popleft()))
                 run.loaded, run.wanted = run.loaded + page, len(page)
         bound = min(((_key(run.loaded[-1]), number) for number, run in enumerate(runs) if run.pages), default=None)
-        records: list[_Record] = []
+        records: list[Record] = []
         for number, run in enumerate(runs):
             cut = bisect_left if bound and number > bound[1] else bisect_right
             count = cut(run.loaded, bound[0], key=_key) if bound else len(run.loaded)
@@ -80,7 +90,7 @@ class Sorter:
         return records
 
 
-def _pages(records: list[_Record]) -> Iterator[bytes]:
+def _pages(records: list[Record]) -> Iterator[bytes]:
     """Each is sized by the one before, as measuring rows in their new order is slow."""
     start, count = 0, 1
     while start < len(records):
@@ -91,7 +101,7 @@ def _pages(records: list[_Record]) -> Iterator[bytes]:
         count = max(1, min(4 * count, count * _PAGE_BYTES // len(page), len(records)))
 
 
-def _pieces(records: list[_Record]) -> Iterator[list[_Record]]:
+def _pieces(records: list[Record]) -> Iterator[list[Record]]:
     start = 0
     for rows in cut_by_size(list(map(_row, records)), _BATCH_BYTES):
         yield records[start : (start := start + len(rows))]

@@ -19,6 +19,7 @@ from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
 from dataset_merge.steps.work import Counts, Work
 
 _CANNOT_BE_REPEATED = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.IMPURE | Trait.CLOSES
+_HELD_SHARE_OF_DISK = 1 / 4
 
 
 class Source(Protocol):
@@ -107,6 +108,13 @@ class Leg:
         is_safe = work.has_resumed or work.is_staged or work.delivery.is_dry or work.door.is_all_or_nothing
         return count == last_risk > max(last_hold, self._proven_up_to) and not is_safe
 
+    def is_costly_to_repeat(self, count: int) -> bool:
+        """It is when whole rows must be read again, or when a file must be parsed and edited again."""
+        wanted: Wanted = ()
+        for step in reversed(self._steps[:count]):
+            wanted = step.asks_for(wanted)
+        return wanted is None or (count > 1 and not any(it.dataset_id for it in self.work.plan.group().values()))
+
     def _with(self, trait: Trait) -> list[int]:
         return [number for number, step in enumerate(self._steps, 1) if trait in step.traits]
 
@@ -149,7 +157,8 @@ class _Link:
         self._spool: Spool | None = None
 
     async def __aiter__(self) -> AsyncIterator[Batch]:
-        if self._leg.must_prove(self._count):
+        leg, count = self._leg, self._count
+        if leg.must_prove(count) and not (leg.is_costly_to_repeat(count) and await self._hold_all()):
             async for _ in self.look_ahead(()):
                 pass
         for batches in (self._spool.batches(last_use=True), self._live) if self._spool else (self._live,):
@@ -158,6 +167,15 @@ class _Link:
 
     def look_ahead(self, columns: Wanted) -> Batches:
         return self._leg.repeat(self._count, columns) if self._leg.can_repeat(self._count) else self._spooled()
+
+    async def _hold_all(self) -> bool:
+        """Keeps the rows on the disk while there is ample room, and says whether that was all of them."""
+        room = _HELD_SHARE_OF_DISK * self._leg.work.door.machine.free_disk_bytes()
+        async with aclosing(self._spooled()) as batches:
+            async for _ in batches:
+                if self._spool and self._spool.size > room:
+                    return False
+        return True
 
     async def _spooled(self) -> Batches:
         self._leg.hold_back()

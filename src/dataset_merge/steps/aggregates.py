@@ -129,8 +129,10 @@ class Median(OfNumbers):
 
             ordered = np.asarray(self._values)
             ordered.sort()
-        middle = [Decimal(repr(float(ordered[at]))) for at in ((count - 1) // 2, count // 2) if count]
-        return _as_number(_EXACT.divide(_EXACT.add(*middle), 2)) if middle else None
+        if not count:
+            return None
+        low, high = float(ordered[(count - 1) // 2]), float(ordered[count // 2])
+        return _as_number(low if low == high else _EXACT.divide(_EXACT.add(Decimal(repr(low)), Decimal(repr(high))), 2))
 
 
 class Min(Aggregate):
@@ -179,7 +181,7 @@ AGGREGATES: dict[Calculation, type[Aggregate]] = {
 }
 
 
-def _as_number(exact: Decimal) -> int | float:
+def _as_number(exact: Decimal | float) -> int | float:
     if abs(number := float(exact)) == float('inf'):
         raise OverflowError
     return tidy_number(number)

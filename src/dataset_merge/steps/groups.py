@@ -5,19 +5,15 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import Any
 
 from dataset_merge.rows import codec
-from dataset_merge.rows.batch import NO_ORIGIN, Batch, Tag
+from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import identities_of_labels
 from dataset_merge.rows.paths import MISSING
+from dataset_merge.rows.sorter import Record, Sorter
 from dataset_merge.rows.values import NUMBERS
 from dataset_merge.steps.work import Work
-
-if TYPE_CHECKING:
-    from dataset_merge.rows.tables import Table
 
 Piece = Sequence[Any]
 """Of one group: its label, and for each calculation a list of values."""
@@ -32,7 +28,8 @@ class Groups:
         self._values: list[dict[bytes, list[Any]]] = [defaultdict(list) for _ in range(calculations)]
         self._entries: dict[bytes, list[bytes]] = defaultdict(list)
         self._size = 0
-        self._on_disk: Table | None = None
+        self._spilled, self._spilled_count = Sorter(work.scratch), 0
+        """Pieces by their group. In place of its origin, each has its number."""
 
     def add(self, batch: Batch, labels: list[list[Any]], inputs: list[list[Any]]) -> None:
         keys, known = identities_of_labels(labels, len(batch), self._work.plan.secret), len(self._labels)
@@ -52,35 +49,36 @@ class Groups:
 
     async def results(self, row_of: Callable[[Iterable[Piece]], bytes], *, even_if_none: bool) -> AsyncIterator[Batch]:
         """In order of first appearance. All are made before any is given, as one may fail."""
-        if not self._on_disk:
+        if not self._spilled_count:
             rows = [row_of([piece]) for piece in self._pieces()] or ([row_of([])] if even_if_none else [])
             entries = list(map(self._entries.get, self._labels))
             self._clear()
             for start in range(0, len(rows), _RESULTS_AT_ONCE):
                 part = slice(start, start + _RESULTS_AT_ONCE)
-                yield Batch(rows[part], tags={Tag.ENTRIES: entries[part]} if any(entries[part]) else None)
+                yield _with_entries(rows[part], entries[part])
                 await asyncio.sleep(0)
             return
-        pieces, engine = self._spill(), self._work.scratch.engine
-        cursor = await engine.execute(f'SELECT key, rowid, piece, entries FROM {pieces} ORDER BY key, rowid')
-        results = engine.table('first', 'tags', 'row')
-        made = (_result(group, row_of) for _, group in groupby(cursor, itemgetter(0)))
+        self._spill()
+        results, records = Sorter(self._work.scratch), chain.from_iterable(self._spilled.records())
+        made = (_result(group, row_of) for _, group in groupby(records, itemgetter(0)))
         while some := list(islice(made, _RESULTS_AT_ONCE)):
-            results.add(*zip(*some, strict=True))
+            firsts, its_rows, its_entries = zip(*some, strict=True)
+            results.add(list(map(int.to_bytes, firsts, repeat(8))), _with_entries(list(its_rows), list(its_entries)))
             await asyncio.sleep(0)
-        async for batch in engine.batches(f'SELECT {NO_ORIGIN}, tags, row FROM {results} ORDER BY first', bytes):
+        async for batch in results.batches():
             yield batch
 
     def _pieces(self) -> Iterator[Piece]:
         return zip(self._labels.values(), *(by_key.values() for by_key in self._values), strict=True)
 
-    def _spill(self) -> 'Table':
-        table = self._on_disk = self._on_disk or self._work.scratch.engine.table('key', 'piece', 'entries')
-        pieces = (codec.dumps([_with_nulls(label), *values]) for label, *values in self._pieces())
-        entries = (each and msgspec.msgpack.encode(each) for each in map(self._entries.get, self._labels))
-        table.add(self._labels, pieces, (each or None for each in entries))
+    def _spill(self) -> None:
+        pieces = codec.dump_rows([[_with_nulls(label), *values] for label, *values in self._pieces()])
+        batch = _with_entries(pieces, list(map(self._entries.get, self._labels)))
+        batch.origins = range(self._spilled_count, self._spilled_count + len(pieces))
+        self._spilled_count += len(pieces)
+        keys = list(self._labels)
         self._clear()
-        return table
+        self._spilled.add(keys, batch)
 
     def _clear(self) -> None:
         self._labels.clear()
@@ -89,16 +87,21 @@ class Groups:
         self._size = 0
 
 
-def _result(records: Iterator[Any], row_of: Callable[[Iterable[Piece]], bytes]) -> tuple[int, bytes | None, bytes]:
+def _result(records: Iterator[Record], row_of: Callable[[Iterable[Piece]], bytes]) -> tuple[int, bytes, list[bytes]]:
+    """The number of the group's first piece, its row, and what a memory is to learn with it."""
     first, entries = next(records), list[bytes]()
 
-    def pieces() -> Iterator[Piece]:
-        for _, _, piece, packed_entries in chain([first], records):
-            entries.extend(msgspec.msgpack.decode(packed_entries) if packed_entries else ())
-            yield codec.loads(piece)
+    def read(record: Record) -> Any:
+        _, piece, _, tags = record
+        if tags:
+            entries.extend(tags[Tag.ENTRIES] or ())
+        return codec.loads(piece)
 
-    row = row_of(pieces())
-    return first[1], msgspec.msgpack.encode({Tag.ENTRIES: entries}) if entries else None, row
+    return first[2], row_of(map(read, chain([first], records))), entries
+
+
+def _with_entries(rows: list[bytes], entries: list[Any]) -> Batch:
+    return Batch(rows, tags={Tag.ENTRIES: entries} if any(entries) else None)
 
 
 def _size_of(values: list[Any]) -> int:

@@ -1,8 +1,9 @@
 """Operations: the steps that users can write in a pipeline."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import compress, count, repeat
 from operator import is_not
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.settings import Settings
 from dataset_merge.rows.values import DecimalMark, is_blank
 from dataset_merge.steps.step import Need, Step, Trait, Wanted
-from dataset_merge.steps.work import Rejection, Work
+from dataset_merge.steps.work import Counts, Rejection, Work
 
 
 class Example(NamedTuple):
@@ -125,11 +126,11 @@ class Edit(Editing):
     """Changes each value by itself, and cannot fail."""
 
     @abstractmethod
-    def edit(self, value: Any) -> Any: ...
+    def edit(self, values: list[Any]) -> list[Any]: ...
 
     def apply(self, batch: Batch, work: Work) -> None:
         for name, values in zip(self.chosen, batch.columns(self.chosen), strict=True):
-            _put_if_changed(batch, name, values, list(map(self.edit, values)))
+            _put_if_changed(batch, name, values, self.edit(values))
 
 
 class Check(Editing):
@@ -159,36 +160,49 @@ class Check(Editing):
         rejections: dict[int, Rejection] = {}
         columns = batch.columns(self.chosen)
         results = [self._checked(name, values, rejections) for name, values in zip(self.chosen, columns, strict=True)]
-        for index, rejection in sorted(rejections.items()) if not work.is_outline else ():
-            self._deal_with(batch, index, rejection, work)
+        failed = sorted(rejections) if not work.is_outline else []
+        for index in failed:
+            self._count(rejections[index], work.counts.rows_in - len(batch) + index, work.counts)
+        rejects = bool(failed) and self.on_error == 'reject_row'
+        if rejects and not batch.is_past:
+            reasons = [rejections[at]._replace(value=None) if work.redact else rejections[at] for at in failed]
+            work.reject(batch.take(failed), reasons)
         for name, values, checked in zip(self.chosen, columns, results, strict=True):
             _put_if_changed(batch, name, values, checked)
-        if rejections and self.on_error == 'reject_row' and not work.is_outline:
+        if rejects:
             for watch in work.watching_rejects:
-                watch(batch.take(list(rejections)))
+                watch(batch.take(failed))
             batch.keep([index not in rejections for index in range(len(batch))])
 
     def _checked(self, name: str, values: list[Any], rejections: dict[int, Rejection]) -> list[Any]:
-        checked = []
-        for index, value in enumerate(values):
-            try:
-                checked.append(self.check_blank(value) if self.is_blank(value) else self.check(value))
-            except BadValueError as error:
-                rejections.setdefault(index, Rejection(self.id, name, str(error), None if value is MISSING else value))
-                checked.append(None if self.on_error == 'set_null' and value is not MISSING else value)
+        checked = list(map(self._outcome(), values))
+        for index in compress(count(), map(isinstance, checked, repeat(BadValueError))):
+            value = values[index]
+            rejections.setdefault(
+                index, Rejection(self.id, name, str(checked[index]), None if value is MISSING else value)
+            )
+            checked[index] = None if self.on_error == 'set_null' and value is not MISSING else value
         return checked
 
-    def _deal_with(self, batch: Batch, index: int, rejection: Rejection, work: Work) -> None:
-        counts, reason = work.counts, f'"{rejection.column}" {rejection.reason}'
+    def _outcome(self) -> Callable[[Any], Any]:
+        """It gives the value to keep, or the error."""
+        is_blank, check_blank, check = self.is_blank, self.check_blank, self.check  # a model's attributes are slow
+
+        def outcome(value: Any) -> Any:
+            try:
+                return check_blank(value) if is_blank(value) else check(value)
+            except BadValueError as error:
+                return error.with_traceback(None)
+
+        return outcome
+
+    def _count(self, rejection: Rejection, row: int, counts: Counts) -> None:
+        reason = f'"{rejection.column}" {rejection.reason}'
         if self.on_error == 'fail':
-            row = counts.rows_in - len(batch) + index
             raise self.data_error(f'in its row {row:,}, {reason}. Mend the row, or choose another "on_error".')
         counts.reasons[reason] = counts.reasons.get(reason, 0) + 1
-        if self.on_error == 'set_null':
-            counts.set_null += 1
-        else:
-            counts.rejected += 1
-            work.reject(batch, index, rejection._replace(value=None) if work.redact else rejection)
+        counts.set_null += self.on_error == 'set_null'
+        counts.rejected += self.on_error == 'reject_row'
 
 
 def can_reject(step: Step) -> bool:

@@ -167,7 +167,7 @@ class Sort(OnColumns):
         return self
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        readers, sorter = list(map(work.meanings, self.chosen)), Sorter(work.scratch, work.door.machine)
+        readers, sorter = list(map(work.meanings, self.chosen)), Sorter(work.scratch)
         undecided: Spool | None = None  # where a placeholder belongs depends on whether its column has any value
         async for batch in rows:
             keys = self._keys(batch, readers)

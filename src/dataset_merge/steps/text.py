@@ -1,14 +1,15 @@
 """Operations on text and blanks. A value that is not text passes through the text operations as it is."""
 
-import re
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.markup import without_html
 from dataset_merge.rows.ordering import identity_of
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.patterns import PatternText, compiled
@@ -17,22 +18,16 @@ from dataset_merge.rows.values import is_blank, meaning_of
 from dataset_merge.steps.operation import Edit, Editing, Example, cell_example
 from dataset_merge.steps.work import Work
 
-_BLOCK_TAG = re.compile(
-    r'</?(?:p|div|[bh]r|h[1-6]|li|[ou]l|d[ltd]|t[rdh]|table|(?:fig)?caption|figure|section|article|aside|header|footer'
-    r'|nav|main|blockquote|pre|address|form|option|button|label|summary|details|title|textarea)(?![^\s/>])',
-    re.IGNORECASE | re.ASCII,
-)
-_UNSEEN = ['script', 'style', 'template']
-_SEEN_TAG = re.compile(rf'</?(?!(?:{"|".join(_UNSEEN)})[\s/>])[a-z][^\s/>]*', re.IGNORECASE | re.ASCII)
-_BEFORE_A_PARAMETER = re.compile(r'&(?=\w+=)')  # "?a=1&copy=2" holds no copyright sign
-
 
 class TextEdit(Edit):
     @abstractmethod
-    def edit_text(self, text: str) -> Any: ...
+    def edit_texts(self, texts: list[str]) -> Iterable[Any]: ...
 
-    def edit(self, value: Any) -> Any:
-        return self.edit_text(value) if type(value) is str else value
+    def edit(self, values: list[Any]) -> list[Any]:
+        if set(map(type, values)) <= {str}:
+            return list(self.edit_texts(values))
+        edited = iter(self.edit_texts([value for value in values if type(value) is str]))
+        return [next(edited) if type(value) is str else value for value in values]
 
 
 class Trim(TextEdit):
@@ -41,8 +36,8 @@ class Trim(TextEdit):
     type: Literal['trim']
     EXAMPLE = cell_example([' Ann ', 7], ['Ann', 7])
 
-    def edit_text(self, text: str) -> str:
-        return text.strip()
+    def edit_texts(self, texts: list[str]) -> Iterable[str]:
+        return map(str.strip, texts)
 
 
 class Lowercase(TextEdit):
@@ -51,8 +46,8 @@ class Lowercase(TextEdit):
     type: Literal['lowercase']
     EXAMPLE = cell_example(['École'], ['école'])
 
-    def edit_text(self, text: str) -> str:
-        return text.lower()
+    def edit_texts(self, texts: list[str]) -> Iterable[str]:
+        return map(str.lower, texts)
 
 
 class Uppercase(TextEdit):
@@ -61,8 +56,8 @@ class Uppercase(TextEdit):
     type: Literal['uppercase']
     EXAMPLE = cell_example(['gb'], ['GB'])
 
-    def edit_text(self, text: str) -> str:
-        return text.upper()
+    def edit_texts(self, texts: list[str]) -> Iterable[str]:
+        return map(str.upper, texts)
 
 
 class CollapseWhitespace(TextEdit):
@@ -71,8 +66,8 @@ class CollapseWhitespace(TextEdit):
     type: Literal['collapse_whitespace']
     EXAMPLE = cell_example([' a \n\t b '], ['a b'])
 
-    def edit_text(self, text: str) -> str:
-        return ' '.join(text.split())
+    def edit_texts(self, texts: list[str]) -> Iterable[str]:
+        return map(' '.join, map(str.split, texts))
 
 
 class StripHtml(TextEdit):
@@ -81,16 +76,8 @@ class StripHtml(TextEdit):
     type: Literal['strip_html']
     EXAMPLE = cell_example(['<p>Fish &amp; <b>ch</b>ips</p><p>2 < 3</p><script>x()</script>'], ['Fish & chips 2 < 3'])
 
-    def edit_text(self, text: str) -> str:
-        if '<' not in text and '&' not in text:
-            return text
-        from selectolax.lexbor import LexborHTMLParser  # noqa: PLC0415
-
-        # Every tag becomes one that holds nothing, as the parser takes quadratic time over deep nesting.
-        flat = _SEEN_TAG.sub('<wbr', _BLOCK_TAG.sub(' <wbr', text))
-        page = LexborHTMLParser(_BEFORE_A_PARAMETER.sub('&amp;', flat).encode(errors='replace'))
-        page.strip_tags(_UNSEEN)
-        return ' '.join(page.text().split())
+    def edit_texts(self, texts: list[str]) -> Iterable[str]:
+        return without_html(texts)
 
 
 class Replace(TextEdit):
@@ -103,18 +90,18 @@ class Replace(TextEdit):
     EXAMPLE = cell_example(['Lee, Ann'], ['Ann Lee'], pattern=r'(\w+), (\w+)', replacement='$2 $1', regex=True)
 
     @cached_property
-    def replace(self) -> Callable[[str], str]:
+    def replace(self) -> Callable[[list[str]], list[str]]:
         if self.regex:
             return compiled(self.pattern).replacer(self.replacement)
-        return lambda text: text.replace(self.pattern, self.replacement)
+        return lambda texts: list(map(str.replace, texts, repeat(self.pattern), repeat(self.replacement)))
 
     @model_validator(mode='after')
     def _compiles(self) -> Self:
-        self.replace('')
+        self.replace([])
         return self
 
-    def edit_text(self, text: str) -> str:
-        return self.replace(text)
+    def edit_texts(self, texts: list[str]) -> Iterable[str]:
+        return self.replace(texts)
 
 
 class Extract(Editing):
@@ -160,8 +147,8 @@ class Split(TextEdit):
     separator: str = Field(',', min_length=1, description='What stands between the parts.')
     EXAMPLE = cell_example(['red, blue', ''], [['red', 'blue'], []], separator=', ')
 
-    def edit_text(self, text: str) -> list[str]:
-        return text.split(self.separator) if text else []
+    def edit_texts(self, texts: list[str]) -> Iterable[list[str]]:
+        return [parts if parts != [''] else [] for parts in map(str.split, texts, repeat(self.separator))]
 
 
 class NullIf(Edit):
@@ -175,10 +162,10 @@ class NullIf(Edit):
     def known(self) -> set[object]:
         return {identity_of(meaning_of(value, self.decimal_mark)) for value in self.values}
 
-    def edit(self, value: Any) -> Any:
-        return (
-            None if value is not MISSING and identity_of(meaning_of(value, self.decimal_mark)) in self.known else value
-        )
+    def edit(self, values: list[Any]) -> list[Any]:
+        known, meanings = self.known, map(meaning_of, values, repeat(self.decimal_mark))
+        pairs = zip(values, map(identity_of, meanings), strict=True)
+        return [None if identity in known and value is not MISSING else value for value, identity in pairs]
 
 
 class FillNull(Edit):
@@ -188,5 +175,5 @@ class FillNull(Edit):
     value: Any = Field(description='Any JSON value.')
     EXAMPLE = Example({'column': 'x', 'value': 0}, [{'x': None}, {}, {'x': 3}], [{'x': 0}, {'x': 0}, {'x': 3}])
 
-    def edit(self, value: Any) -> Any:
-        return self.value if is_blank(value) else value
+    def edit(self, values: list[Any]) -> list[Any]:
+        return [self.value if is_blank(value) else value for value in values]

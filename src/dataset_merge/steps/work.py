@@ -122,7 +122,7 @@ class Work:
     """Each is shown the rows that a check rejects."""
 
     counts: Counts = field(default_factory=Counts)
-    reject: Callable[[Batch, int, Rejection], None] = lambda *_: None
+    reject: Callable[[Batch, list[Rejection]], None] = lambda *_: None
     before_calling: Callable[[], Awaitable[None]] = _nothing
     seen_before: Sequence[bytes] = ()
     """Packed identities, from a journal that stored those in place of rows."""

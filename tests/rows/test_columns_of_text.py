@@ -1,0 +1,32 @@
+"""A value is edited the same way by itself as among many, where a library takes the whole column."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dataset_merge.rows.markup import without_html
+from dataset_merge.rows.patterns import compiled
+
+
+def texts_of(*pieces):
+    return st.lists(st.lists(st.sampled_from(pieces), max_size=7).map(''.join), min_size=1, max_size=20)
+
+
+HTML = '<p> </p> <b> </b> <wbr> <script> </script> <style> <template> <!-- --> < </ <a > " = & &amp; &copy &# a é \0'
+PATTERNS = r'a a* \s* \b ^ $ .* ^a a$ (?m)^ (a)|b é? (?i)É [^a] a|ab \B'
+
+
+@settings(max_examples=150)
+@given(texts_of(*HTML.split(' '), ' ', '\r', '\ufeff', '\ud83d'))
+def test_html_that_is_left_open_does_not_reach_the_next_row(texts):
+    assert without_html(texts) == [without_html([text])[0] for text in texts]
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(PATTERNS.split()),
+    st.sampled_from(['', '-', '<$1>', '$0$$', '\\', r'\n$', 'é']),
+    texts_of('a', 'b', ' ', '\n', 'é', '😀', '\0'),
+)
+def test_a_regular_expression_replaces_the_same(pattern, replacement, texts):
+    replace = compiled(f'({pattern})').replacer(replacement)
+    assert replace(texts * 400)[: len(texts)] == [replace([text])[0] for text in texts]
