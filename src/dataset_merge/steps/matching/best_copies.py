@@ -2,28 +2,26 @@
 
 from array import array
 from collections.abc import Iterable
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import KeyReader, Keys
 from dataset_merge.rows.lookup import within_size
-from dataset_merge.rows.ordering import as_two_doubles
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import NUMBERS, Meanings, Placeholder, is_blank
+from dataset_merge.rows.values import is_blank
 from dataset_merge.steps.inspection.advice import ADVICE
 from dataset_merge.steps.matching.choosing import Chooser, Selection
-from dataset_merge.steps.matching.copies import completeness, merged
+from dataset_merge.steps.matching.copies import merged
 from dataset_merge.steps.matching.groups import Matcher
 from dataset_merge.steps.matching.later_copies import LaterCopies
 from dataset_merge.steps.matching.links import NO_SOURCE, Groups, Links
 from dataset_merge.steps.matching.preset_check import PresetCheck
+from dataset_merge.steps.matching.ranking import Ranking
 from dataset_merge.steps.matching.review import Certainties, LeastCertain, advice_on_sources
 from dataset_merge.steps.step import Rows
 from dataset_merge.steps.work import Work
@@ -42,9 +40,9 @@ class BestCopies(Chooser):
         super().__init__(step.key, secret)
         self._step, self._work, self._matcher = step, work, Matcher(step.key, step.group_rows_max, work)
         self._secret = secret
-        self._filter_rows = self._position = self._readable = self._unreadable = 0
+        self._filter_rows = self._position = 0
         self._without_key, self._origins = bytearray(), array('q')
-        self._merit, self._tie_break = array('d'), array('d')
+        self._ranking = Ranking(step.keep, step.by, work)
         self._winners: Groups = np.zeros(0, np.intp)
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
         self._later_copies: LaterCopies | None = None
@@ -62,7 +60,7 @@ class BestCopies(Chooser):
             self._preset_check.look_at_a_list(batch)
 
     async def study(self, rows: Rows) -> None:
-        source_starts, ranking = dict[int, int](), self._work.meanings(self._step.by or '')
+        source_starts = dict[int, int]()
         needs_sources = self._step.sources_are_unique or self._step.has_similarity
         if self._key.preset:  # so that it forgets the lists' columns
             self._reader = KeyReader(self._key, self._secret)
@@ -76,17 +74,17 @@ class BestCopies(Chooser):
                 flags[index] = 1
             self._without_key += flags
             self._origins.extend(batch.origins if self._step.gives_duplicates or needs_sources else ())
-            self._measure(batch, ranking)
+            self._ranking.add(batch)
         if not self._without_key:
             return
-        self._check_merits()
+        self._ranking.check()
         if self._preset_check and (columns := self._reader.preset_columns):
             self._preset_check.check(columns)
             self._findings['matchRules'] = columns.rules_used()
         sources = self._sources() if self._step.sources_are_unique else None
         groups, listed = await self._matcher.groups(list(source_starts.values()), sources)
         main_groups, self._excluded = groups[self._filter_rows :], listed[self._filter_rows :]
-        self._winners = self._winner_of_each(main_groups, len(groups))[main_groups]
+        self._winners = self._ranking.winners(main_groups, len(groups))
         self._winners[self._excluded] = _NONE
         self._prepare_the_review(main_groups)
         if self._step.keep == 'merged':
@@ -153,40 +151,6 @@ class BestCopies(Chooser):
             self._least_certain = LeastCertain(links, self._filter_rows)
             if not (self._step.sources_are_unique or self._step.operation_id):
                 self._findings[ADVICE] = advice_on_sources(main_groups, self._sources())
-
-    def _measure(self, batch: Batch, ranking: Meanings) -> None:
-        if self._step.keep == 'most-complete':
-            self._merit.extend(map(completeness, batch.lines()))
-        elif self._step.by:
-            sign = 1 if self._step.keep == 'highest' else -1
-            for meaning in ranking.read(batch.columns([self._step.by])[0]):
-                number: Any = meaning.timestamp() if type(meaning) is datetime else meaning
-                is_readable = type(number) in NUMBERS
-                self._readable += is_readable
-                self._unreadable += not (is_readable or number is None or type(number) is Placeholder)
-                merit, tie_break = as_two_doubles(sign * number) if is_readable else (-np.inf, 0)
-                self._merit.append(merit)
-                self._tie_break.append(tie_break)
-
-    def _check_merits(self) -> None:
-        problem = f'{self._unreadable:,} values of "{self._step.by}" are neither a number nor a date'
-        if self._unreadable and not self._readable:
-            raise RunError(
-                Code.DATA_ERROR, f'All {problem}. Parse them first, with "parse_number" or "parse_date" in a pipeline.'
-            )
-        if self._unreadable:
-            self._work.warn(f'{problem}, and counted as blank.')
-
-    def _winner_of_each(self, groups: Groups, size: int) -> Groups:
-        contenders: NDArray[np.intp] = np.arange(len(groups))
-        for measure in filter(None, (self._merit, self._tie_break)):
-            values, best = np.asarray(measure)[contenders], np.full(size, -np.inf)
-            np.maximum.at(best, groups[contenders], values)
-            contenders = contenders[values == best[groups[contenders]]]
-        is_last = self._step.keep == 'last'
-        winners: Groups = np.full(size, _NONE if is_last else size)
-        (np.maximum if is_last else np.minimum).at(winners, groups[contenders], contenders)
-        return winners
 
     async def _keep_later_copies(self, rows: Rows) -> None:
         self._later_copies, position = LaterCopies(self._work.door.machine), 0

@@ -1,4 +1,4 @@
-"""What makes one copy more complete than another, and how copies are merged without inventing a value."""
+"""For `keep: merged`: fills the first copy of a thing from the later ones, without inventing a value."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,10 +9,6 @@ from dataset_merge.rows.spelling import spell, spell_sorted
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, meaning_of
 
 _CODE_DIGITS_MIN, _SCALARS = 5, {str, bool, *NUMBERS}
-
-
-def completeness(row: bytes) -> int:
-    return sum(not is_blank(value) for value in codec.parse_row(row).values())
 
 
 def merged(first: bytes, later: Iterable[bytes], decimal_mark: DecimalMark) -> bytes:
