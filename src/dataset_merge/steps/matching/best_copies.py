@@ -29,12 +29,16 @@ from dataset_merge.steps.work import Work
 if TYPE_CHECKING:
     from dataset_merge.steps.deduplicate import Deduplicate
 
-_NONE = -1
+_NO_WINNER = -1
+"""Marks the rows of a group that is dropped whole, because it touches a filter row or the memory."""
 _MERGED_BYTES_AT_ONCE = 4 * MB
 
 
 class BestCopies(Chooser):
-    """The matcher numbers the filter rows first. Here, positions count only the main rows."""
+    """Finds every group and its winner in a look ahead, and then selects by position.
+
+    The matcher numbers the filter rows first and the main rows after them. Positions here count only the main rows.
+    """
 
     def __init__(self, step: 'Deduplicate', secret: int, work: Work) -> None:
         super().__init__(step.key, secret)
@@ -51,22 +55,22 @@ class BestCopies(Chooser):
         self._certainties: Certainties | None = None
 
     def keys(self, batch: Batch) -> Keys:
-        return self._matcher.believed(super().keys(batch))
+        return self._matcher.without_ignored(super().keys(batch))
 
     def exclude(self, batch: Batch) -> None:
         self._filter_rows += len(batch)
         self._matcher.add(self.keys(batch))
         if self._preset_check:
-            self._preset_check.look_at_a_list(batch)
+            self._preset_check.add_filter_rows(batch)
 
     async def study(self, rows: Rows) -> None:
         source_starts = dict[int, int]()
         needs_sources = self._step.sources_are_unique or self._step.has_similarity
-        if self._key.preset:  # so that it forgets the lists' columns
+        if self._key.preset:  # a new reader, so that the filter rows' columns do not count as the main rows'
             self._reader = KeyReader(self._key, self._secret)
         async for batch in rows.look_ahead(self._step.reads):
             if len(batch):
-                source = batch.place.source if batch.place else _NONE
+                source = batch.place.source if batch.place else NO_SOURCE
                 source_starts.setdefault(source, self._filter_rows + len(self._without_key))
             self._matcher.add(keys := self.keys(batch))
             flags = bytearray(len(batch))
@@ -82,10 +86,10 @@ class BestCopies(Chooser):
             self._preset_check.check(columns)
             self._findings['matchRules'] = columns.rules_used()
         sources = self._sources() if self._step.sources_are_unique else None
-        groups, listed = await self._matcher.groups(list(source_starts.values()), sources)
-        main_groups, self._excluded = groups[self._filter_rows :], listed[self._filter_rows :]
+        groups, excluded = await self._matcher.groups(list(source_starts.values()), sources)
+        main_groups, self._excluded = groups[self._filter_rows :], excluded[self._filter_rows :]
         self._winners = self._ranking.winners(main_groups, len(groups))
-        self._winners[self._excluded] = _NONE
+        self._winners[self._excluded] = _NO_WINNER
         self._prepare_the_review(main_groups)
         if self._step.keep == 'merged':
             await self._keep_later_copies(rows)
@@ -97,7 +101,7 @@ class BestCopies(Chooser):
     def set_remembered(self, remembered: bytes) -> None:
         """A group that has a remembered row is dropped whole."""
         if remembered:
-            self._winners[np.isin(self._winners, self._winners[np.frombuffer(remembered, bool)])] = _NONE
+            self._winners[np.isin(self._winners, self._winners[np.frombuffer(remembered, bool)])] = _NO_WINNER
 
     def select(self, batch: Batch) -> Selection:
         start, stop = self._position, self._position + len(batch)
@@ -105,8 +109,8 @@ class BestCopies(Chooser):
         self._least_certain.look_at(batch, start, None if self._work.redact else self._compared_values)
         winners, without_key = self._winners[start:stop], np.flatnonzero(self._without_key[start:stop])
         dropped = without_key if self._key.rows_without_key == 'drop' else without_key[:0]
-        kept, is_known = winners == np.arange(start, stop), winners == _NONE
-        kept[dropped] = is_known[dropped] = False
+        kept, has_no_winner = winners == np.arange(start, stop), winners == _NO_WINNER
+        kept[dropped] = has_no_winner[dropped] = False
         excluded = int(self._excluded[start:stop].sum())
 
         def notes(indexes: list[int]) -> list[Row]:
@@ -117,15 +121,16 @@ class BestCopies(Chooser):
             keys = self.keys(batch.take(indexes))
             return [{'duplicationKey': keys.display(index)} for index in range(len(indexes))]
 
-        counts = len(without_key), excluded, int(is_known.sum()) - excluded
+        counts = len(without_key), excluded, int(has_no_winner.sum()) - excluded
         return Selection(
             kept.tolist(), set(dropped.tolist()), *counts, notes, winners.tolist(), self._merged(batch, start, kept)
         )
 
     def _note(self, position: int, winner: int) -> Row:
-        origin, before = NO_ORIGIN if winner == _NONE else self._origins[winner], self._filter_rows
-        pair = before + position, None if winner == _NONE else before + winner
-        note = {'duplicateOf': None if origin == NO_ORIGIN else origin, 'matchedBy': self._matcher.rule_behind(*pair)}
+        """Makes the fields that tell a duplicate which row it is a copy of, and why."""
+        origin, before = NO_ORIGIN if winner == _NO_WINNER else self._origins[winner], self._filter_rows
+        pair = before + position, None if winner == _NO_WINNER else before + winner
+        note = {'duplicateOf': None if origin == NO_ORIGIN else origin, 'matchedBy': self._matcher.matching_rule(*pair)}
         return note | ({'matchScore': round(self._certainties.between(*pair), 3)} if self._certainties else {})
 
     def _compared_values(self, row: Batch) -> dict[str, str]:
@@ -134,7 +139,7 @@ class BestCopies(Chooser):
         return {name: spell(value) for name, [value] in columns.items() if not is_blank(value)}
 
     def _sources(self) -> Groups:
-        """By each row's origin, which outlasts a sort or a function."""
+        """Finds each row's source from its origin, which survives a sort or a function."""
         origins, ends = np.asarray(self._origins), np.cumsum([it.size for it in self._work.plan.group().values()])
         sources = np.where(origins == NO_ORIGIN, NO_SOURCE, np.searchsorted(ends, origins, 'right'))
         if self._step.sources_are_unique and len(ends) == 1 and not self._filter_rows:
@@ -157,10 +162,10 @@ class BestCopies(Chooser):
         self._work.scratch.close_later(self._later_copies)
         async for batch in rows.look_ahead(None):
             winners = self._winners[position : position + len(batch)]
-            later = np.flatnonzero((winners != _NONE) & (winners != np.arange(position, position + len(batch))))
+            later = np.flatnonzero((winners != _NO_WINNER) & (winners != np.arange(position, position + len(batch))))
             self._later_copies.add(winners[later], batch.take(later.tolist()).lines())
             position += len(batch)
-        self._later_copies.settle()
+        self._later_copies.finish_adding()
 
     def pieces(self, batch: Batch) -> Iterable[Batch]:
         if not self._later_copies or not len(batch):
@@ -170,11 +175,12 @@ class BestCopies(Chooser):
         return [batch] if len(pieces) == 1 else (batch.part(piece.start, piece.stop) for piece in pieces)
 
     def _merged(self, batch: Batch, start: int, kept: NDArray[np.bool_]) -> dict[int, bytes]:
+        """Gives the merged form of each kept row that has copies, by its index in the batch."""
         if not self._later_copies:
             return {}
         lines, mark = batch.lines(), self._key.decimal_mark
         return {
             winner - start: merged(lines[winner - start], copies, mark)
-            for winner, copies in self._later_copies.of(start, start + len(batch))
+            for winner, copies in self._later_copies.by_winner(start, start + len(batch))
             if kept[winner - start]
         }

@@ -24,12 +24,13 @@ class Selection:
     excluded: int
     remembered: int
     notes: Callable[[list[int]], list[Row]]
-    """What goes in front of these duplicates' own fields."""
+    """Takes the indexes of duplicates, and gives the fields that go in front of their own."""
     groups: Sequence[Hashable]
-    """Equal for the rows of one group, or -1 for those that match a filter row or a memory."""
+    """The rows of one group have the same value here. It is None or -1 for a row whose group is not counted."""
     replacements: dict[int, bytes] = field(default_factory=dict)
+    """The merged rows, by their index in the batch."""
     keys: Keys | None = None
-    """Where choosing took reading them."""
+    """The batch's keys, if the chooser had to read them anyway."""
 
     @property
     def duplicates(self) -> int:
@@ -46,25 +47,25 @@ class Chooser(ABC):
         self._key, self._reader = key, KeyReader(key, secret)
 
     def keys(self, batch: Batch) -> Keys:
-        """As a memory is to know them."""
+        """Reads the keys by which a memory knows these rows."""
         return self._reader.read(batch)
 
     @abstractmethod
     def exclude(self, batch: Batch) -> None: ...
 
     async def study(self, rows: Rows) -> None:  # noqa: B027
-        """For a chooser that looks ahead."""
+        """Looks at all the main rows in advance, if the chooser needs to."""
 
     def findings(self) -> dict[str, Any]:
-        """For the summary and the report, once all rows have been selected among."""
+        """Gives details for the summary and the report, once `select` has seen all the rows."""
         return {}
 
     @abstractmethod
     def set_remembered(self, remembered: bytes) -> None:
-        """A byte for each row from the next on: 1 if an earlier run delivered it."""
+        """Takes a byte for each row still to be selected, which is 1 if an earlier run delivered it."""
 
     def pieces(self, batch: Batch) -> Iterable[Batch]:
-        """To select among one at a time, where the kept rows can grow."""
+        """Cuts a batch into smaller ones for `select`, where merging would make its rows too large together."""
         return [batch]
 
     @abstractmethod
@@ -72,14 +73,16 @@ class Chooser(ABC):
 
 
 class FirstCopies(Chooser):
+    """Keeps the first row of each identity, which needs no look ahead."""
+
     def __init__(self, key: Key, secret: int, seen_before: Sequence[bytes], machine: Machine) -> None:
         super().__init__(key, secret)
-        self._seen, self._listed, self._remembered = Seen(machine), Seen(machine), memoryview(b'')
+        self._seen, self._excluded, self._remembered = Seen(machine), Seen(machine), memoryview(b'')
         for packed in seen_before:
             self._seen.add(split_identities(packed))
 
     def exclude(self, batch: Batch) -> None:
-        self._listed.add(self.keys(batch).by_rule[0])
+        self._excluded.add(self.keys(batch).by_rule[0])
 
     def set_remembered(self, remembered: bytes) -> None:
         self._remembered = memoryview(remembered)
@@ -88,7 +91,7 @@ class FirstCopies(Chooser):
         keys = self.keys(batch)
         [identities], kept = keys.by_rule, self._seen.add(keys.by_rule[0])
         dropped = set(keys.without_key if self._key.rows_without_key == 'drop' else ())
-        excluded = set(compress(count(), self._listed.holds(identities) if self._listed else ()))
+        excluded = set(compress(count(), self._excluded.holds(identities) if self._excluded else ()))
         remembered = set(compress(count(), self._remembered[: len(batch)])) - excluded - dropped
         self._remembered = self._remembered[len(batch) :]
         for index in (*dropped, *excluded, *remembered):

@@ -24,7 +24,7 @@ class _Merging:
     def __init__(self, decimal_mark: DecimalMark) -> None:
         self._mark = decimal_mark
         self._lists: dict[int, tuple[list[Any], set[str] | None]] = {}
-        """By `id`, with the spellings of its elements, or None for one that is taken whole."""
+        """Holds each list met so far by its `id`, with what `_spellings_in` says of it."""
 
     def fill(self, row: codec.Row, other: codec.Row) -> None:
         for name, value in other.items():
@@ -37,7 +37,7 @@ class _Merging:
                 self.fill(held, value)
             elif (
                 type(held) is type(value) is list
-                and (known := self._known(held)) is not None
+                and (known := self._spellings_in(held)) is not None
                 and not self._is_numbers(value)
             ):
                 for item in value:
@@ -46,21 +46,22 @@ class _Merging:
                         held.append(item)
 
     def _agree(self, held: Any, value: Any) -> bool:
-        """Wherever both are filled. Lists that can be united never disagree."""
+        """Says whether two values agree wherever both are filled. Lists that can be united never disagree."""
         if is_blank(value) or (id(held) not in self._lists and is_blank(held)):
             return True
         if type(held) is type(value) is dict:
             return all(self._agree(held.get(name), part) for name, part in value.items())
-        can_be_united = type(held) is type(value) is list and self._known(held) is not None
+        can_be_united = type(held) is type(value) is list and self._spellings_in(held) is not None
         return can_be_united or are_alike(held, value, self._mark)
 
-    def _known(self, held: list[Any]) -> set[str] | None:
+    def _spellings_in(self, held: list[Any]) -> set[str] | None:
+        """Gives the spellings of a list's elements, or None for a list of numbers, which is never added to."""
         if id(held) not in self._lists:
             self._lists[id(held)] = held, None if self._is_numbers(held) else set(map(_spelling, held))
         return self._lists[id(held)][1]
 
     def _is_numbers(self, value: Any) -> bool:
-        """Such as coordinates, whose places have a meaning. Text such as "94107" is a code."""
+        """Recognises lists such as coordinates, in which order has a meaning. Text such as "94107" is a code."""
         if type(value) is list:
             return all(self._is_numbers(item) for item in value if not is_blank(item))
         is_a_code = type(value) is str and value.isdecimal() and len(value) >= _CODE_DIGITS_MIN

@@ -36,10 +36,11 @@ class PackedIdentities:
 
     @property
     def usable(self) -> NDArray[np.bool_]:
+        """Marks the rows that have an identity."""
         return np.frombuffer(self._usable, bool)
 
     def groups(self) -> Groups:
-        """Sorts one share of the identities at a time, so that little more than the answer is in memory."""
+        """Groups equal identities. It sorts a share at a time, so that little more than the answer is in memory."""
         shares, groups = 1 + len(self._usable) // _SORTED_AT_ONCE, np.arange(len(self._usable))
         self._machine.check_memory(_WORKING_BYTES_FOR_A_ROW * len(groups) // shares)
         for share in range(shares):
@@ -52,14 +53,14 @@ class PackedIdentities:
             groups[members] = members[first_of_equals(packed)]
         return groups
 
-    def of(self, rows: Groups) -> list[bytes]:
+    def of_rows(self, rows: Groups) -> list[bytes]:
         found = []
         for start, piece in self._pieces() if len(rows) else ():
             found += split_identities(piece[rows[(rows >= start) & (rows < start + len(piece))] - start].tobytes())
         return found
 
     def _pieces(self) -> Iterator[tuple[int, NDArray[np.uint64]]]:
-        """Each with the number of its first row, and a pair of halves for each row."""
+        """Yields the number of a piece's first row, and its identities as pairs of 64-bit halves."""
         start = 0
         with self._earlier.open('rb') if self._earlier else BytesIO() as file:
             for packed in chain(iter(partial(file.read, _HELD_BYTES_MAX), b''), [bytes(self._latest)]):

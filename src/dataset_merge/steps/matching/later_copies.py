@@ -1,4 +1,4 @@
-"""For `keep: merged`: the rows that lost, on the disk, by the position of the row that they fill."""
+"""For `keep: merged`: keeps the rows that lost on the disk, to be found by the position of the row that they fill."""
 
 from collections.abc import Iterator
 from itertools import chain, groupby
@@ -20,19 +20,19 @@ class LaterCopies:
         self._added.append(winners)
         self._rows.add(lines)
 
-    def settle(self) -> None:
+    def finish_adding(self) -> None:
         winners, self._added = np.concatenate(self._added), []
         self._numbers = np.argsort(winners, kind='stable')
         self._winners = winners[self._numbers]
 
     def sizes(self, start: int, stop: int) -> Numbers:
-        """For each of these rows, the bytes of its copies."""
+        """Gives, for each row from `start` to `stop`, the size of its copies in bytes."""
         span = slice(*self._winners.searchsorted([start, stop]))
         sizes = self._rows.sizes(self._numbers[span])
         return np.bincount(self._winners[span] - start, sizes, stop - start).astype(np.intp)
 
-    def of(self, start: int, stop: int) -> Iterator[tuple[int, Iterator[bytes]]]:
-        """Each of these rows that has copies, with those in their order."""
+    def by_winner(self, start: int, stop: int) -> Iterator[tuple[int, Iterator[bytes]]]:
+        """Yields each row from `start` to `stop` that has copies, and those copies in order."""
         span = slice(*self._winners.searchsorted([start, stop]))
         numbers = self._numbers[span]
         pieces = (self._rows.get(numbers[piece]) for piece in within_size(self._rows.sizes(numbers), _BYTES_AT_ONCE))

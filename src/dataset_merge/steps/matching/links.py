@@ -7,31 +7,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 Groups = NDArray[np.intp]
+"""Holds a number for each row, which is usually that of its group."""
 
 NO_SOURCE = -1
-"""For a row that may share a group with any other."""
+"""Stands for the source of a row that may share a group with any other."""
 
 
-class Rows(NamedTuple):
+class RowFacts(NamedTuple):
     """What is known of each row before a rule compares them."""
 
     blocks: Groups
-    """By the rule's exact conditions."""
+    """Rows in one block meet the rule's exact conditions."""
     usable: NDArray[np.bool_]
+    """Marks the rows that have the values which the rule needs."""
     sources: Groups
-    matched: Groups
-    """By the earlier rules."""
+    earlier_groups: Groups
+    """The groups that the earlier rules made."""
     first_main: int
+    """The rows before this one are filter rows."""
 
 
 class Links(NamedTuple):
+    """Pairs of rows that match, each with a certainty from 0 to 1."""
+
     one: Groups
     other: Groups
     certainty: NDArray[np.float64]
 
     @classmethod
     def within(cls, groups: Groups) -> Self:
-        """From each copy to the first row of its group."""
+        """Links each copy to the first row of its group."""
         copies = np.flatnonzero(groups != np.arange(len(groups)))
         return cls(copies, groups[copies], np.ones(len(copies)))
 
@@ -47,6 +52,7 @@ class Links(NamedTuple):
 
 
 def chained(count: int, links: Iterable[Links]) -> Groups:
+    """Gives the groups that the links make among `count` rows."""
     groups = np.arange(count)
     for each in links:
         groups = _with_links(groups, groups[each.one], groups[each.other])
@@ -64,20 +70,23 @@ def _with_links(groups: Groups, one: Groups, other: Groups) -> Groups:
 
 
 def dissolved(groups: Groups, rows: NDArray[np.bool_]) -> Groups:
-    """With each of these rows in a group of its own."""
+    """Puts each of the marked rows into a group of its own, in place."""
     groups[rows] = np.flatnonzero(rows)
     return groups
 
 
 def touching(groups: Groups, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The rows of every group that has one of these."""
+    """Marks every row whose group has one of the marked rows."""
     has_one = np.zeros(len(groups), bool)
     has_one[groups[rows]] = True
     return has_one[groups]
 
 
-def by_turn_in_source(groups: Groups, sources: Groups) -> Groups:
-    """Splits groups that hold several rows of one source: the first of each source stay, the second go together."""
+def split_by_source(groups: Groups, sources: Groups) -> Groups:
+    """Splits groups that hold several rows of one source.
+
+    The first row of each source stays, the second rows form a new group, and so on.
+    """
     if (sources == NO_SOURCE).all():
         return groups
     order = np.lexsort((sources, groups))
@@ -89,9 +98,9 @@ def by_turn_in_source(groups: Groups, sources: Groups) -> Groups:
     return firsts[numbers]
 
 
-def within_sources(links: Links, sources: Groups) -> NDArray[np.bool_]:
+def links_keeping_sources_apart(links: Links, sources: Groups) -> NDArray[np.bool_]:
     """Takes the links in order, and says which of them put no two rows of one source into a group."""
-    bits, is_taken, joined = dict[int, int](), np.zeros(len(links.one), bool), _Joined()
+    bits, is_taken, joined = dict[int, int](), np.zeros(len(links.one), bool), _GrowingGroups()
 
     def bits_of(group: int) -> int:
         return bits.get(group) or (0 if sources[group] == NO_SOURCE else 1 << int(sources[group]))
@@ -104,19 +113,21 @@ def within_sources(links: Links, sources: Groups) -> NDArray[np.bool_]:
     return is_taken
 
 
-def within_ids(links: Links, ids: Groups) -> NDArray[np.bool_]:
+def links_keeping_ids_apart(links: Links, ids: Groups) -> NDArray[np.bool_]:
     """Takes the links in order, and says which of them put no two IDs into a group. A row without one has -1."""
-    taken_on, is_taken, joined = dict[int, int](), np.zeros(len(links.one), bool), _Joined()
+    id_of_group, is_taken, joined = dict[int, int](), np.zeros(len(links.one), bool), _GrowingGroups()
     for index, (one, other, _) in enumerate(links.each()):
         first, last = joined.groups_of(one, other)
-        low, high = sorted(taken_on.get(group, int(ids[group])) for group in (first, last))
+        low, high = sorted(id_of_group.get(group, int(ids[group])) for group in (first, last))
         is_taken[index] = low in (-1, high)
         if first != last and is_taken[index]:
-            joined.leaders[last], taken_on[first] = first, high
+            joined.leaders[last], id_of_group[first] = first, high
     return is_taken
 
 
-class _Joined:
+class _GrowingGroups:
+    """A union-find structure, for links that are taken one at a time."""
+
     def __init__(self) -> None:
         self.leaders: dict[int, int] = {}
 

@@ -1,4 +1,4 @@
-"""Whether rows have enough of the columns that a preset knows."""
+"""Stops a run whose rows have too few of the columns that its preset knows."""
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.batch import Batch
@@ -11,13 +11,13 @@ _NAMES_IN_A_MESSAGE = 20
 
 
 class PresetCheck:
-    """Each list of rows to leave out is judged by itself, by the rules that the main rows can use too."""
+    """The main rows must have the columns for some rule. Each list of rows to leave out must share such a rule."""
 
     def __init__(self, preset: Preset, plan: Plan) -> None:
         self._preset, self._plan = preset, plan
         self._lists: dict[int, PresetColumns] = {}
 
-    def look_at_a_list(self, batch: Batch) -> None:
+    def add_filter_rows(self, batch: Batch) -> None:
         if batch.place and len(batch) and not self._plan.sources[batch.place.source].is_own_output:
             self._lists.setdefault(batch.place.source, PresetColumns(self._preset)).read(batch)
 

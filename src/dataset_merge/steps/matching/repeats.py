@@ -7,7 +7,7 @@ from dataset_merge.steps.matching.choosing import Selection
 
 TOP_KEYS = 10
 _COUNTED_EXACTLY, _SAMPLED_IN_A_BATCH = 20_000, 300
-_CANDIDATES = 1000
+_KEYS_TRACKED = 1000
 _LABEL_LENGTH_MAX = 200
 
 
@@ -34,11 +34,11 @@ class MostRepeated:
         if not self._redact:
             for group, note in zip(unnamed, selection.notes(list(unnamed.values())), strict=False):
                 self._labels[group] = note.get('duplicationKey', '')[:_LABEL_LENGTH_MAX] or self._labels[group]
-        if len(self._counts) > 5 * _CANDIDATES:
-            self._counts = Counter(dict(self._counts.most_common(_CANDIDATES)))
+        if len(self._counts) > 5 * _KEYS_TRACKED:
+            self._counts = Counter(dict(self._counts.most_common(_KEYS_TRACKED)))
             self._labels = {group: self._labels[group] for group in self._counts}
 
     def top(self) -> list[tuple[str, int]]:
-        """With how often each occurs, the kept copy included."""
+        """Gives the most repeated keys and how often each occurs, counting the kept copy."""
         labels = [(self._labels[group], count + 1) for group, count in self._counts.most_common(TOP_KEYS)]
         return [(label if isinstance(label, str) else f'The key of row {label:,}', count) for label, count in labels]

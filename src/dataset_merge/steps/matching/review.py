@@ -15,39 +15,49 @@ _COPIES_TO_JUDGE_BY, _SHARE_WITHIN_A_SOURCE = 3, 0.2
 
 
 class Certainties:
+    """Works out `matchScore`. Rows are numbered as the matcher numbers them.
+
+    Groups are joined into trees from the most certain link down, so certainty only falls on the way to a root.
+    """
+
     def __init__(self, links: Links) -> None:
-        """Rows are numbered as the matcher numbers them."""
-        self._above: dict[int, tuple[int, float]] = {}
+        self._parents: dict[int, tuple[int, float]] = {}
         self._best: dict[int, float] = {}
         sizes = defaultdict[int, int](lambda: 1)
         for one, other, certainty in links.where(np.argsort(-links.certainty, kind='stable')).each():
             self._best.setdefault(one, certainty)
             self._best.setdefault(other, certainty)
-            small, large = sorted((list(self._way_up(one))[-1], list(self._way_up(other))[-1]), key=sizes.__getitem__)
+            small, large = sorted(
+                (list(self._path_to_root(one))[-1], list(self._path_to_root(other))[-1]), key=sizes.__getitem__
+            )
             if small != large:
-                self._above[small] = large, certainty
+                self._parents[small] = large, certainty
                 sizes[large] += sizes[small]
 
     def between(self, one: int, other: int | None) -> float:
-        """That of the weakest link on the surest way between them. With no other, that of the row's best link."""
+        """Gives the certainty of the weakest link on the surest path between two rows.
+
+        A row that matches a filter row has no `other`, and gets the certainty of its best link.
+        """
         if other is None:
             return self._best.get(one, 1.0)
-        ours, theirs = self._way_up(one), self._way_up(other)
+        ours, theirs = self._path_to_root(one), self._path_to_root(other)
         return max((min(ours[row], theirs[row]) for row in ours.keys() & theirs.keys()), default=1.0)
 
-    def _way_up(self, row: int) -> dict[int, float]:
+    def _path_to_root(self, row: int) -> dict[int, float]:
+        """Gives each row on the way, with the certainty of the link that leads to it."""
         way = {row: 1.0}
-        while row in self._above:
-            row, certainty = self._above[row]
+        while row in self._parents:
+            row, certainty = self._parents[row]
             way[row] = certainty
         return way
 
 
 class LeastCertain:
-    """It takes its rows' positions and values as they pass, so it costs no reading."""
+    """Collects the doubtful pairs for the report. It takes their values as the rows pass, so it reads nothing."""
 
     def __init__(self, links: list[tuple[str, Links]], first_main: int) -> None:
-        """`links` has each rule's name."""
+        """`links` has each rule's name and its links."""
         doubtful: list[tuple[float, int, int, str]] = []
         for name, each in links:
             shown = each.where((each.certainty < 1) & (np.maximum(each.one, each.other) >= first_main))

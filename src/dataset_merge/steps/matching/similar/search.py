@@ -11,7 +11,7 @@ from dataset_merge.rows.conditions import Loose
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.settings import Rule
 from dataset_merge.rows.sorted_runs import first_of_equals
-from dataset_merge.steps.matching.links import NO_SOURCE, Links, Rows, by_turn_in_source
+from dataset_merge.steps.matching.links import NO_SOURCE, Links, RowFacts, split_by_source
 from dataset_merge.steps.matching.similar.arrays import Indexes, Mask, Scores
 from dataset_merge.steps.matching.similar.candidates import KeyIndex, likely_pairs
 from dataset_merge.steps.matching.similar.clashes import Clash
@@ -52,7 +52,7 @@ class Search:
             spelt += [list(map(repr, north)), list(map(repr, east))]
         self._identities += b''.join(hash_components(spelt, self._secret))
 
-    async def find(self, given: Rows, machine: Machine) -> Found:
+    async def find(self, given: RowFacts, machine: Machine) -> Found:
         """Rows that are equal as plain text go first, so that many of them cannot hide a near copy or a rare word."""
         blocks, usable, sources, matched, first_main = given
         features = sum(gatherer.feature_count for gatherer in self._texts)
@@ -61,7 +61,7 @@ class Search:
         if self._stands_alone and self._texts:  # a name alone says little, and two such rows say nothing
             is_sparse = self._texts[0].sparse_rows() & (sources == NO_SOURCE)
         equals = np.where(usable & ~is_sparse, first_of_equals(self._identities), everyone)
-        listed, equals = equals < first_main, by_turn_in_source(equals, sources)
+        listed, equals = equals < first_main, split_by_source(equals, sources)
         rows = np.flatnonzero(usable & (equals == everyone))
         links = [Links.within(equals)]
         if len(rows) < 2:
