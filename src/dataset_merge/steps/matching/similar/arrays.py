@@ -16,7 +16,7 @@ ROW_MASK = np.uint64(2**ROW_BITS - 1)
 
 
 def ranges(starts: NDArray[Any], sizes: NDArray[Any]) -> Indexes:
-    """All the indexes of these ranges, one range after another."""
+    """Gives all the indexes of these ranges, one range after another."""
     ends = np.cumsum(sizes, dtype=np.intp)
     indexes: Indexes = np.repeat(starts - ends + sizes, sizes)
     indexes += np.arange(len(indexes))
@@ -30,12 +30,13 @@ def is_first_of_run(ordered: NDArray[Any]) -> Mask:
 
 
 def runs(ordered: NDArray[Any]) -> tuple[Indexes, Indexes]:
-    """Where each run of equal values starts, and its length."""
+    """Gives the start and the length of each run of equal values."""
     starts = np.flatnonzero(is_first_of_run(ordered))
     return starts, np.diff(starts, append=len(ordered))
 
 
-def places_in_runs(ordered: NDArray[Any]) -> Indexes:
+def indexes_within_runs(ordered: NDArray[Any]) -> Indexes:
+    """Numbers the items of each run of equal values from 0."""
     starts, sizes = runs(ordered)
     return ranges(np.zeros_like(starts), sizes)
 
@@ -56,13 +57,14 @@ def pieces(sizes: NDArray[Any], total_max: int, count_max: int = 2**ROW_BITS) ->
 
 
 def mixed(values: NDArray[Any]) -> Hashes:
+    """Scrambles numbers into 64-bit hashes."""
     hashes = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     hashes ^= hashes >> np.uint64(31)
     hashes *= np.uint64(0xBF58476D1CE4E5B9)
     return hashes
 
 
-def entries(hashes: Hashes, rows: Indexes) -> Hashes:
-    """A feature's hash above the row that has it. Sorted, they list the rows of each feature."""
+def index_entries(hashes: Hashes, rows: Indexes) -> Hashes:
+    """Packs each term's hash above the number of its row, so that sorting lists the rows of each term."""
     packed: Hashes = hashes & ~ROW_MASK | rows.astype(np.uint64)
     return packed

@@ -1,6 +1,7 @@
 """Finds the pairs that are worth comparing, in time that grows only as the rows do.
 
-Each row looks up the others that have its rarest keys, until it has met enough, and takes those that share most.
+A term is something that copies are likely to share, such as a word or a cell of the map. Each row looks up the rows
+that have its rarest terms until its budget is spent, and takes as partners those that share the most.
 """
 
 import asyncio
@@ -16,23 +17,27 @@ from dataset_merge.steps.matching.similar.arrays import (
     Indexes,
     Mask,
     distinct,
+    indexes_within_runs,
     is_first_of_run,
     pieces,
-    places_in_runs,
     ranges,
     runs,
 )
 
 _AT_ONCE = 200_000
-_MEETINGS, _MEETINGS_OF_A_ROW = 6_000_000, (60, 1000)
+# Each budget is for the whole input, followed by the least and the most that one row gets of it.
+_LOOKUPS, _LOOKUPS_OF_A_ROW = 6_000_000, (60, 1000)
 _PARTNERS, _PARTNERS_OF_A_ROW = 300_000, (4, 12)
-_PLACE_BITS, _SIZE_MAX = 30, 255
+_SLOT_BITS, _SIZE_MAX = 30, 255
 _WEIGHT_BITS = 10
 _SHARE_OF_THE_BEST = 8
 
 
-class KeyIndex:
-    """For each key that several rows have, those rows in order."""
+class TermIndex:
+    """Lists the rows of each term that several rows have.
+
+    `rows` holds those lists end to end, and `starts` and `sizes` say where each is. A slot is an index into `rows`.
+    """
 
     def __init__(self, entries: Iterable[Hashes], count: int) -> None:
         packed = bytearray()
@@ -54,48 +59,50 @@ class KeyIndex:
         self.starts = np.cumsum(self.sizes) - self.sizes
 
 
-async def likely_pairs(index: KeyIndex, may_match: Callable[[Indexes, Indexes], Mask]) -> tuple[Indexes, Indexes]:
-    """Each pair once, with its earlier row first. Small inputs can afford a wider search."""
+async def likely_pairs(index: TermIndex, may_match: Callable[[Indexes, Indexes], Mask]) -> tuple[Indexes, Indexes]:
+    """Gives each pair once, with its earlier row first. Small inputs can afford a wider search."""
     count = index.count
-    meetings = int(np.clip(_MEETINGS // count, *_MEETINGS_OF_A_ROW))
+    lookups = int(np.clip(_LOOKUPS // count, *_LOOKUPS_OF_A_ROW))
     partners = int(np.clip(_PARTNERS // count, *_PARTNERS_OF_A_ROW))
-    key_at = np.repeat(np.arange(len(index.sizes), dtype=np.int32), index.sizes)
-    rarest_first, found = _rarest_first(index, key_at), [np.zeros(0, np.intp)]
+    term_at = np.repeat(np.arange(len(index.sizes), dtype=np.int32), index.sizes)
+    rarest_first, found = _rarest_first(index, term_at), [np.zeros(0, np.intp)]
     ends = np.cumsum(np.bincount(index.rows, minlength=count))
-    for piece in pieces(np.full(count, meetings), _AT_ONCE):
-        places = rarest_first[ends[piece.start - 1] if piece.start else 0 : ends[piece.stop - 1]] % 2**_PLACE_BITS
-        one, other, weights = _met(index, places, key_at[places], meetings)
+    for piece in pieces(np.full(count, lookups), _AT_ONCE):
+        slots = rarest_first[ends[piece.start - 1] if piece.start else 0 : ends[piece.stop - 1]] % 2**_SLOT_BITS
+        one, other, weights = _pairs_sharing_terms(index, slots, term_at[slots], lookups)
         is_possible = (one != other) & may_match(one, other)
-        one, other = _best(one[is_possible], other[is_possible], weights[is_possible], partners)
+        one, other = _best_partners(one[is_possible], other[is_possible], weights[is_possible], partners)
         found.append(np.minimum(one, other) << ROW_BITS | np.maximum(one, other))
         await asyncio.sleep(0)
     pairs = distinct(np.concatenate(found))
     return pairs >> ROW_BITS, pairs % 2**ROW_BITS
 
 
-def _rarest_first(index: KeyIndex, key_at: NDArray[np.int32]) -> Indexes:
-    """The places in the index, in their low bits, by row and then by the rarity of the key."""
+def _rarest_first(index: TermIndex, term_at: NDArray[np.int32]) -> Indexes:
+    """Sorts the slots by row, and then by the rarity of their term. The slot is in the low bits of each result."""
     order = np.empty(len(index.rows), np.intp)
     for start in range(0, len(order), _AT_ONCE):
         piece = slice(start, start + _AT_ONCE)
-        sizes = index.sizes[key_at[piece]].astype(np.intp)
+        sizes = index.sizes[term_at[piece]].astype(np.intp)
         rank = np.where(sizes < 128, sizes, np.minimum(128 + np.sqrt(sizes).astype(np.intp), _SIZE_MAX))
-        order[piece] = (index.rows[piece].astype(np.intp) << 8 | rank) << _PLACE_BITS | np.arange(
+        order[piece] = (index.rows[piece].astype(np.intp) << 8 | rank) << _SLOT_BITS | np.arange(
             start, start + len(rank)
         )
     order.sort()
     return order
 
 
-def _met(index: KeyIndex, places: Indexes, keys: NDArray[np.int32], meetings: int) -> tuple[Indexes, Indexes, Indexes]:
-    """Pairs of rows, each with the weight of the keys through which they met."""
-    rows, sizes = index.rows[places].astype(np.intp), index.sizes[keys]
-    widths = np.minimum(sizes, meetings // 2)  # of the rows with a common key, only the nearest in order
+def _pairs_sharing_terms(
+    index: TermIndex, slots: Indexes, terms: NDArray[np.int32], lookups: int
+) -> tuple[Indexes, Indexes, Indexes]:
+    """Gives pairs of rows, each with the total weight of the terms through which they were found."""
+    rows, sizes = index.rows[slots].astype(np.intp), index.sizes[terms]
+    widths = np.minimum(sizes, lookups // 2)  # a common term leads only to the rows that are nearest in order
     before = np.cumsum(widths - 1) - (widths - 1)
     firsts, lengths = runs(rows)
-    is_used = before - np.repeat(before[firsts], lengths) < meetings
-    rows, places, keys, sizes, widths = rows[is_used], places[is_used], keys[is_used], sizes[is_used], widths[is_used]
-    starts = np.clip(places - widths // 2, index.starts[keys], index.starts[keys] + sizes - widths)
+    is_used = before - np.repeat(before[firsts], lengths) < lookups
+    rows, slots, terms, sizes, widths = rows[is_used], slots[is_used], terms[is_used], sizes[is_used], widths[is_used]
+    starts = np.clip(slots - widths // 2, index.starts[terms], index.starts[terms] + sizes - widths)
     weights = np.rint(8 * np.log(1 + index.count / sizes)).astype(np.intp)
     met = np.repeat(rows << ROW_BITS + _WEIGHT_BITS | weights, widths)
     met |= index.rows[ranges(starts, widths)].astype(np.intp) << _WEIGHT_BITS
@@ -105,8 +112,8 @@ def _met(index: KeyIndex, places: Indexes, keys: NDArray[np.int32], meetings: in
     return pairs >> ROW_BITS, pairs & 2**ROW_BITS - 1, np.add.reduceat(met & 2**_WEIGHT_BITS - 1, firsts)
 
 
-def _best(one: Indexes, other: Indexes, weights: Indexes, partners: int) -> tuple[Indexes, Indexes]:
-    """Ties go to the nearest in order, so that a crowd of equals does not all choose the same few."""
+def _best_partners(one: Indexes, other: Indexes, weights: Indexes, partners: int) -> tuple[Indexes, Indexes]:
+    """Keeps each row's heaviest pairs. Ties go to the nearest row, so that equals do not all choose the same few."""
     if not len(one):
         return one, other
     firsts, lengths = runs(one)
@@ -114,7 +121,7 @@ def _best(one: Indexes, other: Indexes, weights: Indexes, partners: int) -> tupl
     one, other, weights = one[is_close], other[is_close], weights[is_close]
     rank = (one - one[0]) << 20 | 2**20 - 1 - weights.clip(max=2**20 - 1)
     order = np.sort(rank << ROW_BITS + 1 | np.abs(other - one) << 1 | (other > one))
-    order = order[places_in_runs(one) < partners]
+    order = order[indexes_within_runs(one) < partners]
     one = (order >> ROW_BITS + 21) + one[0]
     distance = order >> 1 & 2**ROW_BITS - 1
     return one, np.where(order & 1, one + distance, one - distance)

@@ -7,17 +7,17 @@ from functools import cached_property, lru_cache
 
 from rapidfuzz.distance import OSA
 
-from dataset_merge.steps.matching.similar.labels import Contrast, IsRare, Label
 from dataset_merge.steps.matching.similar.roles import Role
-from dataset_merge.steps.matching.similar.slips import (
-    SLIPS_IN_A_FIELD_MAX,
+from dataset_merge.steps.matching.similar.short_texts import Contrast, IsRare, ShortText
+from dataset_merge.steps.matching.similar.typos import (
+    TYPOS_IN_A_FIELD_MAX,
     is_a_digit_dropped_or_swapped,
     without_stray_letters,
 )
 from dataset_merge.steps.matching.similar.vocabulary import DIRECTIONS, FILLERS, OPTIONS, STREET_KINDS, STREETS, TITLES
 from dataset_merge.steps.matching.similar.words import POINT
 
-_LABELS_KEPT = 4096
+_SHORT_TEXTS_CACHED = 4096
 _ROWS_WITH_AN_IDENTIFIER_MAX = 8
 _ROWS_TO_TELL_A_RARE_WORD, _ROWS_FOR_A_USE_OF_A_RARE_WORD = 500, 2000
 _ROWS_WITH_A_RARE_NAME_MAX = 4
@@ -30,7 +30,7 @@ _NOT_A_STREETS_NAME = FILLERS | STREETS | DIRECTIONS.keys()
 class Clash(IntEnum):
     NONE = 0
     UNLESS_MISTYPED = 1
-    """They are not to be joined, but both may be mistyped copies of a third row."""
+    """The two rows are not joined directly, but both may be mistyped copies of a third."""
     CERTAIN = 2
 
 
@@ -59,36 +59,36 @@ def _names_differ(pair: Contrast) -> bool:
     own, others = pair.own_words()
     if not own:
         return False
-    is_one_for_one = len(own) == len(others) == 1 and len(pair.ours) == len(pair.theirs)
+    is_one_for_one = len(own) == len(others) == 1 and len(pair.only_ours) == len(pair.only_theirs)
     return is_one_for_one or pair.words_replaced() <= 2 or _have_nothing_in_common(pair)
 
 
-def _names_with_one_code_differ(pair: Contrast) -> bool:
-    """Shops word one product in many ways, so it takes more."""
+def _names_sharing_a_code_differ(pair: Contrast) -> bool:
+    """Names with the same rare model code must differ more clearly, as shops word one product in many ways."""
     return _are_editions(pair) or (pair.words_replaced() == 1 and bool(pair.own_words()[0]))
 
 
 def _people_differ(pair: Contrast) -> bool:
-    """Mario and Maria, or Paul and Paula, are no typing error apart."""
-    if len(pair.ours) == len(pair.theirs) == 1:
-        short, long = sorted([*pair.ours, *pair.theirs], key=len)
+    """Names that differ only in their ending, as Mario and Maria or Paul and Paula do, are two people."""
+    if len(pair.only_ours) == len(pair.only_theirs) == 1:
+        short, long = sorted([*pair.only_ours, *pair.only_theirs], key=len)
         if len(short) > 2 and short[: len(long) - 1] == long[:-1]:
             return True
     return _names_differ(pair) or pair.options_differ(TITLES)
 
 
 def _mailboxes_differ(pair: Contrast) -> bool:
-    """Two people of one name, at one company."""
+    """Two mailboxes at one company belong to two people, even if those have the same name."""
     return pair.one.parts[-2:] == pair.other.parts[-2:] and (
-        pair.one.numbers != pair.other.numbers or OSA.distance(pair.one.squashed, pair.other.squashed) > 2
+        pair.one.numbers != pair.other.numbers or OSA.distance(pair.one.unspaced, pair.other.unspaced) > 2
     )
 
 
 def _may_be_two_people(pair: Contrast, is_rare: IsRare) -> bool:
-    """Tim and Tom, or Chen and Chan. Swapped letters, or a spelling that no other of many rows has, are a slip."""
-    if not len(pair.ours) == len(pair.theirs) == 1:
+    """Tim and Tom may be two people. Swapped letters, or a spelling that is rare among many rows, are a typo."""
+    if not len(pair.only_ours) == len(pair.only_theirs) == 1:
         return False
-    short, long = sorted([*pair.ours, *pair.theirs], key=len)
+    short, long = sorted([*pair.only_ours, *pair.only_theirs], key=len)
     if len(short) == 1 or OSA.distance(short, long) > 2 or is_rare(short) or is_rare(long):
         return False
     if short[-1] != long[-1] and {short[-1], long[-1]} & {'a', 'e'}:  # Christian and Christina
@@ -97,11 +97,11 @@ def _may_be_two_people(pair: Contrast, is_rare: IsRare) -> bool:
 
 
 def _models_differ(pair: Contrast) -> bool:
-    return pair.one.squashed not in pair.other.squashed and pair.other.squashed not in pair.one.squashed
+    return pair.one.unspaced not in pair.other.unspaced and pair.other.unspaced not in pair.one.unspaced
 
 
 def _stock_codes_differ(pair: Contrast) -> bool:
-    ours, theirs = pair.one.squashed, pair.other.squashed
+    ours, theirs = pair.one.unspaced, pair.other.unspaced
     return 2 * OSA.distance(ours, theirs) <= max(len(ours), len(theirs))
 
 
@@ -122,7 +122,7 @@ def _streets_differ(pair: Contrast) -> bool:
     return bool(own) and (len(own) == len(others) == 1 or (_street(pair.one) in own and _street(pair.other) in others))
 
 
-def _street(address: Label) -> str | None:
+def _street(address: ShortText) -> str | None:
     return next((it for it in address.parts if it not in _NOT_A_STREETS_NAME and it not in address.numbers), None)
 
 
@@ -144,6 +144,7 @@ _DIFFER: dict[Role, Callable[[Contrast], bool]] = {
         max(len(pair.one.parts), len(pair.other.parts)) <= _DETAIL_WORDS_MAX and _are_variants(pair)
     ),
 }
+"""The test by which each kind of column tells two things apart. Other kinds never do."""
 
 
 class _Column:
@@ -164,21 +165,21 @@ class _Column:
 
 
 class Clashes:
-    """For the columns of one condition, as plain text."""
+    """Looks for clashes in the columns of one condition, which are given as plain text."""
 
     def __init__(self, columns: Sequence[tuple[Role, list[str]]]) -> None:
-        everything, self._label = [_Column(*it) for it in columns], lru_cache(_LABELS_KEPT)(Label)
+        everything, self._short_text = [_Column(*it) for it in columns], lru_cache(_SHORT_TEXTS_CACHED)(ShortText)
         self._first = everything[0]
         is_about_people = self._first.role is Role.PERSON
         self._compared = [it for it in everything if it.role in _DIFFER and (is_about_people or it.role != Role.EMAIL)]
-        self._with = {role: [it for it in everything if it.role is role] for role in Role}
+        self._by_role = {role: [it for it in everything if it.role is role] for role in Role}
 
     def between(self, one: int, other: int, *, share_a_code: bool) -> Clash:
-        for column in self._with[Role.CATALOGUE_ID]:
+        for column in self._by_role[Role.CATALOGUE_ID]:
             ours, theirs = (column.texts[row].replace(' ', '').lstrip('0') for row in (one, other))
             if ours and theirs and ours != theirs:
                 return Clash.CERTAIN
-        if self._with[Role.COORDINATE] and self._are_far_apart(one, other):
+        if self._by_role[Role.COORDINATE] and self._are_far_apart(one, other):
             return Clash.CERTAIN
         differing: list[tuple[Role, Contrast]] = []
         for column in self._compared:
@@ -187,8 +188,8 @@ class Clashes:
             is_a_name = column.role is Role.NAME
             if is_a_name and len(pair.one.parts) + len(pair.other.parts) > 2 and _are_variants(pair):
                 return Clash.CERTAIN
-            differ = _names_with_one_code_differ if is_a_name and share_a_code else _DIFFER[column.role]
-            if (differ(pair) or self._is_in_doubt(column, pair, one, other)) and not self._is_explained(
+            differ = _names_sharing_a_code_differ if is_a_name and share_a_code else _DIFFER[column.role]
+            if (differ(pair) or self._is_an_unexcused_near_miss(column, pair, one, other)) and not self._is_explained(
                 column, pair, one, other
             ):
                 differing.append((column.role, pair))
@@ -197,49 +198,51 @@ class Clashes:
         return Clash.UNLESS_MISTYPED if all(_may_be_two_mistypings(*it) for it in differing) else Clash.CERTAIN
 
     def names_have_other_words(self, one: int, other: int) -> bool:
-        """Not for places, whose addresses tell the branches of a chain apart."""
-        if self._first.role is not Role.NAME or self._with[Role.ADDRESS]:
+        """Says whether the names differ in a word or two. It never holds for places, which addresses tell apart."""
+        if self._first.role is not Role.NAME or self._by_role[Role.ADDRESS]:
             return False
         pair = self._contrast(self._first, one, other)
         return pair is not None and pair.differ_in_a_few_words()
 
     def _are_far_apart(self, one: int, other: int) -> bool:
-        """Two sources can put one address in two spots, so it is allowed more."""
-        pairs = ((_degrees(it.texts[one]), _degrees(it.texts[other])) for it in self._with[Role.COORDINATE])
+        """Rows with the same house number may lie further apart, as two maps can put one address in two spots."""
+        pairs = ((_degrees(it.texts[one]), _degrees(it.texts[other])) for it in self._by_role[Role.COORDINATE])
         apart = max((abs(ours - theirs) for ours, theirs in pairs if ours and theirs), default=0)
         if _DEGREES_APART_MAX < apart <= _DEGREES_APART_AT_ONE_HOUSE_MAX:
-            return not any(self._share_a_house(it, one, other) for it in self._with[Role.ADDRESS])
+            return not any(self._share_a_house(it, one, other) for it in self._by_role[Role.ADDRESS])
         return apart > _DEGREES_APART_MAX
 
-    def _is_in_doubt(self, column: _Column, pair: Contrast, one: int, other: int) -> bool:
-        """A difference that is often only a mistake, where no other field shows it to be one."""
+    def _is_an_unexcused_near_miss(self, column: _Column, pair: Contrast, one: int, other: int) -> bool:
+        """A small difference, such as Road for Avenue, counts unless another field shows it to be a mistake."""
         if column.role is Role.ADDRESS and pair.options_differ(STREET_KINDS):
-            return not any(_is_shared_and_rare(it, one, other) for it in self._with[Role.CONTACT])
+            return not any(_is_shared_and_rare(it, one, other) for it in self._by_role[Role.CONTACT])
         return column.role is Role.PERSON and self._are_two_people(column, pair, one, other)
 
     def _are_two_people(self, names: _Column, pair: Contrast, one: int, other: int) -> bool:
-        """Though their names are nearly the same. Their email addresses or dates of birth settle it."""
-        if any(_is_shared_and_rare(it, one, other) for it in (*self._with[Role.DATE], *self._with[Role.EMAIL])):
+        """Decides between nearly equal names. A shared email address or date of birth shows them to be one person."""
+        if any(_is_shared_and_rare(it, one, other) for it in (*self._by_role[Role.DATE], *self._by_role[Role.EMAIL])):
             return False
-        has_own_email = any(self._contrast(it, one, other) for it in self._with[Role.EMAIL])
+        has_own_email = any(self._contrast(it, one, other) for it in self._by_role[Role.EMAIL])
         return _may_be_two_people(pair, (lambda _: False) if has_own_email else names.is_rare)
 
     def _is_explained(self, column: _Column, pair: Contrast, one: int, other: int) -> bool:
-        if column.role is Role.MODEL:  # one gives the shop's own number, and has the maker's in its name
+        """Says whether the other columns show a difference in this one to be harmless."""
+        if column.role is Role.MODEL:  # one row may give the shop's own number, and have the maker's in its name
             ours, theirs = (self._first.texts[row].replace(' ', '') for row in (one, other))
-            return pair.one.squashed in theirs or pair.other.squashed in ours
-        if column.role is Role.TOWN:  # one gives the city, and the other its district
-            return any(self._share_a_house(it, one, other) for it in self._with[Role.ADDRESS])
+            return pair.one.unspaced in theirs or pair.other.unspaced in ours
+        if column.role is Role.TOWN:  # one row may give the city, and the other its district
+            return any(self._share_a_house(it, one, other) for it in self._by_role[Role.ADDRESS])
         return column.role is Role.ADDRESS and column is not self._first and self._is_a_mistyped_house(pair, one, other)
 
     def _contrast(self, column: _Column, one: int, other: int) -> Contrast | None:
+        """Gives None if either text is blank, or if they differ only in spaces and stray letters."""
         ours, theirs = column.texts[one], column.texts[other]
         if ours == theirs or not (ours and theirs):
             return None
         ours, theirs = without_stray_letters(ours, theirs)
         if ours.replace(' ', '') == theirs.replace(' ', ''):
             return None
-        return Contrast(self._label(ours), self._label(theirs), column.is_rare)
+        return Contrast(self._short_text(ours), self._short_text(theirs), column.is_rare)
 
     def _is_a_mistyped_house(self, pair: Contrast, one: int, other: int) -> bool:
         """Among many rows, a name that hardly any other has is no chain's, and so it identifies the place."""
@@ -252,32 +255,34 @@ class Clashes:
                 names.texts[row] and names.rows_with[names.texts[row]] <= _ROWS_WITH_A_RARE_NAME_MAX
                 for row in (one, other)
             )
-            and OSA.distance(names.texts[one], names.texts[other]) <= SLIPS_IN_A_FIELD_MAX
-            and OSA.distance(pair.one.text, pair.other.text) <= SLIPS_IN_A_FIELD_MAX
+            and OSA.distance(names.texts[one], names.texts[other]) <= TYPOS_IN_A_FIELD_MAX
+            and OSA.distance(pair.one.text, pair.other.text) <= TYPOS_IN_A_FIELD_MAX
             and not _streets_differ(pair)
         )
 
     def _share_a_house(self, addresses: _Column, one: int, other: int) -> bool:
-        return not self._label(addresses.texts[one]).numbers.isdisjoint(self._label(addresses.texts[other]).numbers)
+        return not self._short_text(addresses.texts[one]).numbers.isdisjoint(
+            self._short_text(addresses.texts[other]).numbers
+        )
 
     def _are_typing_errors(self, differing: set[Role], one: int, other: int) -> bool:
-        """A shared serial number shows that. So does a date of birth, but twins share one, so it excuses no name."""
-        if any(_is_shared_and_rare(it, one, other) for it in self._with[Role.SERIAL]):
+        """A shared serial number excuses any difference. A shared date of birth excuses no name, as twins have one."""
+        if any(_is_shared_and_rare(it, one, other) for it in self._by_role[Role.SERIAL]):
             return True
-        if not any(_is_shared_and_rare(it, one, other) for it in self._with[Role.DATE]):
+        if not any(_is_shared_and_rare(it, one, other) for it in self._by_role[Role.DATE]):
             return False
-        nearly_equal = (_is_mistyped(it.texts[one], it.texts[other]) for it in self._with[Role.SERIAL])
+        nearly_equal = (_is_mistyped(it.texts[one], it.texts[other]) for it in self._by_role[Role.SERIAL])
         return differing.isdisjoint((Role.NAME, Role.PERSON, Role.OPTION)) or any(nearly_equal)
 
 
 def _degrees(text: str) -> float:
-    """Of plain text, which has no sign. It is 0 for what is no coordinate."""
+    """Reads a coordinate from plain text, which has lost its sign. It gives 0 for anything else."""
     whole, _, fraction = text.replace(POINT, ' ').partition(' ')
     return float(f'{whole}.{fraction}') if f'{whole}{fraction}'.isdecimal() else 0
 
 
 def _may_be_two_mistypings(role: Role, pair: Contrast) -> bool:
-    is_close = OSA.distance(pair.one.text, pair.other.text) <= 2 * SLIPS_IN_A_FIELD_MAX
+    is_close = OSA.distance(pair.one.text, pair.other.text) <= 2 * TYPOS_IN_A_FIELD_MAX
     return is_close and role is not Role.PERSON and not pair.each_has_its_own_number and not _are_editions(pair)
 
 
@@ -287,5 +292,5 @@ def _is_shared_and_rare(column: _Column, one: int, other: int) -> bool:
 
 
 def _is_mistyped(one: str, other: str) -> bool:
-    """Not in the last digit, in which neighbours differ."""
+    """One edit is a typing error, except in the last digit, which is where consecutive numbers differ."""
     return OSA.distance(one, other) == 1 and one[-1:] == other[-1:]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataset_merge.steps.matching.links import Links
-from dataset_merge.steps.matching.similar.arrays import Indexes, Mask, Scores, places_in_runs, ranges
+from dataset_merge.steps.matching.similar.arrays import Indexes, Mask, Scores, indexes_within_runs, ranges
 from dataset_merge.steps.matching.similar.clashes import Clash
 from dataset_merge.steps.matching.similar.judge import FEW_ROWS, Judge
 
@@ -19,7 +19,8 @@ _ROUNDS_MAX = 60
 _MEMBERS_COMPARED = 5
 _CLASHES_AT_ONCE = 20_000
 _NEEDED = 0.8
-_SIBLINGS_FROM = 0.8
+"""Under "auto", a pair's score and its lead over its rivals must add up to this."""
+_VARIANT_SCORE_MIN = 0.8
 _NEEDED_ACROSS_UNIQUE_SOURCES, _LESS_IF_ALL_ROWS_HAVE_A_PARTNER = 0.85, 0.5
 _USUAL_OVERLAP = 0.3
 _RIVAL_MIN, _RIVAL_MIN_AMONG_FEW = 0.25, 0.6
@@ -27,28 +28,31 @@ _CERTAIN_AT_A_SURPLUS_OF = 0.8
 
 
 class Linker:
-    def __init__(self, judge: Judge, sources: list[int], could_join: int) -> None:
-        """Where sources are unique, `sources` has a bit for each that a row stands for, and otherwise it has 0."""
-        self._judge, self._sources, self._count = judge, sources, len(sources)
-        self._has_a_source = np.fromiter(map(bool, sources), bool, self._count)
-        self._could_join, self._joined = could_join, sum(it.bit_count() - 1 for it in sources if it)
+    def __init__(self, judge: Judge, source_bits: list[int], joins_possible: int) -> None:
+        """`source_bits` has a bit for each unique source of a row and its equals, or else 0.
+
+        `joins_possible` is how many joins there would be if every row outside the largest source found a partner.
+        """
+        self._judge, self._source_bits, self._count = judge, source_bits, len(source_bits)
+        self._has_a_source = np.fromiter(map(bool, source_bits), bool, self._count)
+        self._joins_possible, self._joins_made = joins_possible, sum(it.bit_count() - 1 for it in source_bits if it)
         self._groups: Indexes = np.arange(self._count)
-        self._is_in_a_range = np.zeros(self._count, bool)
+        self._has_variants = np.zeros(self._count, bool)
 
     async def links(self, one: Indexes, other: Indexes, scores: Scores) -> list[Links]:
-        """Among these pairs, which meet every stated threshold."""
+        """Chooses among pairs that meet every stated threshold, and gives the links of each round."""
         order = np.argsort(-scores, kind='stable')
         order = order[scores[order] > _RIVAL_MIN] if self._judge.is_auto else order
         one, other, scores = one[order], other[order], scores[order]
         clashes, is_checked = np.zeros(len(one), np.int8), np.zeros(len(one), bool)
         live, links = np.arange(len(one)), []
-        is_a_slip = self._judge.differ_by_slips(one, other)
+        is_a_typo = self._judge.differ_only_by_typos(one, other)
         for _ in range(_ROUNDS_MAX):
             live = live[clashes[live] == Clash.NONE]
             pairs, firsts = np.unique(self._pairs_of_groups(one[live], other[live]), return_index=True)
             live, (certain, doubtful) = live[firsts], (clashes == it for it in (Clash.CERTAIN, Clash.UNLESS_MISTYPED))
             is_barred = np.isin(pairs, self._pairs_of_groups(one[certain], other[certain]))
-            is_barred |= np.isin(pairs, self._pairs_of_groups(one[doubtful], other[doubtful])) & ~is_a_slip[live]
+            is_barred |= np.isin(pairs, self._pairs_of_groups(one[doubtful], other[doubtful])) & ~is_a_typo[live]
             live = np.sort(live[~is_barred & self._are_apart(one[live], other[live])])
             certainty = np.full(len(one), -1.0)
             certainty[live] = self._certainty(one[live], other[live], scores[live])
@@ -56,64 +60,66 @@ class Linker:
                 break
             unchecked = wanted[~is_checked[wanted]]
             clashes[unchecked], is_checked[unchecked] = await self._clashes(one[unchecked], other[unchecked]), True
-            clashes[self._other_variants(unchecked, Links(one, other, scores), clashes, is_a_slip)] = Clash.CERTAIN
+            clashes[self._other_variants(unchecked, Links(one, other, scores), clashes, is_a_typo)] = Clash.CERTAIN
             chosen = self._disjoint(wanted[clashes[wanted] == Clash.NONE], one, other)
-            may_join = await self._may_join(one[chosen], other[chosen], is_a_slip[chosen])
+            may_join = await self._may_join(one[chosen], other[chosen], is_a_typo[chosen])
             clashes[chosen[~may_join]] = Clash.CERTAIN
             links.append(Links(one, other, certainty).where(chosen[may_join]))
             self._join(links[-1])
         return links
 
-    def _other_variants(self, checked: Indexes, pairs: Links, clashes: NDArray[np.int8], is_a_slip: Mask) -> Indexes:
-        """A row that is very like another thing is one of a range, where any word, such as "Vegan", makes a variant.
+    def _other_variants(self, checked: Indexes, pairs: Links, clashes: NDArray[np.int8], is_a_typo: Mask) -> Indexes:
+        """Gives the checked pairs that are two variants, although they do not clash.
 
-        Across unique sources each variant takes its best partner, and shops word one thing in many ways.
+        A row that clashes with a very similar row is one of a range of variants, and there any added word, such as
+        "Vegan", makes another. This is skipped across unique sources, where each variant takes its best partner anyway.
         """
-        siblings = pairs.where(
-            checked[(clashes[checked] == Clash.CERTAIN) & (pairs.certainty[checked] >= _SIBLINGS_FROM)]
+        variants = pairs.where(
+            checked[(clashes[checked] == Clash.CERTAIN) & (pairs.certainty[checked] >= _VARIANT_SCORE_MIN)]
         )
-        self._is_in_a_range[siblings.one] = self._is_in_a_range[siblings.other] = True
-        checked = checked[(clashes[checked] == Clash.NONE) & ~is_a_slip[checked]]
+        self._has_variants[variants.one] = self._has_variants[variants.other] = True
+        checked = checked[(clashes[checked] == Clash.NONE) & ~is_a_typo[checked]]
         one, other = pairs.one[checked], pairs.other[checked]
-        is_open = (self._is_in_a_range[one] | self._is_in_a_range[other]) & ~(
+        is_open = (self._has_variants[one] | self._has_variants[other]) & ~(
             self._has_a_source[one] & self._has_a_source[other]
         )
         return checked[is_open][self._judge.have_other_words(one[is_open], other[is_open])]
 
     def _pairs_of_groups(self, one: Indexes, other: Indexes) -> Indexes:
+        """Gives a number that is the same for all the pairs between the same two groups."""
         ours, theirs = self._groups[one], self._groups[other]
         return np.minimum(ours, theirs) * self._count + np.maximum(ours, theirs)
 
     def _are_apart(self, one: Indexes, other: Indexes) -> Mask:
-        """In groups that are not the same, and that have no unique source in common."""
+        """Marks the pairs whose groups differ, and have no unique source in common."""
         ours, theirs = self._groups[one], self._groups[other]
         are_apart: Mask = ours != theirs
         if self._has_a_source.any():
             both = zip(ours.tolist(), theirs.tolist(), strict=True)
-            are_apart &= np.fromiter((not self._sources[it] & self._sources[that] for it, that in both), bool)
+            are_apart &= np.fromiter((not self._source_bits[it] & self._source_bits[that] for it, that in both), bool)
         return are_apart
 
     def _certainty(self, one: Indexes, other: Indexes, scores: Scores) -> Scores:
-        """Of pairs in order of their scores. It is below 0 for those that are not to be joined."""
+        """Takes pairs with the best score first. It gives a value below 0 for those that are not to be joined."""
         if not self._judge.is_auto:
             return scores
         ends, both = self._groups[np.stack([one, other], 1).ravel()], np.repeat(scores, 2)
-        order, places = np.argsort(ends, kind='stable'), np.empty(len(ends), np.intp)
-        places[order] = places_in_runs(ends[order])
+        order, ranks = np.argsort(ends, kind='stable'), np.empty(len(ends), np.intp)
+        ranks[order] = indexes_within_runs(ends[order])
         best, second = np.zeros((2, self._count))
-        best[ends[places == 0]], second[ends[places == 1]] = both[places == 0], both[places == 1]
+        best[ends[ranks == 0]], second[ends[ranks == 1]] = both[ranks == 0], both[ranks == 1]
         # Among few rows, having no rival shows little.
         rival_min = _RIVAL_MIN + (_RIVAL_MIN_AMONG_FEW - _RIVAL_MIN) * FEW_ROWS / (FEW_ROWS + self._count)
-        lead = scores - np.where(places == 0, second[ends], best[ends]).clip(rival_min).reshape(-1, 2).mean(1)
+        lead = scores - np.where(ranks == 0, second[ends], best[ends]).clip(rival_min).reshape(-1, 2).mean(1)
         # The more rows of unique sources have found a partner, the likelier it is that the rest have one too.
-        overlap = min(1, (self._joined + _USUAL_OVERLAP * FEW_ROWS) / (self._could_join + FEW_ROWS))
+        overlap = min(1, (self._joins_made + _USUAL_OVERLAP * FEW_ROWS) / (self._joins_possible + FEW_ROWS))
         across_sources = _NEEDED_ACROSS_UNIQUE_SOURCES - _LESS_IF_ALL_ROWS_HAVE_A_PARTNER * overlap
         needed = np.where(self._has_a_source[one] & self._has_a_source[other], across_sources, _NEEDED)
         surplus = (scores + lead - needed).round(5)
         return np.where(surplus < 0, -1, (0.5 + surplus / _CERTAIN_AT_A_SURPLUS_OF / 2).clip(max=0.99))
 
     def _disjoint(self, wanted: Indexes, one: Indexes, other: Indexes) -> Indexes:
-        """The best pairs, with no group in two of them."""
+        """Takes the best pairs, so that no group is in two of them."""
         taken, chosen = set[int](), []
         ours, theirs = self._groups[one[wanted]].tolist(), self._groups[other[wanted]].tolist()
         for index, it, that in zip(wanted.tolist(), ours, theirs, strict=True):
@@ -122,8 +128,8 @@ class Linker:
                 chosen.append(index)
         return np.array(chosen, np.intp)
 
-    async def _may_join(self, one: Indexes, other: Indexes, is_a_slip: Mask) -> Mask:
-        """Whether other members of their groups are alike too, which is what stops a chain."""
+    async def _may_join(self, one: Indexes, other: Indexes, is_a_typo: Mask) -> Mask:
+        """Checks that other members of the two groups are alike too, which is what stops a chain."""
         members, sizes = np.argsort(self._groups, kind='stable'), np.bincount(self._groups, minlength=self._count)
         starts, ours, theirs = np.cumsum(sizes) - sizes, self._groups[one], self._groups[other]
         width, height = sizes[ours].clip(max=_MEMBERS_COMPARED), sizes[theirs].clip(max=_MEMBERS_COMPARED)
@@ -135,8 +141,8 @@ class Linker:
         is_new = (left != one[links]) | (right != other[links])
         links, left, right = links[is_new], left[is_new], right[is_new]
         clashes = await self._clashes(left, right)
-        is_wrong = clashes > np.where(is_a_slip[links], Clash.UNLESS_MISTYPED, Clash.NONE)
-        is_wrong |= ~self._judge.verdicts(left, right).are_kin
+        is_wrong = clashes > np.where(is_a_typo[links], Clash.UNLESS_MISTYPED, Clash.NONE)
+        is_wrong |= ~self._judge.verdicts(left, right).may_share_a_group
         return np.bincount(links[is_wrong], minlength=len(one)) == 0
 
     async def _clashes(self, one: Indexes, other: Indexes) -> Indexes:
@@ -151,6 +157,6 @@ class Linker:
     def _join(self, links: Links) -> None:
         ours, theirs, renamed = self._groups[links.one], self._groups[links.other], np.arange(self._count)
         for it, that in zip(ours.tolist(), theirs.tolist(), strict=True):
-            self._sources[it] |= self._sources[that]
+            self._source_bits[it] |= self._source_bits[that]
         renamed[theirs] = ours
-        self._groups, self._joined = renamed[self._groups], self._joined + len(ours)
+        self._groups, self._joins_made = renamed[self._groups], self._joins_made + len(ours)

@@ -15,7 +15,7 @@ Phrases = NDArray[np.uint32]
 
 
 def sampled_phrases(texts: list[str]) -> list[Phrases]:
-    """In the order of each text. A phrase's hash decides whether it is taken, so all texts take the same ones."""
+    """Samples each text's phrases in order. A phrase's hash decides, so all texts take the same ones."""
     samples: list[Phrases] = []
     for words in in_pieces(texts):
         hashes, rows = words.phrases(_PHRASE_WORDS)
@@ -48,14 +48,17 @@ class Passages:
             self.sizes[row] = len(distinct(phrases[is_kept]))
 
     def differ(self, one: int, other: int) -> bool:
-        """Each has a whole passage that the other lacks. That tells pages apart where too few show what a menu is."""
+        """Each text has a whole passage that the other lacks.
+
+        That tells pages apart when there are too few of them to recognise their menu as boilerplate.
+        """
         if one not in self._samples or other not in self._samples:
             return False
         ours, theirs = self._samples[one], self._samples[other]
         return _has_its_own_passage(ours, theirs) and _has_its_own_passage(theirs, ours)
 
     def _numbers(self, phrases: Phrases) -> Indexes:
-        """Or -1 for one that no other text has."""
+        """Gives each phrase its number among the shared ones, or -1 if no other text has it."""
         if not self.shared_count:
             return np.full(len(phrases), -1)
         places = np.searchsorted(self._repeated, phrases).clip(max=self.shared_count - 1)

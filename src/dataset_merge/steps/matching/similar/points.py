@@ -11,7 +11,7 @@ _GRIDS = 4
 
 
 class Points:
-    """As places in space, which needs no care at the poles or the date line."""
+    """Holds the rows as points in three dimensions, so the poles and the date line need no special care."""
 
     def __init__(self, latitudes: Scores, longitudes: Scores, meters_max: float) -> None:
         north, east = np.radians(latitudes), np.radians(longitudes)
@@ -24,8 +24,8 @@ class Points:
         shares: Scores = np.sqrt(np.sum([(axis[one] - axis[other]) ** 2 for axis in self._axes], 0)) / self._chord_max
         return shares
 
-    def keys(self) -> Iterator[tuple[Hashes, Indexes]]:
-        """A cell in each of four shifted grids. Near points can be parted by only one grid for each axis."""
+    def terms(self) -> Iterator[tuple[Hashes, Indexes]]:
+        """Puts each row in a cell of four shifted grids. Each axis can part near points in one grid, so one is left."""
         rows = np.arange(len(self._axes[0]))
         for grid in range(_GRIDS):
             cells = mixed(np.full(len(rows), grid))

@@ -12,7 +12,7 @@ SAMPLE_VALUES = 200
 class Role(IntEnum):
     NAME = auto()
     TITLE = auto()
-    """A name that is not the first field."""
+    """A name that is not in the first field."""
     PERSON = auto()
     MAKER = auto()
     """A brand, company or author."""
@@ -40,7 +40,7 @@ class Role(IntEnum):
 
 
 ONLY_TELL_APART = frozenset((Role.CATALOGUE_ID, Role.STOCK_CODE, Role.COORDINATE))
-"""How these are spelt says nothing of how alike two rows are."""
+"""These columns can keep two rows apart, but add nothing to their score."""
 
 _BY_NAME = {
     role: re.compile(rf'\b(?:{words})\b').search
@@ -88,7 +88,7 @@ def role_by_name(column: str) -> Role | None:
 
 
 def role_of(column: str, sample: Sequence[str], *, is_first: bool) -> Role:
-    """By its name, or else by most of its values. The first column names the thing, unless it clearly does not."""
+    """Goes by the column's name, or else by most of its values. The first column is usually the thing's name."""
     role = role_by_name(column)
     if is_first:
         return role if role in (Role.PERSON, Role.ADDRESS, Role.CATALOGUE_ID) else Role.NAME

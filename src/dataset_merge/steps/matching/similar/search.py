@@ -13,7 +13,7 @@ from dataset_merge.rows.settings import Rule
 from dataset_merge.rows.sorted_runs import first_of_equals
 from dataset_merge.steps.matching.links import NO_SOURCE, Links, RowFacts, split_by_source
 from dataset_merge.steps.matching.similar.arrays import Indexes, Mask, Scores
-from dataset_merge.steps.matching.similar.candidates import KeyIndex, likely_pairs
+from dataset_merge.steps.matching.similar.candidates import TermIndex, likely_pairs
 from dataset_merge.steps.matching.similar.clashes import Clash
 from dataset_merge.steps.matching.similar.judge import Judge
 from dataset_merge.steps.matching.similar.linking import Linker
@@ -23,18 +23,18 @@ from dataset_merge.steps.matching.similar.texts import TextGatherer
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_FEATURE = 300, 16
 _PAIRS_AT_ONCE = 100_000
 _SPARSE_SHARE = 0.85
-_LISTED_FROM = 0.8
+_EXCLUDING_SCORE_MIN = 0.8
 
 
 class Found(NamedTuple):
     links: Links
-    listed: Mask
-    """The rows that match a list's row outright, whichever group they are in."""
+    excluded: Mask
+    """Marks the rows that match a filter row directly, whichever group they end up in."""
 
 
 class Search:
     def __init__(self, rule: Rule, secret: int) -> None:
-        self._secret, self._stands_alone = secret, len(rule.conditions) == 1
+        self._secret, self._has_one_condition = secret, len(rule.conditions) == 1
         self._texts = [TextGatherer(it.names, it.similarity) for it in rule.conditions if it.similarity]
         self._points = [(array('d'), array('d'), it.within_meters) for it in rule.conditions if it.within_meters]
         self._identities = bytearray()
@@ -53,39 +53,42 @@ class Search:
         self._identities += b''.join(hash_components(spelt, self._secret))
 
     async def find(self, given: RowFacts, machine: Machine) -> Found:
-        """Rows that are equal as plain text go first, so that many of them cannot hide a near copy or a rare word."""
-        blocks, usable, sources, matched, first_main = given
+        """Links rows with equal plain text first, so that many of them cannot hide a near copy or a rare word."""
+        blocks, usable, sources, earlier_groups, first_main = given
         features = sum(gatherer.feature_count for gatherer in self._texts)
         machine.check_memory(_BYTES_FOR_A_ROW * len(blocks) + _BYTES_FOR_A_FEATURE * features)
         everyone, is_sparse = np.arange(len(blocks)), np.zeros(len(blocks), bool)
-        if self._stands_alone and self._texts:  # a name alone says little, and two such rows say nothing
+        if self._has_one_condition and self._texts:  # two rows with little but a name are never compared
             is_sparse = self._texts[0].sparse_rows() & (sources == NO_SOURCE)
         equals = np.where(usable & ~is_sparse, first_of_equals(self._identities), everyone)
-        listed, equals = equals < first_main, split_by_source(equals, sources)
+        excluded, equals = equals < first_main, split_by_source(equals, sources)
         rows = np.flatnonzero(usable & (equals == everyone))
         links = [Links.within(equals)]
         if len(rows) < 2:
-            return Found(links[0], listed)
+            return Found(links[0], excluded)
         if self._points:  # so that rows which are next in order are near each other
             rows = rows[np.argsort(np.asarray(self._points[0][0])[rows], kind='stable')]
-        judge, bits = self._judge(rows, blocks, matched), _source_bits(equals, sources, rows)
+        judge, bits = self._judge(rows, blocks, earlier_groups), _source_bits(equals, sources, rows)
         one, other, scores = await _scored_pairs(judge, bits, is_sparse[rows])
-        is_a_lists = rows < first_main
-        outright = (is_a_lists[one] != is_a_lists[other]) & (scores >= (_LISTED_FROM if judge.is_auto else 0))
-        outright[outright] = judge.clashes(one[outright], other[outright]) == Clash.NONE
-        listed[rows[one[outright]]] = listed[rows[other[outright]]] = True
-        could_join = sum(sorted(np.bincount(sources[usable & (sources != NO_SOURCE)]).tolist())[:-1])
-        found = await Linker(judge, bits, could_join).links(one, other, scores)
+        is_a_filter_row = rows < first_main
+        excludes = (is_a_filter_row[one] != is_a_filter_row[other]) & (
+            scores >= (_EXCLUDING_SCORE_MIN if judge.is_auto else 0)
+        )
+        excludes[excludes] = judge.clashes(one[excludes], other[excludes]) == Clash.NONE
+        excluded[rows[one[excludes]]] = excluded[rows[other[excludes]]] = True
+        joins_possible = sum(sorted(np.bincount(sources[usable & (sources != NO_SOURCE)]).tolist())[:-1])
+        found = await Linker(judge, bits, joins_possible).links(one, other, scores)
         links += [Links(rows[it.one], rows[it.other], it.certainty) for it in found]
-        return Found(Links.joined(links), listed[equals])
+        return Found(Links.joined(links), excluded[equals])
 
-    def _judge(self, rows: Indexes, blocks: Indexes, matched: Indexes) -> Judge:
+    def _judge(self, rows: Indexes, blocks: Indexes, earlier_groups: Indexes) -> Judge:
         texts = [(gatherer.of_rows(rows), gatherer.threshold) for gatherer in self._texts]
         points = [Points(np.asarray(north)[rows], np.asarray(east)[rows], limit) for north, east, limit in self._points]
-        return Judge(texts, points, blocks[rows], matched[rows])
+        return Judge(texts, points, blocks[rows], earlier_groups[rows])
 
 
 def _source_bits(equals: Indexes, sources: Indexes, rows: Indexes) -> list[int]:
+    """Gives each of `rows` a bit for its own source, and for those of the equal rows that it stands for."""
     bits, known = [0] * len(equals), np.flatnonzero(sources != NO_SOURCE)
     for row, source in zip(equals[known].tolist(), sources[known].tolist(), strict=True):
         bits[row] |= 1 << source
@@ -99,11 +102,11 @@ async def _scored_pairs(judge: Judge, bits: list[int], is_sparse: Mask) -> tuple
         are_apart = (first_bits[one] & first_bits[other] > 0) | (is_sparse[one] & is_sparse[other])
         return ~are_apart & judge.are_within_reach(one, other)
 
-    one, other = await likely_pairs(KeyIndex(judge.keys(), len(bits)), may_match)
-    scores, hold = np.zeros(len(one)), np.zeros(len(one), bool)
+    one, other = await likely_pairs(TermIndex(judge.terms(), len(bits)), may_match)
+    scores, meet_the_limits = np.zeros(len(one)), np.zeros(len(one), bool)
     for start in range(0, len(one), _PAIRS_AT_ONCE):
         piece = slice(start, start + _PAIRS_AT_ONCE)
-        scores[piece], hold[piece], _ = judge.verdicts(one[piece], other[piece])
+        scores[piece], meet_the_limits[piece], _ = judge.verdicts(one[piece], other[piece])
         await asyncio.sleep(0)
     scores[is_sparse[one] | is_sparse[other]] *= _SPARSE_SHARE
-    return one[hold], other[hold], scores[hold]
+    return one[meet_the_limits], other[meet_the_limits], scores[meet_the_limits]

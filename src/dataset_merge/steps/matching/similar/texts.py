@@ -6,9 +6,18 @@ from typing import Literal
 import numpy as np
 
 from dataset_merge.rows.conditions import ENOUGH_ALONE_FROM_CHARACTERS
-from dataset_merge.steps.matching.similar import slips
-from dataset_merge.steps.matching.similar.arrays import Hashes, Indexes, Mask, Scores, distinct, entries, mixed, ranges
-from dataset_merge.steps.matching.similar.candidates import KeyIndex
+from dataset_merge.steps.matching.similar import typos
+from dataset_merge.steps.matching.similar.arrays import (
+    Hashes,
+    Indexes,
+    Mask,
+    Scores,
+    distinct,
+    index_entries,
+    mixed,
+    ranges,
+)
+from dataset_merge.steps.matching.similar.candidates import TermIndex
 from dataset_merge.steps.matching.similar.clashes import Clash, Clashes
 from dataset_merge.steps.matching.similar.passages import LONG_FROM_WORDS, Passages, Phrases, sampled_phrases
 from dataset_merge.steps.matching.similar.roles import ONLY_TELL_APART, SAMPLE_VALUES, Role, role_by_name, role_of
@@ -21,18 +30,18 @@ _FIRST_WEIGHT = 1.4
 _WEIGHTS = {Role.DESCRIPTION: 0.5}
 _SHARE_BESIDE_A_LONG_TEXT = 0.3
 _LETTER_RUN = 4
-_SLIPS_COUNT_FROM, _UNEQUAL_MAX = 0.3, 0.99
+_TYPOS_COUNT_FROM, _UNEQUAL_MAX = 0.3, 0.99
 _CODE_WORDS_MAX, _ROWS_WITH_A_CODE_MAX = 4, 6
 _LOCATING_ROLES = (Role.ADDRESS, Role.COORDINATE, Role.CONTACT, Role.EMAIL, Role.SERIAL, Role.DATE, Role.CATALOGUE_ID)
 _CODE_ROLES = (Role.NAME, Role.TITLE, Role.MODEL, Role.SERIAL)
 
 
-class _Column:
+class _GatheredColumn:
     def __init__(self, name: str, *, is_first: bool) -> None:
         self._name, self._is_first, self._sample = name, is_first, list[str]()
         self._is_a_description = not is_first and role_by_name(name) is Role.DESCRIPTION
         self.texts: list[str] = []
-        """Empty where the text is long."""
+        """Each row's plain text, or "" if it is so long that `long` holds its phrases instead."""
         self.long: dict[int, Phrases] = {}
 
     @property
@@ -40,13 +49,13 @@ class _Column:
         return role_of(self._name, self._sample, is_first=self._is_first)
 
     def lengths(self) -> Indexes:
-        """A long text counts as just long enough."""
+        """Gives each text's length. A long text counts as just long enough to identify its row."""
         lengths = np.fromiter(map(len, self.texts), np.intp, len(self.texts))
         lengths[list(self.long)] = ENOUGH_ALONE_FROM_CHARACTERS
         return lengths
 
     def add(self, values: list[str]) -> list[str]:
-        """Gives them as plain text."""
+        """Keeps the values, and returns them as plain text."""
         if len(self._sample) < SAMPLE_VALUES:
             self._sample += [value[:200] for value in values if value][: SAMPLE_VALUES - len(self._sample)]
         texts, first = [value and plain(value) for value in values], len(self.texts)
@@ -62,7 +71,7 @@ class _Column:
 
 class TextGatherer:
     def __init__(self, names: Sequence[str], threshold: float | Literal['auto']) -> None:
-        self._columns = [_Column(name, is_first=not at) for at, name in enumerate(names)]
+        self._columns = [_GatheredColumn(name, is_first=not at) for at, name in enumerate(names)]
         self.threshold: float | Literal['auto'] = threshold
 
     @property
@@ -70,11 +79,11 @@ class TextGatherer:
         return sum(sum(map(len, it.texts)) + sum(map(len, it.long.values())) for it in self._columns)
 
     def add(self, fields: list[list[str]]) -> list[list[str]]:
-        """Gives them as plain text."""
+        """Keeps each field's values, and returns them as plain text."""
         return [column.add(values) for column, values in zip(self._columns, fields, strict=True)]
 
     def sparse_rows(self) -> Mask:
-        """Those that have little but a name, which many things can share. A town does not make up for an address."""
+        """Marks the rows with little but a name, which many things can share. A town is no address."""
         lengths, roles = [it.lengths() for it in self._columns], [it.role for it in self._columns]
         is_half_blank: Mask = 2 * np.count_nonzero(lengths, axis=0) <= len(lengths)
         if Role.ADDRESS not in roles[1:]:
@@ -83,20 +92,20 @@ class TextGatherer:
         return ~is_located | (is_half_blank & (lengths[0] == 0))
 
     def of_rows(self, rows: Indexes) -> 'Texts':
-        """Numbered from 0 in this order. It can be called once."""
+        """Hands over these rows' texts, numbered from 0 in this order. It frees the rest, so call it only once."""
         chosen, passages = rows.tolist(), dict[int, Passages]()
-        columns, guards = list[tuple[Role, list[str]]](), list[tuple[Role, list[str]]]()
+        columns, unscored = list[tuple[Role, list[str]]](), list[tuple[Role, list[str]]]()
         for field, column in enumerate(self._columns):
             role, texts = column.role, [column.texts[row] for row in chosen]
             long = {at: column.long[row] for at, row in enumerate(chosen) if row in column.long} if column.long else {}
             column.long.clear()
             if field and role in ONLY_TELL_APART:
-                guards += [(role, texts)] * any(texts)
+                unscored += [(role, texts)] * any(texts)
             elif not field or long or any(texts):
                 passages |= {len(columns): Passages(long)} if long else {}
                 columns.append((role, texts))
         self._columns.clear()
-        return Texts(columns, passages, Clashes([*columns, *guards]))
+        return Texts(columns, passages, Clashes([*columns, *unscored]))
 
 
 class Texts:
@@ -114,20 +123,20 @@ class Texts:
 
     def likeness(self, one: Indexes, other: Indexes) -> Scores:
         scores = self._vectors.likeness(one, other)
-        near = np.flatnonzero(scores >= _SLIPS_COUNT_FROM)
-        by_slips = self.likeness_but_for_slips(one[near], other[near])
-        scores[near] = np.maximum(scores[near].clip(max=np.where(self._is_short[one[near]], _UNEQUAL_MAX, 1)), by_slips)
+        near = np.flatnonzero(scores >= _TYPOS_COUNT_FROM)
+        by_typos = self.likeness_by_typos(one[near], other[near])
+        scores[near] = np.maximum(scores[near].clip(max=np.where(self._is_short[one[near]], _UNEQUAL_MAX, 1)), by_typos)
         return scores
 
-    def likeness_but_for_slips(self, one: Indexes, other: Indexes) -> Scores:
-        scores = slips.likeness_but_for_slips([texts for _, texts in self._columns], one, other)
+    def likeness_by_typos(self, one: Indexes, other: Indexes) -> Scores:
+        scores = typos.likeness_by_typos([texts for _, texts in self._columns], one, other)
         return scores * (self._is_short[one] & self._is_short[other])
 
     def shared_code(self, one: Indexes, other: Indexes) -> Scores:
-        """1 for a model code or serial number that only these two rows have, less as more have it, or else 0."""
+        """Gives 1 for a model code or serial number that only the pair has, less if more rows have it, or else 0."""
         pairs = np.minimum(one, other) * self._count + np.maximum(one, other)
-        places = np.searchsorted(self._coded_pairs, pairs)
-        return np.where(self._coded_pairs[places] == pairs, self._code_rarity[places], 0)
+        slots = np.searchsorted(self._coded_pairs, pairs)
+        return np.where(self._coded_pairs[slots] == pairs, self._code_rarity[slots], 0)
 
     def clashes(self, one: Indexes, other: Indexes) -> Indexes:
         pairs = zip(one.tolist(), other.tolist(), (self.shared_code(one, other) == 1).tolist(), strict=True)
@@ -137,8 +146,8 @@ class Texts:
         differ = np.fromiter(map(self._clashes.names_have_other_words, one.tolist(), other.tolist()), bool, len(one))
         return differ & ~self.shared_code(one, other).astype(bool)
 
-    def keys(self) -> Iterator[tuple[Hashes, Indexes]]:
-        """What copies are likely to share, each with a row that has it."""
+    def terms(self) -> Iterator[tuple[Hashes, Indexes]]:
+        """Yields the hashes of what copies are likely to share, and the row that has each."""
         for field, (role, texts) in enumerate(self._columns):
             for words in in_pieces(texts):
                 yield words.phrases(1)
@@ -156,17 +165,15 @@ class Texts:
         return self._clashes.between(one, other, share_a_code=share_a_code)
 
     def _pairs_with_a_code(self) -> tuple[Indexes, Scores]:
-        """In order, and ending with a pair that is beyond all others."""
+        """Gives the sorted pairs that share a rare code, and its rarity. A last, impossible pair ends any search."""
         coded = (words for role, texts in self._columns if role in _CODE_ROLES for words in in_pieces(texts))
         lengths = range(1, _CODE_WORDS_MAX + 1)
-        index = KeyIndex((entries(*it.codes(size)) for it in coded for size in lengths), self._count)
+        index = TermIndex((index_entries(*it.codes(size)) for it in coded for size in lengths), self._count)
         is_rare = index.sizes <= _ROWS_WITH_A_CODE_MAX
         starts, sizes = index.starts[is_rare], index.sizes[is_rare]
-        places, sizes, stops = ranges(starts, sizes), np.repeat(sizes, sizes), np.repeat(starts + sizes, sizes)
-        later = stops - places - 1
-        pairs = (
-            np.repeat(index.rows[places].astype(np.intp), later) * self._count + index.rows[ranges(places + 1, later)]
-        )
+        slots, sizes, stops = ranges(starts, sizes), np.repeat(sizes, sizes), np.repeat(starts + sizes, sizes)
+        later = stops - slots - 1
+        pairs = np.repeat(index.rows[slots].astype(np.intp), later) * self._count + index.rows[ranges(slots + 1, later)]
         ranked = distinct(pairs * 8 + np.repeat(sizes, later))
         pairs, firsts = np.unique(ranked // 8, return_index=True)
         return np.append(pairs, self._count**2), np.append(1 / (ranked[firsts] % 8 - 1), 0)

@@ -31,7 +31,7 @@ class Vectors:
         for long in passages.values():
             sizes[list(long.shared)] += list(map(len, long.shared.values()))
         self._features = np.empty(sizes.sum(), np.uint32)
-        """Each row's, in order, and each with the first field that has it in its low bits."""
+        """Each row's features, sorted. The low bits of a feature name the first field that has it."""
         self._starts, rows_with = np.zeros(count + 1, np.intp), np.zeros(first_numbers[-1], np.int32)
         for piece in pieces(sizes, _AT_ONCE):
             found = [_trigrams(texts[piece], field) for field, texts in enumerate(columns)]
@@ -55,7 +55,7 @@ class Vectors:
             totals[list(long.sizes), field] = _PHRASE_WEIGHT * np.array(list(long.sizes.values()))
         scales = np.array(weights) / totals.astype(float).clip(1) ** _LENGTH_POWER
         self._scales = scales / np.sqrt((totals * scales**2).sum(1, keepdims=True)).clip(1e-9)
-        """For each field of each row, what makes the row's vector one long."""
+        """The factor for each field of each row that gives the row's vector a length of 1."""
 
     def likeness(self, one: Indexes, other: Indexes) -> Scores:
         scores = np.zeros(len(one))
@@ -67,7 +67,7 @@ class Vectors:
         return scores.round(5)
 
     def _shared(self, one: Indexes, other: Indexes) -> tuple[Indexes, Indexes, Indexes, Scores]:
-        """For each feature that both rows of a pair have: the pair, its field in each row, and its weight."""
+        """Gives, for each feature that both rows of a pair have, the pair, its field in each row, and its weight."""
         rows = np.concatenate([one, other])
         sizes = self._sizes[rows]
         features = self._features[ranges(self._starts[rows], sizes)].astype(np.intp) << 1
@@ -83,7 +83,7 @@ class Vectors:
         return first >> 33, ours >> 1 & _FIELD_MASK, theirs >> 1 & _FIELD_MASK, squares
 
     def _store(self, piece: slice, found: Indexes) -> Indexes:
-        """Gives the numbers of the features."""
+        """Saves the distinct features of a piece's rows, and returns their numbers."""
         found, start = found[is_first_of_run(found >> _FIELD_BITS)], self._starts[piece.start]
         self._features[start : start + len(found)] = found & 2**32 - 1
         sizes = np.bincount(found >> 32, minlength=piece.stop - piece.start)

@@ -2,7 +2,7 @@
 
 
 def _spellings(text: str) -> dict[str, str]:
-    """Each spelling, with the first of those that "=" joins to it."""
+    """Maps each word to its usual spelling, so that "grey=gray" maps both words to "grey"."""
     return {word: group.partition('=')[0] for group in text.split() for word in group.split('=')}
 
 
@@ -23,7 +23,7 @@ OPTIONS = (
     _spellings('aa aaa aaaa'),
     _spellings('north south east west'),
 )
-"""A thing has one of each kind."""
+"""A thing has one option of each kind, so two from one kind are two things."""
 DIRECTIONS = _spellings('north=n south=s east=e west=w northeast=ne northwest=nw southeast=se southwest=sw')
 EDITIONS = frozenset(
     _spellings(

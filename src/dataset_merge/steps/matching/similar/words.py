@@ -30,7 +30,7 @@ POINT = '\xb7'
 
 
 def plain(text: str) -> str:
-    """Words without case, accents or punctuation. "C++", "C#" and "1.5" keep their meaning."""
+    """Reduces a text to words without case, accents or punctuation. "C++", "C#" and "1.5" keep their meaning."""
     if '&' in text and ';' in text:
         text = html.unescape(text)
     if not text.isascii():
@@ -54,20 +54,20 @@ def in_pieces(texts: Sequence[str]) -> Iterator['Words']:
 
 
 class Words:
-    """Of some plain texts. A phrase is hashed without its spaces, so that "PS-LX250" is "PSLX250"."""
+    """Holds the words of some plain texts. A phrase is hashed without spaces, so that "PS-LX250" is "PSLX250"."""
 
     def __init__(self, texts: Sequence[str], first_row: int) -> None:
         joined = f' {" ".join(texts)} '
-        self._codes = np.frombuffer(joined.encode('utf-32-le', 'surrogatepass'), '<u4').astype(np.uint64)
+        self._characters = np.frombuffer(joined.encode('utf-32-le', 'surrogatepass'), '<u4').astype(np.uint64)
         sizes = np.fromiter(map(len, texts), np.intp, len(texts)) + 1
         self.rows = np.arange(first_row, first_row + len(texts))
-        self._row_of_code = np.repeat(self.rows, sizes)
+        self._row_of_character = np.repeat(self.rows, sizes)
         self._sums: Hashes = np.zeros(0, np.uint64)
 
     def trigrams(self) -> tuple[Hashes, Indexes]:
-        """With the row of each. A space counts at either end."""
-        first, second, third = self._codes[:-2], self._codes[1:-1], self._codes[2:]
-        rows = self._row_of_code
+        """Gives the hash and the row of each trigram. A text counts as having a space at either end."""
+        first, second, third = self._characters[:-2], self._characters[1:-1], self._characters[2:]
+        rows = self._row_of_character
         within = rows[:-1] == rows[1:]
         return mixed((first << np.uint64(42) | second << np.uint64(21) | third)[within]), rows[:-1][within]
 
@@ -82,7 +82,7 @@ class Words:
         return self._hashes(starts, starts + length), rows[starts]
 
     def codes(self, length: int) -> tuple[Hashes, Indexes]:
-        """Phrases such as "PS-LX250" or "426001". "16GB", "12 Main", "Size 9" and "1979" are none."""
+        """Finds phrases such as "PS-LX250" or "426001", but not "16GB", "12 Main", "Size 9" or "1979"."""
         first, last = self._phrases(length)
         digits = np.concatenate([[0], np.cumsum((self._letters >= ord('0')) & (self._letters <= ord('9')))])
         starts, stops = self._starts[first], self._stops[last]
@@ -96,7 +96,7 @@ class Words:
         return self._hashes(starts[is_code], stops[is_code]), self._rows[first[is_code]]
 
     def _phrases(self, length: int) -> tuple[Indexes, Indexes]:
-        """The first and the last word of each."""
+        """Gives the first and the last word of each phrase of this many words."""
         self._cut()
         first = np.flatnonzero(self._rows[length - 1 :] == self._rows[: max(0, len(self._rows) - length + 1)])
         return first, first + length - 1
@@ -104,17 +104,21 @@ class Words:
     def _cut(self) -> None:
         if len(self._sums):
             return
-        is_letter = self._codes != ord(' ')
+        is_letter = self._characters != ord(' ')
         edges = np.flatnonzero(is_letter[1:] != is_letter[:-1])
         sizes = edges[1::2] - edges[::2]
-        self._letters, self._rows, self._stops = self._codes[is_letter], self._row_of_code[edges[::2]], np.cumsum(sizes)
+        self._letters, self._rows, self._stops = (
+            self._characters[is_letter],
+            self._row_of_character[edges[::2]],
+            np.cumsum(sizes),
+        )
         self._starts = self._stops - sizes
         self._sums = np.zeros(len(self._letters) + 1, np.uint64)
         np.cumsum(self._letters * _powers(_BASE, len(self._letters)), out=self._sums[1:])
         self._inverses = _powers(_INVERSE, len(self._letters))
 
     def _hashes(self, starts: Indexes, stops: Indexes) -> Hashes:
-        """A polynomial hash, which running sums give for any stretch at once."""
+        """Hashes stretches of letters with a polynomial, which the running sums give without a loop."""
         return mixed((self._sums[stops] - self._sums[starts]) * self._inverses[starts])
 
 

@@ -26,84 +26,84 @@ _ORDINAL_ENDINGS = frozenset(('st', 'nd', 'rd', 'th'))
 _START, _END = '^', '$'
 _YEAR_DIGITS, _PART_NUMBER_DIGITS_MIN = 4, 5
 _FEW_WORDS_MAX = 2
-_ONE_SLIP_FROM_LETTERS, _TWO_SLIPS_FROM_LETTERS = 3, 10
+_ONE_TYPO_FROM_LETTERS, _TWO_TYPOS_FROM_LETTERS = 3, 10
 
 IsRare = Callable[[str], bool]
 
 
-class _Place(NamedTuple):
-    """Of a number in a text."""
+class _NumberContext(NamedTuple):
+    """The words on either side of a number, and how many digits it has."""
 
     before: str
     after: str
     digits: int
 
 
-class Label:
-    __slots__ = ('numbers', 'parts', 'squashed', 'text')
+class ShortText:
+    __slots__ = ('numbers', 'parts', 'text', 'unspaced')
 
     def __init__(self, text: str) -> None:
-        self.text, self.squashed = text, text.replace(' ', '')
+        self.text, self.unspaced = text, text.replace(' ', '')
         self.parts = [_as_number(it) if it[0].isdigit() else SPELT_NUMBERS.get(it, it) for it in _parts_of(text)]
-        """Letters and numbers apart, so that "128GB" is "128 GB"."""
+        """The words, with letters and digits cut apart, so that "128GB" is "128 GB"."""
         if len(self.parts) > 1 and self.parts[-1] == 'i':
             self.parts[-1] = '1'
         self.numbers = {it for it in self.parts if it[0].isdigit()}
 
-    def places_of(self, numbers: Collection[str]) -> list[_Place]:
+    def contexts_of(self, numbers: Collection[str]) -> list[_NumberContext]:
         parts = [_START, *self.parts, _END]
         return [
-            _Place(parts[at - 1], UNITS.get(parts[at + 1], parts[at + 1]), len(it))
+            _NumberContext(parts[at - 1], UNITS.get(parts[at + 1], parts[at + 1]), len(it))
             for at, it in enumerate(parts)
             if it in numbers
         ]
 
     def measures(self) -> set[tuple[str, str]]:
-        """Each with the kind of thing that it measures."""
+        """Gives each number that has a unit, with the kind of quantity that it measures."""
         units = ((self.parts[at], UNITS[it]) for at, it in enumerate(self.parts[1:]) if it in UNITS)
         return {(QUANTITIES.get(unit, unit), number + unit) for number, unit in units if number in self.numbers}
 
 
 class Contrast:
-    """Two labels that are not equal."""
+    """Compares two unequal texts. `only_ours` and `only_theirs` are the words of each that the other lacks."""
 
-    def __init__(self, one: Label, other: Label, is_rare: IsRare) -> None:
+    def __init__(self, one: ShortText, other: ShortText, is_rare: IsRare) -> None:
         self.one, self.other, self._is_rare = one, other, is_rare
-        self.ours = [it for it in one.parts if it not in other.parts and it not in FILLERS]
-        self.theirs = [it for it in other.parts if it not in one.parts and it not in FILLERS]
+        self.only_ours = [it for it in one.parts if it not in other.parts and it not in FILLERS]
+        self.only_theirs = [it for it in other.parts if it not in one.parts and it not in FILLERS]
         own, others = one.numbers - other.numbers, other.numbers - one.numbers
         self.each_has_its_own_number = bool(own and others)
-        self._places = (one.places_of(own), other.places_of(others)) if own and others else ([], [])
+        self._contexts = (one.contexts_of(own), other.contexts_of(others)) if own and others else ([], [])
 
     def measures_differ(self) -> bool:
-        """Such as 128 GB and 256 GB, or 1 TB and 1 GB, or "Size 9" and "Size 10"."""
+        """Tells 128 GB from 256 GB, 1 TB from 1 GB, and "Size 9" from "Size 10"."""
         if not (self.one.numbers and self.other.numbers):
             return False
         ours, theirs = self.one.measures(), self.other.measures()
         kinds = {kind for kind, _ in ours - theirs} & {kind for kind, _ in theirs - ours}
-        return bool(kinds) or any(it[:2] == that[:2] for it, that in product(*self._places))
+        return bool(kinds) or any(it[:2] == that[:2] for it, that in product(*self._contexts))
 
     def numbers_differ(self) -> bool:
         """Each has a number that the other lacks, beside the same word."""
-        alike = (pair for pair in product(*self._places) if _are_of_a_kind(*pair))
+        alike = (pair for pair in product(*self._contexts) if _are_of_a_kind(*pair))
         return any(it.before == that.before or it.after == that.after != _END for it, that in alike)
 
     def differ_only_in_codes(self) -> bool:
-        """Word for word the same but for a number, letter or code, as "5 5th Ave" and "7 5th Ave", or "6" and "6s"."""
+        """Only a number, letter or code differs, as in "5 5th Ave" and "7 5th Ave", or "6" and "6s"."""
         ours, theirs = self.one.text.split(), self.other.text.split()
         if len(ours) != len(theirs) or self.one.parts == self.other.parts:
             return False
         return all(it == that or _are_two_codes(it, that) for it, that in zip(ours, theirs, strict=True))
 
     def first_numbers_differ(self) -> bool:
-        """Neither has the other's, which in an address is that of the house."""
+        """Neither text has the other's first number, which in an address is that of the house."""
         if not self.each_has_its_own_number:
             return False
-        ours, theirs = (next(it for it in label.parts if it in label.numbers) for label in (self.one, self.other))
+        ours, theirs = (next(it for it in text.parts if it in text.numbers) for text in (self.one, self.other))
         return ours not in self.other.numbers and theirs not in self.one.numbers
 
     def one_negates_the_other(self) -> bool:
-        pairs = product(self.ours, self.theirs, NEGATIONS)
+        pairs = product(self.only_ours, self.only_theirs, NEGATIONS)
         return any(it == prefix + that or that == prefix + it for it, that, prefix in pairs)
 
     def no_number_is_shared(self) -> bool:
@@ -113,40 +113,40 @@ class Contrast:
         """Each has a model code that the other lacks, and they look like two of one range."""
         if not (self.one.numbers and self.other.numbers):
             return False
-        own = [code for code in _codes_of(self.one.text) if code not in self.other.squashed]
-        others = [code for code in _codes_of(self.other.text) if code not in self.one.squashed] if own else []
+        own = [code for code in _codes_of(self.one.text) if code not in self.other.unspaced]
+        others = [code for code in _codes_of(self.other.text) if code not in self.one.unspaced] if own else []
         return any(2 * OSA.distance(it, that) <= max(len(it), len(that)) for it in own for that in others)
 
     def options_differ(self, kind: Mapping[str, str]) -> bool:
-        if kind.keys().isdisjoint(self.ours):
+        if kind.keys().isdisjoint(self.only_ours):
             return False
-        ours, theirs = ({kind[it] for it in label.parts if it in kind} for label in (self.one, self.other))
+        ours, theirs = ({kind[it] for it in text.parts if it in kind} for text in (self.one, self.other))
         return bool(ours - theirs and theirs - ours)
 
     def is_another_edition(self) -> bool:
         """All that one adds to the other is a word such as "Pro", a second colour, or a sequel's or pack's number."""
-        added = [it for it in (*self.ours, *self.theirs) if it not in BESIDE_A_COUNT]
+        added = [it for it in (*self.only_ours, *self.only_theirs) if it not in BESIDE_A_COUNT]
         return bool(added) and all(map(self._makes_an_edition, added))
 
     def own_words(self, fillers: Collection[str] = ()) -> tuple[list[str], list[str]]:
-        """The words of each that the other has in no spelling. Both are empty if either is."""
-        ours, theirs = ([it for it in words if it not in fillers] for words in (self.ours, self.theirs))
+        """Gives the words of each text that the other has in no spelling. Both lists are empty if either is."""
+        ours, theirs = ([it for it in words if it not in fillers] for words in (self.only_ours, self.only_theirs))
         if len(ours) == len(theirs) == 1 and ours[0].isdigit() != theirs[0].isdigit():  # "Model 3" and "Model Y"
             return (ours, theirs) if len(ours[0]) == len(theirs[0]) else ([], [])
-        own = [it for it in ours if not self._is_spelt_in(it, self.theirs, ours)] if theirs else []
-        others = [it for it in theirs if not self._is_spelt_in(it, self.ours, theirs)] if own else []
+        own = [it for it in ours if not self._is_spelt_in(it, self.only_theirs, ours)] if theirs else []
+        others = [it for it in theirs if not self._is_spelt_in(it, self.only_ours, theirs)] if own else []
         return (own, others) if others else ([], [])
 
     def differ_in_a_few_words(self) -> bool:
-        """Whatever their order and spelling. Free rewording changes more."""
-        if max(len(self.ours), len(self.theirs)) > _FEW_WORDS_MAX:
+        """At most two words differ, apart from order and spelling. Free rewording changes more than that."""
+        if max(len(self.only_ours), len(self.only_theirs)) > _FEW_WORDS_MAX:
             return False
-        sides = (self.ours, self.theirs), (self.theirs, self.ours)
+        sides = (self.only_ours, self.only_theirs), (self.only_theirs, self.only_ours)
         return any(not self._is_spelt_in(it, others, own) for own, others in sides for it in own)
 
     def words_replaced(self) -> int:
-        """How long the stretch is outside which they are the same, word for word."""
-        ours, theirs = ([it for it in label.parts if it not in FILLERS] for label in (self.one, self.other))
+        """Counts the words that remain once the shared start and the shared end are taken off."""
+        ours, theirs = ([it for it in text.parts if it not in FILLERS] for text in (self.one, self.other))
         for end in (0, -1):
             while ours and theirs and ours[end] == theirs[end]:
                 del ours[end], theirs[end]
@@ -157,28 +157,28 @@ class Contrast:
             is_its_year = len(word) == _YEAR_DIGITS and f'of {word}' in f'{self.one.text} {self.other.text}'
             return len(word) < _PART_NUMBER_DIGITS_MIN and not is_its_year
         if word in COLOURS:
-            ours, theirs = ({COLOURS[it] for it in label.parts if it in COLOURS} for label in (self.one, self.other))
+            ours, theirs = ({COLOURS[it] for it in text.parts if it in COLOURS} for text in (self.one, self.other))
             return bool(ours and theirs) and ours != theirs
         return word in EDITIONS
 
-    def _is_spelt_in(self, word: str, its_words: list[str], neighbours: list[str]) -> bool:
+    def _is_spelt_in(self, word: str, other_words: list[str], own_words: list[str]) -> bool:
         return (
             word[0].isdigit()
-            or any(self._are_one_word(word, it) for it in its_words)
-            or (len(word) > 2 and word in ''.join(its_words))
-            or (len(word) > 1 and word in _initials(its_words))
-            or (len(neighbours) > 1 and _initials(neighbours) in its_words)
+            or any(self._are_one_word(word, it) for it in other_words)
+            or (len(word) > 2 and word in ''.join(other_words))
+            or (len(word) > 1 and word in _initials(other_words))
+            or (len(own_words) > 1 and _initials(own_words) in other_words)
         )
 
     def _are_one_word(self, one: str, other: str) -> bool:
-        """But for typing errors, or an abbreviation. "Lemon" and "Melon" are two words unless one is rare."""
+        """Allows for typing errors and abbreviations. "Lemon" and "Melon" are two words unless one is rare."""
         short, long = (one, other) if len(one) <= len(other) else (other, one)
-        slips = OSA.distance(short, long)
-        if (slips == 1 and len(short) >= _ONE_SLIP_FROM_LETTERS) or (
-            slips == 2 and len(long) >= _TWO_SLIPS_FROM_LETTERS
+        typos = OSA.distance(short, long)
+        if (typos == 1 and len(short) >= _ONE_TYPO_FROM_LETTERS) or (
+            typos == 2 and len(long) >= _TWO_TYPOS_FROM_LETTERS
         ):
             return True
-        if slips <= 2 and 2 * slips <= len(long) > 2 and (self._is_rare(one) or self._is_rare(other)):
+        if typos <= 2 and 2 * typos <= len(long) > 2 and (self._is_rare(one) or self._is_rare(other)):
             return True
         return _abbreviates(short, long)
 
@@ -193,7 +193,7 @@ def _are_two_codes(one: str, other: str) -> bool:
     return ours != theirs and not (UNITS.keys() & {*ours} ^ UNITS.keys() & {*theirs})
 
 
-def _are_of_a_kind(one: _Place, other: _Place) -> bool:
+def _are_of_a_kind(one: _NumberContext, other: _NumberContext) -> bool:
     """A part number does not contradict a version or a size."""
     return abs(one.digits - other.digits) <= 1 or (one.digits < _PART_NUMBER_DIGITS_MIN) == (
         other.digits < _PART_NUMBER_DIGITS_MIN
@@ -201,7 +201,7 @@ def _are_of_a_kind(one: _Place, other: _Place) -> bool:
 
 
 def _abbreviates(short: str, long: str) -> bool:
-    """As "Ave", "Blvd" and "Dept" do. "Red" does not abbreviate "Rosewood"."""
+    """ "Ave", "Blvd" and "Dept" are abbreviations, but "Red" is none of "Rosewood"."""
     letters, is_apt = iter(long), long.startswith(short[:3]) or (short[0] == long[0] and _VOWELS.isdisjoint(short[1:]))
     return is_apt and all(letter in letters for letter in short)
 

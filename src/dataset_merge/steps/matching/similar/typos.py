@@ -1,4 +1,4 @@
-"""Typing errors, which cost a short text many of its trigrams though they change nothing."""
+"""Recognises typing errors, which cost a short text many of its trigrams although they change no meaning."""
 
 from collections.abc import Sequence
 
@@ -8,28 +8,28 @@ from rapidfuzz.process import cpdist
 
 from dataset_merge.steps.matching.similar.arrays import Indexes, Scores
 
-SLIPS_IN_A_FIELD_MAX = 3
-_SHARE_OF_SLIPS_MAX = 0.15
-_COST_OF_A_SLIP = 1.5
+TYPOS_IN_A_FIELD_MAX = 3
+_SHARE_OF_TYPOS_MAX = 0.15
+_COST_OF_A_TYPO = 1.5
 
 
-def likeness_but_for_slips(columns: Sequence[list[str]], one: Indexes, other: Indexes) -> Scores:
-    """Near 1 for rows that differ in only a few letters of each field, and 0 for all others."""
-    pairs, slips, letters = np.arange(len(one)), np.zeros(len(one)), np.zeros(len(one))
+def likeness_by_typos(columns: Sequence[list[str]], one: Indexes, other: Indexes) -> Scores:
+    """Scores near 1 the pairs that differ in only a few letters of each field, and all others 0."""
+    pairs, typos, letters = np.arange(len(one)), np.zeros(len(one)), np.zeros(len(one))
     for texts in columns:
         ours, theirs = ([texts[row] for row in rows[pairs].tolist()] for rows in (one, other))
-        distances = cpdist(ours, theirs, scorer=OSA.distance, score_cutoff=SLIPS_IN_A_FIELD_MAX) if ours else slips[:0]
-        slips[pairs] += distances
+        distances = cpdist(ours, theirs, scorer=OSA.distance, score_cutoff=TYPOS_IN_A_FIELD_MAX) if ours else typos[:0]
+        typos[pairs] += distances
         letters[pairs] += np.maximum(list(map(len, ours)), list(map(len, theirs)))
-        pairs = pairs[distances <= SLIPS_IN_A_FIELD_MAX]
+        pairs = pairs[distances <= TYPOS_IN_A_FIELD_MAX]
     shares = np.ones(len(one))
-    shares[pairs] = slips[pairs] / letters[pairs].clip(1)
-    return np.where((shares <= _SHARE_OF_SLIPS_MAX) & (letters > 0), 1 - _COST_OF_A_SLIP * shares, 0).round(5)
+    shares[pairs] = typos[pairs] / letters[pairs].clip(1)
+    return np.where((shares <= _SHARE_OF_TYPOS_MAX) & (letters > 0), 1 - _COST_OF_A_TYPO * shares, 0).round(5)
 
 
 def without_stray_letters(one: str, other: str) -> tuple[str, str]:
-    """A letter in place of a space, or within a number as in "1x34", is a slip. Another digit is another number."""
-    if OSA.distance(one, other) > SLIPS_IN_A_FIELD_MAX:
+    """Undoes a letter that was typed for a space, or inside a number as in "1x34". A wrong digit stays."""
+    if OSA.distance(one, other) > TYPOS_IN_A_FIELD_MAX:
         return one, other
     ours, theirs = list(one), list(other)
     for edit, at, there in ((it.tag, it.src_pos, it.dest_pos) for it in Levenshtein.editops(one, other)):
@@ -45,13 +45,13 @@ def without_stray_letters(one: str, other: str) -> tuple[str, str]:
 
 
 def is_a_digit_dropped_or_swapped(one: set[str], other: set[str]) -> bool:
-    """Of two texts' numbers. A digit that is replaced gives the house next door, so it does not count."""
+    """Compares the numbers of two texts. A replaced digit does not count, as it gives the house next door."""
     own, others = ''.join(sorted(one - other)), ''.join(sorted(other - one))
     return OSA.distance(own, others) == 1 and (len(own) != len(others) or sorted(own) == sorted(others))
 
 
 def _is_a_space_or_in_a_number(text: str, at: int) -> bool:
-    """A lone digit is not enough, as "Model 3" is not "Model Y". The number may have a slip of its own."""
+    """A lone digit does not count, as "Model 3" is not "Model Y". The number may have one stray letter itself."""
     if not text[at].isdigit():
         return text[at] == ' '
     word = text[text.rfind(' ', 0, at) + 1 : f'{text} '.find(' ', at)]
