@@ -8,11 +8,11 @@ from itertools import combinations
 from dataset_merge.errors import RunError
 from dataset_merge.rows.normalisers import UNMATCHABLE, Normaliser, normaliser, parsers_for
 from dataset_merge.steps.inspection.columns import NORMALISERS_FOR, Column, Role
-from dataset_merge.steps.inspection.evidence import Evidence, Pair, Verdict
+from dataset_merge.steps.inspection.evidence import Evidence, RowPair, Verdict
 from dataset_merge.steps.inspection.spellings import may_be_spelt_twice
 
 _MERIT = {Role.ID: 0.8, Role.LINK: 0.9, Role.EMAIL: 0.8, Role.PHONE: 0.6, Role.TEXT: 0.55, Role.MEDIA: 0.3}
-_MERIT_OF_A_PAIR, _GOOD, _POOR = 0.5, 0.5, 0.15
+_MERIT_OF_TWO_FIELDS, _GOOD, _POOR = 0.5, 0.5, 0.15
 _SINGLES_MAX, _PARTS_MAX = 16, 7
 
 
@@ -22,15 +22,15 @@ class Candidate:
     normalize: tuple[Normaliser, ...]
     keys: Sequence[Hashable]
     merit: float
-    """Of its kind of column, before its rows are looked at."""
-    verdicts: dict[Pair, Verdict]
+    """How good a key this kind of column usually is, before its rows are looked at."""
+    verdicts: dict[RowPair, Verdict]
 
     @property
     def duplicates(self) -> int:
-        """In the sample."""
+        """Counts the rows of the sample that this key would remove."""
         return len(self.keys) - self.keys.count(None) - len(set(self.keys) - {None})
 
-    def score(self, copies: list[Pair]) -> float:
+    def score(self, copies: list[RowPair]) -> float:
         """`copies` are the pairs of rows that some candidate has shown to be one thing."""
         keys, verdicts = self.keys, Counter(self.verdicts.values())
         filled, repeated = 1 - keys.count(None) / len(keys), self.duplicates / len(keys)
@@ -42,18 +42,18 @@ class Candidate:
 
 
 def likely_keys(columns: Sequence[Column]) -> list[Candidate]:
-    """The best first. Two fields are tried together only when no one field will do."""
+    """Gives the best key first. Two fields are tried together only when no single field will do."""
     evidence, varied = Evidence(columns), [column for column in columns if len(column.counts) > 1]
     singles = sorted((it for it in varied if it.role in _MERIT), key=lambda it: -_merit(it) * len(it.counts))
-    candidates = [_single(column, evidence) for column in singles[:_SINGLES_MAX]]
+    candidates = [_one_field_key(column, evidence) for column in singles[:_SINGLES_MAX]]
     copies = _copies_by_path(columns, evidence)
     if not (ranked := _ranked(candidates, copies)) or ranked[0][0] < _GOOD:
-        ranked = _ranked([*candidates, *_pairs(varied, evidence)], copies)
+        ranked = _ranked([*candidates, *_two_field_keys(varied, evidence)], copies)
     return [candidate for score, candidate in ranked if score > max(_POOR, ranked[0][0] / 3)]
 
 
-def normalised(keys: Sequence[str | None], names: Sequence[Normaliser], region: str | None = None) -> list[str | None]:
-    """As they are, where the normaliser would refuse them."""
+def _normalised(keys: Sequence[str | None], names: Sequence[Normaliser], region: str | None = None) -> list[str | None]:
+    """Leaves the keys as they are if a normaliser refuses them."""
     normalise = normaliser(names, parsers_for(region, '.')) or str
     try:
         normal = {key: normalise(key) for key in set(keys) if key is not None}
@@ -62,16 +62,16 @@ def normalised(keys: Sequence[str | None], names: Sequence[Normaliser], region: 
     return [None if key is None or normal[key] is UNMATCHABLE else normal[key] for key in keys]
 
 
-def _copies_by_path(columns: Sequence[Column], evidence: Evidence) -> set[Pair]:
-    """A link's query may be new in each scrape, in ways that no normaliser knows."""
-    copies: set[Pair] = set()
+def _copies_by_path(columns: Sequence[Column], evidence: Evidence) -> set[RowPair]:
+    """Finds copies by their links without the query, which may be new in each scrape in ways no normaliser knows."""
+    copies: set[RowPair] = set()
     for column in (it for it in columns if it.role is Role.LINK):
-        verdicts = evidence.on([column.name], [key and key.partition('?')[0] for key in column.keys])
+        verdicts = evidence.verdicts_on([column.name], [key and key.partition('?')[0] for key in column.keys])
         copies.update(pair for pair, verdict in verdicts.items() if verdict is Verdict.SAME)
     return copies
 
 
-def _ranked(candidates: list[Candidate], known: set[Pair]) -> list[tuple[float, Candidate]]:
+def _ranked(candidates: list[Candidate], known: set[RowPair]) -> list[tuple[float, Candidate]]:
     shown = (pair for it in candidates for pair, verdict in it.verdicts.items() if verdict is Verdict.SAME)
     copies = list(known.union(shown))
     return sorted(((it.score(copies), it) for it in candidates), key=lambda scored: -scored[0])
@@ -82,18 +82,21 @@ def _merit(column: Column) -> float:
     return _MERIT[column.role] + named - 0.2 * (column.kind == 'number' and not column.is_named_as_an_id)
 
 
-def _single(column: Column, evidence: Evidence) -> Candidate:
-    best = Candidate((column.name,), (), column.keys, _merit(column), evidence.on([column.name], column.keys))
+def _one_field_key(column: Column, evidence: Evidence) -> Candidate:
+    """Adds each normaliser that finds more duplicates without making the key much worse."""
+    best = Candidate((column.name,), (), column.keys, _merit(column), evidence.verdicts_on([column.name], column.keys))
     for name in NORMALISERS_FOR[column.role] if may_be_spelt_twice(column.keys) else ():
         names = (*best.normalize, name)
-        if len(set(keys := normalised(column.keys, names))) < len(set(best.keys)):
-            further = Candidate(best.fields, names, keys, best.merit, evidence.on(best.fields, keys))
-            best = further if further.score([]) > 0.8 * best.score([]) else best  # else it joins things that differ
+        if len(set(keys := _normalised(column.keys, names))) < len(set(best.keys)):
+            further = Candidate(best.fields, names, keys, best.merit, evidence.verdicts_on(best.fields, keys))
+            best = (
+                further if further.score([]) > 0.8 * best.score([]) else best
+            )  # a much lower score shows false matches
     return best
 
 
-def _pairs(columns: Sequence[Column], evidence: Evidence) -> Iterator[Candidate]:
-    """Such as a name and an address, or a ticker and a day."""
+def _two_field_keys(columns: Sequence[Column], evidence: Evidence) -> Iterator[Candidate]:
+    """Yields keys such as a name and an address, or a ticker and a day."""
     parts = [it for it in columns if it.role in (Role.ID, Role.LINK, Role.EMAIL, Role.TEXT, Role.DATE)]
     parts.sort(key=lambda it: not (it.names_a_variant or it.role is Role.LINK))
     parts = [it for it in parts if 2 * len(it.filled) > len(it.values)][:_PARTS_MAX]
@@ -101,4 +104,4 @@ def _pairs(columns: Sequence[Column], evidence: Evidence) -> Iterator[Candidate]
         keys = [pair if any(pair) else None for pair in zip(one.keys, other.keys, strict=True)]
         if len(set(keys)) > max(len(set(one.keys)), len(set(other.keys))):
             fields = (other.name, one.name) if one.names_a_variant else (one.name, other.name)
-            yield Candidate(fields, (), keys, _MERIT_OF_A_PAIR - place / 1000, evidence.on(fields, keys))
+            yield Candidate(fields, (), keys, _MERIT_OF_TWO_FIELDS - place / 1000, evidence.verdicts_on(fields, keys))

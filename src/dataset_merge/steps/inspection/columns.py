@@ -15,7 +15,7 @@ from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import DecimalMark, Meanings, Placeholder, is_no_key
 from dataset_merge.steps.inspection.sample import Nested
 
-_LOOKED_AT, _MOST = 100, 0.8
+_EXAMPLES_MAX, _MOST = 100, 0.8
 _POSITION_STARTS_BELOW, _ID_DIGITS_MIN = 10_000, 5
 _EPOCH_SECS = range(1_100_000_000, 2_100_000_000)
 
@@ -78,12 +78,12 @@ class Column:
         self._is_named_as_an_amount = not _AMOUNT_WORDS.isdisjoint(words)
         self.is_named_for_the_scrape = not _SCRAPE_WORDS.isdisjoint(words)
         self.is_plainly_named = len(words) == 1
-        spread = self.filled[:: 1 + len(self.filled) // _LOOKED_AT]
-        self._some = [value for value in spread if not is_no_key(value)]
+        spread = self.filled[:: 1 + len(self.filled) // _EXAMPLES_MAX]
+        self._examples = [value for value in spread if not is_no_key(value)]
 
     @cached_property
     def keys(self) -> list[str | None]:
-        """As an identifying field would compare them."""
+        """Spells each value as it would be compared in a key, or gives None if it is no key."""
         no_keys = set(filter(is_no_key, set(self.filled)))
         return [None if value is None or value in no_keys else spell(_plain(value)) for value in self.values]
 
@@ -92,7 +92,7 @@ class Column:
         return Counter(self.filled)
 
     def distinct_among(self, rows: int) -> int:
-        """In all the rows that the sample stands for, by the estimator of Haas and Stokes."""
+        """Estimates the distinct values in all the rows from the sample, by the method of Haas and Stokes."""
         singles, share = list(self.counts.values()).count(1), len(self.values) / max(1, rows)
         return round(len(self.counts) / (1 - (1 - share) * singles / len(self.filled))) if self.filled else 0
 
@@ -101,15 +101,15 @@ class Column:
 
     @cached_property
     def kind(self) -> str:
-        kinds = Counter(map(_kind_of, self._some, self.meanings(self._some)))
+        kinds = Counter(map(_kind_of, self._examples, self.meanings(self._examples)))
         if not kinds:
             return 'text' if self.filled else 'blank'
         [(commonest, count)] = kinds.most_common(1)
-        return commonest if count >= _MOST * len(self._some) else 'text' if 'text' in kinds else 'mixed'
+        return commonest if count >= _MOST * len(self._examples) else 'text' if 'text' in kinds else 'mixed'
 
     @cached_property
     def role(self) -> Role:
-        if not self._some or self.is_named_for_the_scrape or self.kind in ('boolean', 'list', 'object'):
+        if not self._examples or self.is_named_for_the_scrape or self.kind in ('boolean', 'list', 'object'):
             return Role.NONE
         if self.kind == 'date' or self._mostly(_is_like_a_date):
             return Role.NONE if self._rises else Role.DATE
@@ -119,7 +119,7 @@ class Column:
             )
         if self.kind == 'email':
             return Role.EMAIL
-        if self.is_named_as_an_id and float not in map(type, self._some):
+        if self.is_named_as_an_id and float not in map(type, self._examples):
             return Role.ID
         if self.kind == 'number':
             return Role.AMOUNT if self._is_named_as_an_amount else self._role_of_numbers()
@@ -128,8 +128,8 @@ class Column:
         return Role.ID if self._mostly(_is_token, 0.95) and self._mostly(_has_digit, 1 / 2) else Role.TEXT
 
     def _role_of_numbers(self) -> Role:
-        whole = [abs(it) for it in self.meanings(self._some) if type(it) is int]
-        if len(whole) < _MOST * len(self._some) or not self._mostly(str.isdigit):
+        whole = [abs(it) for it in self.meanings(self._examples) if type(it) is int]
+        if len(whole) < _MOST * len(self._examples) or not self._mostly(str.isdigit):
             return Role.AMOUNT
         if all(it in _EPOCH_SECS or it // 1000 in _EPOCH_SECS for it in whole):
             return Role.NONE if self._rises else Role.DATE
@@ -140,13 +140,13 @@ class Column:
 
     @property
     def _rises(self) -> bool:
-        """With the order of the rows, as a position or a scrape time does, but for where another source begins."""
-        meanings = [it for it in self.meanings(self.filled[:_LOOKED_AT]) if type(it) in _KINDS]
+        """Says whether the values mostly rise from row to row, as a position or a scrape time does."""
+        meanings = [it for it in self.meanings(self.filled[:_EXAMPLES_MAX]) if type(it) in _KINDS]
         steps = [one <= other for one, other in pairwise(meanings) if type(one) is type(other)]
         return bool(steps) and sum(steps) >= _MOST * len(steps)
 
     def _mostly(self, holds: Callable[[str], object], share: float = _MOST) -> bool:
-        return sum(bool(holds(str(value).strip())) for value in self._some) >= share * len(self._some)
+        return sum(bool(holds(str(value).strip())) for value in self._examples) >= share * len(self._examples)
 
 
 def columns_of(values_by_name: dict[str, list[Any]], decimal_mark: DecimalMark) -> Sequence[Column]:

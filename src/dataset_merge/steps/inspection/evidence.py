@@ -13,7 +13,7 @@ _WEIGHTS |= {Role.MEDIA: 0.5, Role.DATE: 0.5, Role.AMOUNT: 0.3}
 _WEIGHT_OF_AN_UNPROVEN_ID, _WEIGHT_OF_A_CATALOGUE_NUMBER = 0.55, 4
 _CODE_LENGTH_MIN, _UNLIKELY_TO_AGREE_FROM = 5, 20
 
-Pair = tuple[int, int]
+RowPair = tuple[int, int]
 
 
 class Verdict(Enum):
@@ -23,11 +23,13 @@ class Verdict(Enum):
 
 
 class Witness(NamedTuple):
+    """A column outside the key, and how much it counts when two rows agree or differ in it."""
+
     column: Column
     values: Sequence[Any]
     distinct: int
     weight: float
-    can_object: bool = True
+    can_tell_apart: bool = True
 
 
 class Evidence:
@@ -36,8 +38,8 @@ class Evidence:
         telling.sort(key=lambda column: (-_WEIGHTS[column.role], -len(column.counts)))
         self._witnesses = list(map(_as_a_witness, telling[:_WITNESSES_MAX]))
 
-    def on(self, names: Sequence[str], keys: Sequence[Hashable]) -> dict[Pair, Verdict]:
-        """For some of the pairs of rows that have the same key."""
+    def verdicts_on(self, names: Sequence[str], keys: Sequence[Hashable]) -> dict[RowPair, Verdict]:
+        """Judges a sample of the pairs of rows that have the same key. `names` are the key's own columns."""
         distinct, last = len(set(keys) - {None}), dict[Hashable, int]()
         pairs = []
         for row, key in enumerate(keys):
@@ -45,9 +47,10 @@ class Evidence:
             last[key] = row
         others = [it for it in self._witnesses if it.column.name not in names]
         witnesses = [it for it in others if 2 * it.distinct >= distinct or it.column.names_a_variant]
-        # One with fewer values cannot tell things apart, and may change between scrapes, as a search term does.
-        fewer = [it for it in others if it not in witnesses and it.distinct >= _UNLIKELY_TO_AGREE_FROM]
-        witnesses += [it._replace(weight=it.weight / 2, can_object=False) for it in fewer]
+        # A column with far fewer values than the key may change between scrapes, as a search term does.
+        # So it counts only when it agrees.
+        weak = [it for it in others if it not in witnesses and it.distinct >= _UNLIKELY_TO_AGREE_FROM]
+        witnesses += [it._replace(weight=it.weight / 2, can_tell_apart=False) for it in weak]
         return {pair: _verdict(pair, keys[pair[0]], witnesses) for pair in pairs[:: 1 + len(pairs) // _PAIRS_MAX]}
 
 
@@ -61,34 +64,34 @@ def _as_a_witness(column: Column) -> Witness:
             else (values, distinct)
         )
     is_decisive = column.role is Role.ID and column.is_a_catalogue_number
-    if is_decisive or (column.names_a_variant and column.role is not Role.AMOUNT):  # variants may differ in no more
+    if is_decisive or (column.names_a_variant and column.role is not Role.AMOUNT):  # all that variants differ in
         weight = _WEIGHT_OF_A_CATALOGUE_NUMBER
     elif column.role is Role.ID and distinct == len(column.filled):  # it may be made anew in each scrape
         weight = _WEIGHT_OF_AN_UNPROVEN_ID
     return Witness(column, values, distinct, weight)
 
 
-def _verdict(pair: Pair, key: Hashable, witnesses: list[Witness]) -> Verdict:
+def _verdict(pair: RowPair, key: Hashable, witnesses: list[Witness]) -> Verdict:
     agreeing = differing = 0.0
     alike, unlike = set[Role](), set[Role]()
-    for column, values, _, weight, can_object in witnesses:
+    for column, values, _, weight, can_tell_apart in witnesses:
         one, other = values[pair[0]], values[pair[1]]
         if one is None or other is None:
             continue
         if one == other or _bare(one) == _bare(other):
             agreeing += weight
             alike.add(column.role)
-        elif not can_object:
+        elif not can_tell_apart:
             unlike.update([column.role] if column.role is Role.DATE else ())
         elif column.role is Role.AMOUNT:
             differing += weight * _are_far_apart(*column.meanings([one, other]))
         else:
             unlike.add(Role.ID if column.names_a_variant else column.role)
             differing += (
-                weight / 2 if column.role is Role.LINK and _both_hold(str(key), str(one), str(other)) else weight
+                weight / 2 if column.role is Role.LINK and _both_contain(str(key), str(one), str(other)) else weight
             )
     if alike >= {Role.DATE} and alike & {Role.ID, Role.LINK} and unlike <= {Role.TEXT, Role.MEDIA}:
-        return Verdict.SAME  # it was edited
+        return Verdict.SAME  # the same ID or link and the same date, so the text was edited
     # A review repeats all the columns of its place, so a few that differ must outweigh many that agree.
     if differing > 0.6 * agreeing + 0.35 or (differing >= 1 and differing > 0.2 * agreeing):
         return Verdict.DIFFERENT
@@ -99,11 +102,11 @@ def _bare(value: Any) -> str:
     return ''.join(str(value).casefold().split()).rstrip('/')
 
 
-def _both_hold(key: str, one: str, other: str) -> bool:
+def _both_contain(key: str, one: str, other: str) -> bool:
     """Two links with a product's code in them may be two ways to it."""
     return len(key) >= _CODE_LENGTH_MIN and key in one and key in other
 
 
 def _are_far_apart(one: Any, other: Any) -> bool:
-    """Further than a price or a count of likes usually moves between two scrapes."""
+    """Says whether two numbers differ by more than a price or a count usually moves between two scrapes."""
     return {type(one), type(other)} <= NUMBERS and 3 * abs(one - other) > max(abs(one), abs(other))

@@ -45,7 +45,7 @@ class Sample:
                 self.lacks_columns = True
                 break
             column = self.columns.setdefault(name, [None] * self.rows)
-            if len(column) == self.rows:  # else a nested field has the name of a top-level one
+            if len(column) == self.rows:  # a top-level "a.b" and a nested one share a name, and the first wins
                 column += (short := list(map(_shortened, values)))
                 self._bytes += _CELL_BYTES * len(short) + sum(len(it) for it in short if type(it) is str)
         self.rows += len(batch)

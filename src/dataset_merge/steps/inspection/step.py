@@ -27,7 +27,7 @@ class Inspect(Step):
     TRAITS = Trait.CLOSES | Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.REPORTS
 
     source_inputs: dict[str, Any]
-    """For the input that it offers."""
+    """The user's sources, which go into the input that the job suggests."""
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         sample = Sample(work.plan.size())
@@ -45,7 +45,7 @@ class Inspect(Step):
             }
             for it in columns
         ]
-        keys = await _counted(likely_keys(columns)[:_KEYS_MAX], rows, work)
+        keys = await _with_duplicate_counts(likely_keys(columns)[:_KEYS_MAX], rows, work)
         async for batch in rows:
             work.counts.dropped += len(batch)
             yield batch.part(0, 0)
@@ -72,23 +72,30 @@ class Inspect(Step):
         return f'{inspected} The likely key is {listed(keys[0]["fields"])}, which would remove {removed}.'
 
 
-async def _counted(candidates: Sequence[Candidate], rows: Rows, work: Work) -> list[dict[str, Any]]:
-    # A later phone number could have the normaliser refuse the column.
+async def _with_duplicate_counts(candidates: Sequence[Candidate], rows: Rows, work: Work) -> list[dict[str, Any]]:
+    # "phone" is left out, as a number beyond the sample could make it stop the run.
     keys = [Key(it.fields, normalize=tuple(name for name in it.normalize if name != 'phone')) for it in candidates]
-    readers, tallies = [KeyReader(key, work.plan.secret) for key in keys], [_Repeats(work.scratch) for _ in keys]
+    readers, counters = (
+        [KeyReader(key, work.plan.secret) for key in keys],
+        [_DuplicateCounter(work.scratch) for _ in keys],
+    )
     if names := list(dict.fromkeys(name for key in keys for name in key.fields)):
         async for batch in rows.look_ahead(names):
             columns = dict(zip(names, batch.columns(names), strict=True))
-            for reader, tally in zip(readers, tallies, strict=True):
-                tally.add(reader.of_columns(columns).by_rule[0])
+            for reader, counter in zip(readers, counters, strict=True):
+                counter.add(reader.of_columns(columns).by_rule[0])
     return [
-        {'fields': list(key.fields), 'normalize': list(key.normalize), 'duplicates': tally.count()}
-        for key, tally in zip(keys, tallies, strict=True)
+        {'fields': list(key.fields), 'normalize': list(key.normalize), 'duplicates': counter.count()}
+        for key, counter in zip(keys, counters, strict=True)
     ]
 
 
-class _Repeats:
-    """Counts repeated identities on disk, one share of them at a time. Half of each is enough for a count."""
+class _DuplicateCounter:
+    """Counts repeated identities on the disk, one share of them at a time.
+
+    Matching's `PackedIdentities` must say which rows are equal, and so holds something for every row in memory. A count
+    needs no row numbers, and only half of each identity.
+    """
 
     def __init__(self, scratch: Scratch) -> None:
         self._spill, self._size = scratch.spill(), 0
@@ -99,11 +106,11 @@ class _Repeats:
         self._size += len(halves)
 
     def count(self) -> int:
-        shares, repeats = 1 + self._size // _SORTED_AT_ONCE, 0
+        shares, duplicates = 1 + self._size // _SORTED_AT_ONCE, 0
         for share in range(shares):
             low, high = (np.uint64((2**64 - 1) * at // shares) for at in (share, share + 1))
             pieces = (np.frombuffer(self._spill.get(at), np.uint64) for at in range(len(self._spill)))
             parts = [piece[piece.searchsorted(low) : piece.searchsorted(high)].copy() for piece in pieces]
             ordered = np.sort(np.concatenate([np.empty(0, np.uint64), *parts]))
-            repeats += int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-        return repeats
+            duplicates += int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+        return duplicates
