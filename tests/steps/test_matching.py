@@ -90,6 +90,13 @@ def test_merged_fills_blanks_at_any_depth_and_unites_lists(world):
     ]
 
 
+@pytest.mark.parametrize(
+    ('lists', 'result'), [([[50.1, 'N/A'], ['N/A', 14.4]], [50.1, 'N/A']), ([['N/A'], ['a']], ['N/A', 'a'])]
+)
+def test_a_placeholder_does_not_hide_that_a_list_holds_numbers(world, lists, result):
+    assert [row['rank'] for row in world.output(copies(lists), fields=['id'], keep='merged')] == [result]
+
+
 def test_the_rows_that_lose_a_merge_are_given_as_they_were(world):
     losers = world.output(copies([None, 4, 5]), fields=['id'], keep='merged', output='duplicate-items')
     assert [(row['at'], row['rank']) for row in losers] == [(1, 4), (2, 5)]

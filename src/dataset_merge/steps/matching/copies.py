@@ -6,7 +6,7 @@ from typing import Any
 from dataset_merge.rows import codec
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.spelling import spell, spell_sorted
-from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, meaning_of
+from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_placeholder, meaning_of
 
 _CODE_DIGITS_MIN, _SCALARS = 5, {str, bool, *NUMBERS}
 
@@ -63,7 +63,8 @@ class _Merging:
     def _is_numbers(self, value: Any) -> bool:
         """Recognises lists such as coordinates, in which order has a meaning. Text such as "94107" is a code."""
         if type(value) is list:
-            return all(self._is_numbers(item) for item in value if not is_blank(item))
+            real = [item for item in value if not is_placeholder(item)]
+            return bool(real) and all(map(self._is_numbers, real))
         is_a_code = type(value) is str and value.isdecimal() and len(value) >= _CODE_DIGITS_MIN
         return not is_a_code and type(meaning_of(value, self._mark)) in NUMBERS
 
