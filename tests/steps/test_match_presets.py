@@ -113,6 +113,7 @@ DIFFERENT_THINGS = {
     'hidden emails': ('contacts', colleagues('Ann Lee', 'Bo Ray', Email='email_not_unlocked@domain.com')),
     'no email': ('contacts', colleagues('Ann Lee', 'Bo Ray', Email='ask at the desk')),
     'a shared mailbox': ('contacts', colleagues('Ann Lee', 'Bo Ray', Email='bookings@acme.example')),
+    'a company as the name': ('contacts', [{'name': 'Acme', 'First Name': it, 'Phone': '212 555 0100'} for it in ('Ann', 'Bo')]),
     'a made-up barcode': ('products', [{'title': it, 'gtin': '9999999999999'} for it in ('Oak Tray', 'Steel Kettle')]),
     'two brands': ('products', [{'title': 'Steel Water Bottle 750ml', 'brand': it} for it in ('Hydra', 'Alder')]),
     'options': ('products', [{'Title': 'Oak Tray', 'Option1 Value': it} for it in ('Round', 'Square')]),
@@ -143,6 +144,26 @@ def test_different_things_stay_apart(world, case):
 def test_copies_match(world, case):
     preset, rows = COPIES[case]
     assert world.output(rows, matchPreset=preset) == rows[:1]
+
+
+@pytest.mark.parametrize(
+    ('preset', 'column', 'values'),
+    [
+        ('products', 'asin', ['Does not apply', 0, False]),
+        ('products', 'gtin', ['1234567890123', '123456789012']),
+        ('places', 'placeId', ['0', 'error']),
+        ('pages', 'url', ['about:blank', '#']),
+        ('contacts', 'linkedinUrl', [f'https://linkedin.com/in/{it}' for it in ('unavailable/', 'undefined', '%20')]),
+        ('contacts', 'email', ['j***@acme.example', 'name@acme.example', 'info.uk@acme.example', 'Acme <info@acme.example>', 'accounting@acme.example']),
+    ],
+)  # fmt: skip
+def test_a_stand_in_for_an_id_joins_nothing(world, preset, column, values):
+    for value in values:
+        rows = [
+            {'name': name, 'address': name, 'company': 'Acme', 'text': name * 20, column: value}
+            for name in ('Ann Lee', 'Bo Ray')
+        ]
+        assert world.output(rows, matchPreset=preset) == rows
 
 
 def test_a_row_without_an_id_does_not_join_two_ids(world):

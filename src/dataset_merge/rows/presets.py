@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.conditions import ENOUGH_ALONE_FROM_CHARACTERS
 from dataset_merge.rows.settings import Preset, Rule
 from dataset_merge.rows.spelling import spell, spell_all
-from dataset_merge.rows.values import without_a_key
+from dataset_merge.rows.values import is_placeholder, without_a_key
 
 _PHONE = 'phoneUnformatted, phone, phoneNumber, telephone, phones.0, Phone 1 - Value'
 _MOBILE = 'mobilePhone, mobilePhoneNumber, mobileNumber, mobile'
@@ -108,18 +109,35 @@ _IDS_IN_LINKS: dict[Preset, tuple[str, str]] = {
     'products': ('asin', r'amazon\.[a-z.]+/(?:[^?#]*/)?(?:dp|gp/product)/([A-Z0-9]{10})\b'),
 }
 _is_a_shared_mailbox = re.compile(
-    r'\s*(?:mailto:)?(?:info|contact|hello|sales|office|admin|support|team|mail|enquiries|inquiries|service|help'
-    r'|marketing|billing|accounts|reception|hr|jobs|careers|press|no-?reply|bookings?|reservations?|orders?|shop'
-    r'|store|events|media|finance|invoices?|legal|privacy|webmaster|front-?desk|customer-?(?:service|care)|kontakt'
-    r'|contacto|general|hi)@',
+    r'(?:[^<]*<|\s*)(?:mailto:)?(?:info|contact|hello|sales|office|admin|support|team|mail|[ei]nquir(?:y|ies)|service'
+    r'|help|marketing|billing|account(?:s|ing)|reception|hr|jobs|careers|press|(?:no|do-?not)-?reply|bookings?'
+    r'|reservations?|orders?|shop|store|events|media|finance|invoices?|legal|privacy|(?:web|post)master|front-?desk'
+    r'|customer-?(?:service|care)|kontakt|contacto|general|hi|manage(?:r|ment)|recruit(?:ing|ment)|partners)'
+    r'(?:[\d._+-][^@]*)?@',
     re.IGNORECASE,
 ).match
-_is_an_email = re.compile(r'(?i)(?!\s*(?:no-?email|none|test|unknown|n/?a|email_not_unlocked)@)[^@]+@[^@]+\.').match
-_is_a_barcode = re.compile(r'\W*(?!0*(\d)\1*\s*$)\d[\d -]{6,}').fullmatch
+_is_an_email = re.compile(
+    r'(?i)(?!\s*(?:no-?email|none|test|unknown|n/?a|email_not_unlocked|example|(?:your)?(?:name|email)|user)@)'
+    r'[^@*]+@[^@*]+\.'
+).match
+_is_a_barcode = re.compile(r'\W*(?!0*(?:(\d)\1*|12345678(?:9(?:0(?:12?3?4?)?)?)?)\s*$)\d[\d -]{6,}').fullmatch
+_is_an_id = re.compile(r'(?i)\s*(?!(?:0+|-1|true|false|error|missing)\s*$)\S+\s*').fullmatch
+_leads_nowhere = re.compile(r'(?i)\s*(?:about:|chrome-error:|javascript:|#)').match
+_find_profile = re.compile(_PROFILE_IN_A_LINK).search
+
+
+def _is_a_profile(link: str) -> bool:
+    found = _find_profile(link)
+    return bool(found and found[1].lower() not in ('me', 'unavailable') and not is_placeholder(unquote(found[1])))
+
+
 _IS_REAL: dict[str, Callable[[str], object]] = {
     'email': _is_an_email,
     'shared email': _is_an_email,
-    'profile': re.compile(_PROFILE_IN_A_LINK).search,
+    'profile': _is_a_profile,
+    'placeId': _is_an_id,
+    'asin': _is_an_id,
+    'url': lambda link: not _leads_nowhere(link),
     'full name': lambda name: name.casefold() != 'linkedin member',
     'gtin': _is_a_barcode,
     'text': lambda text: len(text) >= ENOUGH_ALONE_FROM_CHARACTERS,
@@ -204,6 +222,10 @@ class PresetColumns:
         if any(whole):  # where a row has both, "name" may be that of a company
             parts['full name'] = [it or other for it, other in zip(whole, parts['full name'], strict=True)]
             self.found['full name'] |= self.found['last name']
+        for at, name in enumerate(parts['full name']):
+            half = parts['first name'][at] or parts['last name'][at]
+            if name and half and spell(half).strip().casefold() not in spell(name).casefold():
+                parts['full name'][at] = None  # it contradicts the row's own first or last name
         for at, address in enumerate(parts['email']):
             parts['email' if _is_a_shared_mailbox(spell(address)) else 'shared email'][at] = None
 
