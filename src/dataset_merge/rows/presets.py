@@ -20,6 +20,7 @@ _COLUMNS: dict[Preset, dict[str, str]] = {
         'placeId': 'placeId, googlePlaceId',
         'name': 'title, businessName, placeName, companyName, accountName, company, name',
         'address': 'address, fullAddress, formattedAddress, street, streetAddress, billingStreet, address1',
+        'house number': 'houseNumber, streetNumber, houseNo',
         'city': 'city, town, billingCity',
         'postcode': 'postalCode, postcode, zip, zipCode, billingPostalCode, Billing Zip/Postal Code',
         'latitude': 'location.lat, latitude, lat, location.latitude, coordinates.latitude, geometry.location.lat',
@@ -50,6 +51,9 @@ _COLUMNS: dict[Preset, dict[str, str]] = {
         'colour': 'color, colour',
         'size': 'size',
         'variant': 'variantTitle, variantName, Option1 Value',
+        'variant 2': 'Option2 Value',
+        'variant 3': 'Option3 Value',
+        'capacity': 'capacity, storageCapacity, storage',
         'sku': 'sku, variantSku',
     },
     'pages': {
@@ -60,10 +64,11 @@ _COLUMNS: dict[Preset, dict[str, str]] = {
 }
 """For each thing that the rules compare, its columns, the best first. Case, spaces and marks in a name do not count."""
 
-_PLACE = {'fields': ['name', 'address', 'city', 'placeId', 'latitude', 'longitude'], 'similarity': 'auto'}
+_PLACE = {'fields': ['name', 'address', 'city', 'postcode', 'placeId', 'latitude', 'longitude'], 'similarity': 'auto'}
 _PERSON = {'fields': ['full name', 'email'], 'similarity': 0.5}
+_VARIANTS = ('variant', 'variant 2', 'variant 3', 'capacity')
 _PRODUCT = {
-    'fields': ['title', 'brand', 'model', 'colour', 'size', 'variant', 'sku', 'asin', 'gtin'],
+    'fields': ['title', 'brand', 'model', 'colour', 'size', *_VARIANTS, 'sku', 'asin', 'gtin'],
     'similarity': 'auto',
 }
 _PROFILE_IN_A_LINK = r'(?i)linkedin\.com/in/([^/?#\s]+)'
@@ -183,6 +188,8 @@ class PresetColumns:
                 self._fill(parts, part, values[name], [name])
         if self._preset == 'contacts':
             self._complete_contacts(parts)
+        if any(parts.get('house number', ())):
+            parts['address'] = list(map(_with_its_house, parts['address'], parts['house number']))
         if self._preset in _IDS_IN_LINKS:
             part, pattern = _IDS_IN_LINKS[self._preset]
             in_links = [(found := re.search(pattern, spell(link))) and found[1] for link in parts['url']]
@@ -212,8 +219,8 @@ class PresetColumns:
     def _best_columns(self, part: str) -> list[str]:
         if part == 'full name' and self.found['first name'] and self.found['last name']:
             return [*self._best_columns('first name'), *self._best_columns('last name')]
-        found = self.found[part]
-        return list(self._spelt_as_in(self._known[part], found))[:1]
+        best = list(self._spelt_as_in(self._known[part], self.found[part]))[:1]
+        return [*best, *self._best_columns('house number')] if best and part == 'address' else best
 
     def _complete_contacts(self, parts: dict[str, list[Any]]) -> None:
         halves = zip(parts['first name'], parts['last name'], strict=True)
@@ -243,6 +250,12 @@ class PresetColumns:
             if '.' in name:
                 yield from [name] * (name.partition('.')[0] in present and name not in present)
             yield from sorted(it for it in present if _letters(it) == _letters(name))
+
+
+def _with_its_house(address: Any, house: Any) -> Any:
+    if type(address) is not str or not house or spell(house) in address.replace(',', ' ').split():
+        return address
+    return f'{spell(house)} {address}'
 
 
 @lru_cache(maxsize=4096)
