@@ -62,6 +62,12 @@ def mistyped(rng, text):
         ['Cotton Shirt Blue', 'Cotton Shirt Navy Blue', 'Cotton Shirt Blue/White'],
         ['Olive Soap Bar 100g', 'Olive Soap Bar 100g (Pack of 3)'],
         ['Salted Butter Organic 250g', 'Unsalted Butter Organic 250g'],
+        [f'Copper Pipe Elbow {size} inch' for size in ('1/2', '12', '1-1/2', '2-1/2', '¼', '¾')],
+        ['Kids Rain Jacket Age 1-2', 'Kids Rain Jacket Age 12'],
+        ['Steel Rod Polished .5 in', 'Steel Rod Polished 5 in'],
+        ['Daily Contact Lenses -1.50', 'Daily Contact Lenses +1.50'],
+        ['Oak Wall Shelf 30 cm', 'Oak Wall Shelf 30 in', 'Oak Wall Shelf 30 ft'],
+        ['Orbit Phone Case Gold', 'Orbit Phone Case Rose Gold'],
         ['🙂', '🙁', '?!'],
     ],
     ids=lambda names: ascii(names[1]),
@@ -76,6 +82,10 @@ def test_names_of_different_things_stay_apart(world, names, similarity):
     [
         ['Orbit Phone 15 128GB Black', 'ORBIT phone 15, 128 GB (black)', 'Black Orbit Phone 15 128GB'],
         ['Volt power bank 10000 mAh', 'Volt Power Bank 10,000mAh'],
+        ['Volt power bank 5000 mAh', 'Volt power bank 5 000 mAh'],
+        ['Tonar Stylus 010-00621-10', 'Tonar Stylus 0100062110'],
+        ['Copper Pipe Elbow 1 1/2 inch', 'Copper Pipe Elbow 1½ inch'],
+        ['Steel Rod Polished .5 in', 'Steel Rod Polished 0.5 in'],
         ['Harbour Dental Clinic', 'Harbuor Dental Clinic', 'The Harbour Dental Clinic Ltd'],
         ['Tonar PS-LX250H Turntable', 'Tonar Turntable PSLX250H'],
         ['The Long Harbour (1972)', 'The Long Harbour'],
@@ -114,12 +124,18 @@ def test_branches_stay_apart_though_they_share_a_phone_and_a_website(world, simi
 @pytest.mark.parametrize(
     ('column', 'values'),
     [('colour', ['Sand', 'Moss']), ('size', [9, 10]), ('year', [1984, 2021]), ('city', ['Hull', 'York']), ('asin', ['B01', 'B02']),
-     ('brand', ['Hydra', 'Alder']), ('mpn', ['K1', 'Z7']), ('sku', ['KET-RED', 'KET-BLU']), ('lat', [50.08, 50.09]),
+     ('brand', ['Hydra', 'Alder']), ('mpn', ['K1', 'Z7']), ('mpn', ['R5', 'R50']), ('sku', ['KET-RED', 'KET-BLU']), ('lat', [50.08, 50.09]),
      ('title', [f'Unlocked phone with a case, a charger and {size} GB' for size in (128, 256)])],
 )  # fmt: skip
 def test_a_difference_in_a_column_of_its_own_counts(world, column, values, similarity):
     rows = table(f'name {column}', *(('The Long Harbour Collection', value) for value in values))
     assert len(world.output(rows, matchRules=similar(f'name {column}', similarity))) == 2
+
+
+@BOTH_WAYS
+def test_a_model_code_may_have_a_prefix_or_a_further_word(world, similarity):
+    rows = table('name mpn', *(('Tonar Belt Turntable', code) for code in ('LX250', 'TON-LX250/B')))
+    assert ats(world.output(rows, matchRules=similar('name mpn', similarity))) == [0]
 
 
 @BOTH_WAYS
@@ -160,6 +176,9 @@ def test_equal_rows_that_say_enough_match_though_half_is_blank(world, fields, ro
         ('5 5th Ave', '7 5th Ave'),
         ('100 5th Ave', '5 100th Ave'),
         ('12 Main St', '12A Main St'),
+        ('1/12 Main St', '112 Main St'),
+        ('Unit 1, 23 Main St', 'Unit 12, 3 Main St'),
+        ('1 23rd St', '12 3rd St'),
         ('12 Park Road', '12 Park Avenue'),
         ('12 Main St, Springfield, IL 62701', 'Main St 98, Springfield, IL 62701'),
     ],

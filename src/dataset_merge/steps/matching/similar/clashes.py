@@ -1,9 +1,11 @@
 """Whether two alike rows name different things, such as two sizes of a product or two branches of a chain."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from rapidfuzz.distance import OSA
 
@@ -24,6 +26,9 @@ _ROWS_WITH_A_RARE_NAME_MAX = 4
 _DETAIL_WORDS_MAX = 6
 _SHORT_NAME_LETTERS_MAX = 6
 _DEGREES_APART_MAX, _DEGREES_APART_AT_ONE_HOUSE_MAX = 0.003, 0.03
+_SPLIT_NUMBER_DIGITS_MAX = 4
+_find_split_numbers = re.compile(r'\d++(?: \d++)+').findall
+_is_in_thousands = re.compile(r'\d \d{3}').fullmatch
 _NOT_A_STREETS_NAME = FILLERS | STREETS | DIRECTIONS.keys()
 
 
@@ -97,7 +102,9 @@ def _may_be_two_people(pair: Contrast, is_rare: IsRare) -> bool:
 
 
 def _models_differ(pair: Contrast) -> bool:
-    return pair.one.unspaced not in pair.other.unspaced and pair.other.unspaced not in pair.one.unspaced
+    """A shop may put a prefix before a code, or another word after it. But "R50" is not "R5"."""
+    short, long = sorted((pair.one, pair.other), key=lambda it: len(it.unspaced))
+    return not any(start.endswith(short.unspaced) for start in accumulate(long.text.split()))
 
 
 def _stock_codes_differ(pair: Contrast) -> bool:
@@ -235,12 +242,14 @@ class Clashes:
         return column.role is Role.ADDRESS and column is not self._first and self._is_a_mistyped_house(pair, one, other)
 
     def _contrast(self, column: _Column, one: int, other: int) -> Contrast | None:
-        """Gives None if either text is blank, or if they differ only in spaces and stray letters."""
+        """Gives None if either text is blank, or if they differ only in harmless spaces and stray letters."""
         ours, theirs = column.texts[one], column.texts[other]
         if ours == theirs or not (ours and theirs):
             return None
         ours, theirs = without_stray_letters(ours, theirs)
-        if ours.replace(' ', '') == theirs.replace(' ', ''):
+        if ours.replace(' ', '') == theirs.replace(' ', '') and _short_numbers_in_parts(
+            ours
+        ) == _short_numbers_in_parts(theirs):
             return None
         return Contrast(self._short_text(ours), self._short_text(theirs), column.is_rare)
 
@@ -275,9 +284,15 @@ class Clashes:
         return differing.isdisjoint((Role.NAME, Role.PERSON, Role.OPTION)) or any(nearly_equal)
 
 
+def _short_numbers_in_parts(text: str) -> list[str]:
+    """In these a break has a meaning, as "1/2" is not "12". Long numbers, such as phones, are broken up at will."""
+    short = (it for it in _find_split_numbers(text) if len(it) - it.count(' ') <= _SPLIT_NUMBER_DIGITS_MAX)
+    return [it for it in short if not _is_in_thousands(it)]
+
+
 def _degrees(text: str) -> float:
     """Reads a coordinate from plain text, which has lost its sign. It gives 0 for anything else."""
-    whole, _, fraction = text.replace(POINT, ' ').partition(' ')
+    whole, _, fraction = text.replace(POINT, ' ').removeprefix('+').partition(' ')
     return float(f'{whole}.{fraction}') if f'{whole}{fraction}'.isdecimal() else 0
 
 

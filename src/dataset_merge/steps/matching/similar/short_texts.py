@@ -12,6 +12,7 @@ from dataset_merge.steps.matching.similar.vocabulary import (
     COLOURS,
     EDITIONS,
     FILLERS,
+    LENGTHS,
     NEGATIONS,
     QUANTITIES,
     SPELT_NUMBERS,
@@ -39,6 +40,16 @@ class _NumberContext(NamedTuple):
     digits: int
 
 
+class _Measure(NamedTuple):
+    number: str
+    unit: str
+
+    def contradicts(self, other: '_Measure') -> bool:
+        """Of two unequal measures, 30 cm may be 12 in, but it is neither 40 cm nor 30 in."""
+        is_one_quantity = QUANTITIES.get(self.unit, self.unit) == QUANTITIES.get(other.unit, other.unit)
+        return is_one_quantity or (self.number == other.number and {self.unit, other.unit} <= LENGTHS)
+
+
 class ShortText:
     __slots__ = ('numbers', 'parts', 'text', 'unspaced')
 
@@ -58,10 +69,9 @@ class ShortText:
             if it in numbers
         ]
 
-    def measures(self) -> set[tuple[str, str]]:
-        """Gives each number that has a unit, with the kind of quantity that it measures."""
+    def measures(self) -> set[_Measure]:
         units = ((self.parts[at], UNITS[it]) for at, it in enumerate(self.parts[1:]) if it in UNITS)
-        return {(QUANTITIES.get(unit, unit), number + unit) for number, unit in units if number in self.numbers}
+        return {_Measure(number, unit) for number, unit in units if number in self.numbers}
 
 
 class Contrast:
@@ -80,8 +90,8 @@ class Contrast:
         if not (self.one.numbers and self.other.numbers):
             return False
         ours, theirs = self.one.measures(), self.other.measures()
-        kinds = {kind for kind, _ in ours - theirs} & {kind for kind, _ in theirs - ours}
-        return bool(kinds) or any(it[:2] == that[:2] for it, that in product(*self._contexts))
+        contradict = any(it.contradicts(that) for it, that in product(ours - theirs, theirs - ours))
+        return contradict or any(it[:2] == that[:2] for it, that in product(*self._contexts))
 
     def numbers_differ(self) -> bool:
         """Each has a number that the other lacks, beside the same word."""
@@ -125,6 +135,8 @@ class Contrast:
 
     def is_another_edition(self) -> bool:
         """All that one adds to the other is a word such as "Pro", a second colour, or a sequel's or pack's number."""
+        if not (self.only_ours or self.only_theirs):
+            return self._one_repeats_a_digit()
         added = [it for it in (*self.only_ours, *self.only_theirs) if it not in BESIDE_A_COUNT]
         return bool(added) and all(map(self._makes_an_edition, added))
 
@@ -151,6 +163,13 @@ class Contrast:
             while ours and theirs and ours[end] == theirs[end]:
                 del ours[end], theirs[end]
         return max(len(ours), len(theirs))
+
+    def _one_repeats_a_digit(self) -> bool:
+        """Finds the whole number in "1 1/2" beside "1/2", which adds no new word."""
+        short, long = sorted((self.one.parts, self.other.parts), key=len)
+        return len(long) == len(short) + 1 and any(
+            len(it) == 1 and it.isdigit() and long[:at] + long[at + 1 :] == short for at, it in enumerate(long)
+        )
 
     def _makes_an_edition(self, word: str) -> bool:
         if word.isdigit():

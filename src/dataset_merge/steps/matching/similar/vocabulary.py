@@ -9,7 +9,7 @@ def _spellings(text: str) -> dict[str, str]:
 COLOURS = _spellings(
     'black=blk white=wht red blue green yellow orange purple pink brown grey=gray silver gold beige navy olive teal '
     'ivory khaki maroon burgundy turquoise violet charcoal graphite bronze tan cyan magenta lavender coral cream '
-    'schwarz weiss rot blau grun gelb grau noir blanc rouge bleu vert jaune gris negro blanco rojo azul verde '
+    'rose schwarz weiss rot blau grun gelb grau noir blanc rouge bleu vert jaune gris negro blanco rojo azul verde '
     'amarillo nero bianco rosso'
 )
 TITLES = _spellings('mr mrs=ms=miss')
@@ -52,6 +52,7 @@ UNITS = _spellings(
 )
 QUANTITIES = _spellings('gb=kb=mb=tb g=mg=kg l=ml=cl m=mm=cm hz=mhz=ghz oz=lb')
 """Units that measure the same kind of thing."""
+LENGTHS = frozenset(('mm', 'cm', 'm', 'in', 'ft'))
 
 FILLERS = frozenset(
     _spellings(

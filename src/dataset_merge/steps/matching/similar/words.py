@@ -21,12 +21,14 @@ _OTHER_MARKS = re.compile('[\x80-\xbf\xd7\u2000-\u2018\u201a-\u2bff\u3000-\u3003
 _WRITTEN_WITHOUT_SPACES = re.compile('[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]')
 _THOUSANDS = re.compile(r',(?<=\d,)(?=\d{3}(?!\d))')
 _DECIMAL_POINT = re.compile(r'[.,](?<=\d.)(?<![\d.]\d{3}.)(?=\d{1,3}(?![\d.]))')
+_BARE_POINT = re.compile(r'\.(?<![^\s(].)(?=\d)')
+_FRACTION = re.compile('[\xbc-\xbe\u2150-\u215e]')
 _SHARP = re.compile(r'#(?<=\b[a-z]#)(?!\w)')
 _YEAR_IN_BRACKETS = re.compile(r'\(((?:19|20)\d\d)\)')
 _TIMES_EXTRA_LARGE = re.compile(r'\b([234])xl\b')
-_LOOSE_PLUS = re.compile(r'\+(?=\d)')
 POINT = '\xb7'
 """Stands for a decimal mark, so that 1.5 stays one word."""
+_LOOSE_PLUS = re.compile(rf'\+(?=\d)(?:(?<=\w.)|(?!\d+{POINT}))')  # all but the sign in "+1.50"
 
 
 def plain(text: str) -> str:
@@ -34,11 +36,12 @@ def plain(text: str) -> str:
     if '&' in text and ';' in text:
         text = html.unescape(text)
     if not text.isascii():
+        text = _FRACTION.sub(lambda found: ' ' + unicodedata.normalize('NFKC', found[0]), text)
         text = _OTHER_MARKS.sub(' ', text.replace('\u2019', ''))
         text = _WRITTEN_WITHOUT_SPACES.sub(r' \g<0> ', without_accents(unicodedata.normalize('NFKC', text)))
     text = text.casefold()
     if '.' in text or ',' in text:
-        text = _DECIMAL_POINT.sub(POINT, _THOUSANDS.sub('', text))
+        text = _DECIMAL_POINT.sub(POINT, _THOUSANDS.sub('', _BARE_POINT.sub('0.', text)))
     if '#' in text or '+' in text:
         text = _LOOSE_PLUS.sub(' ', _SHARP.sub('sharp', text))
     if 'xl' in text:
