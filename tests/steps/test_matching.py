@@ -20,6 +20,7 @@ def copies(values):
         ('highest', ['2026-03-01T12:00:00+05:00', '2026-03-01T08:00:00Z', '2026-02-28'], 1),
         ('lowest', ['Mon, 02 Mar 2026 08:00:00 GMT', 'Sun Mar 01 08:00:00 +0000 2026'], 1),
         ('highest', [None, -5], 1),
+        ('highest', ['$999', '$1,299.00', 1000], 1),
         ('most-complete', [None, [], False, 'x'], 2),
     ],
 )
@@ -191,6 +192,29 @@ def test_similarity_on_one_field_follows_its_threshold(world):
     assert (kept(0.6), kept(1)) == ([0], [0, 1])
 
 
+def test_keep_and_normalize_apply_to_rules_too(world):
+    rows = [{'key': key, 'offer': {'price': price}} for key, price in [('a', 1), ('b', 1), ('A', 2)]]
+    given = {'matchRules': rules('key'), 'normalize': ['case'], 'keep': 'highest', 'keepBy': 'offer.price'}
+    assert world.output(rows, **given) == rows[1:]
+
+
+def test_only_the_first_group_of_a_pattern_is_compared(world):
+    rule = {'conditions': [{'field': 'key', 'pattern': r'([a-z])?(\d)'}]}
+    assert ats(world.output(keyed(['a1', 'a2', 'b1', '3', '3']), matchRules=[rule])) == [0, 2, 3, 4]
+
+
+@pytest.mark.parametrize('key', [{'fields': ['key']}, {'matchRules': rules('key')}])
+def test_a_list_with_the_other_kind_of_phone_number_needs_a_region(world, key):
+    lists = [world.source(keyed(['+1 212 555 0123']))]
+    given = {'rawData': keyed(['212 555 0123']), 'datasetIdsOfFilterItems': lists, 'normalize': ['phone']} | key
+    assert 'phoneRegion' in world.refusal('INVALID_INPUT', **given)
+    assert world.run(**given, phoneRegion='US').rows == []
+
+
+def test_as_loading_without_a_function_can_keep_any_copy(world):
+    assert ats(world.output(keyed('aba'), fields=['key'], keep='last', mode='dedup-as-loading')) == [1, 2]
+
+
 def test_blanks_and_placeholders_never_match(world):
     rows = keyed(
         [None, ABSENT, '', ' ', 'N/A', 'n.a.', '-', '—', 'None', 'not available', '000-000-0000', []] * 2 + [0, 0]
@@ -260,6 +284,7 @@ def test_similar_text_matches_within_an_exact_condition(world):
         {'matchRules': [{'conditions': [{'field': 'key', 'withinMeters': 5}]}]},
         {'matchRules': [{'conditions': [{'fields': ['key', 'at'], 'withinMeters': 5, 'similarity': 1}]}]},
         {'matchRules': [{'conditions': [{'fields': ['key', 'at'], 'withinMeters': 5}]}], 'memoryName': 'seen'},
+        {'matchPreset': 'places', 'mode': 'dedup-as-loading', 'postDedupTransformFunction': '(a) => [...a]'},
         {'matchPreset': 'places', 'fields': ['key']},
         {'matchPreset': 'places', 'matchRules': rules('key')},
         {'matchPreset': 'places', 'memoryName': 'seen'},

@@ -208,6 +208,24 @@ def test_the_enriched_hash_follows_the_content_and_the_id_the_place(world):
     assert len({row['enrichedRowId'] for row in rows}) == 4
 
 
+def test_long_integers_are_hashed_by_all_their_digits(world):
+    rows = [b'{"id":%d}' % (2**70 + step) for step in (0, 1)]
+    hashes = [row['_provenance']['hashes']['canonicalOriginal'] for row in results(enrich(world, rows))]
+    assert hashes == list(map(sha256, rows))
+
+
+def test_the_size_limit_counts_canonical_bytes(world):
+    rows = [b'{"id": "%b"}' % (b'\\u00e9' * count) for count in (499_995, 499_996)]
+    assert kinds(enrich(world, rows)) == ['result', 'too-large', 'run-summary']
+
+
+def test_a_run_changes_no_source_and_leaves_no_state_for_the_next(world):
+    source = world.add_dataset([ENVELOPE])
+    first, second = (enrich(world, datasetIds=[source.id]) for _ in range(2))
+    assert (source.rows, set(world.stores)) == ([ENVELOPE], {first.store.id, second.store.id})
+    assert first.rows[0]['enrichedRowId'] == second.rows[0]['enrichedRowId']
+
+
 def test_the_original_is_kept_to_the_byte(world):
     appends = world.fail(is_append, 0, None)
     original = rb'{"z":1.50,"id":"\ud83d","long":123456789012345678901234567890,"\ud83d":"%b"}'

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from dataset_merge.steps.matching.similar.judge import Judge
 from tests.helpers import ats, keyed
 
 BOTH_WAYS = pytest.mark.parametrize('similarity', ['auto', 0.6])
@@ -219,6 +220,24 @@ def test_a_catalogue_keeps_every_variant_and_loses_its_copies(world, similarity)
     assert ats(world.output(rows, matchRules=similar('key', similarity))) == list(range(len(variants)))
 
 
+def test_only_a_few_pairs_are_compared_for_each_row(world, monkeypatch):
+    compared, verdicts, rng = [], Judge.verdicts, random.Random(10)
+    monkeypatch.setattr(
+        Judge, 'verdicts', lambda self, *pairs: compared.append(len(pairs[0])) or verdicts(self, *pairs)
+    )
+    rows = keyed([f'{prose(rng, 3)} cafe' for _ in range(1000)])
+    assert world.output(rows, matchRules=similar('key')) == rows
+    assert 0 < sum(compared) < 20 * len(rows)
+
+
+def test_rows_like_a_filter_row_are_dropped_and_say_how_certain_that_is(world):
+    rows = keyed(['Harbour Dental Clinic', 'Iron Gym', 'Harbour Dental Clinic Ltd'])
+    given = {'matchRules': similar('key'), 'datasetIdsOfFilterItems': [world.source(keyed(['Harbuor Dental Clinic']))]}
+    assert ats(world.output(rows, **given)) == [1]
+    dropped = world.output(rows, output='duplicate-items', **given)
+    assert [(row['duplicateOf'], 0.5 <= row['matchScore'] < 1) for row in dropped] == [(None, True)] * 2
+
+
 def test_many_equal_rows_do_not_hide_a_near_copy(world):
     rows = keyed(['Harbour Dental Clinic'] * 40 + ['Harbour Dental Clinic Ltd'] * 40)
     assert ats(world.output(rows, matchRules=similar('key'))) == [0]
@@ -284,6 +303,12 @@ def test_with_unique_sources_a_row_goes_to_its_best_partner(world):
     for similarity in ('auto', 0.6):
         [row] = world.run(matchRules=similar('key', similarity), **given).rows
         assert (row['at'], row['duplicateOf'], 'matchScore' in row) == (2, 1, similarity == 'auto')
+
+
+def test_with_unique_sources_the_nearest_point_is_the_best_partner(world):
+    sources = sources_of(world, table('lat lng', (50.0008, 14), (50.0001, 14)), table('lat lng', (50, 14)))
+    given = {'matchRules': [{'conditions': [near(200)]}], 'sourcesAreUnique': True, 'output': 'duplicate-items'}
+    assert [(row['at'], row['duplicateOf']) for row in world.run(datasetIds=sources, **given).rows] == [(2, 1)]
 
 
 @pytest.mark.parametrize('seed', range(5))
