@@ -336,3 +336,21 @@ def test_rules_give_the_same_groups_when_identities_wait_on_the_disk(world, monk
     monkeypatch.setattr('dataset_merge.steps.matching.identities._HELD_BYTES_MAX', 512)
     monkeypatch.setattr('dataset_merge.steps.matching.identities._SORTED_AT_ONCE', 70)
     assert world.run(**given, output='duplicate-items').rows == in_memory != []
+
+
+def test_a_placeholder_that_a_pattern_or_an_invisible_mark_hid_is_no_key(world):
+    rule = {'conditions': [{'field': 'key', 'pattern': r'SKU:(.+)'}]}
+    rows = keyed(['SKU:N/A', 'x SKU:N/A', 'SKU: ', 'x SKU: ', 'SKU:7', 'x SKU:7'])
+    assert ats(world.output(rows, matchRules=[rule])) == [0, 1, 2, 3, 4]
+    assert ats(world.output(keyed(['N/A\u200b'] * 2), fields=['key'], normalize=['spaces'])) == [0, 1]
+
+
+def test_the_notes_of_an_earlier_run_give_way(world):
+    rows, rule = [{'key': 1}, {'key': 1, 'duplicateOf': 9}], {'conditions': [{'field': 'key'}]}
+    assert world.output(rows, matchRules=[rule], output='duplicate-items')[0]['duplicateOf'] == 0
+
+
+def test_object_keys_match_across_many_rows(world):
+    rows = keyed([None if at % 10 == 9 else {'id': [at % 100]} for at in range(3000)])
+    run = world.run(datasetIds=[world.source(rows)], fields=['key'], rowsWithoutKey='drop', parallelPushes=1)
+    assert (ats(run.rows), run.summary['rows']['withoutKey']) == ([at for at in range(100) if at % 10 < 9], 300)

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -16,7 +16,7 @@ _KEY_THAT_SORTS_APART = re.compile(rb'[\xee\xef](?:[^"\\\xee\xef]|\\.)*+":')
 _KEY_LIKE_AN_INDEX = re.compile(rb':(?<=[0-9]":)')  # a fixed first byte makes the search quick
 
 
-class Spelt(NamedTuple):
+class Spelt(msgspec.Struct, gc=False):
     value: Any
     """For its keys and its text. Numbers in it may be wrapped, and only `canonical_of` can write them."""
     plain: bytes

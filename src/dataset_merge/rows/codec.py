@@ -139,11 +139,11 @@ def _may_hold_an_object(values: list[Any]) -> bool:
         return any(map(fields_of, values))
 
 
-def with_first_fields(row: bytes, fields: Row) -> bytes:
-    """Like `{...fields, ...row}` in JavaScript."""
-    if _cannot_splice(row, fields):
-        return dumps(fields | split_fields(row))
-    return b'%b,%b' % (dumps(fields)[:-1], row[1:])
+def with_first_fields(row: bytes, fields: Row, *, replacing: bool) -> bytes:
+    """Like `{...fields, ...row}` in JavaScript, unless they are to replace what the row has under their names."""
+    if _can_splice([row], fields)[0]:
+        return b'%b,%b' % (dumps(fields)[:-1], row[1:])
+    return dumps(fields | split_fields(row) | (fields if replacing else {}))
 
 
 def with_last_fields(row: bytes, fields: Row) -> bytes:
@@ -152,13 +152,13 @@ def with_last_fields(row: bytes, fields: Row) -> bytes:
 
 
 def all_with_last_fields(rows: list[bytes], fields: Row) -> list[bytes]:
-    ending, [name, *others] = b',' + dumps(fields)[1:], map(str.encode, fields)
-    return [
-        row[:-1] + ending if not others and row.find(name) < 0 and _QUOTE in row else dumps(split_fields(row) | fields)
-        for row in rows
-    ]
+    ending, pairs = b',' + dumps(fields)[1:], zip(rows, _can_splice(rows, fields), strict=True)
+    return [row[:-1] + ending if can else dumps(split_fields(row) | fields) for row, can in pairs]
 
 
-def _cannot_splice(row: bytes, names: Row) -> bool:
-    """When the row may have one of the fields already, or has none to put a comma beside."""
-    return b'"' not in row or any(name.encode() in row for name in names)
+def _can_splice(rows: list[bytes], names: Row) -> list[bool]:
+    """A row must have some field to put the comma beside, and none of these."""
+    can = [_QUOTE in row for row in rows]
+    for name in map(str.encode, names):
+        can = [so_far and row.find(name) < 0 for row, so_far in zip(rows, can, strict=True)]
+    return can

@@ -2,15 +2,16 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, repeat, starmap
 from operator import attrgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING, descend, get, pick
@@ -104,27 +105,40 @@ def names_in(rows: Sequence[bytes]) -> dict[str, None]:
 
 def picked(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
     """Each row with only those of the columns that it has, in the order of the names."""
-    has_paths = any('.' in name for name in names)
-    if not has_paths and (decode := _splitter(tuple(dict.fromkeys(names)), forbids_others=False)):
+    if any('.' in name for name in names):
+        return [codec.dumps(pick(codec.parse_row(row), names)) for row in rows]
+    return picked_and_renamed(rows, dict(zip(names, names, strict=True)))
+
+
+def picked_and_renamed(rows: Sequence[bytes], new_names: dict[str, str]) -> list[bytes]:
+    """As `picked`, for top-level fields. Each gets its new name."""
+    old, new = _struct_of(tuple(new_names)), _struct_of(tuple(new_names.values()))
+    if old and new:
         with suppress(*codec.REFUSALS):
-            return codec.dump_rows(list(map(decode, rows)))
-    return [codec.dumps(pick((codec.parse_row if has_paths else codec.split_fields)(row), names)) for row in rows]
+            fields = map(msgspec.json.Decoder(old).decode, rows)
+            return codec.dump_rows(list(fields if old is new else starmap(new, map(astuple, fields))))
+    places = {name: place for place, name in enumerate(new_names)}
+    return codec.dump_rows(
+        [
+            {new_names[name]: row[name] for name in sorted(row.keys() & places.keys(), key=places.__getitem__)}
+            for row in codec.split_rows(rows)
+        ]
+    )
 
 
 def _have_only(rows: Sequence[bytes], names: tuple[str, ...]) -> bool:
-    if decode := _splitter(names, forbids_others=True):
+    if struct := _struct_of(names, forbids_others=True):
         with suppress(*codec.REFUSALS):
-            deque(map(decode, rows), maxlen=0)
+            deque(map(msgspec.json.Decoder(struct).decode, rows), maxlen=0)
             return True
     return False
 
 
 @lru_cache(maxsize=16)
-def _splitter(names: tuple[str, ...], *, forbids_others: bool) -> Callable[[bytes], Any] | None:
-    """Gives a row's fields unparsed, twice as quickly as into a dict. None for names that a struct cannot have."""
-    if len(names) > _STRUCT_FIELDS_MAX or any(map(_UNFIT_FOR_A_STRUCT.search, names)):
+def _struct_of(names: tuple[str, ...], *, forbids_others: bool = False) -> type[msgspec.Struct] | None:
+    """It holds a row's fields unparsed, and is twice as quick as a dict. None for names that it cannot have."""
+    if len(names) > _STRUCT_FIELDS_MAX or any(map(_UNFIT_FOR_A_STRUCT.search, names)) or len(set(names)) < len(names):
         return None
     slots = {f'slot{number}': name for number, name in enumerate(names)}
     fields = [(slot, msgspec.Raw, MISSING) for slot in slots]
-    struct = msgspec.defstruct('Fields', fields, rename=slots, forbid_unknown_fields=forbids_others, gc=False)
-    return msgspec.json.Decoder(struct).decode
+    return msgspec.defstruct('Fields', fields, rename=slots, forbid_unknown_fields=forbids_others, gc=False)

@@ -4,12 +4,12 @@ from array import array
 from itertools import accumulate
 
 _AS_STEPS = bytes.maketrans(b'{[]}', b'\x01\x01\xff\xff')  # read as signed bytes
-_NOT_BRACKETS = bytes(set(range(256)) - set(b'{[]}'))
+_NOT_BRACKETS, _NOT_OPENING = (bytes(set(range(256)) - set(brackets)) for brackets in (b'{[]}', b'{['))
 
 
 def is_deeper_than(text: bytes, levels: int) -> bool:
     """An object or array of scalars has one level."""
-    return text.count(b'{') + text.count(b'[') > levels and max(accumulate(_steps(text)), default=0) > levels
+    return len(text.translate(None, _NOT_OPENING)) > levels and max(accumulate(_steps(text)), default=0) > levels
 
 
 def is_closed(text: bytes) -> bool:

@@ -12,7 +12,7 @@ from dataset_merge.rows.contacts import PhoneKeys, email_key
 from dataset_merge.rows.numbers import currency_of
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.urls import domain_key, url_key
-from dataset_merge.rows.values import NUMBERS, DecimalMark, meaning_of
+from dataset_merge.rows.values import NUMBERS, DecimalMark, is_placeholder, meaning_of
 
 Normaliser = Literal[
     'trim', 'spaces', 'number', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone'
@@ -38,7 +38,8 @@ _INVISIBLE = re.compile(
 _WIDE_OR_NARROW = re.compile('[\uff00-\uffef]+')  # only these, as NFKC at large would make 10² the same as 102
 _LONG_NUMBER = re.compile(r'(-?[1-9]\d{14,})(?:\.0*|(\.\d*?[1-9])0*)?')
 _DIGITS_OF_A_FLOAT = 15
-_STROKED_LETTERS = str.maketrans('øØłŁđĐħĦ\u0131', 'oOlLdDhHi')
+_STROKED = 'øØłŁđĐħĦ\u0131'
+_has_a_stroke, _WITHOUT_STROKES = re.compile(f'[{_STROKED}]').search, str.maketrans(_STROKED, 'oOlLdDhHi')
 
 
 class _Punctuation(dict[int, str | None]):
@@ -53,9 +54,8 @@ _WITHOUT_PUNCTUATION = _Punctuation()
 def without_accents(text: str) -> str:
     if text.isascii():
         return text
-    return unicodedata.normalize('NFC', _ACCENTS.sub('', unicodedata.normalize('NFD', text))).translate(
-        _STROKED_LETTERS
-    )
+    text = unicodedata.normalize('NFC', _ACCENTS.sub('', unicodedata.normalize('NFD', text)))
+    return text.translate(_WITHOUT_STROKES) if _has_a_stroke(text) else text
 
 
 def _fold_case(text: str) -> str:
@@ -84,6 +84,13 @@ def _number_key(text: str, decimal_mark: DecimalMark) -> str | None:
     return currency_of(text) + spell(number) if type(number) in NUMBERS and is_exact else None
 
 
+_EDITS: dict[Normaliser, Callable[[str], str]] = {
+    'trim': str.strip,
+    'case': _fold_case,
+    'accents': without_accents,
+    'punctuation': _without_punctuation,
+}
+
 Parsers = dict[Normaliser, Callable[[str], str | None]]
 """Each gives None for what it cannot parse, and "" for what says nothing."""
 
@@ -104,26 +111,7 @@ def normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> Normali
     """The order in which they are named makes no difference."""
     if not names:
         return None
-    known_edits: dict[Normaliser, Callable[[str], str]] = {
-        'trim': str.strip,
-        'case': _fold_case,
-        'accents': without_accents,
-        'punctuation': _without_punctuation,
-    }
-    parsers = [parse for name, parse in known_parsers.items() if name in names]
-    edits = [edit for name, edit in known_edits.items() if name in names]
-    order = sorted if 'sort-keys' in names else list
-
-    def normalise_text(text: str) -> Any:
-        text = _plainly_spaced(text) if 'spaces' in names else text
-        for parse in parsers:
-            if (parsed := parse(text)) is not None:
-                if not parsed:
-                    return UNMATCHABLE
-                return _fold_case(parsed) if 'case' in names else parsed  # its punctuation has meaning
-        for edit in edits:
-            text = edit(text)
-        return text
+    normalise_text, order = _text_normaliser(names, known_parsers), sorted if 'sort-keys' in names else list
 
     def normalise_inside(value: Any) -> Any:
         return value if (normal := normalise(value)) is UNMATCHABLE else normal
@@ -136,5 +124,26 @@ def normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> Normali
         if type(value) is dict:
             return {key: normalise_inside(value[key]) for key in order(value)}
         return normalise_text(str(value)) if type(value) is int and 'phone' in names else value
+
+    return normalise
+
+
+def _text_normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> Callable[[str], Any]:
+    parsers = [parse for name, parse in known_parsers.items() if name in names]
+    edits = [edit for name, edit in _EDITS.items() if name in names]
+
+    def normalise(text: str) -> Any:
+        if 'spaces' in names:
+            as_written, text = text, _plainly_spaced(text)
+            if text and text != as_written and is_placeholder(text) and not is_placeholder(as_written):
+                return UNMATCHABLE  # such as "N/A" with an invisible mark
+        for parse in parsers:
+            if (parsed := parse(text)) is not None:
+                if not parsed:
+                    return UNMATCHABLE
+                return _fold_case(parsed) if 'case' in names else parsed  # its punctuation has meaning
+        for edit in edits:
+            text = edit(text)
+        return text
 
     return normalise

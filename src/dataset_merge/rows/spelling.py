@@ -14,10 +14,10 @@ from dataset_merge.rows.paths import MISSING
 KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
 
 # Where Python's JSON can differ from JavaScript's: "1.0", exponents, and keys that look like array indexes.
-# Each pattern starts with one fixed byte, which makes the search many times faster than one pattern for all three.
+# With every digit made a 0, a plain search rules the last two out, several times as quickly as a pattern.
+_DIGITS_AS_ZEROS = bytes.maketrans(b'123456789', b'0' * 9)
 _has_whole_float = re.compile(rb'\.0(?:[,\]}]|$)').search
-_has_exponent = re.compile(rb'e(?<=[0-9]e)-?[0-9]+(?:[,\]}]|$)').search
-_has_index_key = re.compile(rb':(?<=[0-9]":)').search
+_has_exponent = re.compile(rb'0e-?0+(?:[,\]}]|$)').search
 _respell_floats = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(spell_number(float(text)))).decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order='sorted').encode
@@ -39,23 +39,24 @@ def spell(value: Any) -> str:
         return spell_number(value)
     if value is MISSING:
         return ''
-    return _quickly(value, _encode, _has_index_key) or stringify(value, _insertion_order)
+    return _quickly(value, is_sorted=False) or stringify(value, _insertion_order)
 
 
 def spell_sorted(value: Any) -> str:
     """As JSON, in which the order of an object's keys makes no difference."""
-    return _quickly(value, _encode_sorted, lambda _: False) or stringify(value, sorted)
+    return _quickly(value, is_sorted=True) or stringify(value, sorted)
 
 
-def _quickly(value: Any, encode: Callable[[Any], bytes], is_misordered: Callable[[bytes], object]) -> str | None:
+def _quickly(value: Any, *, is_sorted: bool) -> str | None:
     """By the fast encoder, unless that would not give what JavaScript does."""
     try:
-        text = encode(value)
-        if _has_whole_float(text) or _has_exponent(text):
+        text = _encode_sorted(value) if is_sorted else _encode(value)
+        shape = text.translate(_DIGITS_AS_ZEROS)
+        if _has_whole_float(text) or (b'0e' in shape and _has_exponent(shape)):
             text = _encode(_respell_floats(text))
     except (UnicodeEncodeError, msgspec.DecodeError):
         return None
-    return None if is_misordered(text) else text.decode()
+    return text.decode() if is_sorted or b'0":' not in shape else None
 
 
 def spell_all(values: list[Any]) -> list[str]:

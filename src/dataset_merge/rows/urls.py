@@ -1,7 +1,8 @@
 """When two links lead to the same page, and when two belong to the same site."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
@@ -53,6 +54,7 @@ _SCHEME = re.compile(r'https?:[/\\]{2}', re.IGNORECASE)
 _RELATIVE = re.compile(r'(?:\.{1,2}/|/(?!/)|[\w%~-]+(?:/[^?\s]*)?\?)')
 _SOME_SITE, _SOME_FOLDER = 'https://relative.invalid', '/~' * 9 + '/'  # deep, so that "../a" stays apart from "/a"
 _USUAL_PORTS = ('', '80', '443')
+_CACHED = 1024  # the links of a scrape share few hosts and parameters
 
 
 class Link(NamedTuple):
@@ -68,7 +70,7 @@ class Link(NamedTuple):
     @property
     def parameters(self) -> list[str]:
         """Without those that only track."""
-        return [part for part in self.query.split('&') if part and not is_tracking(part)]
+        return _without_tracking(self.query)
 
     @property
     def route(self) -> str:
@@ -78,12 +80,23 @@ class Link(NamedTuple):
 
 def read_link(text: str) -> Link | None:
     """The scheme may be left out. None unless the host has a dot in it, and for what is rather an email address."""
-    text = text.strip()
-    has_scheme = _SCHEME.match(text)
-    link = None if _RELATIVE.match(text) else _parse(text if has_scheme else f'https://{text.removeprefix("//")}')
-    host = link.host if link and link.host.endswith(']') else link.host.partition(':')[0] if link else ''
-    is_only_a_number = host[-1:].isdigit() and not has_scheme and not _STARTS_AS_AN_ADDRESS.match(text.lstrip('/'))
-    return link if _HOST.fullmatch(host) and not is_only_a_number else None
+    if _SCHEME.match(text := text.strip()):
+        link = _parse(text)
+    else:
+        link = None if _RELATIVE.match(text) else _parse(f'https://{text.removeprefix("//")}')
+        is_only_a_number = link and _without_port(link.host)[-1:].isdigit()
+        if is_only_a_number and not _STARTS_AS_AN_ADDRESS.match(text.lstrip('/')):
+            return None
+    return link if link and _is_a_site(link.host) else None
+
+
+@lru_cache(maxsize=_CACHED)
+def _is_a_site(host: str) -> bool:
+    return _HOST.fullmatch(_without_port(host)) is not None
+
+
+def _without_port(host: str) -> str:
+    return host if host.endswith(']') else host.partition(':')[0]
 
 
 def _parse(text: str) -> Link | None:
@@ -94,11 +107,16 @@ def _parse(text: str) -> Link | None:
     rest, _, fragment = rest.partition('#')
     rest, _, query = rest.partition('?')
     host, slash, path = rest.partition('/')
-    return Link(scheme, host, slash + path, query, fragment)
+    return Link._make((scheme, host, slash + path, query, fragment))
 
 
-def is_tracking(parameter: str) -> bool:
-    name = unquote_plus(parameter.partition('=')[0]).lower()
+def _without_tracking(query: str) -> list[str]:
+    return [part for part in query.split('&') if part and not _is_tracking(part.partition('=')[0])]
+
+
+@lru_cache(maxsize=_CACHED)
+def _is_tracking(parameter: str) -> bool:
+    name = unquote_plus(parameter).lower()
     return name in _TRACKING or name.startswith(_TRACKING_PREFIXES)
 
 
@@ -124,12 +142,15 @@ def page_of(link: Link) -> str:
     if '%' in key:
         key = '/'.join(_decoded(segment, '/?#') for segment in key.split('/'))
     if link.query:
-        kept = (part.replace('+', ' ').partition('=') for part in link.parameters)
-        pairs = sorted(
-            ((_decoded(name, '&=#'), _decoded(value, '&#')) for name, _, value in kept), key=lambda it: it[0]
-        )
-        key += '?' + '&'.join(map('='.join, pairs)) if pairs else ''
-    return key + _decoded(link.route.rstrip('/'), '')
+        key += _query_key(link.query)
+    return key + _decoded(link.route.rstrip('/'), '') if link.fragment else key
+
+
+@lru_cache(maxsize=_CACHED)
+def _query_key(query: str) -> str:
+    kept = [part.replace('+', ' ').partition('=') for part in _without_tracking(query)]
+    pairs = sorted([(_decoded(name, '&=#'), _decoded(value, '&#')) for name, _, value in kept], key=itemgetter(0))
+    return '?' + '&'.join(map('='.join, pairs)) if pairs else ''
 
 
 def domain_key(text: str) -> str | None:
@@ -141,7 +162,7 @@ def domain_key(text: str) -> str | None:
 
 
 def owner_of(site: str, page: str) -> str:
-    host = site if site.endswith(']') else site.partition(':')[0]
+    host = _without_port(site)
     domain = host if host[-1] in '0123456789]' else _suffix_list().privatesuffix(host)
     if domain and domain not in _SHARED_DOMAINS and domain.partition('.')[0] not in _SHARED_SITES:
         return str(domain)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from dataset_merge.errors import Code, RunError
@@ -151,7 +152,9 @@ class Deduplicate(Step):
         if self.gives_duplicates:
             indexes = selection.duplicate_indexes()
             notes, batch = selection.notes(indexes), batch.take(indexes)
-            batch.rewrite(list(map(codec.with_first_fields, batch.lines(), notes)))
+            # As in the original, a row's own "duplicationKey" stays.
+            noted = partial(codec.with_first_fields, replacing=bool(self.key.rules))
+            batch.rewrite(list(map(noted, batch.lines(), notes)))
         else:
             if selection.replacements:
                 batch.rewrite([selection.replacements.get(index, line) for index, line in enumerate(batch.lines())])

@@ -1,11 +1,10 @@
 """Carries out a join. Both sides are read and checked before the first row comes out."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from itertools import compress, repeat
+from itertools import compress
 from operator import add, itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.forms import Fields, Form
+from dataset_merge.rows.columns import picked_and_renamed
 from dataset_merge.rows.keys import Identities, Key, KeyReader, combined
 from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
 from dataset_merge.rows.ordering import kind_named
@@ -59,7 +58,7 @@ class Joining:
                 stack.enter_context(closing(each))
             spool, identities = Spool(self._work.scratch), stack.enter_context(closing(self._work.scratch.spill()))
             async for batch in rows:
-                identities.add(found := self._look_at(batch, self._ours, batch.form))
+                identities.add(found := self._look_at(batch, self._ours))
                 self._ours.identities += found if join.cardinality.startswith('one') else b''
                 spool.add(batch)
             await self._read_theirs(self._work.read_input(join.input))
@@ -86,8 +85,8 @@ class Joining:
                 counts.added += len(batch)
                 yield batch
 
-    def _look_at(self, batch: Batch, side: _Side, form: Form) -> bytes:
-        """Gives the rows' identities. The form is the quickest in which to list their columns."""
+    def _look_at(self, batch: Batch, side: _Side) -> bytes:
+        """Gives the rows' identities."""
         columns = batch.columns(side.keys)
         parts: list[Identities] = [
             reader.of_columns({'': _in_any_key_order(values)}).by_rule[0]
@@ -96,7 +95,7 @@ class Joining:
         identities = combined(parts, self._work.plan.secret)
         for types, values in zip(side.key_types, columns, strict=True):
             types.update(map(type, compress(values, identities)))
-        side.columns |= dict.fromkeys(form.names() if self._join.adds_columns else ())
+        side.columns |= dict.fromkeys(batch.form.names() if self._join.adds_columns else ())
         if len(side.columns) > _COLUMNS_MAX:
             raise self._join.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
         side.count += len(batch)
@@ -106,8 +105,7 @@ class Joining:
         join, side = self._join, self._theirs
         survey, shared_keys = Survey(list(side.keys)), set(join.keys).intersection(side.keys)
         async for batch in batches:
-            rows = codec.split_rows(batch.lines()) if join.adds_columns else []
-            side.identities += self._look_at(batch, side, Fields(rows))
+            side.identities += self._look_at(batch, side)
             survey.look_at(batch.lines() if survey.absent else ())
             if not join.adds_columns:
                 continue
@@ -117,14 +115,10 @@ class Joining:
                 if name not in shared_keys
             }
             self._key_columns.add(list(map(self._keys_as_ours, batch.lines())) if join.kind == 'full' else [])
-            for name in shared_keys:
-                deque(map(dict.pop, rows, repeat(name), repeat(None)), maxlen=0)
-            if any(old != new for old, new in self._new_names.items()):
-                rows = [{self._new_names[name]: value for name, value in row.items()} for row in rows]
-            self._endings.add(_as_endings(rows))
+            self._endings.add(_as_endings(picked_and_renamed(batch.lines(), self._new_names)))
         if survey.absent and survey.rows:
             raise survey.error(survey.absent, f'the other dataset of {join.setting}')
-        self._endings.add(_as_endings([dict.fromkeys(self._new_names.values())]))
+        self._endings.add(_as_endings([codec.dumps(dict.fromkeys(self._new_names.values()))]))
 
     def _keys_as_ours(self, line: bytes) -> bytes:
         row, keys = codec.parse_row(line), codec.Row()
@@ -193,8 +187,8 @@ def _pairs(rows_made: Numbers) -> Iterator[tuple[Numbers, Numbers]]:
         yield ours, places - (ends - rows_made)[ours]
 
 
-def _as_endings(rows: list[codec.Row]) -> list[bytes]:
-    return [b',' + text if len(text) > 1 else text for text in map(_without_opening_brace, codec.dump_rows(rows))]
+def _as_endings(rows: list[bytes]) -> list[bytes]:
+    return [b',' + text if len(text) > 1 else text for text in map(_without_opening_brace, rows)]
 
 
 def _in_any_key_order(values: list[Any]) -> list[Any]:

@@ -1,7 +1,9 @@
 """Turns each row of one source into an enriched row, or into the error row that says why not."""
 
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from dataset_merge.rows import codec, nesting
 from dataset_merge.rows.canonical import Spelt, canonical, spell_out
@@ -41,12 +43,13 @@ _RESULT = (
 ) % (_SCHEMA_VERSION, _NORMALIZER_VERSION, _CHARGE)
 
 _MARKERS = [(Pointer(marker), codec.dumps({'decision': 'marker', 'pointer': marker})) for marker in MARKERS]
+_MARKED_FIELDS = [pointer.steps[0] for pointer, _ in _MARKERS]
 _BY_INPUT = codec.dumps({'decision': 'profile-input', 'pointer': None})
 _BY_DEFAULT = codec.dumps({'decision': 'default', 'pointer': None})
 _BY_MAPPINGS = codec.dumps({'decision': 'field-mappings', 'pointer': None})
 
 
-class Outcome(NamedTuple):
+class Outcome(msgspec.Struct, gc=False):
     row: bytes
     rejection: Rejection | None
     profile: str = ''
@@ -66,7 +69,7 @@ class Enricher:
         self._profile, self._mappings, self._run, self._lineage = profile, mappings, run, lineage
         self._open_lineage = codec.dumps(lineage)[:-1]
         self._source = canonical(lineage['datasetId'] or lineage['sourceNumber'])
-        self._readers: dict[str, FieldReader] = {}
+        self._readers: dict[tuple[str, bytes], FieldReader] = {}
 
     def enrich(self, row: bytes, offset: int | None) -> Outcome:
         canonical_hash = b''
@@ -82,29 +85,28 @@ class Enricher:
             return Outcome(error, rejected.reason)
 
     def _wrap(self, row: bytes, spelt: Spelt, canonical_hash: bytes, offset: int | None) -> Outcome:
-        profile, evidence = self._choose_profile(spelt.value)
-        if (reader := self._readers.get(profile)) is None:
-            reader = self._readers[profile] = FieldReader(
-                profile, self._mappings, self._run if profile == APIFY else {}
-            )
-        fields, hashed_fields, states, found_any = reader.read(spelt)
-        if not found_any and profile != APIFY:
+        profile, evidence = choice = self._choose_profile(spelt.value)
+        if (reader := self._readers.get(choice)) is None:
+            run, marker = self._run if profile == APIFY else {}, codec.loads(evidence)['pointer']
+            reader = self._readers[choice] = FieldReader(profile, self._mappings, run, marker)
+        reading = reader.read(spelt)
+        if not reading.found_any and profile != APIFY:
             raise _RejectedError(Rejection.NOTHING_MAPPED, reader.pointers)
         name, unmapped, at = profile.encode(), reader.unmapped(spelt), b'null' if offset is None else b'%d' % offset
         row_id = _hash(_IDENTITY % (self._source, at, name, canonical_hash))
-        content_hash = _hash(_CONTENT % (canonical_hash, hashed_fields, name, unmapped))
+        content_hash = _hash(_CONTENT % (canonical_hash, reading.hashed, name, unmapped))
         enriched = _RESULT % (
-            *(row_id, row, name, evidence, fields, self._open_lineage, at, unmapped),
-            *(_hash(spelt.plain), canonical_hash, content_hash),
-        )
+            row_id, row, name, evidence, reading.fields, self._open_lineage, at, unmapped,
+            _hash(spelt.plain), canonical_hash, content_hash,
+        )  # fmt: skip
         if len(enriched) > _ENRICHED_BYTES_MAX:
             raise _RejectedError(Rejection.ENRICHED_TOO_LARGE)
-        return Outcome(enriched, None, profile, states)
+        return Outcome(enriched, None, profile, reading.states)
 
     def _choose_profile(self, value: codec.Row) -> tuple[str, bytes]:
         if self._profile in (APIFY, GENERIC):
             return self._profile, _BY_INPUT
-        for pointer, evidence in _MARKERS:
+        for pointer, evidence in () if value.keys().isdisjoint(_MARKED_FIELDS) else _MARKERS:
             if type(marked := pointer.find(value)) is str and marked in MARKED:
                 if self._profile not in (AUTO, marked):
                     raise _RejectedError(Rejection.OTHER_PROFILE)

@@ -4,7 +4,9 @@ All that does not depend on the row is spelt once, so that a row costs little mo
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from dataset_merge.rows.canonical import Spelt, canonical
 from dataset_merge.rows.paths import MISSING
@@ -16,7 +18,7 @@ PRESENT, NULL, ABSENT = 'present', 'null', 'missing'
 _SHAPES_KEPT = 100
 
 
-class Reading(NamedTuple):
+class Reading(msgspec.Struct, gc=False):
     fields: bytes
     """The members of the object `fields`."""
     hashed: bytes
@@ -37,13 +39,15 @@ class _Place:
 
 
 class FieldReader:
-    def __init__(self, profile: str, mappings: dict[str, str], run: RunFacts) -> None:
+    def __init__(self, profile: str, mappings: dict[str, str], run: RunFacts, marker: str | None) -> None:
+        """The marker is the pointer at which the rows name their profile."""
         self._members = [_without_the_row(name, run) for name in FIELDS]
         self._states = [ABSENT if name not in run else NULL if run[name] is None else PRESENT for name in FIELDS]
         self._sought: list[tuple[int, list[_Place], bool]] = []
         for at, name in enumerate(FIELDS):
             places = [_Place(name, mappings[name], 'user_supplied')] if name in mappings else []
-            places += [_Place(name, pointer, 'observed') for pointer in TABLES[profile].get(name, ())]
+            known = sorted(TABLES[profile].get(name, ()), key=lambda pointer: pointer != marker)
+            places += [_Place(name, pointer, 'observed') for pointer in known]
             if places:
                 self._sought.append((at, places, name not in VOLATILE))
         pointers = [place.pointer for _, places, _ in self._sought for place in places]

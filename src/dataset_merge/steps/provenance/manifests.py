@@ -8,6 +8,7 @@ from dataset_merge.sources.plan import Plan
 from dataset_merge.steps.provenance.free_rows import DEPTH_MAX, ROW_BYTES_MAX
 from dataset_merge.steps.provenance.origins import timestamp
 from dataset_merge.steps.provenance.profiles import (
+    APIFY,
     AUTO,
     GENERIC,
     MARKED,
@@ -30,7 +31,7 @@ def profile_manifest(profile: str, mappings: dict[str, str]) -> dict[str, Any]:
     return {
         'profile': profile,
         'markers': MARKERS,
-        'pointers': {name: TABLES[name] for name in ([*MARKED, GENERIC] if profile == AUTO else [profile])},
+        'pointers': {name: TABLES[name] for name in ([*MARKED, GENERIC, APIFY] if profile == AUTO else [profile])},
         'fieldMappings': mappings,
         'limits': {'canonicalBytes': ROW_BYTES_MAX, 'depth': DEPTH_MAX},
         'hashAlgorithm': 'sha256',

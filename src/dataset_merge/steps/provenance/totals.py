@@ -1,6 +1,7 @@
 """What the summary row reports. It is saved with each bookmark, so that a resumed run counts no row twice."""
 
 from collections import Counter
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -9,6 +10,8 @@ from dataset_merge.sources.plan import Unreadable
 from dataset_merge.steps.provenance.enricher import Outcome
 from dataset_merge.steps.provenance.fields import ABSENT, NULL, PRESENT
 from dataset_merge.steps.provenance.profiles import FIELDS
+
+_what_is_counted = attrgetter('rejection', 'profile', 'states')
 
 
 def _no_states() -> dict[str, dict[str, int]]:
@@ -30,7 +33,7 @@ class Totals(msgspec.Struct):
         return sum(self.rejections.values())
 
     def add(self, outcomes: list[Outcome]) -> None:
-        for (rejection, profile, states), rows in Counter(outcome[1:] for outcome in outcomes).items():
+        for (rejection, profile, states), rows in Counter(map(_what_is_counted, outcomes)).items():
             if rejection:
                 self.rejections[rejection.value] = self.rejections.get(rejection.value, 0) + rows
             else:
