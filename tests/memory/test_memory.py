@@ -303,3 +303,8 @@ def test_the_rows_that_changes_wrote_can_be_forgotten(world):
     assert world.run(job='forget', rawData=written, fields=['id'], memoryName='prices').summary['memory'] == {
         'identities': 0
     }
+
+
+def test_another_accounts_memory_that_is_not_there_is_not_created(world):
+    given = ONLY_NEW | {'rawData': keyed('ab'), 'memoryName': 'other/seen'}
+    assert 'no memory' in world.refusal('SOURCE_NOT_FOUND', **given)

@@ -291,3 +291,16 @@ def test_the_write_of_a_record_is_retried_for_about_two_minutes(world, outage_se
         Fault.ERROR_BEFORE if 'OUTPUT-' in request.path and world.clock.now < outage_secs else None
     )
     assert prepare(world, outputTo='key-value-store').start().status == status
+
+
+@pytest.mark.parametrize(('change', 'code'), [({'dryRun': True}, 'STATE_MISMATCH'), ({'limit': -1}, 'INVALID_INPUT')])
+def test_a_refused_resume_still_says_what_was_delivered(world, change, code):
+    run = prepare(world, prices=PRICES, cap=0.007).start()
+    run.store.records['INPUT'] = json.dumps(run.store.json('INPUT') | change).encode()
+    assert (run.start().status, run.summary['deliveredRowsAcked'], len(run.rows)) == (code, 20, 20)
+
+
+def test_the_runs_own_dataset_is_no_source(world):
+    run = prepare(world)
+    run.store.records['INPUT'] = json.dumps({'datasetIds': [run.dataset.id]}).encode()
+    assert run.start().status == 'INVALID_INPUT'

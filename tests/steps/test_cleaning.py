@@ -464,3 +464,27 @@ def test_rejected_rows_never_land_among_the_clean_ones(world, by_id):
     given = pipeline(world, keyed(['a', 'a@b.example']), CHECK, outputDatasetId=dataset.id if by_id else '~Rejects')
     assert world.prepare(given).start().status == 'INVALID_INPUT'
     assert not any('__errors' in row for row in dataset.rows)
+
+
+@pytest.mark.parametrize(
+    'operation',
+    [
+        {'type': 'union', 'inputs': ['other']},
+        {'type': 'join', 'input': 'other', 'keys': ['id'], 'kind': 'full', 'cardinality': 'one-to-one'},
+    ],
+)
+def test_the_outputs_own_rows_are_not_appended_to_it(world, operation):
+    given = pipeline(world, [{'id': 1}], operation, other=[{'id': 2}], outputDatasetId='theirs')
+    assert 'doubled' in world.refusal('INVALID_INPUT', **given)
+
+
+@pytest.mark.parametrize('share_of_the_disk', [0, 1 / 4])
+def test_a_clash_in_the_last_row_stops_a_flatten_whether_or_not_the_rows_fit_the_disk(
+    world, monkeypatch, share_of_the_disk
+):
+    monkeypatch.setattr('dataset_merge.run.leg._HELD_SHARE_OF_DISK', share_of_the_disk)
+    monkeypatch.setattr('dataset_merge.sources.read_ahead.PAGE_ROWS_MAX', 7)
+    rows, given = [{'a': {'b': at}} for at in range(3000)], {'pipeline': {'operations': [{'type': 'flatten'}]}}
+    assert world.output(rows, **given) == [{'a.b': at} for at in range(3000)]
+    clash = world.source([*rows, {'a': {'b': 1}, 'a.b': 2}])
+    assert 'same name' in world.refusal('DATA_ERROR', datasetIds=[clash], **given)

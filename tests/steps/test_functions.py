@@ -307,3 +307,8 @@ def test_undefined_is_a_missing_key_and_reaches_the_post_function(world):
         postDedupTransformFunction='(rows) => rows.map((row) => ({ at: row.at, names: Object.keys(row) }))',
     )
     assert written == [{'at': at, 'names': ['at', 'key']} for at in (0, 2)]
+
+
+def test_a_nested_value_that_json_lacks_reaches_the_key(world):
+    function = '(rows) => rows.map(({ at }) => ({ at, o: { d: [NaN, Infinity, null, NaN][at] } }))'
+    assert ats(world.output(keyed('abcd'), fields=['o.d'], nullAsUnique=False, **{PRE: function})) == [0, 1, 2]

@@ -504,3 +504,22 @@ def test_the_sample_is_enriched_for_free(world):
 )
 def test_invalid_input(world, wrong, named):
     assert named in world.refusal('INVALID_INPUT', job='provenance', inlineItems=[ENVELOPE], **wrong)
+
+
+@pytest.mark.parametrize('status', [401, 500])
+def test_a_failure_does_not_name_the_dataset(world, status):
+    source = world.source(numbered(3))
+    world.intercept = lambda request: (status, b'') if source in request.path else None
+    run = prepare(world, datasetIds=[world.source(numbered(2)), source]).start()
+    assert 'source 2' in run.summary['message']
+    assert not any(source.encode() in run.store.records[key] for key in ('SUMMARY', 'REPORT.html'))
+
+
+def test_the_actor_is_the_one_that_the_marker_names(world):
+    [row] = results(enrich(world, [{'actor': {'id': None}, 'actorId': 'AP-014'}]))
+    assert row['_provenance']['fields']['actorId']['value'] == 'AP-014'
+
+
+def test_the_manifest_has_the_pointers_of_the_profile_that_was_used(world):
+    run = enrich(world, [{'url': 'a'}])
+    assert results(run)[0]['_provenance']['profile'] in run.store.json('PROVENANCE_PROFILE.json')['pointers']

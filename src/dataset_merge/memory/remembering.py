@@ -50,9 +50,9 @@ class Remembering:
     async def open(self) -> None:
         reference, ledger, may_write = parse_reference(self._store.name), self._ledger, self._settings.may_write
         is_forgetting, days = self._settings.is_forgetting, self._settings.forget_after_days
-        create_as = reference.name if may_write and not is_forgetting else None
+        create_as = reference.name if may_write and not is_forgetting and reference.is_a_name_alone else None
         await self._store.open(reference.candidates, create_as, of_any_job=is_forgetting)
-        if is_forgetting and not self._store.exists:
+        if (is_forgetting and not self._store.exists) or not (reference.is_a_name_alone or self._store.is_found):
             raise RunError(Code.SOURCE_NOT_FOUND, f'There is no memory "{self._store.name}". Check "memoryName".')
         kind = BaselineMemory if self._store.holds_baselines else IdentityMemory
         forget_before = self._began - days * _SECS_IN_A_DAY if days else 0

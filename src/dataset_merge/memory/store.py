@@ -76,6 +76,11 @@ class MemoryStore:
         return self._names
 
     @property
+    def is_found(self) -> bool:
+        """Whether there is a store, even an empty one."""
+        return self._store_id is not None
+
+    @property
     def exists(self) -> bool:
         return self._has_head
 

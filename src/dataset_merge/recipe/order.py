@@ -32,7 +32,7 @@ def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
     if notes := [name for step in keyed for name in step.notes]:
         after = [sections.keeping(step, notes) for step in after]
     if inputs.pre_dedup_transform_function:
-        key_fields = tuple(top_level_names(key.columns)) if key and not edits else ()
+        key_fields = tuple(key.columns) if key and not edits else ()
         hands_over = bool(inputs.post_dedup_transform_function)
         before.insert(0, Function(PRE, _page_rows(inputs), key_fields, hands_over))
     multiplies = any(Trait.MULTIPLIES in step.traits for step in after)

@@ -3,13 +3,12 @@
 from functools import partial
 
 from dataset_merge.door import Door
-from dataset_merge.errors import Code, RunError
 from dataset_merge.recipe.recipe import Sink
 from dataset_merge.sinks.dataset import WRITE_FIX
 from dataset_merge.sinks.ledger import MIRROR, OUTPUT, QUARANTINE
 from dataset_merge.sinks.outbox import Finder
 from dataset_merge.sinks.state import DestinationState
-from dataset_merge.sources.access import find_dataset
+from dataset_merge.sources.access import find_destination
 from dataset_merge.sources.references import Reference
 from dataset_merge.storage.interface import DatasetInfo, writing
 
@@ -31,11 +30,4 @@ async def _dataset(door: Door, reference: Reference | None) -> DestinationState:
 
 
 async def _find_or_create(door: Door, reference: Reference) -> DatasetInfo:
-    if found := await find_dataset(door.storage, reference, may_be_new=True):
-        return found
-    if reference.name and not reference.names_an_owner and '/' not in reference.text:
-        return await door.storage.open_dataset(reference.name)
-    raise RunError(
-        Code.WRITE_REJECTED,
-        f'The dataset "{reference.text}" does not exist. To have it created, give its name alone, with no username.',
-    )
+    return await find_destination(door.storage, reference) or await door.storage.open_dataset(reference.name or '')

@@ -8,7 +8,7 @@ from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.sources.access import find_dataset, reading_dataset
 from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.plan import Plan
-from dataset_merge.sources.planner import none_found
+from dataset_merge.sources.planner import doubled, none_found
 from dataset_merge.sources.references import Reference, parse_reference, without_query
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File
 
@@ -58,10 +58,20 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
     if problems:
         raise invalid(problems)
     groups |= dict(zip(unnamed, spare, strict=True))
+    _refuse_to_add_the_output(recipe, plan, groups)
     joined = (groups[name] for step in recipe.steps if step.name == 'join' for name in step.input_names)
     if missing := [labels[group] for group in joined if len(plan.group(group)) < len(recipe.sources.groups[group])]:
         raise none_found(missing)
     return groups
+
+
+def _refuse_to_add_the_output(recipe: Recipe, plan: Plan, groups: dict[str, str]) -> None:
+    """A union, or a full join, would append the output's own rows to it."""
+    for step in recipe.steps if recipe.sources.appends_to_output else ():
+        for name in step.input_names if step.passes_on_its_inputs else ():
+            for source in plan.group(groups[name]).values():
+                if source.is_own_output:
+                    raise doubled(source, 'Write to another dataset, or set "outputWrite" to "replace".')
 
 
 def _label(wanted: object) -> str:

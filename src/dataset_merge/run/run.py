@@ -28,9 +28,9 @@ from dataset_merge.run.closing import Record, save_records
 from dataset_merge.run.execution import Execution
 from dataset_merge.run.pipelines import download_pipeline, match_datasets
 from dataset_merge.sinks.charging import CARRIED_ROW, read_billing
-from dataset_merge.sinks.journal import Journal
+from dataset_merge.sinks.journal import STATE_KEY, Journal
 from dataset_merge.sinks.ledger import Ledger
-from dataset_merge.sources.access import reading_source
+from dataset_merge.sources.access import reading_source, without_dataset_names
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, none_found
@@ -87,7 +87,11 @@ class Run:
         return outcome
 
     async def _work(self, input_key: str) -> None:
-        inputs, warnings = await parse_input(await self._read_input(input_key))
+        try:
+            inputs, warnings = await parse_input(await self._read_input(input_key))
+        except RunError:
+            await self._find_what_was_delivered()
+            raise
         journal, billing = await self._open_journal(inputs)
         recipe, plan = await self._compile(inputs, journal)
         for warning in warnings:
@@ -105,10 +109,23 @@ class Run:
         except ValueError as error:
             raise invalid([f'The input is not valid JSON: {error}']) from None
 
+    async def _has_begun(self) -> bool:
+        """Only on the platform is the store sure to be this run's alone."""
+        with reading_source('the journal'):
+            return bool(self._door.run_id and await self._door.storage.get_record(self._door.store_id, STATE_KEY))
+
+    async def _find_what_was_delivered(self) -> None:
+        """For the summary of a run that is resurrected with an input that cannot be used."""
+        journal = Journal(self._door.storage, self._door.store_id)
+        with suppress(RunError):
+            if await self._has_begun():
+                await journal.open({})
+        self._ledger = Ledger(journal) if journal.resumed else None
+
     async def _open_journal(self, inputs: Inputs) -> tuple[Journal, Billing | None]:
-        """A dry run's journal is on the disk, and is thrown away."""
+        """A dry run's journal is on the disk, and is thrown away. A run that has begun cannot become a dry one."""
         door = self._door
-        if inputs.is_dry:
+        if inputs.is_dry and not await self._has_begun():
             journal = Journal(LocalStorage(door.machine.scratch), DEFAULT)
             await journal.open(inputs.as_frozen())
             return journal, None
@@ -145,7 +162,7 @@ class Run:
         """Also gives a few of the main rows, if planning came across any."""
         door = self._door
         copies = Copies(door, recipe.sources, recipe.named_columns, self._tally.warn)
-        planner = Planner(door.storage, recipe.sources, copies, door.run_id)
+        planner = Planner(door, recipe.sources, copies)
         if plan is None:
             try:
                 plan = await planner.make_plan(self._now)
@@ -174,7 +191,10 @@ class Run:
             log.error('Unexpected error', exc_info=error)
             message = f'An unexpected {type(error).__name__} stopped the run. Report the log.'
             error = RunError(Code.INTERNAL_ERROR, message, may_pass=True)
-        return error.code, without_token(self._door.advice_on(error), self._door.token)
+        message = without_token(self._door.advice_on(error), self._door.token)
+        if self._recipe and self._recipe.sources.skip_unreadable:
+            message = without_dataset_names(message, self._recipe.sources)
+        return error.code, message
 
     async def _show_progress(self) -> None:
         while self._door.show_status:

@@ -1,11 +1,13 @@
 """Finds a dataset, and says what to do when a source cannot be read."""
 
+import re
 from contextlib import AbstractContextManager, nullcontext
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.dataset import WRITE_FIX
 from dataset_merge.sinks.master import BEFORE, find_named
 from dataset_merge.sources.references import Reference
+from dataset_merge.sources.wanted import MAIN, SourceRequest
 from dataset_merge.storage.interface import DatasetInfo, Storage, absent_if_forbidden, reading, writing
 
 _DATASET_FIX = (
@@ -18,6 +20,13 @@ _OTHER_FIX = 'Check that your account can open it, and run with full permissions
 
 def reading_dataset(label: str) -> AbstractContextManager[None]:
     return reading(f'read the dataset "{label}"', _DATASET_FIX)
+
+
+def without_dataset_names(message: str, request: SourceRequest) -> str:
+    """For provenance, whose records may be shared. It calls a source by its place in the input."""
+    sources = enumerate(request.groups[MAIN], 1)
+    places = {source.text: f'source {number}' for number, source in sources if isinstance(source, Reference)}
+    return re.sub(r'read the dataset "([^"]*)"', lambda named: f'read {places.get(named[1], "a dataset")}', message)
 
 
 def reading_source(what: str) -> AbstractContextManager[None]:

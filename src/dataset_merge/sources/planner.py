@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from dataset_merge.concurrency import map_together, together
+from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.master import find_list
 from dataset_merge.sources.access import find_dataset, find_destination, reading_dataset, reading_source
@@ -17,7 +18,7 @@ from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource
-from dataset_merge.storage.interface import DatasetInfo, RefusedError, RunInfo, Storage, writing
+from dataset_merge.storage.interface import DatasetInfo, RefusedError, RunInfo, writing
 from dataset_merge.wording import listed
 
 COUNT_LAG_SECS = 5
@@ -37,8 +38,9 @@ class _Found:
 
 
 class Planner:
-    def __init__(self, storage: Storage, request: SourceRequest, copies: Copies, own_run_id: str | None) -> None:
-        self._storage, self._request, self._copies, self._own_run_id = storage, request, copies, own_run_id
+    def __init__(self, door: Door, request: SourceRequest, copies: Copies) -> None:
+        self._storage, self._request, self._copies = door.storage, request, copies
+        self._own_run_id, self._own_dataset = door.run_id, DatasetInfo(door.dataset_id, 0) if door.run_id else None
         self._counted: dict[str, asyncio.Future[tuple[int, bytes | None]]] = {}
         self._lists_absent_output = False
         self._master: DatasetInfo | None = None
@@ -62,6 +64,7 @@ class Planner:
             raise none_found(missing_lists, 'A list of rows to leave out must work, so nothing was written. ')
         self._copies.check_sheets()
         _refuse_as_a_source(output if self._request.appends_to_output else None, main, _INSTEAD_OF_APPENDING)
+        _refuse_as_a_source(self._own_dataset, whole, 'It is the dataset of this run. Name another.')
         _refuse_as_a_source(quarantine, main, 'Give the pipeline\'s "quarantine" a dataset of its own.')
         _refuse_as_a_source(mirror, main, 'Give "outputDatasetName" a dataset of its own.')
         for source in whole.sources:

@@ -78,6 +78,10 @@ class Join(Operation):
     def input_names(self) -> Sequence[str]:
         return [self.input]
 
+    @property
+    def passes_on_its_inputs(self) -> bool:
+        return self.kind == 'full'
+
     def outline_of_input(self, batch: Batch) -> Batch:
         """Each field, under both of the names that it may get."""
         rows = batch.rows() if self.adds_columns else []

@@ -134,5 +134,6 @@ async def _lacks_a_column(work: Work, source: int, absent: list[str]) -> RunErro
     return RunError(
         Code.FIELD_NOT_FOUND,
         f'The list "{its_source.label}" lacks {listed(absent)}, so it could not leave those rows out. Its columns are '
-        f'{survey.columns(absent)}. Name the right one in "filterFieldNames", such as {{"{absent[0]}": "Its Name"}}.',
+        f'{survey.columns(absent) or "none"}. Name the right one in "filterFieldNames", such as '
+        f'{{"{absent[0]}": "Its Name"}}.',
     )

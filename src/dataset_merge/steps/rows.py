@@ -207,6 +207,10 @@ class Union(Operation):
         return self.inputs
 
     @property
+    def passes_on_its_inputs(self) -> bool:
+        return True
+
+    @property
     def can_go_by_pages(self) -> bool:
         return False
 

@@ -100,6 +100,11 @@ class Step:
         return ()
 
     @property
+    def passes_on_its_inputs(self) -> bool:
+        """Whether rows of those datasets come out as rows of their own."""
+        return False
+
+    @property
     def reads_of_inputs(self) -> Sequence[str]:
         """The columns that it names in those, or in the lists of rows to leave out."""
         return ()

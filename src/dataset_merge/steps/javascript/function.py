@@ -39,7 +39,7 @@ class Function(Step):
     page_rows: int | None = None
     """None for all the rows at once."""
     key_fields: tuple[str, ...] = ()
-    """Top-level fields that reach the key as they leave this function."""
+    """Columns that reach the key as they leave this function."""
     hands_over: bool = False
     """A later function gets its rows, so Node keeps them, with the values that JSON lacks."""
     gets_rows: bool = True

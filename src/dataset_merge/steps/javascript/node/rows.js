@@ -37,10 +37,15 @@ function forTheKey(value) {
 
 const own = (row, name) => (name in Object.prototype && !Object.hasOwn(row, name) ? undefined : row[name]);
 
-/** The key fields as JSON, if the row's own JSON would not do for them. */
+const step = (holder, name) => (typeof holder === 'object' && holder !== null ? own(holder, name) : undefined);
+
+/** A name that the row lacks is tried as a path. */
+const column = (row, name) => (Object.hasOwn(row, name) ? row[name] : name.split('.').reduce(step, row));
+
+/** The key's columns as JSON, if the row's own JSON would not do for them. */
 function keyView(row, names) {
-    if (names.every((name) => typeof row[name] === 'string' || forTheKey(own(row, name)) === own(row, name))) return null;
-    return JSON.stringify(Object.fromEntries(names.map((name) => [name, forTheKey(own(row, name))])));
+    if (names.every((name) => forTheKey(column(row, name)) === column(row, name))) return null;
+    return JSON.stringify(Object.fromEntries(names.map((name) => [name, forTheKey(column(row, name))])));
 }
 
 /** For the steps between two functions. The second gets the values themselves, so none need be fit for JSON yet. */
