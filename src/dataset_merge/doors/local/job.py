@@ -36,7 +36,7 @@ class LocalJob:
         self.records = scratch / 'records'
         self.records.mkdir()
         self.recipe: Recipe | None = None
-        """Once it has been accepted."""
+        """None until the input has been compiled and checked."""
         root = Path(os.environ.get('APIFY_LOCAL_STORAGE_DIR', 'storage')).absolute()
         self._storage = HoldingStorage(root, self.records)
         self.door = Door(
@@ -105,5 +105,5 @@ class LocalJob:
 
 
 def files_at_risk(recipe: Recipe) -> list[str]:
-    """Those that the output must not replace. An upsert loses no row of its own file."""
+    """The files that the output must not replace. An upsert may replace its own list, as it carries the rows over."""
     return local_files(recipe, (MASTER, FILTER) if recipe.sink.master else ())

@@ -19,7 +19,7 @@ def local_files(recipe: Recipe, but_for: Container[str] = ()) -> list[str]:
 
 
 def may_check_late(recipe: Recipe) -> bool:
-    """Not where a run that fails half-way would leave something behind, or needs the number of rows beforehand."""
+    """False if a run that failed half-way would leave something behind, or if it needs the row count beforehand."""
     request, files = recipe.sources, local_files(recipe)
     is_sliced = request.offset or request.limit is not None or request.preview_rows or request.fields_to_load
     leaves_a_trace = recipe.functions or recipe.sink.quarantine or not recipe.sink.is_own_dataset

@@ -1,4 +1,4 @@
-"""Tells files, pipes and links from its datasets."""
+"""Decides whether each source that the user names is a file, a pipe, a link or a dataset."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ def api_url() -> str:
 
 
 def with_sources(given: dict[str, Any], sources: Sequence[str], lists: Sequence[str], scratch: Path) -> dict[str, Any]:
-    """Puts each in the input that takes its kind, after those that are there."""
+    """Appends each source and each list to the Actor's input for files, or to that for datasets."""
     if [*sources, *lists].count('-') > 1:
         raise invalid(['Standard input can be read only once, so give - only once'])
     given, has_token = given.copy(), bool(os.environ.get('APIFY_TOKEN'))
@@ -37,7 +37,7 @@ def with_sources(given: dict[str, Any], sources: Sequence[str], lists: Sequence[
 
 
 def _file_location(source: str, scratch: Path, *, has_token: bool) -> str | None:
-    """None for what must be a dataset."""
+    """The path or link to read, or None if the source is a dataset."""
     if is_link(source):
         return _link_location(source, has_token=has_token)
     path, shown = Path(source), without_query(source)
@@ -74,7 +74,7 @@ def _link_location(link: str, *, has_token: bool) -> str | None:
 
 
 def _held_on_disk(pipe: str, scratch: Path) -> Path:
-    """A job may read its rows more than once."""
+    """Copies a pipe to a file, because a job may read its rows more than once."""
     copy = Path(mkdtemp(dir=scratch), 'standard input' if pipe == '-' else Path(pipe).name)
     with open(0 if pipe == '-' else pipe, 'rb', closefd=pipe != '-') as stream, copy.open('wb') as file:
         if stream.isatty():
