@@ -114,3 +114,20 @@ assert shared() == before
 """
     done = subprocess.run([sys.executable, '-c', script], capture_output=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, b'', b'')
+
+
+@pytest.mark.parametrize('name', ['list.jsonl', 'list.csv', 'list.tsv', 'list.xlsx', 'list.parquet'])
+@pytest.mark.parametrize(('fields', 'guard'), [(['id'], True), (['id'], False), (['*'], True)])
+def test_an_upsert_knows_its_rows_however_the_file_spells_them(name, fields, guard):
+    keys = ["''=x", '="01"', 'half \ud83d', 'long' * 9000, 1000000000000001.0, [1, 2], {'a': 1}, {'b': True}]
+    keyless = [{'km/h': 5}, {'a': {'b c': 1}}, {'tags': [1, None]}, {' padded ': "'@x"}, {'big': 1e16}]
+    for _ in range(2):
+        rows = [*({'id': key} for key in keys), *keyless]
+        result = merge(rows, fields=fields, to=name, output_write='upsert', formula_guard=guard)
+    assert result.summary['rows']['carried'] == 0
+
+
+def test_an_upsert_keeps_keys_apart_that_the_file_keeps_apart():
+    for keys in (['=x', {'a': 1}, [1, 2], 7.3e18], [7.3e18, "'=x", {'a': 2}, [2, 1]]):
+        result = merge(keyed(keys), fields=['key'], to='list.csv', output_write='upsert')
+    assert result.summary['rows']['carried'] == 4

@@ -1,13 +1,18 @@
 """The last step of an upsert: after the run's rows, it gives those of the present list that they do not replace."""
 
+from collections.abc import Callable, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any, Protocol, runtime_checkable
 
+from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader
+from dataset_merge.rows.keys import Identities, Key, KeyReader, hash_components
 from dataset_merge.rows.seen import Seen
+from dataset_merge.rows.spelling import spell, spell_sorted
 from dataset_merge.rows.survey import Survey
+from dataset_merge.rows.values import is_spoilt_id
 from dataset_merge.sinks.rules import ROW_BYTES_MAX
 from dataset_merge.sources.wanted import MASTER
 from dataset_merge.steps.lists import Lists
@@ -17,6 +22,15 @@ from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
 _FIRST_LOOK_ROWS = 50
+
+ReadBack = Callable[[Any], Any]
+
+
+@runtime_checkable
+class ListFile(Protocol):
+    @property
+    def read_back(self) -> ReadBack | None:
+        """Gives the value that a scalar will have when the file is read again. None if it keeps rows exactly."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +46,7 @@ class Carry(Step):
         return None
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        identities, written = _Identities(self.key, work.plan.secret), Seen(work.door.machine)
+        identities, written = _Identities(self.key, work), Seen(work.door.machine)
         key_columns = [name for name in self.key.columns if name not in work.absent]
         await _check_the_list(Survey(key_columns.copy()), work)
         survey = Survey(key_columns.copy())
@@ -44,7 +58,7 @@ class Carry(Step):
             raise survey.error(survey.absent, 'that the rows still have their key when they are written')
         if not work.plan.size(MASTER) or work.delivery.is_preview:
             return
-        excluded, updated = await self._excluded(identities.by_key, work), Seen(work.door.machine)
+        excluded, updated = await self._excluded(identities, work), Seen(work.door.machine)
         async for batch in work.read(MASTER):
             found = identities.of(batch)
             is_replaced, is_excluded = written.holds(found), excluded.holds(found)
@@ -53,7 +67,7 @@ class Carry(Step):
             carried.keep([not (one or other) for one, other in zip(is_replaced, is_excluded, strict=True)])
             work.counts.add_to('removed', len(batch) - len(carried) - sum(is_replaced))
             work.counts.added += len(carried)
-            carried.is_free = True  # they have a price of their own
+            carried.is_free = True  # they are charged as carried rows, not as delivered ones
             yield carried
 
     def totals(self, counts: Counts) -> dict[str, int]:
@@ -67,31 +81,65 @@ class Carry(Step):
             f', and {counted(removed, "excluded row")} taken out.' if removed else '.'
         )
 
-    async def _excluded(self, reader: KeyReader, work: Work) -> Seen:
-        """The list itself may be among those to leave out, so that a run only adds to it."""
+    async def _excluded(self, identities: '_Identities', work: Work) -> Seen:
+        """The keys to take out of the master list. If it is itself a list to leave out, that removes none."""
         excluded = Seen(work.door.machine)
         if self.lists:
             async for batch in self.lists.rows(self.key, work):
                 if batch.place and not work.plan.sources[batch.place.source].is_own_output:
-                    excluded.add(reader.read(batch).by_rule[0])
+                    excluded.add(identities.by_key(batch))
         return excluded
 
 
 class _Identities:
-    def __init__(self, key: Key, secret: int) -> None:
-        self.by_key, self._by_content = (
-            KeyReader(key, secret),
-            KeyReader(Key((WHOLE_ROW,), ignored=(*key.ignored, CHANGE_FIELD)), secret + 1),
-        )
+    """A row must have the same identity before it is written to the list and after it is read from there."""
 
-    def of(self, batch: Batch) -> list[bytes | None]:
+    def __init__(self, key: Key, work: Work) -> None:
+        self._key, self._secret = replace(key, ignored=(*key.ignored, CHANGE_FIELD)), work.plan.secret
+        self._reader = KeyReader(self._key, self._secret)
+        self._read_back = work.door.output.read_back if isinstance(work.door.output, ListFile) else None
+
+    def of(self, batch: Batch) -> Identities:
         """A row with no key is known by its whole content."""
-        [identities] = self.by_key.read(batch).by_rule
-        if not all(identities):
-            keyless = [index for index, identity in enumerate(identities) if not identity]
-            for index, identity in zip(keyless, self._by_content.read(batch.take(keyless)).by_rule[0], strict=True):
+        identities = self.by_key(batch)
+        if keyless := [index for index, identity in enumerate(identities) if not identity]:
+            contents = list(map(spell_sorted, self._flat_rows(batch.take(keyless))))
+            for index, identity in zip(keyless, hash_components([contents], self._secret + 1), strict=True):
                 identities[index] = identity
         return identities
+
+    def by_key(self, batch: Batch) -> Identities:
+        if not self._read_back:
+            return self._reader.read(batch).by_rule[0]
+        if self._key.is_whole_row:
+            return self._reader.read(Batch(codec.dump_rows(self._flat_rows(batch)))).by_rule[0]
+        names = self._key.columns
+        columns = [self._keys_read_back(values, self._read_back) for values in batch.columns(names)]
+        return self._reader.of_columns(dict(zip(names, columns, strict=True))).by_rule[0]
+
+    def _keys_read_back(self, values: list[Any], read_back: ReadBack) -> list[Any]:
+        """A rounded ID stays as it is, so that it never replaces another row that was rounded alike."""
+        kept = (it if type(it) is float and is_spoilt_id(it) else read_back(it) for it in values)
+        return [self._flat(it) if type(it) in (dict, list) else it for it in kept]
+
+    def _flat_rows(self, batch: Batch) -> list[codec.Row]:
+        rows = codec.parse_rows(batch.lines())
+        for name in self._key.ignored:
+            paths.remove_from_all(rows, name)
+        return list(map(self._flat, rows))
+
+    def _flat(self, value: Any) -> codec.Row:
+        """All that every format keeps of a value: the texts of its filled cells, by their column's name."""
+        cells: dict[str, list[str]] = {}
+        for name, cell in _cells(value, ''):
+            if cell is not None and (text := spell(self._read_back(cell) if self._read_back else cell)):
+                cells.setdefault(name.strip().casefold(), []).append(text)
+        return dict(sorted(cells.items()))
+
+
+def _cells(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for step, part in value.items() if type(value) is dict else enumerate(value):
+        yield from _cells(part, f'{prefix}{step}/') if type(part) in (dict, list) else [(f'{prefix}{step}', part)]
 
 
 def _will_be_written(batch: Batch, work: Work) -> list[bool]:
@@ -100,7 +148,7 @@ def _will_be_written(batch: Batch, work: Work) -> list[bool]:
 
 
 async def _check_the_list(survey: Survey, work: Work) -> None:
-    """Without the key, all its rows would be carried beside their newer copies."""
+    """If the list lacked the key, all its rows would be carried beside their newer copies."""
     for start, stop in ((0, _FIRST_LOOK_ROWS), (_FIRST_LOOK_ROWS, None)):
         async with aclosing(work.read(MASTER, None, start, stop)) as batches:
             while survey.absent and (batch := await anext(batches, None)) is not None:

@@ -9,14 +9,17 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import RowWriter, WriteOptions
-from dataset_merge.formats.writing import SUFFIXES, writer_for
+from dataset_merge.formats.writing import JSON_SUFFIXES, SUFFIXES, writer_for
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows.forms import Form
+from dataset_merge.rows.values import SPOILT_FROM
 from dataset_merge.sources.copy import version_of
+
+_CELL_BYTES_MAX = 2 * 32_767  # of a workbook, in UTF-16
 
 
 class FileOutput:
@@ -43,6 +46,17 @@ class FileOutput:
     def write_header(self, examples: list[bytes]) -> None:
         self._writer.add_columns(examples)
 
+    @property
+    def read_back(self) -> Callable[[Any], Any] | None:
+        """Gives the value that a scalar will have when this file is read again. None if it keeps rows exactly."""
+        if self._suffix in JSON_SUFFIXES:
+            return None
+        if self._suffix == '.parquet':
+            return lambda value: value
+        if self._suffix == '.xlsx':
+            return _from_a_workbook
+        return _from_guarded_text if self._options.guards_formulas else _from_unguarded_text
+
     def publish(self) -> None:
         self._writer.finish()
         self._file.flush()
@@ -50,15 +64,43 @@ class FileOutput:
             self._put_in_place()
 
 
+def _from_a_workbook(value: Any) -> Any:
+    if type(value) is not str:
+        return value
+    return _encodable(value).encode('utf-16-le')[:_CELL_BYTES_MAX].decode('utf-16-le', 'ignore')
+
+
+def _from_guarded_text(value: Any) -> Any:
+    if type(value) is float and abs(value) >= SPOILT_FROM:
+        return repr(value)
+    return _encodable(value) if type(value) is str else value
+
+
+def _from_unguarded_text(value: Any) -> Any:
+    """The reader takes a guard off text that only seems to have one, and may take off another in each later run."""
+    value = _from_guarded_text(value)
+    if type(value) is str and value.startswith(("'", '=')):
+        from dataset_merge.formats.delimited.formulas import without_a_guard  # noqa: PLC0415 - it needs Arrow
+
+        while (bare := without_a_guard(value)) != value:
+            value = bare
+    return value
+
+
+def _encodable(text: str) -> str:
+    """Tables hold half of a surrogate pair as its escape."""
+    return text if text.isascii() else text.encode(errors='backslashreplace').decode()
+
+
 def file_number(path: Path | None) -> int | None:
-    """Changes at the very moment at which an output takes the file's place."""
+    """The inode, which changes exactly when a draft replaces the file, and so tells whether that has happened."""
     with suppress(OSError):
         return path.stat().st_ino if path else None
     return None
 
 
 def refuse_to_overwrite(target: Path | None, sources: list[str], fix: str) -> None:
-    """With no target, standard output, which the shell may have pointed at a source."""
+    """With no target it checks standard output, since the shell may have redirected that to a source."""
     for source in sources:
         with suppress(OSError, ValueError):  # one of the two is not there
             written = target.stat() if target else os.fstat(sys.stdout.fileno())
@@ -89,7 +131,7 @@ def open_output(path: Path | None, options: WriteOptions, *, is_read: bool = Fal
 
     try:
         _start_draft(draft, target, path)
-        with draft.open('r+b') as file:  # a file that is emptied on opening is flushed to the disk on closing
+        with draft.open('r+b') as file:  # not 'wb': file systems sync a truncated file when it is closed
             yield FileOutput(file, path.suffix.lower(), options, put_in_place)
     finally:
         with suppress(OSError):

@@ -6,7 +6,9 @@ from dataset_merge.formats.tables.cells import Cells, any_of
 
 _LOOKS_LIKE_A_FORMULA = re.compile(r"(?!-\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+\-@])")
 _TEXT_AS_A_FORMULA = re.compile(r'="((?:[^"]|"")*)"')  # how exports keep a spreadsheet off leading zeros
-_MAY_START_A_FORMULA = any_of(b"'=+-@\xc2\xe1\xe2\xe3" + bytes(range(33)))  # with all kinds of white space
+_MAY_START_A_FORMULA = any_of(
+    b"'=+-@\xc2\xe1\xe2\xe3" + bytes(range(33))
+)  # including the first bytes of Unicode's spaces
 _MAY_START_A_GUARD = any_of(b"'=")
 
 
@@ -15,10 +17,10 @@ def guarded(cells: Cells) -> Cells:
 
 
 def unguarded(cells: Cells) -> Cells:
-    return cells.edited(_MAY_START_A_GUARD, _as_meant)
+    return cells.edited(_MAY_START_A_GUARD, without_a_guard)
 
 
-def _as_meant(text: str) -> str:
+def without_a_guard(text: str) -> str:
     if wrapped := _TEXT_AS_A_FORMULA.fullmatch(text):
         return wrapped[1].replace('""', '"')
     return text[1:] if text.startswith("'") and _LOOKS_LIKE_A_FORMULA.match(text, 1) else text
