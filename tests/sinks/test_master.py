@@ -167,3 +167,28 @@ def test_a_row_with_no_key_is_not_doubled_by_its_note_of_change(world):
     world.source(rows := [*priced(a=1), {'note': 'no key'}], 'list')
     world.run(rawData=rows, job='changes', memoryName='seen', **UPSERT)
     assert len(listed(world)) == 2
+
+
+@pytest.mark.parametrize('more', [{}, {'sortBy': ['id']}, {'columnsMode': 'drop', 'columns': ['_change']}])
+def test_a_row_that_has_gone_keeps_its_values_in_the_list(world, more):
+    job = {'job': 'auto', 'memoryName': 'seen', 'reportRemoved': True} | UPSERT | more
+    runs = [world.run(rawData=day, **job) for day in (priced(a=1, b=1, c=1), priced(b=2, c=1), priced(b=2, c=1))]
+    gone = {} if 'columns' in more else {'_change': {'type': 'removed', 'fields': {}}}
+    assert listed(world)[0 if 'sortBy' in more else 1] == {'id': 'a', 'price': 1} | gone
+    assert [(len(run.rows), run.summary['rows']['carried']) for run in runs[1:]] == [(3, 1), (3, 3)]
+
+
+def test_removals_that_another_run_reported_keep_their_values_through_a_restart(world):
+    world.source([{'id': at, 'price': at} for at in range(30)], 'list')
+    gone = {'_change': {'type': 'removed', 'fields': {}}}
+    world.fail(lambda it: it.is_append, 2, Fault.KILL_AFTER)
+    run = world.prepare({'rawData': [{'id': at} | gone for at in range(5, 31)], 'uploadBatchSize': 10, **UPSERT})
+    assert run.finish().status == 'SUCCEEDED'
+    assert listed(world)[:26] == [*({'id': at, 'price': at} | gone for at in range(5, 30)), {'id': 30} | gone]
+    assert len(listed(world)) == 31
+
+
+def test_a_removed_row_that_has_values_of_its_own_replaces_the_old_one(world):
+    world.source(priced(a=1), 'list')
+    world.run(rawData=(rows := [{'id': 'a', 'price': 2, '_change': {'type': 'removed'}}]), **UPSERT)
+    assert listed(world) == rows

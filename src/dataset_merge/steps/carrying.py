@@ -17,7 +17,7 @@ from dataset_merge.sinks.rules import ROW_BYTES_MAX
 from dataset_merge.sources.wanted import MASTER
 from dataset_merge.steps.lists import Lists
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.steps.watching import CHANGE_FIELD
+from dataset_merge.steps.watching import CHANGE_FIELD, removals_in
 from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
@@ -50,7 +50,7 @@ class Carry(Step):
         key_columns = [name for name in self.key.columns if name not in work.absent]
         await _check_the_list(Survey(key_columns.copy()), work)
         survey = Survey(key_columns.copy())
-        async for batch in rows:
+        async for batch in _with_old_values(rows, self.key, identities, work):
             survey.look_at(batch.lines() if survey.absent else ())
             written.add(list(compress(identities.of(batch), _will_be_written(batch, work))))
             yield batch
@@ -140,6 +140,20 @@ class _Identities:
 def _cells(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for step, part in value.items() if type(value) is dict else enumerate(value):
         yield from _cells(part, f'{prefix}{step}/') if type(part) in (dict, list) else [(f'{prefix}{step}', part)]
+
+
+async def _with_old_values(rows: Rows, key: Key, identities: _Identities, work: Work) -> Batches:
+    """A removal that `changes` reports has only its key, and would wipe out the values that the list has for it."""
+    old_rows = None
+    async for batch in rows:
+        if work.plan.size(MASTER) and any(is_removal := removals_in(batch, key)):
+            from dataset_merge.steps.old_rows import OldRows  # noqa: PLC0415 - it needs numpy
+
+            old_rows = old_rows or await OldRows.read(identities.of, work)
+            for piece in old_rows.in_place_of(batch, is_removal):
+                yield piece
+        else:
+            yield batch
 
 
 def _will_be_written(batch: Batch, work: Work) -> list[bool]:

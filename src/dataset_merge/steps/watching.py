@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import repeat
 from typing import Any
 
+from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
+from dataset_merge.rows.keys import Key
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key, is_placeholder, meaning_of
 from dataset_merge.sinks.rules import ROW_BYTES_MAX
@@ -98,6 +101,21 @@ class Watch:
             is_blank(new) or type(meaning_of(old, self.decimal_mark)) in (*NUMBERS, datetime)
         )
         return old if is_lost else new
+
+
+def removals_in(batch: Batch, key: Key) -> list[bool]:
+    """Which rows only report a removal, whether this run made them or they come from another run's output."""
+    [kinds], bare = batch.columns([f'{CHANGE_FIELD}.type']), {*paths.top_level_names(key.columns), *key.ignored}
+    found = [
+        kind == 'removed' and codec.split_fields(line).keys() - bare == {CHANGE_FIELD}
+        for kind, line in zip(kinds, batch.lines() if 'removed' in kinds else repeat(b''), strict=False)
+    ]
+    if tagged := batch.tags.get(Tag.ENTRIES):  # later steps may have added columns, or dropped `_change`
+        from dataset_merge.memory.baselines import REMOVED  # noqa: PLC0415 - it needs numpy
+
+        for at, entries in enumerate(tagged):
+            found[at] |= any(entry[STORED_IDENTITY_BYTES:] == REMOVED for entry in entries or ())
+    return found
 
 
 def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
