@@ -308,3 +308,11 @@ def test_the_rows_that_changes_wrote_can_be_forgotten(world):
 def test_another_accounts_memory_that_is_not_there_is_not_created(world):
     given = ONLY_NEW | {'rawData': keyed('ab'), 'memoryName': 'other/seen'}
     assert 'no memory' in world.refusal('SOURCE_NOT_FOUND', **given)
+
+
+def test_a_name_in_another_letter_case_is_the_same_field(world):
+    changes(world, [{'id': 1, 'price': 5, 'seller': {'name': 'x'}, 'offers': [{'shop': 'y'}]}])
+    row = {'id': 1, 'Price': 5, 'Seller': {'NAME': 'x'}, 'offers': [{'Shop': 'y'}]}
+    assert changes(world, [row]) == []
+    assert changes(world, [{'id': 1, 'PRICE': 6}]) == [(1, 'changed', {'PRICE': {'old': 5, 'new': 6}})]
+    assert changes(world, [row | {'Price': 6, 'PRICE': 6}]) == [(1, 'changed', {'Price': {'old': None, 'new': 6}})]

@@ -21,7 +21,10 @@ _PLAIN = (str, int, float, bool)
 
 @dataclass(frozen=True)
 class Watch:
-    """A baseline notes what was watched, so that watching one more field does not report every row as changed."""
+    """Makes and compares baselines. A baseline is a row's key and the values that were last reported for it.
+
+    It also shows which fields were watched, so that watching one more does not report every row as changed.
+    """
 
     keys: Sequence[str]
     only: Sequence[str]
@@ -30,7 +33,7 @@ class Watch:
     decimal_mark: DecimalMark
 
     def baselines(self, batch: Batch) -> list[bytes]:
-        """Fields are copied as they are written, unless a path leads into them."""
+        """One for each row. For speed, a field is parsed only if a path leads into it."""
         left_out = (*self.ignored, *self.keys, CHANGE_FIELD)
         rows = Batch(batch.lines()).rows(opening=[name for name in (*left_out, *self.only) if '.' in name])
         keys = [paths.pick(row, self.keys) for row in rows]
@@ -47,14 +50,15 @@ class Watch:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""
         if now == before:
             return {}, b''
-        changes, baseline = self._compare(earlier := codec.parse_row(before), codec.parse_row(now))
+        earlier, latest = codec.parse_row(before), codec.parse_row(now)
+        changes, baseline = self._compare(earlier | {'values': _named_as(earlier['values'], latest['values'])}, latest)
         return changes, codec.dumps(baseline) if changes or baseline != earlier else b''
 
     def has_key(self, key: Row) -> bool:
         return not all(is_no_key(paths.get(key, name)) for name in self.keys)
 
     def _compare(self, before: Row, now: Row) -> tuple[Row, Row]:
-        """What is not reported, or not watched, keeps its old value."""
+        """Gives the changes and the next baseline, in which a field that is not reported keeps its old value."""
         changes, after = {}, before if self.only else now
         values = before['values'].copy() if self.only else {}
         for name in now['values'] if self.only else {**self._still_watched(before), **now['values']}:
@@ -80,7 +84,7 @@ class Watch:
         return {name: None for name in before['values'] if name not in self.ignored and 'ignored' in before}
 
     def _old_value(self, before: Row, name: str) -> Any:
-        """MISSING if it was not watched then."""
+        """Gives MISSING if the field was not watched when the baseline was made."""
         if 'ignored' not in before:
             return paths.get(before['values'], name)
         if self.only and (held := paths.get(before['values'], name)) is not paths.MISSING:
@@ -103,6 +107,19 @@ class Watch:
         return old if is_lost else new
 
 
+def _named_as(old: Any, new: Any) -> Any:
+    """The old value, in which a field that has changed only the letter case of its name has the new name."""
+    if type(old) is type(new) is list and old != new:
+        return [*map(_named_as, old, new), *old[len(new) :]]
+    if type(old) is not dict or type(new) is not dict or old == new:
+        return old
+    if old.keys() != new.keys():
+        spellings = {name.casefold(): name for name in new if name not in old}
+        old = {name if name in new else spellings.pop(name.casefold(), name): value for name, value in old.items()}
+    nested = [name for name, value in old.items() if type(value) is dict or type(value) is list]
+    return old | {name: _named_as(old[name], new.get(name)) for name in nested} if nested else old
+
+
 def removals_in(batch: Batch, key: Key) -> list[bool]:
     """Which rows only report a removal, whether this run made them or they come from another run's output."""
     [kinds], bare = batch.columns([f'{CHANGE_FIELD}.type']), {*paths.top_level_names(key.columns), *key.ignored}
@@ -119,7 +136,7 @@ def removals_in(batch: Batch, key: Key) -> list[bool]:
 
 
 def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
-    """None stands for a new row."""
+    """Adds `_change` to each row. Its changes are None if the row is new."""
     new = [row for row, fields in zip(rows, changes, strict=True) if fields is None]
     marked = iter(codec.all_with_last_fields(new, {CHANGE_FIELD: {'type': 'new', 'fields': {}}}))
     return [
