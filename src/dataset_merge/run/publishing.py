@@ -33,7 +33,7 @@ class Publishing:
         self._check_size(self._work.delivery.written())
 
     async def publish(self) -> str:
-        """Once the journal holds the run as finished. Gives a sentence."""
+        """Call it once the journal holds the run as finished. Gives a sentence for the summary."""
         ledger = self._work.ledger
         if not ledger.answers.is_published:
             await self._publisher.publish()

@@ -51,7 +51,10 @@ async def find_named(storage: Storage, name: str) -> DatasetInfo | None:
 
 
 async def find_list(storage: Storage, name: str) -> DatasetInfo | None:
-    """Between the two renames, the list has the other name. The last look is for a run that has just ended them."""
+    """Between another run's two renames, the list is under the name of the one before.
+
+    The name is tried again last, in case that run finished between the first two look-ups.
+    """
     for each in (name, name + BEFORE, name):
         if found := await find_named(storage, each):
             return found
@@ -59,7 +62,7 @@ async def find_list(storage: Storage, name: str) -> DatasetInfo | None:
 
 
 class Publisher:
-    """Each of its methods can be repeated, from any point at which a process died."""
+    """Moves the name to the run's dataset. A resumed run can call any method again, wherever it was cut off."""
 
     def __init__(self, storage: Storage, name: str, own_id: str, present: Present | None) -> None:
         self._storage, self._name, self._own_id, self._present = storage, name, own_id, present
@@ -89,7 +92,10 @@ class Publisher:
                 raise
 
     async def _holders(self) -> tuple[str | None, str | None]:
-        """Of the name and of the one before. That is looked up first, so it cannot be newer than the other."""
+        """The IDs of the datasets that have the name and the name of the one before. Raises if the list has changed.
+
+        The one before is looked up first, so that it is never the newer of the two.
+        """
         before, holder = await self._id_of(self._name + BEFORE), await self._id_of(self._name)
         if self._own_id not in (holder, before):
             present = self._present
@@ -100,7 +106,7 @@ class Publisher:
         return holder, before
 
     async def _check_that_none_was_passed_over(self) -> None:
-        """A very slow rename can land just when a later run has freed the name. That run's list must then stand."""
+        """Undoes our rename if it was so slow that it took the name while a later run had freed it for its own list."""
         before = await self._id_of(self._name + BEFORE)
         if before not in (None, self._present_id, self._own_id) and await self._id_of(self._name) == self._own_id:
             await self._storage.rename_dataset(self._own_id, None)
@@ -108,7 +114,7 @@ class Publisher:
             raise self._changed()
 
     async def _give_back(self, dataset_id: str | None, name: str) -> None:
-        with suppress(RefusedError, UnansweredError):  # under its other name it is still the list
+        with suppress(RefusedError, UnansweredError):  # if this fails, `find_list` still finds the list
             if dataset_id:
                 await self._storage.rename_dataset(dataset_id, name)
 

@@ -1,4 +1,4 @@
-"""The job `forget`."""
+"""The job `forget`, which takes the identities of its source rows out of a memory."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from dataset_merge.wording import counted
 
 @dataclass(frozen=True)
 class Forget(Step):
-    """It counts as holding its rows, so that a resumed run shows it all of them again."""
+    """It forgets only after the last row, so it declares HOLDS_ROWS, and a resumed run starts from the first."""
 
     NAME = 'forget'
     TRAITS = Trait.CLOSES | Trait.HOLDS_ROWS

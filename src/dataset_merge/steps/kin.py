@@ -1,4 +1,4 @@
-"""Where several rows are made from one, a memory may learn of it only with the last of them."""
+"""When steps make several rows from one, the memory learns of that row only once the last of them is delivered."""
 
 from array import array
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from dataset_merge.steps.work import Work
 
 @dataclass(frozen=True)
 class LastOfKin(Step):
-    """Entries are told apart by Python's hash, which only has to hold for this process."""
+    """Marks the last row that carries each memory entry. Python's hash tells entries apart, as it is never stored."""
 
     NAME = 'remember'
 

@@ -25,9 +25,9 @@ class OtherNames(Step):
     NAME = 'other-names'
 
     names: tuple[tuple[str, str], ...] = ()
-    """A field, and its column in the lists that lack it."""
+    """Pairs of a key field and the name that it has in the lists that lack it."""
     removes_the_other: bool = False
-    """As it must where whole rows are compared."""
+    """True when whole rows are compared, since a column left under both names would make the rows differ."""
 
     @property
     def reads(self) -> Wanted:
@@ -45,7 +45,7 @@ class OtherNames(Step):
 
 @dataclass
 class _Lacking:
-    """What one list has had no value for so far."""
+    """The columns for which one list has had no value so far."""
 
     as_it_stands: list[str]
     when_edited: list[str]
@@ -60,7 +60,7 @@ class Lists:
     are_from_a_function: bool
 
     def source_columns(self, key: Key) -> list[str]:
-        """Those that the key is made from."""
+        """The columns that the key is made from, as a list has them before the edits."""
         columns = key.columns
         for step in reversed(self.edits):
             named = [name for need in step.needs for name in need.names]
@@ -112,7 +112,11 @@ class Lists:
 
 
 def _still_lacking(names: list[str], batch: Batch, made_up: dict[str, list[Any]] | None) -> list[str]:
-    """After an edit, a blank proves nothing, and neither does what the edit makes of a row that has no columns."""
+    """The names for which this batch has no value either.
+
+    An edit can create a column, so after one, blanks and the values in `made_up` do not count. Those are what the edit
+    gives an empty row.
+    """
     columns = zip(names, batch.columns(names) if names else (), strict=True)
     if made_up is None:
         return [name for name, values in columns if values.count(MISSING) == len(values)]

@@ -32,7 +32,7 @@ Outcome = TypeVar('Outcome')
 _BYTES_AT_ONCE = 2**18
 
 logging.getLogger('dataset_merge').addHandler(logging.NullHandler())  # else warnings would be printed
-Inputs.model_rebuild()  # now, as threads that each built it on first use would race
+Inputs.model_rebuild()  # at import, because threads would race to build it on first use
 
 
 class MergeError(Exception):
@@ -140,7 +140,7 @@ def _as_merge_errors() -> Iterator[None]:
 
 
 def _finished(work: Coroutine[None, None, Outcome]) -> Outcome:
-    """On a thread and a loop of its own, as the caller's thread may have a loop running."""
+    """Runs the coroutine on a thread and a loop of its own, as the caller's thread may have a loop running."""
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
     def run() -> Outcome:
@@ -152,6 +152,6 @@ def _finished(work: Coroutine[None, None, Outcome]) -> Outcome:
     with ThreadPoolExecutor(1) as thread:
         try:
             return thread.submit(run).result()
-        finally:  # after Ctrl-C it is still at work
+        finally:  # after Ctrl-C the task is still running
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(task.cancel)

@@ -44,7 +44,7 @@ class Header:
 
     @classmethod
     def of(cls, line: Line, unit: str, options: ReadOptions) -> 'Header':
-        """The unit is what people call a line of this file."""
+        """`unit` is the word for messages: "line" in a text file, and "row" in a workbook."""
         written = line.names
         if any(map(_ADDRESS.fullmatch, written)) or all(map(_LONG_NUMBER.fullmatch, filter(None, written))):
             raise BadFileError(f'{unit} {line.number} holds values, not column names. Add a {unit} of names above it')
@@ -55,7 +55,7 @@ class Header:
 
 
 def first_lines(lines: Iterator[Line]) -> list[Line]:
-    """Of those that are filled."""
+    """A sample of the first lines that are not blank."""
     sample: list[Line] = []
     follows_a_gap = False
     for line in lines:
@@ -67,7 +67,10 @@ def first_lines(lines: Iterator[Line]) -> list[Line]:
 
 
 def header_index(sample: list[Line]) -> int:
-    """The lines above are notes if they are far narrower than a line of names, or narrower and set apart from it."""
+    """Which line is the header.
+
+    Lines above a line of names are notes if they are far narrower than it, or narrower and parted from it by a gap.
+    """
     widest = max(line.filled for line in sample)
     at = next(at for at, line in enumerate(sample) if 2 * line.filled > widest)
     gap = next((gap for gap in range(at + 1, min(len(sample), _WIDE_NOTES_MAX + 1)) if sample[gap].follows_a_gap), None)
@@ -96,7 +99,10 @@ def _is_a_value(cell: Any) -> bool:
 
 
 def _spelt_as_named(written: list[str], options: ReadOptions) -> list[str]:
-    """A CRM's "Email" is a scraper's "email". Left apart, a suppression list would suppress nothing."""
+    """Gives a column the input's spelling, if the two differ only in letter case.
+
+    A CRM's "Email" must match a scraper's "email", or a list of rows to leave out would leave out nothing.
+    """
     exact = {spelling for field in options.named_columns for spelling in (field, field.replace('.', '/'))}
     names, by_letters = written.copy(), defaultdict(list)
     for at, name in enumerate(names):

@@ -23,7 +23,7 @@ class Table:
     header: Header
     cells: list[Cells]
     chosen: NDArray[np.intp]
-    """Which rows of the cells it has. Choosing among whole rows at the end is quicker than in every column."""
+    """The indexes of its rows in the cells. Picking rendered rows at the end is quicker than filtering each column."""
 
     @classmethod
     def of(cls, header: Header, cells: list[Cells]) -> 'Table':
@@ -43,7 +43,7 @@ class Table:
         return replace(self, chosen=self.chosen[: len(mask)][np.array(mask[: len(self)], bool)])
 
     def taken(self, indexes: Sequence[int]) -> Form:
-        if len(indexes) == 1:  # a step that takes rows one by one would have each rendered by itself
+        if len(indexes) == 1:  # render them all once, for a step that takes its rows one by one
             return Lines([self._lines[indexes[0]]])
         return replace(self, chosen=self.chosen[np.array(indexes, np.intp)])
 
@@ -56,7 +56,7 @@ class Table:
 
     @property
     def shown(self) -> set[int]:
-        """A column with no name counts only if it holds something."""
+        """The indexes of the columns to write. A column with no name is among them only if it holds something."""
         empty = {at for at in self.header.unnamed if not self.cells[at].is_filled[self.chosen].any()}
         return set(range(len(self.cells))) - empty
 
