@@ -131,3 +131,14 @@ def test_an_upsert_keeps_keys_apart_that_the_file_keeps_apart():
     for keys in (['=x', {'a': 1}, [1, 2], 7.3e18], [7.3e18, "'=x", {'a': 2}, [2, 1]]):
         result = merge(keyed(keys), fields=['key'], to='list.csv', output_write='upsert')
     assert result.summary['rows']['carried'] == 4
+
+
+@pytest.mark.parametrize('key', ['email', 'Email', 'state/region', 'firm.id'])
+@pytest.mark.parametrize('new_rows', ['a,A2,x,1\nb,B,y,2\n', ''])
+def test_an_upsert_keeps_the_header_of_a_table_as_it_is_spelt(key, new_rows):
+    header = 'Email,Name,State/Region,Firm/ID'
+    Path('list.csv').write_text(f'{header}\na,A,x,1\nc,C,z,3\n')
+    Path('day.csv').write_text(f'{header.lower()}\n{new_rows}')
+    merge('day.csv', fields=[key], to='list.csv', output_write='upsert')
+    lines = Path('list.csv').read_text('utf-8-sig').replace('"', '').splitlines()
+    assert lines == [header, *(new_rows.split() or ['a,A,x,1']), 'c,C,z,3']

@@ -316,3 +316,12 @@ def test_a_name_in_another_letter_case_is_the_same_field(world):
     assert changes(world, [row]) == []
     assert changes(world, [{'id': 1, 'PRICE': 6}]) == [(1, 'changed', {'PRICE': {'old': 5, 'new': 6}})]
     assert changes(world, [row | {'Price': 6, 'PRICE': 6}]) == [(1, 'changed', {'Price': {'old': None, 'new': 6}})]
+
+
+def test_a_name_with_a_slash_is_the_same_field_when_a_table_nests_it(world):
+    days = [{'km/h': 5}, {'km': {'h': '5'}}, {'km/h': 5}, {'km/h': 6}]
+    assert [changes(world, [{'id': 1} | day]) for day in days][1:] == [
+        [],
+        [],
+        [(1, 'changed', {'km/h': {'old': 5, 'new': 6}})],
+    ]

@@ -11,6 +11,7 @@ from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import Key
+from dataset_merge.rows.letter_case import named_as
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key, is_placeholder, meaning_of
 from dataset_merge.sinks.rules import ROW_BYTES_MAX
@@ -51,7 +52,8 @@ class Watch:
         if now == before:
             return {}, b''
         earlier, latest = codec.parse_row(before), codec.parse_row(now)
-        changes, baseline = self._compare(earlier | {'values': _named_as(earlier['values'], latest['values'])}, latest)
+        old_values = _laid_out_as(earlier['values'], latest['values'])
+        changes, baseline = self._compare(earlier | {'values': old_values}, latest)
         return changes, codec.dumps(baseline) if changes or baseline != earlier else b''
 
     def has_key(self, key: Row) -> bool:
@@ -107,17 +109,17 @@ class Watch:
         return old if is_lost else new
 
 
-def _named_as(old: Any, new: Any) -> Any:
-    """The old value, in which a field that has changed only the letter case of its name has the new name."""
-    if type(old) is type(new) is list and old != new:
-        return [*map(_named_as, old, new), *old[len(new) :]]
-    if type(old) is not dict or type(new) is not dict or old == new:
-        return old
-    if old.keys() != new.keys():
-        spellings = {name.casefold(): name for name in new if name not in old}
-        old = {name if name in new else spellings.pop(name.casefold(), name): value for name, value in old.items()}
-    nested = [name for name, value in old.items() if type(value) is dict or type(value) is list]
-    return old | {name: _named_as(old[name], new.get(name)) for name in nested} if nested else old
+def _laid_out_as(old: Row, new: Row) -> Row:
+    """The old values under the new row's names. A table gives {"km": {"h": 5}} where JSON has {"km/h": 5}."""
+    old = dict(named_as(old, new))
+    for name in old.keys() ^ new.keys():
+        if '/' in name:
+            path = name.replace('/', '.')
+            source, target = (name, path) if name in old else (path, name)
+            if (value := paths.get(old, source)) is not paths.MISSING and paths.get(new, target) is not paths.MISSING:
+                paths.put(old, source, paths.MISSING)
+                paths.put(old, target, value)
+    return old
 
 
 def removals_in(batch: Batch, key: Key) -> list[bool]:

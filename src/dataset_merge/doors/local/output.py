@@ -15,10 +15,13 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import RowWriter, WriteOptions
 from dataset_merge.formats.writing import JSON_SUFFIXES, SUFFIXES, writer_for
 from dataset_merge.recipe.problems import invalid
-from dataset_merge.rows.forms import Form
+from dataset_merge.rows import codec
+from dataset_merge.rows.forms import Form, Lines
+from dataset_merge.rows.letter_case import named_as
 from dataset_merge.rows.values import SPOILT_FROM
 from dataset_merge.sources.copy import version_of
 
+_TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx')
 _CELL_BYTES_MAX = 2 * 32_767  # of a workbook, in UTF-16
 
 
@@ -31,6 +34,7 @@ class FileOutput:
         self.is_a_draft = put_in_place is not None
         self._file, self._suffix, self._options, self._put_in_place = file, suffix, options, put_in_place
         self.error: OSError | None = None
+        self._header: codec.Row = {}
 
     @cached_property
     def _writer(self) -> RowWriter:
@@ -38,13 +42,25 @@ class FileOutput:
 
     def write(self, rows: Form) -> None:
         try:
-            self._writer.write(rows)
+            self._writer.write(self._under_the_header(rows))
         except OSError as error:
             self.error = error
             raise RunError(Code.WRITE_REJECTED, f'The output cannot be written: {error.strerror}.') from None
 
     def write_header(self, examples: list[bytes]) -> None:
-        self._writer.add_columns(examples)
+        """The first call of an upsert gives the list's own header, whose spelling a table then keeps."""
+        self._writer.add_columns(self._under_the_header(Lines(examples)).lines())
+        if examples and not self._header and self._suffix in _TABLE_SUFFIXES:
+            self._header = codec.parse_row(examples[0])
+
+    def _under_the_header(self, rows: Form) -> Form:
+        """Without this, "Name" in the list and "name" in the new rows would become two columns."""
+        if not self._header:
+            return rows
+        samples = [*({name: ''} for name in rows.names()), codec.parse_row(rows.example() or b'{}')]
+        if all(named_as(sample, self._header) == sample for sample in samples):
+            return rows
+        return Lines(codec.dump_rows([named_as(row, self._header) for row in codec.parse_rows(rows.lines())]))
 
     @property
     def read_back(self) -> Callable[[Any], Any] | None:

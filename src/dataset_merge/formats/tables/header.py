@@ -41,6 +41,8 @@ class Header:
     names: list[str]
     unnamed: frozenset[int]
     root: Branch
+    example_root: Branch
+    """The same as `root`, except in a file that is to be written again, whose names keep their own letter case."""
 
     @classmethod
     def of(cls, line: Line, unit: str, options: ReadOptions) -> 'Header':
@@ -51,7 +53,11 @@ class Header:
         named = [name or f'column{number}' for number, name in enumerate(written, 1)]
         names = _told_apart(_spelt_as_named(named, options), options)
         unnamed = frozenset(at for at, name in enumerate(written) if not name)
-        return cls(written, names, unnamed, Branch.of(names, kept_flat=options.named_columns))
+        root = example_root = Branch.of(names, kept_flat=options.named_columns)
+        if options.is_rewritten:
+            own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
+            example_root = Branch.of(own, {own[at] for at, name in enumerate(names) if name in root.parts})
+        return cls(written, names, unnamed, root, example_root)
 
 
 def first_lines(lines: Iterator[Line]) -> list[Line]:
@@ -113,7 +119,8 @@ def _spelt_as_named(written: list[str], options: ReadOptions) -> list[str]:
             places = by_letters.get(spelling.casefold(), [])
             alike = {written[at][:end] for at, end in places}
             if len(alike) == 1 and not alike & exact:
-                options.warn(f'the column "{alike.pop()}" was read as "{field}"')
+                if not options.is_rewritten:
+                    options.warn(f'the column "{alike.pop()}" was read as "{field}"')
                 for at, end in places:
                     names[at] = spelling + written[at][end:]
     return names

@@ -66,7 +66,7 @@ class Table:
         return self._of_chosen(render(self.cells))
 
     def example(self) -> bytes:
-        parts = self.header.root.parts.items()
+        parts = self.header.example_root.parts.items()
         return codec.dumps({name: part.example() for name, part in parts if part.own not in self.header.unnamed})
 
     def _column(self, name: str) -> list[Any]:
