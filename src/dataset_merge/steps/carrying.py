@@ -1,16 +1,15 @@
 """The last step of an upsert: after the run's rows, it gives those of the present list that they do not replace."""
 
-from collections.abc import Callable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Protocol, runtime_checkable
 
-from dataset_merge.rows import codec, paths
+from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.keys import Identities, Key, KeyReader, hash_components
+from dataset_merge.rows.content import ReadBack, content_identities, flat, flat_rows
+from dataset_merge.rows.keys import Identities, Key, KeyReader
 from dataset_merge.rows.seen import Seen
-from dataset_merge.rows.spelling import spell, spell_sorted
 from dataset_merge.rows.survey import Survey
 from dataset_merge.rows.values import is_spoilt_id
 from dataset_merge.sinks.rules import ROW_BYTES_MAX
@@ -23,14 +22,12 @@ from dataset_merge.wording import counted
 
 _FIRST_LOOK_ROWS = 50
 
-ReadBack = Callable[[Any], Any]
-
 
 @runtime_checkable
 class ListFile(Protocol):
     @property
     def read_back(self) -> ReadBack | None:
-        """Gives the value that a scalar will have when the file is read again. None if it keeps rows exactly."""
+        """None if the file keeps rows exactly."""
 
 
 @dataclass(frozen=True)
@@ -103,8 +100,8 @@ class _Identities:
         """A row with no key is known by its whole content."""
         identities = self.by_key(batch)
         if keyless := [index for index, identity in enumerate(identities) if not identity]:
-            contents = list(map(spell_sorted, self._flat_rows(batch.take(keyless))))
-            for index, identity in zip(keyless, hash_components([contents], self._secret + 1), strict=True):
+            contents = content_identities(batch.take(keyless), self._key.ignored, self._secret + 1, self._read_back)
+            for index, identity in zip(keyless, contents, strict=True):
                 identities[index] = identity
         return identities
 
@@ -112,7 +109,8 @@ class _Identities:
         if not self._read_back:
             return self._reader.read(batch).by_rule[0]
         if self._key.is_whole_row:
-            return self._reader.read(Batch(codec.dump_rows(self._flat_rows(batch)))).by_rule[0]
+            rows = flat_rows(batch, self._key.ignored, self._read_back)
+            return self._reader.read(Batch(codec.dump_rows(rows))).by_rule[0]
         names = self._key.columns
         columns = [self._keys_read_back(values, self._read_back) for values in batch.columns(names)]
         return self._reader.of_columns(dict(zip(names, columns, strict=True))).by_rule[0]
@@ -120,26 +118,7 @@ class _Identities:
     def _keys_read_back(self, values: list[Any], read_back: ReadBack) -> list[Any]:
         """A rounded ID stays as it is, so that it never replaces another row that was rounded alike."""
         kept = (it if type(it) is float and is_spoilt_id(it) else read_back(it) for it in values)
-        return [self._flat(it) if type(it) in (dict, list) else it for it in kept]
-
-    def _flat_rows(self, batch: Batch) -> list[codec.Row]:
-        rows = codec.parse_rows(batch.lines())
-        for name in self._key.ignored:
-            paths.remove_from_all(rows, name)
-        return list(map(self._flat, rows))
-
-    def _flat(self, value: Any) -> codec.Row:
-        """All that every format keeps of a value: the texts of its filled cells, by their column's name."""
-        cells: dict[str, list[str]] = {}
-        for name, cell in _cells(value, ''):
-            if cell is not None and (text := spell(self._read_back(cell) if self._read_back else cell)):
-                cells.setdefault(name.strip().casefold(), []).append(text)
-        return dict(sorted(cells.items()))
-
-
-def _cells(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for step, part in value.items() if type(value) is dict else enumerate(value):
-        yield from _cells(part, f'{prefix}{step}/') if type(part) in (dict, list) else [(f'{prefix}{step}', part)]
+        return [flat(it, read_back) if type(it) in (dict, list) else it for it in kept]
 
 
 async def _with_old_values(rows: Rows, key: Key, identities: _Identities, work: Work) -> Batches:

@@ -16,6 +16,7 @@ from dataset_merge.formats.options import RowWriter, WriteOptions
 from dataset_merge.formats.writing import JSON_SUFFIXES, SUFFIXES, writer_for
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows import codec
+from dataset_merge.rows.content import ReadBack
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.rows.letter_case import named_as
 from dataset_merge.rows.values import SPOILT_FROM
@@ -63,8 +64,8 @@ class FileOutput:
         return Lines(codec.dump_rows([named_as(row, self._header) for row in codec.parse_rows(rows.lines())]))
 
     @property
-    def read_back(self) -> Callable[[Any], Any] | None:
-        """Gives the value that a scalar will have when this file is read again. None if it keeps rows exactly."""
+    def read_back(self) -> ReadBack | None:
+        """None if this file keeps rows exactly."""
         if self._suffix in JSON_SUFFIXES:
             return None
         if self._suffix == '.parquet':
