@@ -5,6 +5,7 @@ import time
 import pytest
 
 from dataset_merge.memory import baselines, identities
+from dataset_merge.memory.remembering import Remembering
 from tests.helpers import ABSENT, PRICES, ats, is_append, keyed
 from tests.stand_in.simulation import Fault
 
@@ -45,7 +46,7 @@ def test_what_delivers_no_new_row_leaves_the_memory_as_it_was(world, rehearsal):
 
 def test_a_row_with_no_key_is_remembered_by_its_content(world):
     assert new_keys(world, ['a', None, ABSENT]) == ['a', None, None]
-    assert ats(world.output(keyed(['b', None, None]), **ONLY_NEW)) == [0, 2]
+    assert ats(world.output(keyed(['b', None, None, None]), **ONLY_NEW)) == [0, 3]
 
 
 def test_it_works_with_normalisers_keep_and_chained_rules(world):
@@ -325,3 +326,22 @@ def test_a_name_with_a_slash_is_the_same_field_when_a_table_nests_it(world):
         [],
         [(1, 'changed', {'km/h': {'old': 5, 'new': 6}})],
     ]
+
+
+@pytest.mark.parametrize('job', ['merge', 'changes'])
+def test_a_row_with_no_key_is_known_in_every_format(world, tmp_path, job):
+    (tmp_path / 'a.csv').write_text('id,n,km/h,note\na,1,1,\n,2,5,\n')
+    memory, rows = {'job': job, 'fields': ['id'], 'memoryName': 'seen'}, [{'id': 'a', 'n': 1, 'km/h': 1}]
+    assert len(world.run(files=[str(tmp_path / 'a.csv')], **memory).rows) == 2
+    assert world.output([*rows, {'id': None, 'n': 2, 'km/h': 5}], **memory) == []
+    assert len(world.output([*rows, {'n': 3, 'km/h': 5}], **memory)) == 1
+
+
+@pytest.mark.parametrize('job', ['merge', 'changes'])
+def test_a_row_that_was_remembered_by_its_exact_json_is_still_known(world, monkeypatch, job):
+    memory, rows = {'fields': ['id'], 'memoryName': 'seen'}, [{'id': 'a'}, {'n': 2}]
+    with monkeypatch.context() as older:
+        older.setattr(Remembering, '_by_content', Remembering._by_exact_json)
+        world.output(rows, job=job, **memory)
+    assert world.output(rows, job=job, **memory) == []
+    assert world.run(rawData=rows, job='forget', **memory).summary['memory'] == {'identities': 0}

@@ -15,6 +15,7 @@ from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.memory.store import FORMAT_VERSION, STORED_IDENTITY_BYTES, MemoryStore
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.content import content_identities
 from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
 from dataset_merge.rows.scratch import Scratch
 from dataset_merge.sinks.journal import digest
@@ -36,6 +37,7 @@ class Remembering:
         self._store = MemoryStore(door.storage, settings.name, settings.definition, digest(plan.secret)[:8])
         self._began, self._scratch = plan.made_at.timestamp(), scratch
         self._older: KeyReader | None = None
+        self._baselines: Loaded | None = None
         self._stored_as: dict[bytes, bytes] = {}
         """Baselines keep the identity that they were first stored under."""
         self.baselines_of: Callable[[Batch], list[bytes]] | None = None
@@ -75,12 +77,17 @@ class Remembering:
         if is_forgetting and self._store.holds_baselines and self._older:
             await self.baselines()
 
-    def identities(self, batch: Batch, keys: Keys) -> list[bytes]:
-        """For each row, what it is remembered by, end to end. A row with no key is known by its whole content."""
+    def identities(self, batch: Batch, keys: Keys, *, to_ask: bool = False) -> list[bytes]:
+        """For each row, what it is remembered by, end to end. A row with no key is known by its whole content.
+
+        Older segments know such a row by its exact JSON, which `to_ask` adds.
+        """
         packed = packed_identities(keys.by_rule)
         if keyless := _keyless(packed, keys):
-            for index, identity in zip(keyless, self._by_content(batch.take(keyless)), strict=True):
-                packed[index] = identity
+            rows = batch.take(keyless)
+            exact = self._by_exact_json(rows) if to_ask else [b''] * len(rows)
+            for index, identity, other in zip(keyless, self._by_content(rows), exact, strict=True):
+                packed[index] = identity + other
         return [self._stored_as.get(each, each) for each in packed] if self._stored_as else packed
 
     async def recall(
@@ -111,11 +118,11 @@ class Remembering:
 
     async def knows(self, batch: Batch, keys: Keys) -> bytes:
         """For a few rows at a time, so it keeps the memory loaded."""
-        return await self._memory.knows(self.identities(batch, keys), self._as_spelt_before(batch))
+        return await self._memory.knows(self.identities(batch, keys, to_ask=True), self._as_spelt_before(batch))
 
     async def baselines(self) -> Loaded:
         assert isinstance(self._memory, BaselineMemory)  # noqa: S101
-        loaded = await self._memory.load()
+        loaded = self._baselines = await self._memory.load()
         if self._older:
             for stored in loaded.keys():  # noqa: SIM118
                 today = packed_identities(self.keys(Batch(list(map(codec.dumps, stored.values())))).by_rule)
@@ -123,11 +130,11 @@ class Remembering:
         return loaded
 
     def _as_spelt_before(self, batch: Batch) -> list[bytes] | None:
-        return self.identities(batch, self._older.read(batch)) if self._older else None
+        return self.identities(batch, self._older.read(batch), to_ask=True) if self._older else None
 
     def in_every_spelling(self, batch: Batch) -> bytes:
         """All the rows' identities, end to end."""
-        return b''.join([*self.identities(batch, self.keys(batch)), *(self._as_spelt_before(batch) or ())])
+        return b''.join([*self.identities(batch, self.keys(batch), to_ask=True), *(self._as_spelt_before(batch) or ())])
 
     async def forget(self, identities: bytes) -> int:
         """Gives how many of them it knew."""
@@ -153,10 +160,10 @@ class Remembering:
                 'A function made rows without the identifying fields, so the memory cannot tell which rows they '
                 'report, and will find those new again. Keep the fields, as in ({ ...row, text }).'
             )
-        by_content, is_new = self._by_content(batch.take(untraced)), [True] * len(batch)
-        for index, identity, is_known in zip(
-            untraced, by_content, await self._memory.knows(by_content, None), strict=True
-        ):
+        rows, is_new = batch.take(untraced), [True] * len(batch)
+        by_content = self._by_content(rows)
+        answers = [await self._memory.knows(asked, None) for asked in (by_content, self._by_exact_json(rows))]
+        for index, identity, is_known in zip(untraced, by_content, map(max, *answers), strict=True):
             entries[index], is_new[index] = (self._memory.entry_for(identity),), not is_known
         batch.keep(is_new)
 
@@ -207,10 +214,19 @@ class Remembering:
                 spellings = [read_keys(batch), *([self._older.read(batch)] if self._older else [])]
                 if columns and any(_keyless(packed_identities(keys.by_rule), keys) for keys in spellings):
                     return None
-                question.add(*(self.identities(batch, keys) for keys in spellings))
+                question.add(*(self.identities(batch, keys, to_ask=True) for keys in spellings))
         return question
 
     def _by_content(self, batch: Batch) -> list[bytes]:
+        """The same in every format, except that a baseline keeps the identity that it was first stored under."""
+        found = packed_identities([list(content_identities(batch, self._settings.key.ignored, self.secret + 2))])
+        if self._baselines and found:
+            exact = self._by_exact_json(batch)
+            choices = zip(found, exact, self._baselines.knows(exact), strict=True)
+            return [old if is_known else new for new, old, is_known in choices]
+        return found
+
+    def _by_exact_json(self, batch: Batch) -> list[bytes]:
         return packed_identities(self._whole_rows.read(batch).by_rule)
 
 
