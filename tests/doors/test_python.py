@@ -142,3 +142,11 @@ def test_an_upsert_keeps_the_header_of_a_table_as_it_is_spelt(key, new_rows):
     merge('day.csv', fields=[key], to='list.csv', output_write='upsert')
     lines = Path('list.csv').read_text('utf-8-sig').replace('"', '').splitlines()
     assert lines == [header, *(new_rows.split() or ['a,A,x,1']), 'c,C,z,3']
+
+
+def test_an_upsert_loses_no_line_of_its_file():
+    Path('list.csv').write_text('id,n\na,1\nb,2\nTotal,3\n')
+    assert merge([], fields=['id'], to='list.csv', output_write='upsert').summary['rows']['carried'] == 3
+    Path('list.csv').write_text('My leads\n\nid,n,m\na,1,1\n')
+    with pytest.raises(MergeError, match='would lose the title'):
+        merge([], fields=['id'], to='list.csv', output_write='upsert')

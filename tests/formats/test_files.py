@@ -96,7 +96,9 @@ def test_what_is_left_out_or_renamed_is_said(text, warning):
     [
         ('a,a,a_2\n1,2,3', [{'a': '1', 'a_3': '2', 'a_2': '3'}], 'one name'),
         ('a,b\n1', [{'a': '1', 'b': ''}], 'line 2 has fewer cells'),
-        ('a,b\nTotal,3', [{'a': 'Total', 'b': '3'}], 'looks like a row of totals'),
+        ('a,b\nTotal,3', [{'a': 'Total', 'b': '3'}], ''),
+        ('a,b\nx,1\ny,2\nTotal,4', [{'a': 'x', 'b': '1'}, {'a': 'y', 'b': '2'}, {'a': 'Total', 'b': '4'}], ''),
+        ('a;b\nx;1,5\ny;2\nTotal:;3,50', [{'a': 'x', 'b': '1,5'}, {'a': 'y', 'b': '2'}], 'holds the totals'),
         ('id\n7.30123E+18', [{'id': '7.30123E+18'}], '"id" has a long number'),
         (',a\n0,x', [{'column1': '0', 'a': 'x'}], ''),
         ('a,,c\n1,x,3\n1,,3', [{'a': '1', 'column2': 'x', 'c': '3'}, {'a': '1', 'c': '3'}], ''),
@@ -115,6 +117,15 @@ def test_what_is_left_out_or_renamed_is_said(text, warning):
 def test_odd_tables_lose_nothing(text, rows, warning):
     found, warnings = read(text)
     assert (found, warning in warnings, bool(warnings)) == (rows, True, bool(warning))
+
+
+@pytest.mark.parametrize('block_bytes', [7, 60, 9000])
+def test_only_a_last_row_of_totals_is_left_out_wherever_a_block_ends(monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES', block_bytes)
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES_FOR_A_COLUMN', 1)
+    rows = [{'a': 'Total' if at % 3 else 'x', 'b': '2'} for at in range(50)]
+    text = 'a,b\n' + ''.join(f'{row["a"]},2\n' for row in rows)
+    assert (read(text)[0], read(f'{text}Total,100\n')[0]) == (rows, rows)
 
 
 def test_an_apify_export():

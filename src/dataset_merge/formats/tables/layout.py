@@ -1,24 +1,30 @@
-"""Leaves out the rows of a table that are only layout, and warns of those that may be."""
+"""Leaves out the rows of a table that are only layout, and says which those were."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.tables.cells import Cells, Mask, bytes_of
 from dataset_merge.formats.tables.header import Header, Line
 from dataset_merge.formats.tables.table import Table
-from dataset_merge.rows.values import is_spoilt_id
+from dataset_merge.rows.values import NUMBERS, DecimalMark, is_spoilt_id, meaning_of
 
 _TOTALS = re.compile(r'(grand |sub)?totals?:?|sum:?', re.IGNORECASE)
 _MAY_BE_SPOILT = r'^(?:[\d.,]+[Ee]\+\d\d|\d{16}\.0)$'
 _ROWS_SEARCHED_FOR_SPOILT_IDS = 1000
+_ROUNDING_SHARE, _ROWS_ADDED_UP_MIN = 0.0001, 100
 
 
 def named_header(line: Line, lines_above: int, unit: str, options: ReadOptions) -> Header:
+    if lines_above and options.is_rewritten:
+        raise BadFileError(f'--upsert would lose the title above {unit} {line.number}. Move it out of the file')
     if lines_above:
         options.warn(f'{unit} {line.number} was taken as the header, and the title above it was left out')
     return Header.of(line, unit, options)
@@ -26,7 +32,7 @@ def named_header(line: Line, lines_above: int, unit: str, options: ReadOptions) 
 
 def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) -> Iterator[Table]:
     """At least one, so that a table with no rows still shows its header."""
-    last = None
+    last, held, above, count = None, None, list[Table](), 0
     for cells in blocks:
         repeats = _repeats_of_the_header(header, cells)
         if repeats.any():
@@ -35,11 +41,45 @@ def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) 
         if len(table):
             if last is None:
                 _warn_of_spoilt_ids(table, options)
-            yield (last := table)
+            yield from [held] if held else ()
+            above = [*above, table] if sum(map(len, above[1:])) < _ROWS_ADDED_UP_MIN else [*above[1:], table]
+            last, held, count = table, None, count + len(table)
+            if not (options.is_rewritten or options.list_keys) and _TOTALS.fullmatch(
+                _first_text_of_the_last_row(table)
+            ):
+                held = replace(table, chosen=table.chosen[-1:])
+                table = above[-1] = replace(table, chosen=table.chosen[:-1])
+            yield from [table] if len(table) else ()
     if last is None:
         yield Table.of(header, [Cells.of([])] * len(header.names))
-    elif _TOTALS.fullmatch(next(filter(None, (each.texts[last.chosen[-1]].as_py() for each in last.cells)))):
-        options.warn('the last row looks like a row of totals, and was read as data. Delete it if it is not')
+    elif held and any(_adds_up(held, above, count - 1, mark) for mark in ('.', ',')):
+        options.warn('the last row holds the totals of the others, and was left out')
+    elif held:
+        yield held
+
+
+def _first_text_of_the_last_row(table: Table) -> str:
+    return next(filter(None, (each.texts[table.chosen[-1]].as_py() for each in table.cells)))  # type: ignore[no-any-return]
+
+
+def _adds_up(row: Table, above: list[Table], count: int, mark: DecimalMark) -> bool:
+    """Whether one of the row's numbers is the sum of its column, for "Total" can also be the name of a company.
+
+    `above` has only the last of the `count` rows of a large file. It is then enough that the number exceeds their sum.
+    """
+
+    def numbers(table: Table, at: int) -> list[Any]:
+        meanings = (meaning_of(text, mark) for text in table.cells[at].texts.take(table.chosen).to_pylist())
+        return [meaning for meaning in meanings if type(meaning) in NUMBERS]
+
+    has_all = sum(map(len, above)) == count
+    for at in range(len(row.cells)):
+        for total in filter(None, numbers(row, at)):
+            parts = [number for table in above for number in numbers(table, at) if number]
+            excess = (total - sum(parts)) / total
+            if len(parts) > 1 and (abs(excess) <= _ROUNDING_SHARE if has_all else -_ROUNDING_SHARE <= excess < 1):
+                return True
+    return False
 
 
 def _is_filled(columns: list[Cells]) -> Mask:
