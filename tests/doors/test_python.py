@@ -150,3 +150,10 @@ def test_an_upsert_loses_no_line_of_its_file():
     Path('list.csv').write_text('My leads\n\nid,n,m\na,1,1\n')
     with pytest.raises(MergeError, match='would lose the title'):
         merge([], fields=['id'], to='list.csv', output_write='upsert')
+
+
+def test_a_rounded_id_is_still_no_key_after_it_has_been_written_to_a_table():
+    rows = keyed([7.30123e18] * 2 + [1.2345678901234568e18] * 2)
+    for _ in range(2):
+        merge(rows, fields=['key'], to='list.csv', output_write='upsert')
+    assert ats(merge('list.csv', fields=['key'])) == [*'0123']

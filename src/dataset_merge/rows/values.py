@@ -25,7 +25,7 @@ _PLACEHOLDER = re.compile(
     r'|no (?:data|e-?mail|phone|website|name)|not (?:available|applicable|provided|found|specified|listed|set)'
     r'|object object))\.?[)\]>]?|#(?:N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!)|=""|[+(]*(?:0[-.()\s]*){7,}'
 )
-_SPOILT_ID = re.compile(r'\d(?:[.,]\d{1,14})?E\+[12]\d')
+_SPOILT_ID = re.compile(r'\d(?:[.,]\d{1,14})?E\+[12]\d|\d(?:\.\d{1,16})?e\+(?:1[6-9]|20)')  # by Excel, or by Python
 SPOILT_FROM, _SPOILT_BELOW = 1e15, 1e21  # JSON writes all the digits of these, so as a float one is from a workbook
 _MAY_START_NO_KEY = frozenset('([{<-\u2013\u2014\u2026.?_/#=+0nNuUtToO')
 _TRUTH = {'true': True, 'True': True, 'TRUE': True, 'false': False, 'False': False, 'FALSE': False}
@@ -104,7 +104,7 @@ def without_a_key(values: list[Any], spelt: list[str]) -> list[int]:
     starts = {lowest, *map(_start, spelt)}
     doubtful = {start for start in starts if start in _MAY_START_NO_KEY or not start.strip()}
     if any(map(str.isdigit, starts)) and (
-        'E+' in ''.join(spelt) or (spelt is not values and float in map(type, values))
+        'E+' in (joined := ''.join(spelt)) or 'e+' in joined or (spelt is not values and float in map(type, values))
     ):
         doubtful = starts
     candidates = compress(count(), map(doubtful.__contains__, map(_start, spelt))) if doubtful else ()
