@@ -443,6 +443,13 @@ def test_a_file_that_is_probably_not_what_was_meant_gets_a_warning(world, tmp_pa
     assert warning in world.run(files=[str(tmp_path / 'a.json')]).summary['warnings'][0]
 
 
+def test_an_object_is_refused_when_the_key_is_only_in_the_rows_that_it_wraps(world, tmp_path):
+    (tmp_path / 'a.json').write_text('{"items": [{"id": 1}, {"id": 1}]}')
+    given = {'files': [str(tmp_path / 'a.json')], 'fields': ['id']}
+    assert 'inside "items"' in world.refusal('FIELD_NOT_FOUND', **given)
+    assert world.run(**given, preDedupTransformFunction='(rows) => rows[0].items').rows == [{'id': 1}]
+
+
 def test_files_of_every_format_are_merged_between_a_record_and_inline_rows(world, tmp_path):
     contents = {
         'a.json': b'[{"id": 1}, {"id": 2}]',

@@ -18,17 +18,27 @@ class Survey:
     absent: list[str]
     known: dict[str, None] = field(default_factory=dict)
     rows: int = 0
+    first_row: bytes = b'{}'
 
     def look_at(self, rows: Iterable[bytes]) -> None:
         depth = 1 + max((name.count('.') for name in self.absent), default=0)
         for text in rows:
             if not self.absent:
                 return
+            self.first_row = self.first_row if self.rows else text
             self.rows += 1
             row = codec.split_fields(text) if depth == 1 else codec.parse_row(text)
             self.absent = [name for name in self.absent if paths.get(row, name) is paths.MISSING]
             if len(self.known) < _KNOWN_NAMES_MAX:
                 self.known.update(dict.fromkeys(row if depth == 1 else paths.all_paths(row, depth)))
+
+    def wrapping_list(self) -> str | None:
+        """The list whose objects have the absent columns, if the only row is an API's reply like {"items": [...]}."""
+        for name, items in codec.parse_row(self.first_row).items() if self.rows == 1 else ():
+            first = items[0] if type(items) is list and items else None
+            if type(first) is dict and all(paths.get(first, it) is not paths.MISSING for it in self.absent):
+                return name
+        return None
 
     def misspelt(self, named: Sequence[str]) -> list[str]:
         """Absent columns that some other column nearly spells."""

@@ -106,6 +106,9 @@ def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[byt
 def judge(need: Need, survey: Survey, work: Work) -> None:
     if not survey.rows:
         return
+    has_none = survey.absent and set(survey.absent) == set(need.names)
+    if has_none and need.strictness is not Strictness.OPTIONAL and (inside := survey.wrapping_list()):
+        raise survey.error(survey.absent, f'the source, which is one object with the rows inside "{inside}"')
     none_found = survey.rows >= _ROWS_TO_BE_SURE and set(survey.absent) == set(need.names)
     is_certain = need.strictness is Strictness.ALL or (need.strictness is Strictness.KEY and none_found)
     if wrong := survey.absent if is_certain else survey.misspelt(need.names):
