@@ -18,6 +18,9 @@ class Output(Protocol):
     def write_header(self, examples: list[bytes]) -> None:
         """The columns that these have, without the rows."""
 
+    def keep_spelling(self, example: bytes) -> None:
+        """A table is to spell these columns as the example does."""
+
 
 @dataclass(frozen=True)
 class Door:

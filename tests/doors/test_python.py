@@ -157,3 +157,10 @@ def test_a_rounded_id_is_still_no_key_after_it_has_been_written_to_a_table():
     for _ in range(2):
         merge(rows, fields=['key'], to='list.csv', output_write='upsert')
     assert ats(merge('list.csv', fields=['key'])) == [*'0123']
+
+
+@pytest.mark.parametrize('more', [{}, {'sort_by': ['name']}, {'where': "name = 'nobody'"}])
+def test_a_table_keeps_the_spelling_of_its_sources_header(more):
+    Path('crm.csv').write_text('Email,Name,Firm/ID\na,A,1\n')
+    merge('crm.csv', fields=['email', 'firm.id'], to='out.tsv', **more)
+    assert Path('out.tsv').read_text().splitlines()[0] == 'Email\tName\tFirm/ID'

@@ -24,6 +24,8 @@ class ReadOptions:
     """For a list of rows to leave out: each set of columns that is enough to match by."""
     is_rewritten: bool = False
     """The output will take its place, so nothing in it may be passed over."""
+    on_respelt: Callable[[bytes], None] = lambda _: None
+    """Gets an example row with the header's own spelling of the columns that were read under the input's."""
 
 
 @dataclass(frozen=True)

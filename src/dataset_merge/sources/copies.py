@@ -20,7 +20,7 @@ from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.locations import NOT_A_LINK, download_link, file_label, is_link
 from dataset_merge.sources.plan import Plan, Source
 from dataset_merge.sources.references import without_query
-from dataset_merge.sources.wanted import FILTER, MASTER, Copied, File, Inline, Record, SourceRequest
+from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, File, Inline, Record, SourceRequest
 from dataset_merge.wording import listed
 
 
@@ -46,6 +46,7 @@ class Copies:
             self._sheets_seen,
             self._request.list_keys if group == FILTER else (),
             is_rewritten=group == MASTER,
+            on_respelt=self._door.output.keep_spelling if self._door.output and group == MAIN else lambda _: None,
         )
         async with self._one_at_a_time:
             with explained_file(label):

@@ -61,7 +61,7 @@ class LocalJob:
 
         def accept(recipe: Recipe) -> Door:
             check(recipe)
-            self.recipe = recipe
+            self.recipe, output.awaits_the_list = recipe, bool(recipe.sink.master)
             is_all_or_nothing = output.is_a_draft and not (recipe.sink.quarantine or recipe.sink.mirror)
             return replace(door, checks_rows_late=may_check_late(recipe), is_all_or_nothing=is_all_or_nothing)
 

@@ -36,6 +36,7 @@ class FileOutput:
         self._file, self._suffix, self._options, self._put_in_place = file, suffix, options, put_in_place
         self.error: OSError | None = None
         self._header: codec.Row = {}
+        self.awaits_the_list = False
 
     @cached_property
     def _writer(self) -> RowWriter:
@@ -50,9 +51,13 @@ class FileOutput:
 
     def write_header(self, examples: list[bytes]) -> None:
         """The first call of an upsert gives the list's own header, whose spelling a table then keeps."""
+        if examples and self.awaits_the_list and self._suffix in _TABLE_SUFFIXES:
+            self._header, self.awaits_the_list = codec.parse_row(examples[0]), False
         self._writer.add_columns(self._under_the_header(Lines(examples)).lines())
-        if examples and not self._header and self._suffix in _TABLE_SUFFIXES:
-            self._header = codec.parse_row(examples[0])
+
+    def keep_spelling(self, example: bytes) -> None:
+        if not self._header and self._suffix in _TABLE_SUFFIXES:
+            self._header = codec.parse_row(example)
 
     def _under_the_header(self, rows: Form) -> Form:
         """Without this, "Name" in the list and "name" in the new rows would become two columns."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from dataset_merge.formats.limits import BLOCK_BYTES, BadFileError
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.tables.nesting import Branch
+from dataset_merge.rows import codec
 
 SAMPLE_LINES, _WIDE_NOTES_MAX = 30, 3
 _ADDRESS = re.compile(r'https?://\S+|[^\s@]+@[^\s@]+\.\w+')
@@ -54,9 +55,12 @@ class Header:
         names = _told_apart(_spelt_as_named(named, options), options)
         unnamed = frozenset(at for at, name in enumerate(written) if not name)
         root = example_root = Branch.of(names, kept_flat=options.named_columns)
+        own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
+        flat = {own[at] for at, name in enumerate(names) if name in root.parts}
         if options.is_rewritten:
-            own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
-            example_root = Branch.of(own, {own[at] for at, name in enumerate(names) if name in root.parts})
+            example_root = Branch.of(own, flat)
+        elif respelt := [was for was, name in zip(own, names, strict=True) if was != name]:
+            options.on_respelt(codec.dumps(Branch.of(respelt, flat).example()))
         return cls(written, names, unnamed, root, example_root)
 
 
