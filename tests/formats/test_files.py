@@ -128,6 +128,12 @@ def test_only_a_last_row_of_totals_is_left_out_wherever_a_block_ends(monkeypatch
     assert (read(text)[0], read(f'{text}Total,100\n')[0]) == (rows, rows)
 
 
+def test_a_last_row_that_may_hold_the_totals_of_a_large_table_is_not_guessed_at(monkeypatch):
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES', 60)
+    with pytest.raises(RunError, match='seems to hold the totals'):
+        read('a,b\n' + 'x,2\n' * 900 + 'Total,1800\n')
+
+
 def test_an_apify_export():
     long = 'word, "quoted"\r\n' * 50_000
     cell = long.replace('"', '""')

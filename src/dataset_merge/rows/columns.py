@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, repeat, starmap
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -107,22 +107,25 @@ def picked(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
     """Each row with only those of the columns that it has, in the order of the names."""
     if any('.' in name for name in names):
         return [codec.dumps(pick(codec.parse_row(row), names)) for row in rows]
-    return picked_and_renamed(rows, dict(zip(names, names, strict=True)))
+    if struct := _struct_of(tuple(names)):
+        with suppress(*codec.REFUSALS):
+            return codec.dump_rows(list(map(msgspec.json.Decoder(struct).decode, rows)))
+    return codec.dump_rows([pick(row, names) for row in codec.split_rows(rows)])
 
 
-def picked_and_renamed(rows: Sequence[bytes], new_names: dict[str, str]) -> list[bytes]:
-    """As `picked`, for top-level fields. Each gets its new name."""
-    old, new = _struct_of(tuple(new_names)), _struct_of(tuple(new_names.values()))
+def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[str]) -> list[bytes] | None:
+    """Each row with its top-level fields under their new names, and in the order of those. None if it has others."""
+    old, new = _struct_of((*new_names, *dropped), forbids_others=True), _struct_of(tuple(new_names.values()))
     if old and new:
         with suppress(*codec.REFUSALS):
-            fields = map(msgspec.json.Decoder(old).decode, rows)
-            return codec.dump_rows(list(fields if old is new else starmap(new, map(astuple, fields))))
-    places = {name: place for place, name in enumerate(new_names)}
+            fields = map(astuple, map(msgspec.json.Decoder(old).decode, rows))
+            return codec.dump_rows(list(starmap(new, map(itemgetter(slice(len(new_names))), fields))))
+    split, places = codec.split_rows(rows), {name: place for place, name in enumerate(new_names)}
+    if not {*new_names, *dropped}.issuperset(chain.from_iterable(split)):
+        return None
+    in_order = (sorted(filter(places.__contains__, row), key=places.__getitem__) for row in split)
     return codec.dump_rows(
-        [
-            {new_names[name]: row[name] for name in sorted(row.keys() & places.keys(), key=places.__getitem__)}
-            for row in codec.split_rows(rows)
-        ]
+        [{new_names[it]: row[it] for it in names} for row, names in zip(split, in_order, strict=True)]
     )
 
 

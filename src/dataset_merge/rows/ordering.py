@@ -3,7 +3,7 @@
 import operator
 import struct
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from datetime import datetime
 from fractions import Fraction
 from itertools import repeat, zip_longest
@@ -57,20 +57,21 @@ def identity_of(meaning: Meaning) -> tuple[str | None, Hashable]:
 
 def are_alike(one: Any, other: Any, decimal_mark: DecimalMark, *, within_percent: float = 0) -> bool:
     """Whether two values say the same at every depth, in whatever format each was saved."""
-    if type(one) is type(other) and one == other and type(one) not in (list, dict):
+    kind = type(one) if type(one) is type(other) else None
+    if kind is dict or kind is list:
+        names = one | other if kind is dict else ()
+        for pair in zip(map(one.get, names), map(other.get, names), strict=True) if names else zip_longest(one, other):
+            if not are_alike(*pair, decimal_mark, within_percent=within_percent):
+                return False
         return True
-    if type(one) is type(other) is dict:
-        pairs: Iterable[tuple[Any, Any]] = ((one.get(name), other.get(name)) for name in one | other)
-    elif type(one) is type(other) is list:
-        pairs = zip_longest(one, other)
-    else:
-        first, second = meaning_of(one, decimal_mark), meaning_of(other, decimal_mark)
-        if {type(first), type(second)} <= NUMBERS:
-            return len({currency_of(one), currency_of(other)} - {''}) <= 1 and _is_near(first, second, within_percent)
-        if isinstance(first, str) and isinstance(second, str):  # a table may not keep the spaces around a cell
-            return first.strip() == second.strip()
-        return identity_of(first) == identity_of(second)
-    return all(are_alike(*pair, decimal_mark, within_percent=within_percent) for pair in pairs)
+    if kind and one == other:
+        return True
+    first, second = meaning_of(one, decimal_mark), meaning_of(other, decimal_mark)
+    if isinstance(first, str) and isinstance(second, str):  # a table may not keep the spaces around a cell
+        return first.strip() == second.strip()
+    if type(first) in NUMBERS and type(second) in NUMBERS:
+        return _is_near(first, second, within_percent) and len({currency_of(one), currency_of(other)} - {''}) <= 1
+    return identity_of(first) == identity_of(second)
 
 
 def _is_near(was: Any, now: Any, percent: float) -> bool:

@@ -70,8 +70,11 @@ def with_blanks_missing(values: list[Any]) -> list[Any]:
 def is_placeholder(value: Any) -> bool:
     """Or a blank."""
     kind = type(value)
-    if kind is str and 0 < len(bare := value.strip()) <= _PLACEHOLDER_LENGTH_MAX:
-        return _PLACEHOLDER.fullmatch(bare) is not None
+    if kind is str:
+        if not (bare := value.strip()):
+            return True
+        may_be = len(bare) <= _PLACEHOLDER_LENGTH_MAX and bare[0] in _MAY_START_NO_KEY
+        return may_be and _PLACEHOLDER.fullmatch(bare) is not None
     if kind is list or kind is dict:
         parts = [value]
         for part in parts:  # level by level, as a value near the top mostly settles it
@@ -119,8 +122,10 @@ def meaning_of(value: Any, decimal_mark: DecimalMark) -> Meaning:
 def _meaning(value: Any, mark: DecimalMark, note_clue: Callable[[str], object]) -> Meaning:
     if type(value) is not str:
         return None if is_blank(value) else value
-    if len(value) > _NUMBER_OR_DATE_LENGTH_MAX or (len(value) > _PLACEHOLDER_LENGTH_MAX and not _has_digit(value)):
+    if len(value) > _NUMBER_OR_DATE_LENGTH_MAX:
         return _read_text(value, mark).meaning if len(value.strip()) <= _PLACEHOLDER_LENGTH_MAX else value
+    if not _has_digit(value):
+        return _without_a_number(value)
     if '@' in value or '://' in value:
         return value
     text = value.encode(errors='replace')
@@ -239,9 +244,7 @@ class _Reading(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def _read_text(text: str, mark: str) -> _Reading:
-    if not (bare := text.strip()):
-        return _Reading(None)
-    if _has_digit(bare):
+    if _has_digit(bare := text.strip()):
         if number := _read_number(bare, mark):
             return number
         if moment := unambiguous_moment(bare):
@@ -250,7 +253,13 @@ def _read_text(text: str, mark: str) -> _Reading:
             return _Reading(text, _AMBIGUOUS_DATE)
         if _has_a_unit(bare):
             return _Reading(text, _UNIT)
-    return _Reading(Placeholder(text) if is_placeholder(bare) else _TRUTH.get(bare, text))
+    return _Reading(_without_a_number(text))
+
+
+def _without_a_number(text: str) -> Meaning:
+    if not (bare := text.strip()):
+        return None
+    return Placeholder(text) if is_placeholder(bare) else _TRUTH.get(bare, text)
 
 
 def _read_number(text: str, mark: str) -> _Reading | None:

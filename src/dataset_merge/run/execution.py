@@ -135,12 +135,9 @@ class Execution:
         recipe, door, ledger = self._recipe, work.door, work.ledger
         if recipe.memory:
             from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415
-            from dataset_merge.steps.changes import Changes  # noqa: PLC0415
 
             self.writer.memory = Remembering(recipe.memory, door, work.plan, ledger, work.scratch)
-            self.writer.memory.baselines_of = (
-                recipe.steps[-1].watch.baselines if isinstance(recipe.steps[-1], Changes) else None
-            )
+            self.writer.memory.baselines_of = recipe.steps[-1].baselines_of
             await self.writer.memory.open()
             work = replace(work, memory=self.writer.memory)
         if recipe.functions:

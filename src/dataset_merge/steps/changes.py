@@ -1,7 +1,7 @@
 """Gives the rows that are new, changed or removed since the runs before."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from math import inf
@@ -57,6 +57,10 @@ class Changes(Step):
     @property
     def notes(self) -> Sequence[str]:
         return [CHANGE_FIELD]
+
+    @property
+    def baselines_of(self) -> Callable[[Batch], list[bytes]]:
+        return self.watch.baselines_of_new_rows
 
     def adds_as_a_note(self, column: str) -> bool:
         return column == f'{CHANGE_FIELD}.type' or overlap(column, f'{CHANGE_FIELD}.fields')

@@ -13,7 +13,7 @@ import numpy as np
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.columns import picked_and_renamed
+from dataset_merge.rows.columns import renamed
 from dataset_merge.rows.keys import Identities, Key, KeyReader, combined
 from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
 from dataset_merge.rows.ordering import kind_named
@@ -60,6 +60,7 @@ class Joining:
             async for batch in rows:
                 identities.add(found := self._look_at(batch, self._ours))
                 self._ours.identities += found if join.cardinality.startswith('one') else b''
+                self._note_columns(batch, self._ours)
                 spool.add(batch)
             await self._read_theirs(self._work.read_input(join.input))
             index, is_matched = self._checked_index(), np.zeros(self._theirs.count, bool)
@@ -95,27 +96,33 @@ class Joining:
         identities = combined(parts, self._work.plan.secret)
         for types, values in zip(side.key_types, columns, strict=True):
             types.update(map(type, compress(values, identities)))
-        side.columns |= dict.fromkeys(batch.form.names() if self._join.adds_columns else ())
-        if len(side.columns) > _COLUMNS_MAX:
-            raise self._join.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
         side.count += len(batch)
         return packed(identities)
 
+    def _note_columns(self, batch: Batch, side: _Side) -> None:
+        side.columns |= dict.fromkeys(batch.form.names() if self._join.adds_columns else ())
+        if len(side.columns) > _COLUMNS_MAX:
+            raise self._join.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
+
     async def _read_theirs(self, batches: AsyncIterable[Batch]) -> None:
         join, side = self._join, self._theirs
-        survey, shared_keys = Survey(list(side.keys)), set(join.keys).intersection(side.keys)
+        survey, shared_keys = Survey(list(side.keys)), sorted(set(join.keys).intersection(side.keys))
         async for batch in batches:
             side.identities += self._look_at(batch, side)
             survey.look_at(batch.lines() if survey.absent else ())
             if not join.adds_columns:
                 continue
-            self._new_names = {
-                name: name + join.suffix * (name in self._ours.columns)
-                for name in side.columns
-                if name not in shared_keys
-            }
+            if (rows := renamed(batch.lines(), self._new_names, shared_keys)) is None:
+                self._note_columns(batch, side)
+                self._new_names = {
+                    name: name + join.suffix * (name in self._ours.columns)
+                    for name in side.columns
+                    if name not in shared_keys
+                }
+                rows = renamed(batch.lines(), self._new_names, shared_keys)
+                assert rows is not None  # noqa: S101
             self._key_columns.add(list(map(self._keys_as_ours, batch.lines())) if join.kind == 'full' else [])
-            self._endings.add(_as_endings(picked_and_renamed(batch.lines(), self._new_names)))
+            self._endings.add(_as_endings(rows))
         if survey.absent and survey.rows:
             raise survey.error(survey.absent, f'the other dataset of {join.setting}')
         self._endings.add(_as_endings([codec.dumps(dict.fromkeys(self._new_names.values()))]))

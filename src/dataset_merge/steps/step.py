@@ -1,6 +1,6 @@
 """The one shape that every verb has. The runner works out how to run a step from what it declares here."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from enum import Enum, Flag, auto
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -113,6 +113,11 @@ class Step:
     def can_go_by_pages(self) -> bool:
         """Whether it can finish with one page before the next is read."""
         return not self.traits & (Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.MAY_FAIL | Trait.CLOSES)
+
+    @property
+    def baselines_of(self) -> Callable[[Batch], list[bytes]] | None:
+        """For a last step that leaves it to the memory to make the baselines of its rows as they are sent."""
+        return None
 
     def asks_for(self, wanted: Wanted) -> Wanted:
         """The columns that it must be given, in order to give these."""

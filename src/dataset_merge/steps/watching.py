@@ -10,6 +10,7 @@ from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
+from dataset_merge.rows.columns import picked
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.letter_case import named_as
 from dataset_merge.rows.ordering import are_alike
@@ -17,6 +18,9 @@ from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key,
 from dataset_merge.sinks.rules import ROW_BYTES_MAX
 
 CHANGE_FIELD = '_change'
+_CHANGE_NAME = f'"{CHANGE_FIELD}"'.encode()
+_NEW = {CHANGE_FIELD: {'type': 'new', 'fields': {}}}
+_NEW_ENDING = b',' + codec.dumps(_NEW)[1:]
 _PLAIN = (str, int, float, bool)
 
 
@@ -34,27 +38,47 @@ class Watch:
     decimal_mark: DecimalMark
 
     def baselines(self, batch: Batch) -> list[bytes]:
-        """One for each row. For speed, a field is parsed only if a path leads into it."""
-        left_out = (*self.ignored, *self.keys, CHANGE_FIELD)
-        rows = Batch(batch.lines()).rows(opening=[name for name in (*left_out, *self.only) if '.' in name])
-        keys = [paths.pick(row, self.keys) for row in rows]
-        if self.only:
-            values = ({name: _or_null(paths.get(row, name)) for name in self.only} for row in rows)
-            return codec.dump_rows([{'key': key, 'values': it} for key, it in zip(keys, values, strict=True)])
-        for name in left_out:
-            paths.remove_from_all(rows, name)
-        return codec.dump_rows(
-            [{'key': key, 'values': row, 'ignored': self.ignored} for key, row in zip(keys, rows, strict=True)]
-        )
+        """One for each row. A row with nothing to leave out goes in as it is, key and all, which spares parsing it."""
+        lines = batch.lines()
+        if self.only or self.ignored or _CHANGE_NAME in b''.join(lines):
+            values = codec.dump_rows(self._watched(lines))
+        else:
+            values = lines
+        end = b'}' if self.only else b',"ignored":%b}' % codec.dumps(self.ignored)
+        return [b'{"key":%b,"values":%b%b' % it for it in zip(picked(lines, self.keys), values, repeat(end))]
+
+    def baselines_of_new_rows(self, batch: Batch) -> list[bytes]:
+        """The same, from the rows as they are written."""
+        cut = -len(_NEW_ENDING)
+        return self.baselines(Batch([it[:cut] + b'}' if it.endswith(_NEW_ENDING) else it for it in batch.lines()]))
 
     def verdict(self, before: bytes, now: bytes) -> tuple[Row, bytes]:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""
         if now == before:
             return {}, b''
-        earlier, latest = codec.parse_row(before), codec.parse_row(now)
+        earlier, latest = self._parsed(before), self._parsed(now)
         old_values = _laid_out_as(earlier['values'], latest['values'])
         changes, baseline = self._compare(earlier | {'values': old_values}, latest)
+        if baseline == latest:  # the next run can then tell from the bytes that nothing has changed
+            return changes, now
         return changes, codec.dumps(baseline) if changes or baseline != earlier else b''
+
+    def _watched(self, lines: list[bytes]) -> list[Row]:
+        """For speed, a field is parsed only if a path leads into it."""
+        left_out = (*self.ignored, *self.keys, CHANGE_FIELD)
+        rows = Batch(lines).rows(opening=[name for name in self.only or left_out if '.' in name])
+        if self.only:
+            return [{name: _or_null(paths.get(row, name)) for name in self.only} for row in rows]
+        for name in left_out:
+            paths.remove_from_all(rows, name)
+        return rows
+
+    def _parsed(self, baseline: bytes) -> Row:
+        """Without the key among its values."""
+        parsed = codec.parse_row(baseline)
+        for name in self.keys if 'ignored' in parsed else ():
+            paths.remove_from_all([parsed['values']], name)
+        return parsed
 
     def has_key(self, key: Row) -> bool:
         return not all(is_no_key(paths.get(key, name)) for name in self.keys)
@@ -62,13 +86,16 @@ class Watch:
     def _compare(self, before: Row, now: Row) -> tuple[Row, Row]:
         """Gives the changes and the next baseline, in which a field that is not reported keeps its old value."""
         changes, after = {}, before if self.only else now
-        values = before['values'].copy() if self.only else {}
-        for name in now['values'] if self.only else {**self._still_watched(before), **now['values']}:
-            new = now['values'].get(name)
-            if type(new) in _PLAIN and type(held := before['values'].get(name)) is type(new) and held == new:
+        old_values, new_values = before['values'], now['values']
+        values = old_values.copy() if self.only else {}
+        watches_the_same = not self.only and before.get('ignored') == now['ignored']
+        for name in new_values if self.only else self._still_watched(before) | new_values:
+            new, old = new_values.get(name), old_values.get(name)
+            if type(new) is type(old) and new == old and type(new) in _PLAIN:
                 values[name] = new
                 continue
-            old = self._old_value(before, name)
+            if old is None or not watches_the_same:
+                old = self._old_value(before, name)
             kept = new if old is paths.MISSING else self._with_blanks_filled(new, old)
             if old is not paths.MISSING and not are_alike(
                 old, kept, self.decimal_mark, within_percent=self.min_percent
@@ -83,7 +110,10 @@ class Watch:
         return changes, after | {'values': values}
 
     def _still_watched(self, before: Row) -> Row:
-        return {name: None for name in before['values'] if name not in self.ignored and 'ignored' in before}
+        names = dict.fromkeys(before['values'] if 'ignored' in before else ())
+        for name in self.ignored:
+            names.pop(name, None)
+        return names
 
     def _old_value(self, before: Row, name: str) -> Any:
         """Gives MISSING if the field was not watched when the baseline was made."""
@@ -140,7 +170,7 @@ def removals_in(batch: Batch, key: Key) -> list[bool]:
 def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
     """Adds `_change` to each row. Its changes are None if the row is new."""
     new = [row for row, fields in zip(rows, changes, strict=True) if fields is None]
-    marked = iter(codec.all_with_last_fields(new, {CHANGE_FIELD: {'type': 'new', 'fields': {}}}))
+    marked = iter(codec.all_with_last_fields(new, _NEW))
     return [
         next(marked) if it is None else with_change(row, 'changed', it) for row, it in zip(rows, changes, strict=True)
     ]

@@ -32,30 +32,29 @@ def named_header(line: Line, lines_above: int, unit: str, options: ReadOptions) 
 
 def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) -> Iterator[Table]:
     """At least one, so that a table with no rows still shows its header."""
-    last, held, above, count = None, None, list[Table](), 0
+    held, above, count = list[Table](), list[Table](), 0
+    may_leave_out_totals = not (options.is_rewritten or options.list_keys)
     for cells in blocks:
         repeats = _repeats_of_the_header(header, cells)
         if repeats.any():
             options.warn('a row repeats the header, and was left out')
-        table = Table(header, cells, np.flatnonzero(_is_filled(cells) & ~repeats))
-        if len(table):
-            if last is None:
-                _warn_of_spoilt_ids(table, options)
-            yield from [held] if held else ()
-            above = [*above, table] if sum(map(len, above[1:])) < _ROWS_ADDED_UP_MIN else [*above[1:], table]
-            last, held, count = table, None, count + len(table)
-            if not (options.is_rewritten or options.list_keys) and _TOTALS.fullmatch(
-                _first_text_of_the_last_row(table)
-            ):
-                held = replace(table, chosen=table.chosen[-1:])
-                table = above[-1] = replace(table, chosen=table.chosen[:-1])
-            yield from [table] if len(table) else ()
-    if last is None:
-        yield Table.of(header, [Cells.of([])] * len(header.names))
-    elif held and any(_adds_up(held, above, count - 1, mark) for mark in ('.', ',')):
+        if not len(table := Table(header, cells, np.flatnonzero(_is_filled(cells) & ~repeats))):
+            continue
+        if not (count or held):
+            _warn_of_spoilt_ids(table, options)
+        ready, held = [*held, table], []
+        if may_leave_out_totals and _TOTALS.fullmatch(_first_text_of_the_last_row(table)):
+            ready[-1], held = replace(table, chosen=table.chosen[:-1]), [replace(table, chosen=table.chosen[-1:])]
+        above, count = above + ready, count + sum(map(len, ready))
+        while sum(map(len, above[1:])) >= _ROWS_ADDED_UP_MIN:
+            del above[0]
+        yield from filter(len, ready)
+    if held and any(_adds_up(held[0], above, count, mark) for mark in ('.', ',')):
+        if sum(map(len, above)) < count:  # the earlier rows are gone, so this is only likely
+            raise BadFileError('its last row seems to hold the totals. Delete that row, or move it up if it is data')
         options.warn('the last row holds the totals of the others, and was left out')
-    elif held:
-        yield held
+    elif held or not count:
+        yield held[0] if held else Table.of(header, [Cells.of([])] * len(header.names))
 
 
 def _first_text_of_the_last_row(table: Table) -> str:

@@ -15,6 +15,7 @@ from dataset_merge.rows.settings import Keep
 from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank
 from dataset_merge.steps.matching.links import Groups
 from dataset_merge.steps.work import Work
+from dataset_merge.wording import counted
 
 
 class Ranking:
@@ -41,13 +42,13 @@ class Ranking:
 
     def check(self) -> None:
         """Warns of values that cannot be ranked, and stops the run if there are no others."""
-        problem = f'{self._unreadable:,} values of "{self._by}" are neither a number nor a date'
+        problem = f'"{self._by}" holds neither a number nor a date in {counted(self._unreadable, "row")}'
         if self._unreadable and not self._readable:
             raise RunError(
-                Code.DATA_ERROR, f'All {problem}. Parse them first, with "parse_number" or "parse_date" in a pipeline.'
+                Code.DATA_ERROR, f'{problem}. Parse it first, with "parse_number" or "parse_date" in a pipeline.'
             )
         if self._unreadable:
-            self._work.warn(f'{problem}, and counted as blank.')
+            self._work.warn(f'{problem}, where it counted as blank.')
 
     def winners(self, groups: Groups, group_count: int) -> Groups:
         """Gives, for each row, the position of the best row of its group."""
