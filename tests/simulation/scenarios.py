@@ -216,6 +216,14 @@ class Changes(Remembered):
     settings = {'memoryName': 'seen', 'job': 'changes'}
 
 
+class LaterChanges(Changes):
+    """The memory is not empty, so the rows are staged."""
+
+    def __init__(self, world):
+        world.run(rawData=[{'key': 'of an earlier day'}], fields=['key'], **self.settings)
+        super().__init__(world)
+
+
 class SeveralSteps(Remembered):
     """Steps that stream, two of which must catch up after a restart."""
 
@@ -306,6 +314,7 @@ SCENARIOS = [
     DuplicateReport,
     Remembered,
     Changes,
+    LaterChanges,
     Parallel,
     Ordered,
     Identical,

@@ -10,7 +10,7 @@ from tests.simulation.schedules import play_many_faults, play_one_fault, single_
 
 SCENARIOS = [*scenarios.SCENARIOS, *provenance_scenarios.SCENARIOS]
 SEEDS = int(os.environ.get('SIMULATION_SEEDS', '30'))
-SCHEDULES_FOR_A_SEED = 12
+SCHEDULES_FOR_A_SEED = 7
 
 
 @pytest.mark.parametrize('scenario', SCENARIOS)

@@ -12,7 +12,7 @@ from dataset_merge.machine import MB
 from dataset_merge.rows.scratch import Scratch, Spill
 
 _FILE_BYTES, _BYTES_AT_ONCE = 32 * MB, 5 * MB
-_PARALLEL_WRITES = 3
+_PARALLEL_WRITES = 2
 
 Entries = list[Sequence[bytes] | None]
 """Those of each row."""

@@ -64,7 +64,9 @@ class Remembering:
                 Code.STATE_MISMATCH,
                 f'The memory "{self._store.name}" was replaced after this run began. Start a new run.',
             )
-        await ledger.keep(memory_secret=self.secret)
+        if ledger.answers.memory_secret is None:
+            was_empty = self._store.is_empty and not ledger.answers.upgraded_from
+            await ledger.keep(memory_secret=self.secret, memory_was_empty=was_empty)
         key = self._settings.key
         self.keys = KeyReader(key, self.secret).read
         self._whole_rows = KeyReader(Key((WHOLE_ROW,), ignored=key.ignored, is_as_written=True), self.secret + 1)

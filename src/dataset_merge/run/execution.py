@@ -74,7 +74,7 @@ class Execution:
         if self._publishing:
             await self._publishing.check_before_writing()
         work = self.work = await self._equipped(self.work)
-        runner = Runner(recipe, self.reader, self.writer, self.outbox, work, self._tally, sample)
+        runner = Runner(self._recipe, self.reader, self.writer, self.outbox, work, self._tally, sample)
         self._cleanup.callback(runner.close)
         await runner.run()
         if shortfall := await self.writer.finish():
@@ -137,8 +137,10 @@ class Execution:
             from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415
 
             self.writer.memory = Remembering(recipe.memory, door, work.plan, ledger, work.scratch)
-            self.writer.memory.baselines_of = recipe.steps[-1].baselines_of
             await self.writer.memory.open()
+            if ledger.answers.memory_was_empty and not recipe.functions:
+                self._recipe = replace(recipe, steps=tuple(step.with_an_empty_memory() for step in recipe.steps))
+            self.writer.memory.baselines_of = self._recipe.steps[-1].baselines_of
             work = replace(work, memory=self.writer.memory)
         if recipe.functions:
             from dataset_merge.steps.javascript.worker import Worker  # noqa: PLC0415

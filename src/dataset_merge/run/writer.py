@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 PREVIEW_KEY, OVERSIZED_PREFIX = 'PREVIEW', 'OVERSIZED-'
 _PREVIEW_BYTES_MAX = 32 * MB
-_BASELINES_AT_ONCE = 500
 _COLUMNS_IN_THE_REPORT, _ROWS_LOOKED_AT = 500, 100
 
 
@@ -105,11 +104,9 @@ class Writer:
             counts.rows_out += len(batch)
             if self.delivered_meanwhile:
                 self.delivered_meanwhile.subtract(batch, OUTPUT)
-            # Baselines take long to make, so that is done between requests, and not while all of them wait.
-            for piece in batch.pages(_BASELINES_AT_ONCE) if self.memory and self.memory.baselines_of else [batch]:
-                if self.memory and not self.is_dry:
-                    self.memory.expect(self._ledger.emitted()[OUTPUT], piece)
-                await self._send(piece, OUTPUT)
+            if self.memory and not self.is_dry:
+                self.memory.expect(self._ledger.emitted()[OUTPUT], batch)
+            await self._send(batch, OUTPUT)
         counts.add_to('unwritten', count)
 
     async def reject(self, lines: list[bytes]) -> None:

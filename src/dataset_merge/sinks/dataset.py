@@ -51,6 +51,11 @@ class DatasetDestination(Destination):
         if self._resume is Resume.CARRY_ON:
             await self._advance()  # other writers may have added rows meanwhile
 
+    async def send(self, chunk: Chunk) -> None:
+        if len(self._in_flight) >= self._parallel:  # it has to wait anyway
+            self._storage.prepare_to_append(chunk.rows)
+        await super().send(chunk)
+
     def release(self) -> None:
         super().release()
         self._read_back.close()

@@ -110,6 +110,7 @@ class Answers(Stored, frozen=True):
     """What a later process could not work out again, or would find changed."""
 
     memory_secret: int | None = None
+    memory_was_empty: bool = False
     remembered: Blob | None = None
     stages: dict[str, Manifest] = {}
     shared_object: Blob | None = None

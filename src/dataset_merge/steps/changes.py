@@ -59,8 +59,11 @@ class Changes(Step):
         return [CHANGE_FIELD]
 
     @property
-    def baselines_of(self) -> Callable[[Batch], list[bytes]]:
-        return self.watch.baselines_of_new_rows
+    def baselines_of(self) -> Callable[[Batch], list[bytes]] | None:
+        return self.watch.baselines_of_new_rows if self.is_last else None
+
+    def with_an_empty_memory(self) -> Step:
+        return AllNew(self.key, self.watch, self.reports_removed, self.removed_percent_max, self.lists)
 
     def adds_as_a_note(self, column: str) -> bool:
         return column == f'{CHANGE_FIELD}.type' or overlap(column, f'{CHANGE_FIELD}.fields')
@@ -75,12 +78,9 @@ class Changes(Step):
 
         work.watching_rejects.append(note_as_present)  # a row with a bad value has not been removed
         async for batch in rows:
-            identities = memory.identities(batch, keys := memory.keys(batch))
-            firsts = in_this_run.add(widened(identities))  # equal rows without a key get this far
-            known_without_key += int(baselines.knows([identities[at] for at in keys.without_key if firsts[at]]).sum())
-            work.counts.duplicates += firsts.count(False)
-            batch.keep(firsts)
-            baselines.note_as_present(identities := list(compress(identities, firsts)))
+            identities, without_key = _each_once(batch, in_this_run, work)
+            known_without_key += int(baselines.knows(without_key).sum())
+            baselines.note_as_present(identities)
             for piece in within_size(baselines.sizes(identities), _BASELINE_BYTES_AT_ONCE):
                 part, its_identities = batch.part(piece.start, piece.stop), identities[piece]
                 yield await self._compared(part, its_identities, baselines, changed_fields, work)
@@ -147,3 +147,33 @@ class Changes(Step):
         async for batch in spool.batches(last_use=True):
             batch.holds_removals = True
             yield batch
+
+
+@dataclass(frozen=True)
+class AllNew(Changes):
+    """A first run has nothing to compare with. Its rows can be made again, so they are sent without being staged."""
+
+    TRAITS = Trait.HAS_STATE
+
+    async def run(self, rows: Rows, work: Work) -> Batches:
+        assert work.memory  # noqa: S101
+        if not work.ledger.journal.resumed:
+            await work.memory.baselines()  # so that it counts them as they are added
+        in_this_run = Seen(work.door.machine)
+        async for batch in rows:
+            identities, _ = _each_once(batch, in_this_run, work)
+            if not batch.is_past:
+                batch.tags[Tag.ENTRIES] = list(zip(map(bytes.__add__, identities, self.watch.baselines(batch))))
+            batch.rewrite(with_changes(batch.lines(), [None] * len(batch)))
+            work.counts.add_to('new', len(batch))
+            yield batch
+
+
+def _each_once(batch: Batch, in_this_run: Seen, work: Work) -> tuple[list[bytes], list[bytes]]:
+    """Drops the copies of rows without a key, which get this far. Gives all the identities, and theirs apart."""
+    assert work.memory  # noqa: S101
+    identities = work.memory.identities(batch, keys := work.memory.keys(batch))
+    firsts = in_this_run.add(widened(identities))
+    work.counts.duplicates += firsts.count(False)
+    batch.keep(firsts)
+    return list(compress(identities, firsts)), [identities[at] for at in keys.without_key if firsts[at]]

@@ -119,6 +119,10 @@ class Step:
         """For a last step that leaves it to the memory to make the baselines of its rows as they are sent."""
         return None
 
+    def with_an_empty_memory(self) -> 'Step':
+        """The step to run in its place, if the memory held nothing when the run began."""
+        return self
+
     def asks_for(self, wanted: Wanted) -> Wanted:
         """The columns that it must be given, in order to give these."""
         return None if wanted is None or self.reads is None else list(dict.fromkeys([*wanted, *self.reads]))

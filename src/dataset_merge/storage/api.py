@@ -29,7 +29,7 @@ from dataset_merge.storage.interface import (
     absent_if_forbidden,
 )
 from dataset_merge.storage.pricing import PricedRun
-from dataset_merge.storage.requests import Requests, gzipped
+from dataset_merge.storage.requests import Requests, gzipped, packed
 from dataset_merge.storage.transport import Transport
 
 Data = TypeVar('Data')
@@ -59,6 +59,7 @@ class ApiStorage(Storage):
         self._requests = Requests(transport, token)
         self._base_url = base_url.rstrip('/').removesuffix('/v2') + '/v2'
         self._run_id = run_id
+        self._prepared: tuple[list[bytes], tuple[bytes, dict[str, str]]] | None = None
         self._pricing_tier = pricing_tier
         self._read_times: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_READS_PER_SECOND))
 
@@ -94,9 +95,15 @@ class ApiStorage(Storage):
             rows.pop()
         return Page(rows, reply.cut, projected)
 
+    def prepare_to_append(self, rows: list[bytes]) -> None:
+        self._prepared = rows, packed(codec.array_of(rows))
+
     async def append_rows(self, dataset_id: str, rows: list[bytes]) -> None:
+        body, headers = (
+            self._prepared[1] if self._prepared and self._prepared[0] is rows else (codec.array_of(rows), {})
+        )
         url = self._url('datasets', dataset_id, 'items')
-        await self._requests.send('POST', url, body=codec.array_of(rows), repeatable=False)
+        await self._requests.send('POST', url, body=body, headers=headers, repeatable=False)
 
     async def find_store(self, reference: str) -> str | None:
         store = await self._find('key-value-stores', reference, _Resource)

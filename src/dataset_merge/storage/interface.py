@@ -138,6 +138,9 @@ class Storage(ABC):
     ) -> Page:
         """Stops at a row's end soon after `enough_bytes`. With `fields`, other fields may be left out."""
 
+    def prepare_to_append(self, rows: list[bytes]) -> None:  # noqa: B027
+        """Does what work it can beforehand, as this very list is likely to be appended next."""
+
     @abstractmethod
     async def append_rows(self, dataset_id: str, rows: list[bytes]) -> None:
         """Never repeated once it may have been applied."""

@@ -48,6 +48,13 @@ def gzipped(pieces: Iterable[bytes]) -> bytes:
     return b''.join([*map(packer.compress, pieces), packer.flush()])
 
 
+def packed(body: bytes) -> tuple[bytes, dict[str, str]]:
+    """Compressed where that pays, with the header that says so."""
+    if len(body) < _GZIP_FROM_BYTES:
+        return body, {}
+    return isal_zlib.compress(body, _GZIP_LEVEL, _GZIP_FORMAT), {'Content-Encoding': 'gzip'}
+
+
 class Requests:
     def __init__(self, transport: Transport, token: str) -> None:
         self._headers = {'Authorization': f'Bearer {token}', 'User-Agent': 'dataset-merge'}
@@ -65,14 +72,9 @@ class Requests:
     ) -> Reply:
         """Gives a successful reply, or raises RefusedError or UnansweredError."""
         headers = self._headers | ({'Content-Type': JSON} if body is not None else {}) | dict(headers)
-        if (
-            body
-            and len(body) >= _GZIP_FROM_BYTES
-            and headers['Content-Type'] != BINARY
-            and 'Content-Encoding' not in headers
-        ):
-            body = isal_zlib.compress(body, _GZIP_LEVEL, _GZIP_FORMAT)
-            headers['Content-Encoding'] = 'gzip'
+        if body and headers['Content-Type'] != BINARY and 'Content-Encoding' not in headers:
+            body, encoding = packed(body)
+            headers |= encoding
 
         async def attempt() -> Reply:
             return _checked(await self._transport.exchange(method, url, headers, body, enough_bytes))
