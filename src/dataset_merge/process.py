@@ -16,6 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def quick_start() -> Iterator[None]:
     """For imports, which make many objects and no garbage. Rows hold no cycles either, so collections stay rare."""
     os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # numpy would start a thread for each core of the host
+    os.environ.setdefault('PYDANTIC_DISABLE_PLUGINS', '__all__')  # it would search every installed package for some
     gc.disable()
     yield
     gc.freeze()

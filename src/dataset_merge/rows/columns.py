@@ -84,11 +84,13 @@ def _column(decoded: list[Any], as_a_name: _Route, as_a_path: _Route | None) -> 
 
 
 def _followed(values: list[Any], route: _Route) -> list[Any]:
+    if not any(branch.is_whole for branch, _ in route):
+        with suppress(AttributeError):  # in some row the path leads through what is no object
+            return list(map(attrgetter('.'.join([branch.parts[step].slot for branch, step in route])), values))
     for depth, (branch, step) in enumerate(route):
         if branch.is_whole:
             return list(map(descend, values, repeat([step for _, step in route[depth:]])))
-        slot = branch.parts[step].slot  # a row has them all, and a value inside it may be no object
-        values = list(map(getattr, values, repeat(slot), repeat(MISSING)) if depth else map(attrgetter(slot), values))
+        values = list(map(getattr, values, repeat(branch.parts[step].slot), repeat(MISSING)))
     return values
 
 

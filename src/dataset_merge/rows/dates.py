@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,6 +58,8 @@ def unambiguous_moment(text: str) -> datetime | None:
     text = _BEFORE_AN_OFFSET.sub('', text)
     try:
         if not starts_with_year and _HAS_TIME_AND_ZONE.search(text):  # mail and tweets: quick, but blind to "PM"
+            from email.utils import parsedate_to_datetime  # noqa: PLC0415
+
             return in_utc(parsedate_to_datetime(text))
         from dateutil import parser  # noqa: PLC0415
 

@@ -19,6 +19,7 @@ Record = tuple[bytes, bytes, int, RowTags]
 _key, _row = itemgetter(0), itemgetter(1)
 _decode = msgspec.msgpack.Decoder(list[Record]).decode
 _RUN_SHARE, _RUN_BYTES_MAX, _RECORD_BYTES = 1 / 12, 256 * MB, 200
+_RUN_BYTES_MIN, _SHORT_RUNS = 6 * MB, 40
 _PAGE_BYTES, _BATCH_BYTES = 2**16, 2 * MB
 
 
@@ -34,10 +35,10 @@ class Sorter:
     """Rows with equal keys keep their order. It can be read once."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch, self._run_bytes = scratch, min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
+        self._scratch, self._run_bytes_max = scratch, min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
         self._runs: list[_Run] = []
         self._held: list[Record] = []
-        self._size = 0
+        self._size = self._spilled_bytes = 0
 
     @cached_property
     def _spill(self) -> Spill:
@@ -47,10 +48,11 @@ class Sorter:
         lines = batch.lines()
         self._held += zip(keys, lines, batch.origins, batch.tags_by_row(), strict=True)
         self._size += sum(map(len, lines)) + sum(map(len, keys)) + _RECORD_BYTES * len(lines)
-        if self._size > self._run_bytes:
+        # A short run sorts within the processor's cache. Later runs are longer, so that few need merging.
+        if self._size > min(self._run_bytes_max, max(_RUN_BYTES_MIN, self._spilled_bytes // _SHORT_RUNS)):
             self._held.sort(key=_key)
             self._runs.append(_Run(deque(map(self._spill.add, _pages(self._held)))))
-            self._held, self._size = [], 0
+            self._held, self._size, self._spilled_bytes = [], 0, self._spilled_bytes + self._size
 
     async def batches(self) -> AsyncIterator[Batch]:
         for records in self.records():

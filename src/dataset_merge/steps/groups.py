@@ -35,15 +35,14 @@ class Groups:
         keys, known = identities_of_labels(labels, len(batch), self._work.plan.secret), len(self._labels)
         for by_key, values in zip(self._values, inputs, strict=True):
             _do(map(list.append, map(by_key.__getitem__, keys), values))
-        if len(self._values[0]) > known:
-            _do(map(self._labels.setdefault, keys, zip(*labels, strict=True) if labels else repeat(())))
+        new_keys = list(islice(reversed(self._values[0]), len(self._values[0]) - known))[::-1]
+        first_rows = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)) if new_keys else {}
+        new_labels = [list(map(column.__getitem__, map(first_rows.__getitem__, new_keys))) for column in labels]
+        self._labels.update(zip(new_keys, zip(*new_labels, strict=True) if labels else repeat(()), strict=False))
         for key, entries in zip(keys, batch.tags.get(Tag.ENTRIES, ()), strict=False):
             self._entries[key] += entries or ()
             self._size += sum(map(len, entries or ())) + _TEXT_BYTES
-        new_labels = list(chain.from_iterable(islice(reversed(self._labels.values()), len(self._labels) - known)))
-        self._size += (len(self._labels) - known) * _GROUP_BYTES * len(inputs) + sum(
-            map(_size_of, [new_labels, *inputs])
-        )
+        self._size += len(new_keys) * _GROUP_BYTES * len(inputs) + sum(map(_size_of, [*new_labels, *inputs]))
         if self._size > self._room:
             self._spill()
 
