@@ -29,7 +29,7 @@ def spill_at_once(monkeypatch):
         ('rows.sorter', '_PAGE_BYTES', 300),
         ('rows.sorter', '_BATCH_BYTES', 500),
         ('rows.lookup', '_HELD_SHARE', 1e-6),
-        ('steps.groups', '_HELD_SHARE', 1e-5),
+        ('steps.grouped_values', '_HELD_SHARE', 1e-5),
         ('steps.join_sides', '_PAIRS_AT_ONCE', 7),
         ('steps.join_sides', '_BATCH_BYTES', 300),
         ('machine', '_ROOMY_SHARE', 1),

@@ -6,12 +6,17 @@ from typing import Protocol
 
 from dataset_merge.errors import RunError
 from dataset_merge.machine import Machine
+from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.forms import Form
 from dataset_merge.stopping import Stop
 from dataset_merge.storage.interface import Storage
 
 
 class Output(Protocol):
+    @property
+    def round_trip(self) -> RoundTrip | None:
+        """None if the file keeps rows exactly."""
+
     def write(self, rows: Form) -> None:
         """Of any size, and in whatever form they are."""
 

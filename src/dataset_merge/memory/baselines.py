@@ -27,7 +27,7 @@ _ENTRY_OVERHEAD_BYTES = 20
 _BYTES_AT_ONCE = 4 * MB
 
 
-class Entries(NamedTuple):
+class StoredEntries(NamedTuple):
     stored: list[bytes]
     """Each is an identity, and then JSON, or REMOVED, or nothing if it only says that the row was seen."""
     seen_secs: list[int]
@@ -35,7 +35,7 @@ class Entries(NamedTuple):
     """When each one's run began, in microseconds. The highest wins."""
 
 
-class Loaded:
+class LoadedBaselines:
     """The entries as they were when a run read them. The baselines are on the disk, and an index in memory."""
 
     def __init__(self, machine: Machine) -> None:
@@ -100,7 +100,7 @@ class Loaded:
         for entries in self._entries(chosen, _BYTES_AT_ONCE):
             yield {entry[:cut]: codec.loads(entry[cut:])['key'] for entry in entries.stored}
 
-    def entries(self) -> Iterator[Entries]:
+    def entries(self) -> Iterator[StoredEntries]:
         """A segment's worth at a time."""
         return self._entries(self._is_worth_keeping, SEGMENT_BYTES)
 
@@ -111,11 +111,11 @@ class Loaded:
         places, copies = self._index.find(b''.join(widened(identities)))
         return places, (copies > 0) & self._is_known.take(places, mode='clip') if self.count else copies > 0
 
-    def _entries(self, chosen: NDArray[np.bool_], bytes_max: int) -> Iterator[Entries]:
+    def _entries(self, chosen: NDArray[np.bool_], bytes_max: int) -> Iterator[StoredEntries]:
         places = np.flatnonzero(chosen)
         numbers, versions = self._index.rows[places], np.frombuffer(self._versions, np.int64)
         for piece in within_size(self._stored.sizes(numbers) + _ENTRY_OVERHEAD_BYTES, bytes_max):
-            yield Entries(
+            yield StoredEntries(
                 self._stored.get(numbers[piece]), self._seen[places[piece]].tolist(), versions[numbers[piece]].tolist()
             )
 
@@ -128,7 +128,7 @@ class BaselineMemory:
     ) -> None:
         self._store, self._forget_before, self._machine, self._scratch = store, forget_before_secs, machine, scratch
         self._began, self._version = int(began_secs), int(began_secs * 1e6)
-        self._loaded: Loaded | None = None
+        self._loaded: LoadedBaselines | None = None
         self._loaded_names: list[SegmentName] = []
         self._gained = 0
         """How many more rows it knows than when it was loaded."""
@@ -168,11 +168,11 @@ class BaselineMemory:
         loaded = self._loaded if self._loaded and not may_repeat else await self.load()
         return loaded.size + self._gained
 
-    async def load(self) -> Loaded:
+    async def load(self) -> LoadedBaselines:
         if self._loaded:
             self._loaded.close()
         self._loaded, self._loaded_names, self._gained = None, [], 0
-        self._scratch.close_later(loaded := Loaded(self._machine))
+        self._scratch.close_later(loaded := LoadedBaselines(self._machine))
         async for segment in self._store.all_segments():
             loaded.add(segment)
             self._loaded_names.append(segment.name)

@@ -23,7 +23,7 @@ PART_SEGMENTS_MAX = 6
 _COUNTED_EXACTLY_MAX = 1_000_000
 _IDENTITY, _TIME = np.dtype(f'S{STORED_IDENTITY_BYTES}'), np.dtype('<u4')
 
-Stored = NDArray[np.bytes_]
+StoredIdentities = NDArray[np.bytes_]
 Times = NDArray[np.uint32]
 
 
@@ -56,7 +56,7 @@ class Question:
     def size(self) -> int:
         return len(self._packed)
 
-    async def answer(self, segments: AsyncIterator[tuple[Stored, int]]) -> bytes:
+    async def answer(self, segments: AsyncIterator[tuple[StoredIdentities, int]]) -> bytes:
         """For each row, 1 if any of its identities is in a segment."""
         identities = np.frombuffer(self._packed, _IDENTITY)
         order = np.argsort(identities)
@@ -80,7 +80,7 @@ class IdentityMemory:
         self._began, self._forget_before = int(began_secs), forget_before_secs
         self._mostly_expired: set[SegmentName] = set()
         self._live_counts: dict[str, int] = {}
-        self._loaded: list[tuple[Stored, int]] | None = None
+        self._loaded: list[tuple[StoredIdentities, int]] | None = None
 
     def identities_in(self, entry: bytes) -> list[bytes]:
         return split_identities(entry, STORED_IDENTITY_BYTES)
@@ -97,7 +97,7 @@ class IdentityMemory:
         others = [self._live(it) async for it in self._store.all_segments(self._began) if _is_anothers(it)]
         return b''.join([identities[times >= self._began].tobytes() for identities, times in others])
 
-    async def _kept_loaded(self) -> AsyncIterator[tuple[Stored, int]]:
+    async def _kept_loaded(self) -> AsyncIterator[tuple[StoredIdentities, int]]:
         if self._loaded is None:
             self._loaded = []
             async for segment in self.unexpired():
@@ -106,7 +106,7 @@ class IdentityMemory:
         for segment in self._loaded:
             yield segment
 
-    async def unexpired(self) -> AsyncIterator[tuple[Stored, int]]:
+    async def unexpired(self) -> AsyncIterator[tuple[StoredIdentities, int]]:
         """A segment at a time, so the memory's size is not bounded by the run's."""
         async for segment in self._store.all_segments():
             identities, _ = self._live(segment)
@@ -151,7 +151,9 @@ class IdentityMemory:
         names = [name for name in await self._store.list_segments() if not name.is_full or name in self._mostly_expired]
         if len(names) < PART_SEGMENTS_MAX and not any(name.is_full for name in names):
             return
-        held = defaultdict[int, list[tuple[Stored, Times]]](list)  # formats differ in spelling, so they stay apart
+        held = defaultdict[int, list[tuple[StoredIdentities, Times]]](
+            list
+        )  # formats differ in spelling, so they stay apart
         merged: list[SegmentName] = []
         async for segment in self._store.segments(names):
             held[segment.version].append(self._live(segment))
@@ -162,12 +164,12 @@ class IdentityMemory:
             await self._write(parts, version)
         await self._store.delete(merged)
 
-    def _live(self, segment: Segment) -> tuple[Stored, Times]:
+    def _live(self, segment: Segment) -> tuple[StoredIdentities, Times]:
         identities, times = np.frombuffer(segment.identities, _IDENTITY), np.frombuffer(segment.times, _TIME)
         is_live = times >= self._forget_before
         return (identities, times) if is_live.all() else (identities[is_live], times[is_live])
 
-    async def _write(self, parts: list[tuple[Stored, Times]], version: int = FORMAT_VERSION) -> None:
+    async def _write(self, parts: list[tuple[StoredIdentities, Times]], version: int = FORMAT_VERSION) -> None:
         identities, times = (np.concatenate(column) for column in zip(*parts, strict=True))
         if len(identities):
             order = np.argsort(identities, kind='stable')

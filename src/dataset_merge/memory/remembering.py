@@ -7,7 +7,7 @@ from isal import isal_zlib
 
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
-from dataset_merge.memory.baselines import AS_WRITTEN, SEGMENT_BYTES, BaselineMemory, Loaded
+from dataset_merge.memory.baselines import AS_WRITTEN, SEGMENT_BYTES, BaselineMemory, LoadedBaselines
 from dataset_merge.memory.identities import IdentityMemory, Question, packed_identities
 from dataset_merge.memory.older_spelling import OlderKeyReader, may_be_spelt_otherwise
 from dataset_merge.memory.pending import Pending
@@ -37,7 +37,7 @@ class Remembering:
         self._store = MemoryStore(door.storage, settings.name, settings.definition, digest(plan.secret)[:8])
         self._began, self._scratch = plan.made_at.timestamp(), scratch
         self._older: KeyReader | None = None
-        self._baselines: Loaded | None = None
+        self._baselines: LoadedBaselines | None = None
         self._stored_as: dict[bytes, bytes] = {}
         """Baselines keep the identity that they were first stored under."""
         self.baselines_of: Callable[[Batch], list[bytes]] | None = None
@@ -122,7 +122,7 @@ class Remembering:
         """For a few rows at a time, so it keeps the memory loaded."""
         return await self._memory.knows(self.identities(batch, keys, to_ask=True), self._as_spelt_before(batch))
 
-    async def baselines(self) -> Loaded:
+    async def baselines(self) -> LoadedBaselines:
         assert isinstance(self._memory, BaselineMemory)  # noqa: S101
         loaded = self._baselines = await self._memory.load()
         if self._older:

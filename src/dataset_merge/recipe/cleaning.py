@@ -30,17 +30,17 @@ def _as_a_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Expression = Annotated[
+ExpressionText = Annotated[
     str, BeforeValidator(lambda it: spell(it) if isinstance(it, int | float) else it), AfterValidator(_check_expression)
 ]
 OneOrMoreNames = Annotated[Names, BeforeValidator(_as_a_list)]
 
 
 class CleaningInputs(Model):
-    compute: Annotated[dict[Annotated[str, Field(min_length=1)], Expression], Field(max_length=FORMULAS_MAX)] = setting(
-        {}, 'Computed columns', 'An SQL expression for each, such as {"rate": "likes / views"}.'
+    compute: Annotated[dict[Annotated[str, Field(min_length=1)], ExpressionText], Field(max_length=FORMULAS_MAX)] = (
+        setting({}, 'Computed columns', 'An SQL expression for each, such as {"rate": "likes / views"}.')
     )
-    where: Expression | None = setting(
+    where: ExpressionText | None = setting(
         None, 'Keep rows where',
         "An SQL condition, such as price < 100 AND city IN ('Brno', 'Oslo'). It applies before duplicates are removed.",
     )  # fmt: skip

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Section(NamedTuple):
+class FormSection(NamedTuple):
     caption: str
     description: str
     inputs: str
@@ -15,57 +15,57 @@ INTRODUCTION = (
 )
 FIRST = 'datasetIds files fields job'
 SECTIONS = (
-    Section(
+    FormSection(
         'More about the sources',
         "Read a scraper's past runs or rows that you type in, or read only a part of each source.",
         'actorOrTaskId onlyRunsNewerThan onlyRunsOlderThan rawData fileSheets fileEncoding fieldsToLoad offset limit',
     ),
-    Section(
+    FormSection(
         'What a duplicate is',
         'Match rows that are written differently or are only similar, and choose which copy stays.',
         'normalize phoneRegion matchPreset sourcesAreUnique matchRules ignoreFields keep keepBy rowsWithoutKey',
     ),
-    Section(
+    FormSection(
         'What to leave out',
         'Leave out rows that fail a condition, or that are in a list that you already have.',
         'where datasetIdsOfFilterItems filterFiles filterFieldNames',
     ),
-    Section(
+    FormSection(
         'Only new or changed rows',
         'Name a memory, and each run writes only what earlier runs did not. Watch fields to get changed rows too.',
         'memoryName forgetAfterDays watchFields minChangePercent reportRemoved',
     ),
-    Section(
+    FormSection(
         'Add columns from another dataset',
         'Give each row the columns of the row that has the same key in another dataset or file.',
         'additionalDatasetIds joinFile joinKeys joinOtherKeys joinKind joinCardinality',
     ),
-    Section(
+    FormSection(
         'Summarise',
         'Write one row for each group, with a count, a sum or another calculation.',
         'groupBy calculation calculationColumn resultColumn',
     ),
-    Section(
+    FormSection(
         'Compute, sort and choose columns',
         'Add computed columns, put the rows in order, keep the first few, and choose the columns to write.',
         'compute sortBy topRows topRowsPer columnsMode columns decimalMark',
     ),
-    Section(
+    FormSection(
         'Clean with a pipeline or JavaScript',
         'For changes that the sections above cannot make. A function that returns its rows as they are is skipped.',
         'pipeline preDedupTransformFunction postDedupTransformFunction customInputData mode',
     ),
-    Section(
+    FormSection(
         'Where to write',
         "Rows go to the run's own dataset. Name another to add to it, or to keep one list up to date.",
         'outputDatasetId outputWrite maxRemovedPercent outputTo output appendDatasetIds',
     ),
-    Section(
+    FormSection(
         'Try it first',
         'See what a run would do, without writing or paying for any row.',
         'dryRun previewRows redactValues',
     ),
-    Section(
+    FormSection(
         'Attach provenance',
         'For the job "Attach provenance", which wraps each row in a record of where it came from.',
         'maxRows fieldMappings',

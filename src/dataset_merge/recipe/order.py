@@ -40,9 +40,9 @@ def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
         writes_rows = inputs.output != 'nothing'
         after.append(Function(POST, _page_rows(inputs), gets_rows=writes_rows or not key, gives_rows=writes_rows))
     if inputs.memory_name and inputs.output == 'unique-items' and (multiplies or inputs.post_dedup_transform_function):
-        from dataset_merge.steps.kin import LastOfKin  # noqa: PLC0415 - it needs numpy
+        from dataset_merge.steps.due_entries import FindDueEntries  # noqa: PLC0415 - it needs numpy
 
-        after.append(LastOfKin(are_in_one_page=inputs.by_pages and not multiplies))
+        after.append(FindDueEntries(are_in_one_page=inputs.by_pages and not multiplies))
     return [*sections.before_the_report(inputs), *before, *keyed, *after, *sections.closing(inputs)]
 
 

@@ -12,7 +12,7 @@ _WORD_FOR_DROPPED = {'group_by': 'combined', 'changes': 'unchanged', 'inspect': 
 _WORD_FOR_ADDED = {'carry': 'carried over', 'changes': 'removed since'}
 
 
-class Branch(NamedTuple):
+class SideFlow(NamedTuple):
     name: str
     rows: int
     share: float
@@ -28,7 +28,7 @@ class Stretch(NamedTuple):
     rows: int
     width_in: float
     width_out: float
-    branches: list[Branch]
+    branches: list[SideFlow]
 
 
 def flow_of(recipe: Recipe, tally: Tally, written: int) -> list[Stretch]:
@@ -39,7 +39,7 @@ def flow_of(recipe: Recipe, tally: Tally, written: int) -> list[Stretch]:
 
     def stretch(label: str, rows_in: int, rows_out: int, changes: dict[str, int]) -> Stretch:
         branches = [
-            Branch(name, abs(rows), abs(rows) / max(1, rows_in), width(abs(rows)), joins=rows < 0)
+            SideFlow(name, abs(rows), abs(rows) / max(1, rows_in), width(abs(rows)), joins=rows < 0)
             for name, rows in changes.items()
             if rows
         ]

@@ -9,18 +9,18 @@ from dataset_merge.rows.spelling import plain_number
 ENOUGH_ALONE_FROM_CHARACTERS = 100
 """A text this long needs no other field to say which thing it is."""
 
-Position = tuple[list[float], list[float]]
+Coordinates = tuple[list[float], list[float]]
 """Each row's latitude and longitude, or NaN."""
 
 
-class Loose(NamedTuple):
+class InexactValues(NamedTuple):
     """For one rule."""
 
     blocks: list[bytes | None]
     """Each row's identity under the exact conditions alone, or None for a row that can match no other."""
     texts: list[list[list[str]]]
     """For each `similarity` condition and each of its fields, the text of each row."""
-    points: list[Position]
+    points: list[Coordinates]
     """For each `withinMeters` condition."""
 
 
@@ -30,7 +30,7 @@ def enough_filled(rule: Rule, fields: list[list[str]]) -> list[bool]:
     return [len(row[0]) >= shortest_alone or 2 * row.count('') < len(row) for row in zip(*fields, strict=True)]
 
 
-def position_of(latitudes: list[str], longitudes: list[str]) -> Position:
+def coordinates_of(latitudes: list[str], longitudes: list[str]) -> Coordinates:
     """0, 0 is what a failed look-up gives, and is no place."""
     north, east = list(map(_degrees, latitudes)), list(map(_degrees, longitudes))
     pairs = zip(north, east, strict=True)

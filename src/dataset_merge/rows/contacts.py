@@ -8,9 +8,7 @@ from pydantic import AfterValidator
 from dataset_merge.errors import Code, RunError
 
 _ATOM = r"[\w!#$%&'*+/=?^`{|}~-]++"
-_EMAIL = re.compile(
-    rf'{_ATOM}(?:\.{_ATOM})*+@(?:(?!-)(?:[^\W_]|-){{1,63}}+(?<!-)\.)++[^\W\d_](?:[^\W_]|-){{1,62}}+(?<!-)'
-)
+_EMAIL = re.compile(rf'{_ATOM}(?:\.{_ATOM})*+@(?![^_]*+_)(?:(?!-)[\w-]{{1,63}}+(?<!-)\.)++[^\W\d][\w-]{{1,62}}+(?<!-)')
 _EMAIL_LENGTH_MAX = 254
 _DIALLED_ABROAD = re.compile(r'^\s*00(?=[1-9])')
 _LOCAL_PHONE = re.compile(

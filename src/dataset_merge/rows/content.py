@@ -8,28 +8,28 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.spelling import spell, spell_sorted
 
-ReadBack = Callable[[Any], Any]
+RoundTrip = Callable[[Any], Any]
 """Gives the value that a scalar will have once it has been written to a file and read again."""
 
 
 def content_identities(
-    batch: Batch, ignored: Sequence[str], secret: int, read_back: ReadBack | None = None
+    batch: Batch, ignored: Sequence[str], secret: int, round_trip: RoundTrip | None = None
 ) -> list[bytes]:
-    return hash_components([list(map(spell_sorted, flat_rows(batch, ignored, read_back)))], secret)
+    return hash_components([list(map(spell_sorted, flat_rows(batch, ignored, round_trip)))], secret)
 
 
-def flat_rows(batch: Batch, ignored: Sequence[str], read_back: ReadBack | None) -> list[codec.Row]:
+def flat_rows(batch: Batch, ignored: Sequence[str], round_trip: RoundTrip | None) -> list[codec.Row]:
     rows = codec.parse_rows(batch.lines())
     for name in ignored:
         paths.remove_from_all(rows, name)
-    return [flat(row, read_back) for row in rows]
+    return [flat(row, round_trip) for row in rows]
 
 
-def flat(value: Any, read_back: ReadBack | None) -> codec.Row:
+def flat(value: Any, round_trip: RoundTrip | None) -> codec.Row:
     """All that every format keeps of an object or a list: the texts of its filled cells, by their column's name."""
     cells: dict[str, list[str]] = {}
     for name, cell in _cells(value, ''):
-        if cell is not None and (text := spell(read_back(cell) if read_back else cell)):
+        if cell is not None and (text := spell(round_trip(cell) if round_trip else cell)):
             cells.setdefault(name.strip().casefold(), []).append(text)
     return dict(sorted(cells.items()))
 
@@ -37,3 +37,16 @@ def flat(value: Any, read_back: ReadBack | None) -> codec.Row:
 def _cells(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for step, part in value.items() if type(value) is dict else enumerate(value):
         yield from _cells(part, f'{prefix}{step}/') if type(part) in (dict, list) else [(f'{prefix}{step}', part)]
+
+
+def named_as(value: Any, model: Any) -> Any:
+    """A copy in which each name that differs from the model's only in letter case has the model's spelling."""
+    if type(value) is type(model) is list and value != model:
+        return [*map(named_as, value, model), *value[len(model) :]]
+    if type(value) is not dict or type(model) is not dict or value == model:
+        return value
+    if not value.keys() <= model.keys():
+        spellings = {name.casefold(): name for name in model if name not in value}
+        value = {name if name in model else spellings.pop(name.casefold(), name): part for name, part in value.items()}
+    nested = [name for name, part in value.items() if type(part) is dict or type(part) is list]
+    return value | {name: named_as(value[name], model.get(name)) for name in nested} if nested else value

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_digest
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.rows.conditions import Loose, enough_filled, position_of
+from dataset_merge.rows.conditions import InexactValues, coordinates_of, enough_filled
 from dataset_merge.rows.normalisers import UNMATCHABLE, Normaliser, Parsers, normaliser, parsers_for
 from dataset_merge.rows.paths import MISSING, put
 from dataset_merge.rows.patterns import compiled
@@ -39,7 +39,7 @@ class Keys:
     without_key: list[int]
     components: list[list[str]] = field(default_factory=list)
     """For each plain field, its text in each row."""
-    loose: dict[int, Loose] = field(default_factory=dict)
+    loose: dict[int, InexactValues] = field(default_factory=dict)
     """By the number of each rule that is not exact."""
 
     def display(self, index: int) -> str:
@@ -179,7 +179,7 @@ class KeyReader:
 
     def _by_rules(self, columns: dict[str, list[Any]]) -> Keys:
         by_rule: list[Identities] = []
-        loose, count = dict[int, Loose](), len(next(iter(columns.values())))
+        loose, count = dict[int, InexactValues](), len(next(iter(columns.values())))
 
         @cache  # several rules often compare one field
         def texts_of(name: str, pattern: str | None, normalize: tuple[Normaliser, ...]) -> list[str]:
@@ -191,13 +191,13 @@ class KeyReader:
             ]
             exact = [[str(number)] * count, *(texts for it, fields in spelt if it.is_exact for texts in fields)]
             similar = [fields for it, fields in spelt if it.similarity]
-            points = [position_of(*fields) for it, fields in spelt if it.within_meters]
+            points = [coordinates_of(*fields) for it, fields in spelt if it.within_meters]
             filled = [*(enough_filled(rule, it) for it in similar), *(map(isfinite, north) for north, _ in points)]
             usable = list(map(all, zip(*exact, *filled, strict=True)))
             others = [texts for it, fields in spelt if not it.is_exact for texts in fields]
             by_rule.append(self._identities([*exact, *others], usable))
             if others:
-                loose[number] = Loose(self._identities(exact, usable), similar, points)
+                loose[number] = InexactValues(self._identities(exact, usable), similar, points)
         has_key = map(any, zip(*by_rule, strict=True))
         return Keys(by_rule, [index for index, has in enumerate(has_key) if not has], loose=loose)
 

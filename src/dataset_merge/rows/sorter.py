@@ -14,11 +14,11 @@ from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch, RowTags, cut_by_size
 from dataset_merge.rows.scratch import Scratch, Spill
 
-Record = tuple[bytes, bytes, int, RowTags]
+KeyedRow = tuple[bytes, bytes, int, RowTags]
 """A key, a row, its origin and its tags."""
 _key, _row = itemgetter(0), itemgetter(1)
-_decode = msgspec.msgpack.Decoder(list[Record]).decode
-_RUN_SHARE, _RUN_BYTES_MAX, _RECORD_BYTES = 1 / 12, 256 * MB, 200
+_decode = msgspec.msgpack.Decoder(list[KeyedRow]).decode
+_RUN_SHARE, _RUN_BYTES_MAX, _ROW_OVERHEAD_BYTES = 1 / 12, 256 * MB, 200
 _RUN_BYTES_MIN, _SHORT_RUNS = 6 * MB, 40
 _PAGE_BYTES, _BATCH_BYTES = 2**16, 2 * MB
 
@@ -26,9 +26,9 @@ _PAGE_BYTES, _BATCH_BYTES = 2**16, 2 * MB
 @dataclass
 class _Run:
     pages: deque[int]
-    loaded: list[Record] = field(default_factory=list)
+    loaded: list[KeyedRow] = field(default_factory=list)
     wanted: int = 1
-    """With fewer records than this it takes its next page."""
+    """With fewer rows than this it takes its next page."""
 
 
 class Sorter:
@@ -37,7 +37,7 @@ class Sorter:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch, self._run_bytes_max = scratch, min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
         self._runs: list[_Run] = []
-        self._held: list[Record] = []
+        self._held: list[KeyedRow] = []
         self._size = self._spilled_bytes = 0
 
     @cached_property
@@ -47,7 +47,7 @@ class Sorter:
     def add(self, keys: Sequence[bytes], batch: Batch) -> None:
         lines = batch.lines()
         self._held += zip(keys, lines, batch.origins, batch.tags_by_row(), strict=True)
-        self._size += sum(map(len, lines)) + sum(map(len, keys)) + _RECORD_BYTES * len(lines)
+        self._size += sum(map(len, lines)) + sum(map(len, keys)) + _ROW_OVERHEAD_BYTES * len(lines)
         # A short run sorts within the processor's cache. Later runs are longer, so that few need merging.
         if self._size > min(self._run_bytes_max, max(_RUN_BYTES_MIN, self._spilled_bytes // _SHORT_RUNS)):
             self._held.sort(key=_key)
@@ -55,19 +55,19 @@ class Sorter:
             self._held, self._size, self._spilled_bytes = [], 0, self._spilled_bytes + self._size
 
     async def batches(self) -> AsyncIterator[Batch]:
-        for records in self.records():
-            _, lines, origins, tags = zip(*records, strict=True)
+        for rows in self.keyed_rows():
+            _, lines, origins, tags = zip(*rows, strict=True)
             yield Batch.of_rows(list(lines), origins, tags)
             await asyncio.sleep(0)
 
-    def records(self) -> Iterator[list[Record]]:
+    def keyed_rows(self) -> Iterator[list[KeyedRow]]:
         """In order, a batch's worth at a time."""
         self._held.sort(key=_key)
         runs, self._held = [*self._runs, _Run(deque(), self._held)], []
-        ready: list[Record] = []
+        ready: list[KeyedRow] = []
         size = 0
         while runs := [run for run in runs if run.pages or run.loaded]:
-            more = self._next_records(runs)
+            more = self._next_rows(runs)
             ready += more
             if (size := size + sum(map(len, map(_row, more)))) > _BATCH_BYTES or not any(run.pages for run in runs):
                 yield from _pieces(ready) if size > 2 * _BATCH_BYTES else filter(None, [ready])
@@ -75,35 +75,35 @@ class Sorter:
         if self._runs:
             self._spill.close()
 
-    def _next_records(self, runs: list[_Run]) -> list[Record]:
-        """Those that no record still on disk can come before."""
+    def _next_rows(self, runs: list[_Run]) -> list[KeyedRow]:
+        """Those that no row still on disk can come before."""
         for run in runs:
             if run.pages and len(run.loaded) < run.wanted:
                 page = _decode(self._spill.get(run.pages.popleft()))
                 run.loaded, run.wanted = run.loaded + page, len(page)
         bound = min(((_key(run.loaded[-1]), number) for number, run in enumerate(runs) if run.pages), default=None)
-        records: list[Record] = []
+        rows: list[KeyedRow] = []
         for number, run in enumerate(runs):
             cut = bisect_left if bound and number > bound[1] else bisect_right
             count = cut(run.loaded, bound[0], key=_key) if bound else len(run.loaded)
-            records += run.loaded[:count]
+            rows += run.loaded[:count]
             del run.loaded[:count]
-        records.sort(key=_key)
-        return records
+        rows.sort(key=_key)
+        return rows
 
 
-def _pages(records: list[Record]) -> Iterator[bytes]:
+def _pages(rows: list[KeyedRow]) -> Iterator[bytes]:
     """Each is sized by the one before, as measuring rows in their new order is slow."""
     start, count = 0, 1
-    while start < len(records):
-        page = msgspec.msgpack.encode(records[start : start + count])
+    while start < len(rows):
+        page = msgspec.msgpack.encode(rows[start : start + count])
         if count == 1 or len(page) < 2 * _PAGE_BYTES:
             start += count
             yield page
-        count = max(1, min(4 * count, count * _PAGE_BYTES // len(page), len(records)))
+        count = max(1, min(4 * count, count * _PAGE_BYTES // len(page), len(rows)))
 
 
-def _pieces(records: list[Record]) -> Iterator[list[Record]]:
+def _pieces(rows: list[KeyedRow]) -> Iterator[list[KeyedRow]]:
     start = 0
-    for rows in cut_by_size(list(map(_row, records)), _BATCH_BYTES):
-        yield records[start : (start := start + len(rows))]
+    for lines in cut_by_size(list(map(_row, rows)), _BATCH_BYTES):
+        yield rows[start : (start := start + len(lines))]

@@ -76,12 +76,13 @@ def is_placeholder(value: Any) -> bool:
         may_be = len(bare) <= _PLACEHOLDER_LENGTH_MAX and bare[0] in _MAY_START_NO_KEY
         return may_be and _PLACEHOLDER.fullmatch(bare) is not None
     if kind is list or kind is dict:
-        parts = [value]
-        for part in parts:  # level by level, as a value near the top mostly settles it
-            if type(part) is list or type(part) is dict:
-                parts += part.values() if type(part) is dict else part
-            elif not is_placeholder(part):
-                return False
+        holders = [value]
+        for holder in holders:  # level by level, as a value near the top mostly settles it
+            for part in holder.values() if type(holder) is dict else holder:
+                if type(part) is list or type(part) is dict:
+                    holders.append(part)
+                elif not is_placeholder(part):
+                    return False
         return True
     return is_blank(value)
 

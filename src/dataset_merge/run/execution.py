@@ -152,7 +152,7 @@ class Execution:
             self._cleanup.push_async_callback(worker.close)
             work = replace(work, worker=worker)
         if ledger.journal.resumed and recipe.sink.writes_rows and not recipe.sink.master:  # a list must be whole
-            from dataset_merge.run.meanwhile import DeliveredMeanwhile  # noqa: PLC0415
+            from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile  # noqa: PLC0415
 
             self.writer.delivered_meanwhile = DeliveredMeanwhile(recipe, work)
             await self.writer.delivered_meanwhile.open()

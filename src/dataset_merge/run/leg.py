@@ -22,7 +22,7 @@ _CANNOT_BE_REPEATED = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.IMPURE | Trai
 _HELD_SHARE_OF_DISK = 1 / 4
 
 
-class Source(Protocol):
+class LegSource(Protocol):
     counts: Sequence[Counts]
     """Its own, which are saved with the steps'."""
 
@@ -33,7 +33,7 @@ class Source(Protocol):
     def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches: ...
 
 
-class Target(Protocol):
+class LegTarget(Protocol):
     counts: Sequence[Counts]
     wanted: Wanted
     position: Position | None
@@ -43,7 +43,7 @@ class Target(Protocol):
 
     async def reject(self, lines: list[bytes]) -> None: ...
 
-    async def mark(self, position: Position) -> None: ...
+    async def bookmark(self, position: Position) -> None: ...
 
     def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
         """Where rows cannot be made again, the target shows a step those that it has seen before."""
@@ -52,7 +52,7 @@ class Target(Protocol):
 
 class Leg:
     def __init__(
-        self, source: Source, steps: Sequence[tuple[Step, Counts]], target: Target, work: Work, tally: Tally
+        self, source: LegSource, steps: Sequence[tuple[Step, Counts]], target: LegTarget, work: Work, tally: Tally
     ) -> None:
         self._source, self._target, self._tally, self._steps = source, target, tally, [step for step, _ in steps]
         self._counts = [*source.counts, *(counts for _, counts in steps), *target.counts]
@@ -134,7 +134,7 @@ class Leg:
             yield batch
             if self._is_paced:
                 await self._rejects.flush(self._target.reject)
-                await self._target.mark(self.position(end))
+                await self._target.bookmark(self.position(end))
 
     async def _live(self, number: int, step: Step, work: Work) -> Batches:
         link = self.links[number - 1]

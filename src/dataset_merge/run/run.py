@@ -24,8 +24,8 @@ from dataset_merge.report.status import status_line
 from dataset_merge.report.summary import CHECKPOINTED, PARTIAL, SUCCEEDED, SUMMARY_KEY, Summary, summarise
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows import codec
-from dataset_merge.run.closing import Record, save_records
 from dataset_merge.run.execution import Execution
+from dataset_merge.run.final_records import FinalRecord, save_records
 from dataset_merge.run.pipelines import download_pipeline, match_datasets
 from dataset_merge.sinks.charging import CARRIED_ROW, read_billing
 from dataset_merge.sinks.journal import STATE_KEY, Journal
@@ -206,18 +206,18 @@ class Run:
 
     async def _save(self, summary: Summary) -> None:
         execution = self._execution
-        records = [Record(SUMMARY_KEY, _as_json(summary))]
+        records = [FinalRecord(SUMMARY_KEY, _as_json(summary))]
         if receipts := execution.outbox.allowance.receipts if execution else []:
             kind = '-carried' if receipts[0].event == CARRIED_ROW else ''
-            records.append(Record(f'{RECEIPTS_PREFIX}{receipts[0].charged_before}{kind}', _as_json(receipts)))
+            records.append(FinalRecord(f'{RECEIPTS_PREFIX}{receipts[0].charged_before}{kind}', _as_json(receipts)))
         if execution and (accounts := await execution.accounts(summary)):
-            records.append(Record(ACCOUNTS_KEY, _as_json(accounts)))
+            records.append(FinalRecord(ACCOUNTS_KEY, _as_json(accounts)))
         if self._door.wants_report:
             from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
 
             plan, written = (execution.reader.plan, execution.writer.written()) if execution else (None, 0)
             page = render_report(summary, self._tally, self._recipe, plan, written, self._door.public_api_url)
-            records.append(Record(PAGE_KEY, page, 'text/html; charset=utf-8'))
+            records.append(FinalRecord(PAGE_KEY, page, 'text/html; charset=utf-8'))
         quiet_from = None
         if self._recipe and self._ledger and self._ledger.journal.resumed:
             quiet_from = self._ledger.journal.read_at + self._recipe.sink.rules.unknown_wait_secs

@@ -14,7 +14,7 @@ from dataset_merge.run.column_check import (
     outline_of,
     warn_of_absent_columns,
 )
-from dataset_merge.run.leg import Leg, Source, Target
+from dataset_merge.run.leg import Leg, LegSource, LegTarget
 from dataset_merge.run.reading import Reading
 from dataset_merge.run.stage import Stage
 from dataset_merge.run.writer import Writer
@@ -74,7 +74,7 @@ class Runner:
         await self._call_on_the_lists(is_needed=not is_past_the_lists)
         if self._work.door.output and self._recipe.sink.master:  # its columns keep their order
             self._work.door.output.write_header(self._reader.examples(MASTER))
-        source: Source = self._reading
+        source: LegSource = self._reading
         for number, ((span, by_pages), stage) in enumerate(zip(legs, stages, strict=True)):
             if not any(later.manifest.is_done for later in stages[number:]):
                 filling = self._fill(stage, source, span, by_pages=by_pages)
@@ -142,7 +142,7 @@ class Runner:
 
         self._work = replace(self._work, read=read_staged)
 
-    async def _fill(self, stage: Stage, source: Source, span: range, *, by_pages: bool) -> None:
+    async def _fill(self, stage: Stage, source: LegSource, span: range, *, by_pages: bool) -> None:
         seen_before = [await self._work.ledger.journal.fetch(blob) for blob in stage.manifest.identities]
         work = replace(self._staged_work(by_pages), before_calling=stage.before_calling, seen_before=seen_before)
         stage.is_between_units = lambda: self._reading.is_between_units
@@ -153,7 +153,7 @@ class Runner:
         if work.worker and not any(isinstance(step, Function) for step in self._recipe.steps[span.stop :]):
             await work.worker.close()
 
-    async def _deliver(self, source: Source, span: range) -> None:
+    async def _deliver(self, source: LegSource, span: range) -> None:
         steps = self._recipe.steps
         if any(Trait.SETS_ORDER in step.traits for step in steps) or any(it.has_reordered for it in self._tally.steps):
             self._outbox.keep_order()
@@ -164,7 +164,7 @@ class Runner:
         await self._check_columns(leg, span)
         await leg.run()
 
-    def _leg(self, source: Source, span: range, target: Target, work: Work) -> Leg:
+    def _leg(self, source: LegSource, span: range, target: LegTarget, work: Work) -> Leg:
         return Leg(source, [(self._recipe.steps[at], self._tally.steps[at]) for at in span], target, work, self._tally)
 
     async def _check_columns(self, leg: Leg, span: range) -> ColumnCheck | None:

@@ -84,7 +84,7 @@ class Stage:
     async def reject(self, lines: list[bytes]) -> None:
         await self._rejected.add(Batch(lines))
 
-    async def mark(self, position: Position) -> None:
+    async def bookmark(self, position: Position) -> None:
         is_over = self._unit_ends_at is not None and (self._work.door.stop.reason or now() > self._unit_ends_at)
         if self._work.is_by_pages and (is_over or self.is_between_units()):
             await self._commit(position)

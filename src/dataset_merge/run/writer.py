@@ -23,7 +23,7 @@ from dataset_merge.wording import counted
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
-    from dataset_merge.run.meanwhile import DeliveredMeanwhile
+    from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile
 
 PREVIEW_KEY, OVERSIZED_PREFIX = 'PREVIEW', 'OVERSIZED-'
 _PREVIEW_BYTES_MAX = 32 * MB
@@ -117,10 +117,10 @@ class Writer:
             self.delivered_meanwhile.subtract(batch, QUARANTINE)
         await self._send(batch, QUARANTINE)
 
-    async def mark(self, position: Position) -> None:
+    async def bookmark(self, position: Position) -> None:
         # Subtracting an older build's rows, or remembering rows only at the end, can only begin with the first.
         if not (self._ledger.answers.delivered_before or (self.memory and self._sink.master)):
-            self._ledger.mark(position)
+            self._ledger.bookmark(position)
 
     def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
         return batches

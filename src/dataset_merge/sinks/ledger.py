@@ -54,7 +54,7 @@ class Ledger:
         """For each destination, the number that its next row will have."""
         return self.bookmarks.start.rows | {name: each.emitted for name, each in self.destinations.items()}
 
-    def mark(self, position: Position) -> None:
+    def bookmark(self, position: Position) -> None:
         """Says that the steps could carry on from here. It is stored once the rows so far are delivered."""
         self.bookmarks.add(position, self.emitted())
 

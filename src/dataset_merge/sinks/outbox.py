@@ -102,7 +102,7 @@ class Outbox:
         if is_overtaken or any(state.holds_records for state in ledger.states.values()):
             return False
         await self.deliver()
-        ledger.mark(position)
+        ledger.bookmark(position)
         await ledger.commit_now()
         return ledger.bookmarks.all_are_passed
 

@@ -14,8 +14,8 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
 from dataset_merge.sources.access import reading_source
+from dataset_merge.sources.copier import Copier
 from dataset_merge.sources.copy import Copy, explained_file
-from dataset_merge.sources.copying import Copier
 from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.locations import NOT_A_LINK, download_link, file_label, is_link
 from dataset_merge.sources.plan import Plan, Source

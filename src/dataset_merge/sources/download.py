@@ -22,7 +22,7 @@ _RETRY_SECS = 120
 _STALL_SECS = 60
 _API_FIX = 'Use its shareable link, which has a signature, or run with full permissions.'
 
-OnProgress = Callable[[int, int], Awaitable[None]]
+OnDownload = Callable[[int, int], Awaitable[None]]
 """Gets the bytes so far, and the stated size or else 0."""
 
 
@@ -40,7 +40,7 @@ class Downloader:
         return url.lower().startswith('https://') or self._is_the_api(url)
 
     async def download(
-        self, url: str, path: Path, *, bytes_max: int, secs_max: float, on_progress: OnProgress | None = None
+        self, url: str, path: Path, *, bytes_max: int, secs_max: float, on_progress: OnDownload | None = None
     ) -> bool:
         """False when there is nothing at the link."""
         import httpx  # noqa: PLC0415 - most runs download nothing
@@ -72,7 +72,7 @@ class Downloader:
             ) from None
 
     async def _attempt(
-        self, client: 'httpx.AsyncClient', url: str, path: Path, bytes_max: int, on_progress: OnProgress | None
+        self, client: 'httpx.AsyncClient', url: str, path: Path, bytes_max: int, on_progress: OnDownload | None
     ) -> bool:
         async with client.stream('GET', url) as reply:
             if reply.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):

@@ -3,11 +3,11 @@
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.content import ReadBack, content_identities, flat, flat_rows
+from dataset_merge.rows.content import RoundTrip, content_identities, flat, flat_rows
 from dataset_merge.rows.keys import Identities, Key, KeyReader
 from dataset_merge.rows.seen import Seen
 from dataset_merge.rows.survey import Survey
@@ -21,13 +21,6 @@ from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
 _FIRST_LOOK_ROWS = 50
-
-
-@runtime_checkable
-class ListFile(Protocol):
-    @property
-    def read_back(self) -> ReadBack | None:
-        """None if the file keeps rows exactly."""
 
 
 @dataclass(frozen=True)
@@ -94,31 +87,31 @@ class _Identities:
     def __init__(self, key: Key, work: Work) -> None:
         self._key, self._secret = replace(key, ignored=(*key.ignored, CHANGE_FIELD)), work.plan.secret
         self._reader = KeyReader(self._key, self._secret)
-        self._read_back = work.door.output.read_back if isinstance(work.door.output, ListFile) else None
+        self._round_trip = work.door.output.round_trip if work.door.output else None
 
     def of(self, batch: Batch) -> Identities:
         """A row with no key is known by its whole content."""
         identities = self.by_key(batch)
         if keyless := [index for index, identity in enumerate(identities) if not identity]:
-            contents = content_identities(batch.take(keyless), self._key.ignored, self._secret + 1, self._read_back)
+            contents = content_identities(batch.take(keyless), self._key.ignored, self._secret + 1, self._round_trip)
             for index, identity in zip(keyless, contents, strict=True):
                 identities[index] = identity
         return identities
 
     def by_key(self, batch: Batch) -> Identities:
-        if not self._read_back:
+        if not self._round_trip:
             return self._reader.read(batch).by_rule[0]
         if self._key.is_whole_row:
-            rows = flat_rows(batch, self._key.ignored, self._read_back)
+            rows = flat_rows(batch, self._key.ignored, self._round_trip)
             return self._reader.read(Batch(codec.dump_rows(rows))).by_rule[0]
         names = self._key.columns
-        columns = [self._keys_read_back(values, self._read_back) for values in batch.columns(names)]
+        columns = [self._keys_round_trip(values, self._round_trip) for values in batch.columns(names)]
         return self._reader.of_columns(dict(zip(names, columns, strict=True))).by_rule[0]
 
-    def _keys_read_back(self, values: list[Any], read_back: ReadBack) -> list[Any]:
+    def _keys_round_trip(self, values: list[Any], round_trip: RoundTrip) -> list[Any]:
         """A rounded ID stays as it is, so that it never replaces another row that was rounded alike."""
-        kept = (it if type(it) is float and is_spoilt_id(it) else read_back(it) for it in values)
-        return [flat(it, read_back) if type(it) in (dict, list) else it for it in kept]
+        kept = (it if type(it) is float and is_spoilt_id(it) else round_trip(it) for it in values)
+        return [flat(it, round_trip) if type(it) in (dict, list) else it for it in kept]
 
 
 async def _with_old_values(rows: Rows, key: Key, identities: _Identities, work: Work) -> Batches:

@@ -8,7 +8,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from dataset_merge.machine import MB
-from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, Loaded
+from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
@@ -96,7 +96,12 @@ class Changes(Step):
         return f'{usual} Rows: {", ".join(f"{counts.details.get(kind, 0):,} {kind}" for kind in _KINDS)}.'
 
     async def _compared(
-        self, batch: Batch, identities: list[bytes], baselines: Loaded, changed_fields: Counter[str], work: Work
+        self,
+        batch: Batch,
+        identities: list[bytes],
+        baselines: LoadedBaselines,
+        changed_fields: Counter[str],
+        work: Work,
     ) -> Batch:
         """An entry with no baseline only says that its row was seen."""
         assert work.memory  # noqa: S101
@@ -124,7 +129,7 @@ class Changes(Step):
         changed.tags[Tag.ENTRIES] = entries
         return changed
 
-    async def _removed(self, baselines: Loaded, known: int, memory: 'Remembering', work: Work) -> Batches:
+    async def _removed(self, baselines: LoadedBaselines, known: int, memory: 'Remembering', work: Work) -> Batches:
         if work.plan.missing or any(source.size < source.count for source in work.plan.sources):
             work.warn('Removals were held back, because this run read only a part of its sources.')
             return

@@ -18,8 +18,8 @@ from dataset_merge.steps import sql_functions as sql
 from dataset_merge.steps.comparing import Comparer, note_unlike
 from dataset_merge.steps.work import Work
 
-Columns = dict[str, list[Any]]
-Evaluate = Callable[[Columns, int], list[Any]]
+ValuesByName = dict[str, list[Any]]
+Evaluate = Callable[[ValuesByName, int], list[Any]]
 """Gives a value for each of this many rows."""
 
 LENGTH_MAX, DEPTH_MAX = 100_000, 150
@@ -185,7 +185,7 @@ class _Builder:
         function, names = _CALCULATIONS[type(node)]
         parts = [(self.build(part), self._work.meanings(_shown(part))) for part in _parts(node, names)]
 
-        def evaluate(columns: Columns, count: int) -> list[Any]:
+        def evaluate(columns: ValuesByName, count: int) -> list[Any]:
             results = list(map(function, *(reader.read(part(columns, count)) for part, reader in parts)))
             if MISSING not in results:
                 return results

@@ -12,7 +12,7 @@ from dataset_merge.rows.paths import overlap
 from dataset_merge.rows.settings import Calculation, Settings
 from dataset_merge.rows.values import Meanings, is_blank
 from dataset_merge.steps.aggregates import AGGREGATES, Aggregate, WrongKindError
-from dataset_merge.steps.groups import Groups, Piece
+from dataset_merge.steps.grouped_values import GroupedValues, Piece
 from dataset_merge.steps.operation import Example, OnColumns
 from dataset_merge.steps.step import Batches, Rows, Trait, Wanted
 from dataset_merge.steps.work import Counts, Work
@@ -85,7 +85,7 @@ class GroupBy(OnColumns):
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         readers = [work.meanings(each.column or '') for each in self.aggregations]
-        groups, count = Groups(len(self.aggregations), work), 0
+        groups, count = GroupedValues(len(self.aggregations), work), 0
         async for batch in rows:
             columns = dict(zip(self.named, batch.columns(self.named), strict=True))
             labels = [columns[name] for name in self.chosen]

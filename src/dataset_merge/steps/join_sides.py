@@ -40,7 +40,7 @@ class _Side:
     count: int = 0
 
 
-class Joining:
+class JoinSides:
     def __init__(self, join: 'Join', key: Key, work: Work) -> None:
         """The key has one field, and stands for each of the join's."""
         self._join, self._work, self._machine = join, work, work.door.machine

@@ -88,11 +88,11 @@ class Join(Operation):
         return Batch([codec.dumps(row | {name + self.suffix: row[name] for name in row}) for row in rows])
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        from dataset_merge.steps.join_sides import Joining  # noqa: PLC0415 - it needs numpy
+        from dataset_merge.steps.join_sides import JoinSides  # noqa: PLC0415 - it needs numpy
 
         key = Key(
             ('',), normalize=tuple(self.normalize), phone_region=self._phone_region, decimal_mark=work.decimal_mark
         )
-        async with aclosing(Joining(self, key, work).batches(rows)) as batches:
+        async with aclosing(JoinSides(self, key, work).batches(rows)) as batches:
             async for batch in batches:
                 yield batch

@@ -22,6 +22,7 @@ from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank, tidy_numbe
 
 _DIGITS = Context(prec=700)
 _INTEGER_MAX, _TEXT_LENGTH_MAX, _SECS_IN_A_DAY = 10**308, 10**7, 86_400
+_PLACES_MAX = 20
 _WILDCARD_OR_CHARACTER = re.compile(r'\\(.)|(.)', re.DOTALL)
 
 
@@ -62,10 +63,10 @@ def first_filled(*values: Any) -> Any:
 
 
 def calculate(operation: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
-    kinds = {type(one), type(other)}
     try:
-        if kinds == {int}:
+        if type(one) is type(other) is int:
             return _bounded(operation(one, other))
+        kinds = {type(one), type(other)}
         if kinds <= NUMBERS:  # in decimal, so that 0.1 + 0.2 is 0.3
             return _bounded(float(operation(Decimal(repr(one)), Decimal(repr(other)))))
         if kinds == {datetime, relativedelta} and operation in (operator.add, operator.sub):
@@ -90,6 +91,8 @@ def on_a_number(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def rounded(value: Any, places: Any = 0) -> Any:
     if type(value) not in NUMBERS or type(places) is not int:
         return _without_a_result(value, places)
+    if type(value) is float and 0 <= places < _PLACES_MAX and 'e' not in (text := repr(value)) and text[-1] != '5':
+        return _bounded(round(value, places))  # it is no tie, which only decimals would round as people do
     try:
         exact = Decimal(repr(value)).quantize(Decimal(f'1e{-places}'), ROUND_HALF_UP, _DIGITS)
     except ArithmeticError:

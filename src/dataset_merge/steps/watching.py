@@ -11,8 +11,8 @@ from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import picked
+from dataset_merge.rows.content import named_as
 from dataset_merge.rows.keys import Key
-from dataset_merge.rows.letter_case import named_as
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key, is_placeholder, meaning_of
 from dataset_merge.sinks.rules import ROW_BYTES_MAX

@@ -9,21 +9,19 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import RowWriter, WriteOptions
-from dataset_merge.formats.writing import JSON_SUFFIXES, SUFFIXES, writer_for
+from dataset_merge.formats.round_trip import round_trip_of
+from dataset_merge.formats.writing import SUFFIXES, writer_for
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows import codec
-from dataset_merge.rows.content import ReadBack
+from dataset_merge.rows.content import RoundTrip, named_as
 from dataset_merge.rows.forms import Form, Lines
-from dataset_merge.rows.letter_case import named_as
-from dataset_merge.rows.values import SPOILT_FROM
 from dataset_merge.sources.copy import version_of
 
 _TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx')
-_CELL_BYTES_MAX = 2 * 32_767  # of a workbook, in UTF-16
 
 
 class FileOutput:
@@ -69,49 +67,14 @@ class FileOutput:
         return Lines(codec.dump_rows([named_as(row, self._header) for row in codec.parse_rows(rows.lines())]))
 
     @property
-    def read_back(self) -> ReadBack | None:
-        """None if this file keeps rows exactly."""
-        if self._suffix in JSON_SUFFIXES:
-            return None
-        if self._suffix == '.parquet':
-            return lambda value: value
-        if self._suffix == '.xlsx':
-            return _from_a_workbook
-        return _from_guarded_text if self._options.guards_formulas else _from_unguarded_text
+    def round_trip(self) -> RoundTrip | None:
+        return round_trip_of(self._suffix, guards_formulas=self._options.guards_formulas)
 
     def publish(self) -> None:
         self._writer.finish()
         self._file.flush()
         if self._put_in_place:
             self._put_in_place()
-
-
-def _from_a_workbook(value: Any) -> Any:
-    if type(value) is not str:
-        return value
-    return _encodable(value).encode('utf-16-le')[:_CELL_BYTES_MAX].decode('utf-16-le', 'ignore')
-
-
-def _from_guarded_text(value: Any) -> Any:
-    if type(value) is float and abs(value) >= SPOILT_FROM:
-        return repr(value)
-    return _encodable(value) if type(value) is str else value
-
-
-def _from_unguarded_text(value: Any) -> Any:
-    """The reader takes a guard off text that only seems to have one, and may take off another in each later run."""
-    value = _from_guarded_text(value)
-    if type(value) is str and value.startswith(("'", '=')):
-        from dataset_merge.formats.delimited.formulas import without_a_guard  # noqa: PLC0415 - it needs Arrow
-
-        while (bare := without_a_guard(value)) != value:
-            value = bare
-    return value
-
-
-def _encodable(text: str) -> str:
-    """Tables hold half of a surrogate pair as its escape."""
-    return text if text.isascii() else text.encode(errors='backslashreplace').decode()
 
 
 def file_number(path: Path | None) -> int | None:

@@ -14,8 +14,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import re2
 
+from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow
 from dataset_merge.formats.delimited.formulas import unguarded
-from dataset_merge.formats.delimited.one_by_one import OneByOne, Record
 from dataset_merge.formats.delimited.parsing import parsed
 from dataset_merge.formats.delimited.separator import separator_of
 from dataset_merge.formats.limits import BLOCK_BYTES, ROW_BYTES_MAX, BadFileError
@@ -39,9 +39,9 @@ def delimited_tables(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
     stated = _STATED_SEPARATOR.match(text)
     start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8) + (stated.end() if stated else 0)
     separator = stated[1] if stated else separator_of(text)
-    with closing(OneByOne(file, separator)) as careful:
+    with closing(CarefulReader(file, separator)) as careful:
         careful.whole_row_tabs = _tabs_of_a_bare_header(text) if separator == '\t' else None
-        lines = (Line(record.start, record.cells, end=record.end) for record in careful.records(start))
+        lines = (Line(row.start, row.cells, end=row.end) for row in careful.file_rows(start))
         if not (sample := first_lines(lines)):
             return
         at = header_index(sample)
@@ -66,7 +66,9 @@ def _plain_rows(separator: str, *, may_quote_tabs: bool) -> bytes:
 
 
 class _Blocks:
-    def __init__(self, file: BinaryIO, separator: str, header: Header, careful: OneByOne, options: ReadOptions) -> None:
+    def __init__(
+        self, file: BinaryIO, separator: str, header: Header, careful: CarefulReader, options: ReadOptions
+    ) -> None:
         self._file, self._separator, self._careful, self._warn = file, separator, careful, options.warn
         self._width = len(header.names)
         self._size = min(ROW_BYTES_MAX, max(_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
@@ -101,26 +103,26 @@ class _Blocks:
 
     def _mended(self, start: int, stop: int, count: int) -> tuple[bytes, int]:
         rows, between = [], f'"{self._separator}"'
-        for record in islice(self._careful.records(start), count):
-            if any(record.cells):
-                cells = [cell.replace('"', '""') for cell in self._fitted(record)]
+        for row in islice(self._careful.file_rows(start), count):
+            if any(row.cells):
+                cells = [cell.replace('"', '""') for cell in self._fitted(row)]
                 rows.append(f'"{between.join(cells)}"\n')
-            if (start := record.end) >= stop or len(rows) * self._width > self._size:
+            if (start := row.end) >= stop or len(rows) * self._width > self._size:
                 break
         return ''.join(rows).encode(), start
 
-    def _fitted(self, record: Record) -> list[str]:
-        cells, width = record.cells, self._width
+    def _fitted(self, row: FileRow) -> list[str]:
+        cells, width = row.cells, self._width
         if any(cells[width:]):
             column = next(number for number, cell in enumerate(cells, 1) if cell and number > width)
             raise BadFileError(
-                f'{self._careful.place(record.start)} has a value in column {column}, past the end of the header. Put '
+                f'{self._careful.place(row.start)} has a value in column {column}, past the end of the header. Put '
                 'quotes around a cell that holds the separator, name that column, or delete any title above the header'
             )
         if len(cells) < width and not self._has_warned:
             self._has_warned = True
             self._warn(
-                f'{self._careful.place(record.start)} has fewer cells than the header, so its last columns were read '
+                f'{self._careful.place(row.start)} has fewer cells than the header, so its last columns were read '
                 'as empty. There may be more like it'
             )
         return cells[:width] + [''] * (width - len(cells))

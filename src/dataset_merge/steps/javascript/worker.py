@@ -14,7 +14,7 @@ from dataset_merge.steps.javascript.packages import INSTALL_COMMAND, packages_fo
 from dataset_merge.steps.javascript.process import NodeProcess
 
 
-class Result(NamedTuple):
+class Returned(NamedTuple):
     """Some of the rows that a function returned."""
 
     lines: list[bytes]
@@ -45,12 +45,12 @@ class Worker:
         reply, _ = await self._ask('load', codec.array_of(entries), name=name)
         return reply['first'], reply['huge']
 
-    async def call(self, name: str, key_fields: Sequence[str], **details: Any) -> AsyncIterator[Result]:
+    async def call(self, name: str, key_fields: Sequence[str], **details: Any) -> AsyncIterator[Returned]:
         count, start = (await self._ask('call', name=name, **details))[0]['count'], 0
         while start < count:
             reply, text = await self._ask('read', name=name, start=start, bytes=FRAME_BYTES, keyFields=key_fields)
             start += len(reply['origins'])
-            yield Result(text.split(b'\n'), reply['origins'], reply['views'])
+            yield Returned(text.split(b'\n'), reply['origins'], reply['views'])
 
     async def stage_shared_object(self) -> Blob | None:
         stored = self._ledger.answers.shared_object

@@ -12,7 +12,7 @@ from dataset_merge.sinks.charging import ENRICHED_ROW
 from dataset_merge.sinks.rules import RECORD_BYTES
 from dataset_merge.steps.provenance import free_rows
 from dataset_merge.steps.provenance.fields import FieldReader
-from dataset_merge.steps.provenance.free_rows import DEPTH_MAX, ROW_BYTES_MAX, Rejection
+from dataset_merge.steps.provenance.free_rows import DEPTH_MAX, ROW_BYTES_MAX, ErrorReason
 from dataset_merge.steps.provenance.origins import RunFacts
 from dataset_merge.steps.provenance.profiles import (
     APIFY,
@@ -51,13 +51,13 @@ _BY_MAPPINGS = codec.dumps({'decision': 'field-mappings', 'pointer': None})
 
 class Outcome(msgspec.Struct, gc=False):
     row: bytes
-    rejection: Rejection | None
+    rejection: ErrorReason | None
     profile: str = ''
     states: tuple[str, ...] = ()
 
 
 class _RejectedError(Exception):
-    def __init__(self, reason: Rejection, missing: list[str] | None = None) -> None:
+    def __init__(self, reason: ErrorReason, missing: list[str] | None = None) -> None:
         self.reason, self.missing = reason, missing or []
 
 
@@ -77,7 +77,7 @@ class Enricher:
             spelt = _parse(row)
             canonical_hash = _hash(spelt.canonical)
             if len(spelt.canonical) > ROW_BYTES_MAX:
-                raise _RejectedError(Rejection.TOO_LARGE)  # noqa: TRY301
+                raise _RejectedError(ErrorReason.TOO_LARGE)  # noqa: TRY301
             return self._wrap(row, spelt, canonical_hash, offset)
         except _RejectedError as rejected:
             lineage = self._lineage | {'offset': offset}
@@ -91,7 +91,7 @@ class Enricher:
             reader = self._readers[choice] = FieldReader(profile, self._mappings, run, marker)
         reading = reader.read(spelt)
         if not reading.found_any and profile != APIFY:
-            raise _RejectedError(Rejection.NOTHING_MAPPED, reader.pointers)
+            raise _RejectedError(ErrorReason.NOTHING_MAPPED, reader.pointers)
         name, unmapped, at = profile.encode(), reader.unmapped(spelt), b'null' if offset is None else b'%d' % offset
         row_id = _hash(_IDENTITY % (self._source, at, name, canonical_hash))
         content_hash = _hash(_CONTENT % (canonical_hash, reading.hashed, name, unmapped))
@@ -100,7 +100,7 @@ class Enricher:
             _hash(spelt.plain), canonical_hash, content_hash,
         )  # fmt: skip
         if len(enriched) > _ENRICHED_BYTES_MAX:
-            raise _RejectedError(Rejection.ENRICHED_TOO_LARGE)
+            raise _RejectedError(ErrorReason.ENRICHED_TOO_LARGE)
         return Outcome(enriched, None, profile, reading.states)
 
     def _choose_profile(self, value: codec.Row) -> tuple[str, bytes]:
@@ -109,28 +109,28 @@ class Enricher:
         for pointer, evidence in () if value.keys().isdisjoint(_MARKED_FIELDS) else _MARKERS:
             if type(marked := pointer.find(value)) is str and marked in MARKED:
                 if self._profile not in (AUTO, marked):
-                    raise _RejectedError(Rejection.OTHER_PROFILE)
+                    raise _RejectedError(ErrorReason.OTHER_PROFILE)
                 return marked, evidence
         if self._profile != AUTO:
             return self._profile, _BY_INPUT
         if self._falls_back:
             return APIFY, _BY_DEFAULT
         if not self._mappings:
-            raise _RejectedError(Rejection.NO_PROFILE, [*MARKERS, 'fieldMappings'])
+            raise _RejectedError(ErrorReason.NO_PROFILE, [*MARKERS, 'fieldMappings'])
         return GENERIC, _BY_MAPPINGS
 
 
 def _parse(row: bytes) -> Spelt:
     if len(row) > _ENRICHED_BYTES_MAX:  # parsing it could take all the memory, and it could not be written anyway
-        raise _RejectedError(Rejection.TOO_LARGE)
+        raise _RejectedError(ErrorReason.TOO_LARGE)
     if nesting.is_deeper_than(row, DEPTH_MAX):
-        raise _RejectedError(Rejection.TOO_DEEP)
+        raise _RejectedError(ErrorReason.TOO_DEEP)
     try:
         spelt = spell_out(row)
     except ValueError:
-        raise _RejectedError(Rejection.INVALID_JSON) from None
+        raise _RejectedError(ErrorReason.INVALID_JSON) from None
     if type(spelt.value) is not dict:
-        raise _RejectedError(Rejection.INVALID_JSON)
+        raise _RejectedError(ErrorReason.INVALID_JSON)
     return spelt
 
 

@@ -18,7 +18,7 @@ PRESENT, NULL, ABSENT = 'present', 'null', 'missing'
 _SHAPES_KEPT = 100
 
 
-class Reading(msgspec.Struct, gc=False):
+class FoundFields(msgspec.Struct, gc=False):
     fields: bytes
     """The members of the object `fields`."""
     hashed: bytes
@@ -54,7 +54,7 @@ class FieldReader:
         self.pointers = list(dict.fromkeys(pointer.text for pointer in pointers))
         self._mapped, self._unmapped = _tree_of(pointers), dict[tuple[str, ...], bytes]()
 
-    def read(self, row: Spelt) -> Reading:
+    def read(self, row: Spelt) -> FoundFields:
         """A field comes from the first of its places that the row has, even if that holds null."""
         members, states, hashed, found_any = self._members.copy(), self._states.copy(), [], False
         for at, places, is_hashed in self._sought:
@@ -69,7 +69,7 @@ class FieldReader:
                     hashed.append(members[at])
                 found_any = True
                 break
-        return Reading(b','.join(members), b','.join(hashed), tuple(states), found_any)
+        return FoundFields(b','.join(members), b','.join(hashed), tuple(states), found_any)
 
     def unmapped(self, row: Spelt) -> bytes:
         """Pointers to the largest parts of the row that no field is read from. Sorted, as key order must not count."""

@@ -10,7 +10,7 @@ from dataset_merge.steps.provenance.profiles import SCHEMA_VERSION
 ROW_BYTES_MAX, DEPTH_MAX = 1_000_000, 40
 
 
-class Rejection(StrEnum):
+class ErrorReason(StrEnum):
     NO_PROFILE = 'no-profile'
     OTHER_PROFILE = 'other-profile'
     NOTHING_MAPPED = 'nothing-mapped'
@@ -20,14 +20,16 @@ class Rejection(StrEnum):
     ENRICHED_TOO_LARGE = 'enriched-too-large'
 
 
-ADVICE: dict[Rejection | Obstacle, str] = {
-    Rejection.NO_PROFILE: 'The row has no supported marker. Give "fieldMappings", or set "profile" to "apify".',
-    Rejection.OTHER_PROFILE: 'The row is marked with another profile than the one chosen. Set "profile" to "auto".',
-    Rejection.NOTHING_MAPPED: 'The row has none of the fields that were looked for. Check "fieldMappings".',
-    Rejection.INVALID_JSON: 'The row is not a JSON object, or has a number too large to read. Mend it in the source.',
-    Rejection.TOO_LARGE: f'The row has over {ROW_BYTES_MAX:,} bytes. Leave its largest fields out with "fieldsToLoad".',
-    Rejection.TOO_DEEP: f'The row has over {DEPTH_MAX} levels. Leave its deepest fields out with "fieldsToLoad".',
-    Rejection.ENRICHED_TOO_LARGE: (
+ADVICE: dict[ErrorReason | Obstacle, str] = {
+    ErrorReason.NO_PROFILE: 'The row has no supported marker. Give "fieldMappings", or set "profile" to "apify".',
+    ErrorReason.OTHER_PROFILE: 'The row is marked with another profile than the one chosen. Set "profile" to "auto".',
+    ErrorReason.NOTHING_MAPPED: 'The row has none of the fields that were looked for. Check "fieldMappings".',
+    ErrorReason.INVALID_JSON: 'The row is not a JSON object, or has a number too large to read. Mend it in the source.',
+    ErrorReason.TOO_LARGE: (
+        f'The row has over {ROW_BYTES_MAX:,} bytes. Leave its largest fields out with "fieldsToLoad".'
+    ),
+    ErrorReason.TOO_DEEP: f'The row has over {DEPTH_MAX} levels. Leave its deepest fields out with "fieldsToLoad".',
+    ErrorReason.ENRICHED_TOO_LARGE: (
         'With its provenance, the row is too large to write. Point "fieldMappings" at smaller values, or leave fields '
         'out with "fieldsToLoad".'
     ),
@@ -39,7 +41,7 @@ ADVICE: dict[Rejection | Obstacle, str] = {
 }
 
 
-def mapping_error(reason: Rejection, missing: list[str], canonical_hash: str, lineage: dict[str, Any]) -> bytes:
+def mapping_error(reason: ErrorReason, missing: list[str], canonical_hash: str, lineage: dict[str, Any]) -> bytes:
     error = {'code': reason, 'message': ADVICE[reason], 'missingRequirements': missing}
     return _free(
         'mapping-error', 'rejected', error=error, canonicalOriginalHash=canonical_hash or None, lineage=lineage

@@ -18,10 +18,10 @@ FIELDS = tuple(sorted([*MAPPABLE, 'actorName', *_OF_A_RUN]))
 VOLATILE = ('runId', 'retrievedAt')
 """Left out of the enriched hash, even when the row itself states them."""
 
-Table = dict[str, tuple[str, ...]]
+PointersByField = dict[str, tuple[str, ...]]
 """For each field, the pointers to try in turn."""
 
-_ENVELOPE: Table = {
+_ENVELOPE: PointersByField = {
     'actorId': MARKERS,
     'actorName': ('/actor/name',),
     'runId': ('/run/id',),
@@ -32,7 +32,7 @@ _ENVELOPE: Table = {
     'rights': ('/sources/0/rights',),
     'status': ('/data/status',),
 }
-TABLES: dict[str, Table] = {
+TABLES: dict[str, PointersByField] = {
     **dict.fromkeys(MARKED, _ENVELOPE),
     APIFY: {'sourceUrl': ('/url',), 'retrievedAt': ('/scrapedAt',)},
     GENERIC: {},

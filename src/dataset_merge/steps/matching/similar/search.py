@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataset_merge.machine import Machine
-from dataset_merge.rows.conditions import Loose
+from dataset_merge.rows.conditions import InexactValues
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.settings import Rule
 from dataset_merge.rows.sorted_runs import first_of_equals
@@ -39,7 +39,7 @@ class Search:
         self._points = [(array('d'), array('d'), it.within_meters) for it in rule.conditions if it.within_meters]
         self._identities = bytearray()
 
-    def add(self, loose: Loose) -> None:
+    def add(self, loose: InexactValues) -> None:
         spelt = [[block.hex() if block else '' for block in loose.blocks]]
         for gatherer, given in zip(self._texts, loose.texts, strict=True):
             fields = [[it if block else '' for it, block in zip(each, loose.blocks, strict=True)] for each in given]

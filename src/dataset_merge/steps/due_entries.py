@@ -11,7 +11,7 @@ from dataset_merge.steps.work import Work
 
 
 @dataclass(frozen=True)
-class LastOfKin(Step):
+class FindDueEntries(Step):
     """Marks the last row that carries each memory entry. Python's hash tells entries apart, as it is never stored."""
 
     NAME = 'remember'

@@ -18,14 +18,14 @@ _IN_FLIGHT_KEY = 'DEDUP-CLOSING'
 """It exists while a process that has not finished the work is saving its records."""
 
 
-class Record(NamedTuple):
+class FinalRecord(NamedTuple):
     key: str
     text: str
     content_type: str = JSON
 
 
 async def save_records(
-    door: Door, records: Sequence[Record], *, is_final: bool, may_go_on: bool, quiet_from: float | None
+    door: Door, records: Sequence[FinalRecord], *, is_final: bool, may_go_on: bool, quiet_from: float | None
 ) -> None:
     """`quiet_from` is when the last write of any earlier process has had its time to land."""
     storage, is_in_doubt = door.storage, False
@@ -42,7 +42,7 @@ async def save_records(
             await storage.delete_record(door.store_id, _IN_FLIGHT_KEY)
 
 
-async def _save(door: Door, record: Record) -> bool:
+async def _save(door: Door, record: FinalRecord) -> bool:
     body = without_token(record.text, door.token).encode(errors='replace')
     try:
         await door.storage.put_record(door.store_id, record.key, body, record.content_type)

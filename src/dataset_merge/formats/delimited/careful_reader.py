@@ -25,13 +25,13 @@ def _own_csv_module() -> Any:
 csv = _own_csv_module()
 
 
-class Record(NamedTuple):
+class FileRow(NamedTuple):
     cells: list[str]
     start: int
     end: int
 
 
-class OneByOne:
+class CarefulReader:
     def __init__(self, file: BinaryIO, separator: str) -> None:
         self._file, self._separator = file, separator
         self._text = io.TextIOWrapper(file, 'latin-1', newline='')  # a character for each byte, so offsets hold
@@ -46,7 +46,7 @@ class OneByOne:
         if not self._file.closed:
             self._text.detach()
 
-    def records(self, start: int) -> Iterator[Record]:
+    def file_rows(self, start: int) -> Iterator[FileRow]:
         self._text.seek(start)
         self._end = start
         rows = csv.reader(self._feed(), delimiter=self._separator, skipinitialspace=True, strict=True)
@@ -63,7 +63,7 @@ class OneByOne:
                     f'{self.place(self._start)} has a quote that would join it to later lines, which look like rows '
                     f'of their own. Remove that quote. {_QUOTE_FIX} if it belongs there'
                 )
-            yield Record(self._trimmed(cells), self._start, self._end)
+            yield FileRow(self._trimmed(cells), self._start, self._end)
 
     def place(self, offset: int) -> str:
         return f'line {line_number(self._file, offset)}'

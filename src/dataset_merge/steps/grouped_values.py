@@ -11,7 +11,7 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import identities_of_labels
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.sorter import Record, Sorter
+from dataset_merge.rows.sorter import KeyedRow, Sorter
 from dataset_merge.rows.values import NUMBERS
 from dataset_merge.steps.work import Work
 
@@ -21,7 +21,7 @@ _HELD_SHARE, _GROUP_BYTES, _VALUE_BYTES, _TEXT_BYTES = 1 / 10, 250, 40, 60
 _RESULTS_AT_ONCE = 2000
 
 
-class Groups:
+class GroupedValues:
     def __init__(self, calculations: int, work: Work) -> None:
         self._work, self._room = work, work.door.machine.share_of_memory(_HELD_SHARE)
         self._labels: dict[bytes, Sequence[Any]] = {}
@@ -58,8 +58,8 @@ class Groups:
                 await asyncio.sleep(0)
             return
         self._spill()
-        results, records = Sorter(self._work.scratch), chain.from_iterable(self._spilled.records())
-        made = (_result(group, row_of) for _, group in groupby(records, itemgetter(0)))
+        results, keyed_rows = Sorter(self._work.scratch), chain.from_iterable(self._spilled.keyed_rows())
+        made = (_result(group, row_of) for _, group in groupby(keyed_rows, itemgetter(0)))
         while some := list(islice(made, _RESULTS_AT_ONCE)):
             firsts, its_rows, its_entries = zip(*some, strict=True)
             results.add(list(map(int.to_bytes, firsts, repeat(8))), _with_entries(list(its_rows), list(its_entries)))
@@ -86,17 +86,19 @@ class Groups:
         self._size = 0
 
 
-def _result(records: Iterator[Record], row_of: Callable[[Iterable[Piece]], bytes]) -> tuple[int, bytes, list[bytes]]:
+def _result(
+    keyed_rows: Iterator[KeyedRow], row_of: Callable[[Iterable[Piece]], bytes]
+) -> tuple[int, bytes, list[bytes]]:
     """The number of the group's first piece, its row, and what a memory is to learn with it."""
-    first, entries = next(records), list[bytes]()
+    first, entries = next(keyed_rows), list[bytes]()
 
-    def read(record: Record) -> Any:
-        _, piece, _, tags = record
+    def read(keyed_row: KeyedRow) -> Any:
+        _, piece, _, tags = keyed_row
         if tags:
             entries.extend(tags[Tag.ENTRIES] or ())
         return codec.loads(piece)
 
-    return first[2], row_of(map(read, chain([first], records))), entries
+    return first[2], row_of(map(read, chain([first], keyed_rows))), entries
 
 
 def _with_entries(rows: list[bytes], entries: list[Any]) -> Batch:
