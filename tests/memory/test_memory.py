@@ -234,6 +234,20 @@ def test_baselines_survive_compaction(world, monkeypatch):
     assert len(world.store_named('prices').records) <= 12
 
 
+def test_a_large_memory_of_changes_joins_its_small_segments_and_leaves_the_rest(world, monkeypatch):
+    monkeypatch.setattr(baselines, 'SEGMENT_BYTES', 4000)
+    monkeypatch.setattr('dataset_merge.sinks.rules.WINDOW_ROWS_MAX', 100)
+    changes(world, ids(300), uploadBatchSize=100)
+    records = world.store_named('prices').records
+    assert len(full := {key for key in records if '-full-' in key}) > 1
+    for run in range(1, 20):
+        rows = [{'id': 0, 'v': run}, *ids(300 - run % 2)[1:]]
+        expected = [(0, 'changed', {'v': {'old': run - 1, 'new': run}}), (299, 'removed' if run % 2 else 'new', {})]
+        assert changes(world, rows, reportRemoved=True) == expected
+    assert full < records.keys()
+    assert len(records) <= len(full) + baselines.PART_SEGMENTS_MAX + 1
+
+
 def test_a_larger_share_can_be_removed_when_that_is_allowed(world):
     changes(world, ids(4))
     assert changes(world, ids(1), reportRemoved=True, maxRemovedPercent=74) == []

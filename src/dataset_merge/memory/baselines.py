@@ -20,11 +20,14 @@ SEGMENT_BYTES = 8 * MB
 PART_SEGMENTS_MAX = 8
 REMOVED = b'null'
 AS_WRITTEN = b'?'
-"""In place of a baseline that can be made from the row when it is sent, which halves what must be staged."""
+"""Stands for a baseline that is made from the row when it is sent, which halves what must be staged."""
 _KNOWN_BY_CONTENT = b'{"key":{},"values":{}}'
 _ENTRIES_FOR_A_BASELINE_MAX = 3
 _ENTRY_OVERHEAD_BYTES = 20
 _BYTES_AT_ONCE = 4 * MB
+
+Baseline = tuple[bytes, int]
+"""A stored baseline, and when its row was last seen, in seconds."""
 
 
 class StoredEntries(NamedTuple):
@@ -32,7 +35,7 @@ class StoredEntries(NamedTuple):
     """Each is an identity, and then JSON, or REMOVED, or nothing if it only says that the row was seen."""
     seen_secs: list[int]
     versions: list[int]
-    """When each one's run began, in microseconds. The highest wins."""
+    """When the run that wrote each entry began, in microseconds. The highest wins."""
 
 
 class LoadedBaselines:
@@ -76,19 +79,22 @@ class LoadedBaselines:
     def knows(self, identities: list[bytes]) -> NDArray[np.bool_]:
         return self._places(identities)[1]
 
-    def sizes(self, identities: list[bytes]) -> Numbers:
-        """Of their baselines."""
-        (places, is_known), sizes = self._places(identities), np.zeros(len(identities), np.intp)
-        sizes[is_known] = self._stored.sizes(self._index.rows[places[is_known]])
-        return sizes
+    @property
+    def kept_count(self) -> int:
+        """How many entries a rewrite would keep."""
+        return int(self._is_worth_keeping.sum())
 
-    def look_up(self, identities: list[bytes]) -> list[tuple[bytes, int] | None]:
-        """Each row's baseline, and when it was last seen. None for a row that is new, removed or forgotten."""
+    def look_up(self, identities: list[bytes], bytes_max: int) -> Iterator[tuple[slice, list[Baseline | None]]]:
+        """Notes these rows as present, and gives their baselines in pieces. None is a row that it does not know."""
         places, is_known = self._places(identities)
-        places = places[is_known]
-        stored = [entry[STORED_IDENTITY_BYTES:] for entry in self._stored.get(self._index.rows[places])]
-        found = zip(stored, self._seen[places].tolist(), strict=True)
-        return [next(found) if known else None for known in is_known.tolist()]
+        self._was_asked[places[is_known]] = True
+        sizes = np.zeros(len(identities), np.intp)
+        sizes[is_known] = self._stored.sizes(self._index.rows[places[is_known]])
+        for piece in within_size(sizes, bytes_max):
+            known = places[piece][is_known[piece]]
+            stored = [entry[STORED_IDENTITY_BYTES:] for entry in self._stored.get(self._index.rows[known])]
+            found = zip(stored, self._seen[known].tolist(), strict=True)
+            yield piece, [next(found) if is_there else None for is_there in is_known[piece].tolist()]
 
     def note_as_present(self, identities: list[bytes]) -> None:
         places, is_known = self._places(identities)
@@ -101,7 +107,7 @@ class LoadedBaselines:
             yield {entry[:cut]: codec.loads(entry[cut:])['key'] for entry in entries.stored}
 
     def entries(self) -> Iterator[StoredEntries]:
-        """A segment's worth at a time."""
+        """Gives the entries that are worth keeping, a segment's worth at a time."""
         return self._entries(self._is_worth_keeping, SEGMENT_BYTES)
 
     def close(self) -> None:
@@ -121,7 +127,7 @@ class LoadedBaselines:
 
 
 class BaselineMemory:
-    """While it travels with a row, an entry is the identity and then the baseline."""
+    """The memory of `changes`. An entry that travels with a row is its identity followed by its baseline."""
 
     def __init__(
         self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, scratch: Scratch
@@ -181,15 +187,33 @@ class BaselineMemory:
         return loaded
 
     async def compact(self) -> None:
-        """Rewrites it all when it has many small segments, or mostly outdated entries."""
-        names, rows = await self._store.list_segments(), self._loaded.count + self._gained if self._loaded else 0
-        is_bloated = sum(name.is_full for name in names) > 1 and (
-            sum(name.count for name in names) > _ENTRIES_FOR_A_BASELINE_MAX * rows
-        )
-        if is_bloated or sum(not name.is_full for name in names) >= PART_SEGMENTS_MAX:
+        """Rewrites a memory that is small or mostly outdated. In a large one, only the small segments are joined."""
+        names = await self._store.list_segments()
+        small = [name for name in names if not name.is_full]
+        rows, full_count = self._loaded.kept_count + self._gained if self._loaded else 0, len(names) - len(small)
+        is_bloated = full_count > 1 and sum(name.count for name in names) > _ENTRIES_FOR_A_BASELINE_MAX * rows
+        if is_bloated or (len(small) >= PART_SEGMENTS_MAX and full_count <= 1):
             for entries in (await self.load()).entries():
                 await self._write(*entries)
             await self._store.delete(self._loaded_names)
+        elif len(small) >= PART_SEGMENTS_MAX:
+            await self._join(small)
+
+    async def _join(self, names: list[SegmentName]) -> None:
+        """Keeps every entry, as one that seems outdated here may overrule an entry in another segment."""
+        held, joined, size = StoredEntries([], [], []), [], 0
+        async for segment in self._store.segments(names):
+            identities, versions, baselines = _columns(segment)
+            held.stored.extend(map(bytes.__add__, identities, baselines))
+            held.seen_secs.extend(np.frombuffer(segment.times, '<u4').tolist())
+            held.versions.extend(versions)
+            joined.append(segment.name)
+            if (size := size + sum(map(len, baselines)) + _ENTRY_OVERHEAD_BYTES * len(baselines)) >= SEGMENT_BYTES:
+                await self._write(*held)
+                held, size = StoredEntries([], [], []), 0
+        if held.stored:
+            await self._write(*held)
+        await self._store.delete(joined)
 
     async def _write(self, entries: Sequence[bytes], times: Sequence[int], versions: Iterable[int]) -> None:
         cut = STORED_IDENTITY_BYTES
@@ -203,7 +227,7 @@ class BaselineMemory:
 
 
 def _columns(segment: Segment) -> tuple[list[bytes], list[int], list[bytes]]:
-    """Identities, versions and baselines."""
+    """Gives the segment's identities, versions and baselines."""
     lines = [line.partition(b' ') for line in isal_zlib.decompress(segment.details).split(b'\n')]
     identities = split_identities(bytes(segment.identities), STORED_IDENTITY_BYTES)
     return identities, [int(version or 0) for version, _, _ in lines], [baseline for _, _, baseline in lines]

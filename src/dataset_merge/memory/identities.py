@@ -71,7 +71,7 @@ class Question:
 
 
 class IdentityMemory:
-    """An entry is a row's identities, end to end."""
+    """The memory of `merge`. An entry that travels with a row is its identities, end to end."""
 
     def __init__(
         self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, _: Scratch
@@ -107,7 +107,7 @@ class IdentityMemory:
             yield segment
 
     async def unexpired(self) -> AsyncIterator[tuple[StoredIdentities, int]]:
-        """A segment at a time, so the memory's size is not bounded by the run's."""
+        """Gives one segment at a time, so that a memory can be larger than the run's RAM."""
         async for segment in self._store.all_segments():
             identities, _ = self._live(segment)
             self._live_counts[segment.name.key] = len(identities)
@@ -120,7 +120,7 @@ class IdentityMemory:
         await self._write([(identities, np.full(len(identities), now_secs(), _TIME))])
 
     async def forget(self, packed: bytes, *, may_write: bool) -> int:
-        """Rewrites the segments that hold any. It looks again, as another run may have merged those meanwhile."""
+        """Rewrites the segments that hold these identities. It looks again, as another run may have merged some."""
         unwanted, forgotten = np.unique(np.frombuffer(packed, _IDENTITY)), [np.empty(0, _IDENTITY)]
         while len(unwanted):
             stale = []
@@ -137,7 +137,7 @@ class IdentityMemory:
         return len(np.unique(np.concatenate(forgotten)))
 
     async def size(self, *, may_repeat: bool) -> int:
-        """Runs that overlap or resume can store an identity twice. Where it is cheap, that is allowed for."""
+        """Runs that overlap or resume can store an identity twice. In a small memory it is still counted once."""
         names = self._store.names
         counts = [self._live_counts.get(it.key, it.count if it.key in self._store.own_keys else -1) for it in names]
         if -1 not in counts and not may_repeat:
@@ -185,5 +185,5 @@ class IdentityMemory:
 
 
 def _is_anothers(segment: Segment) -> bool:
-    """Format 1 does not say whose a segment is."""
+    """A segment of format 1 does not say which run wrote it, so it is not taken for another run's."""
     return not segment.is_own and segment.version > 1

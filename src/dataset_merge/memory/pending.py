@@ -15,7 +15,7 @@ _FILE_BYTES, _BYTES_AT_ONCE = 32 * MB, 5 * MB
 _PARALLEL_WRITES = 2
 
 Entries = list[Sequence[bytes] | None]
-"""Those of each row."""
+"""For each row, what the memory is to learn with it."""
 
 
 class _Piece(NamedTuple):
@@ -34,7 +34,7 @@ class Pending:
         self._remembered_below = 0
 
     def expect(self, first_row: int, entries: Entries) -> None:
-        """Those of each output row from this number on."""
+        """Takes the entries of the output rows that are numbered from `first_row` on."""
         if first_row + len(entries) > self._done:
             if self._spill.size > _FILE_BYTES:  # so that the disk is freed as rows are delivered
                 self._spill = self._scratch.spill()

@@ -46,7 +46,7 @@ class Remembering:
 
     @property
     def secret(self) -> int:
-        """The one that identities must be made with."""
+        """The seed of the hash, with which every identity of this memory must be made."""
         return self._store.secret
 
     async def open(self) -> None:
@@ -119,7 +119,7 @@ class Remembering:
         return answer
 
     async def knows(self, batch: Batch, keys: Keys) -> bytes:
-        """For a few rows at a time, so it keeps the memory loaded."""
+        """As `recall`, for one page of rows. It keeps the memory loaded for the next page."""
         return await self._memory.knows(self.identities(batch, keys, to_ask=True), self._as_spelt_before(batch))
 
     async def baselines(self) -> LoadedBaselines:
@@ -139,7 +139,7 @@ class Remembering:
         return b''.join([*self.identities(batch, self.keys(batch), to_ask=True), *(self._as_spelt_before(batch) or ())])
 
     async def forget(self, identities: bytes) -> int:
-        """Gives how many of them it knew."""
+        """Takes these identities out of the memory, and gives how many of them it held."""
         return await self._memory.forget(identities, may_write=self._settings.may_write)
 
     def identities_in(self, entry: bytes) -> list[bytes]:
@@ -148,7 +148,7 @@ class Remembering:
     async def trace(
         self, batch: Batch, afresh: list[int], went_in: dict[bytes, Sequence[bytes]], warn: Callable[[str], None]
     ) -> None:
-        """Of rows that a function built afresh. Those with the key of a row that went in take over its entries.
+        """Finds entries for rows that a function built afresh. One with the key of an input row gets that row's.
 
         The others are remembered by their content, and left out if they have been delivered before.
         """
@@ -170,7 +170,7 @@ class Remembering:
         batch.keep(is_new)
 
     async def note(self, entries: list[bytes], *, last: bool = False) -> None:
-        """Of rows that are not to be delivered, and whose baseline or time has changed."""
+        """Stores the entries of rows that are not delivered, but whose baseline or last sighting has changed."""
         self._noted += entries if self._settings.may_write else ()
         self._noted_bytes += sum(map(len, entries))
         if self._noted and (last or self._noted_bytes > SEGMENT_BYTES):
@@ -178,7 +178,7 @@ class Remembering:
             await self._memory.remember(noted)
 
     def expect(self, first_row: int, batch: Batch) -> None:
-        """Just before its rows are sent."""
+        """Holds the batch's entries until its rows are delivered. Call it just before they are sent."""
         if self._settings.may_write and (due := batch.tags.get(Tag.DUE) or batch.tags.get(Tag.ENTRIES)):
             if self.baselines_of:
                 lacking = [
@@ -209,7 +209,7 @@ class Remembering:
         read_keys: Callable[[Batch], Keys],
         columns: Sequence[str] | None,
     ) -> Question | None:
-        """None if those columns are not enough, as some row has no key."""
+        """Gathers the rows' identities. Gives None if some row has no key, as its whole content is then needed."""
         question = Question()
         async with aclosing(look_ahead(columns)) as batches:
             async for batch in batches:
@@ -220,7 +220,7 @@ class Remembering:
         return question
 
     def _by_content(self, batch: Batch) -> list[bytes]:
-        """The same in every format, except that a baseline keeps the identity that it was first stored under."""
+        """Identifies rows alike in every file format, but a baseline keeps the identity that it was stored under."""
         found = packed_identities([list(content_identities(batch, self._settings.key.ignored, self.secret + 2))])
         if self._baselines and found:
             exact = self._by_exact_json(batch)

@@ -11,14 +11,14 @@ class MemorySettings:
     name: str
     key: Key
     ignore_fields: tuple[str, ...]
-    """As the user gave them."""
+    """The input `ignoreFields`, without the fields that the run adds to it."""
     holds_baselines: bool
     forget_after_days: float | None
     follows_rows: bool
-    """The rows that are new to it are the ones that go on to the output."""
+    """True if the output is the rows that are new to the memory, and not the duplicates or nothing."""
     may_write: bool
     is_forgetting: bool = False
-    """The memory must then exist, and may be of either kind."""
+    """True for the job `forget`. The memory must then exist, and may be of either kind."""
     waits_for_the_end: bool = False
     """Rows for a master list count as delivered only once it is in place."""
 

@@ -50,7 +50,7 @@ class Segment:
     details: memoryview
     is_own: bool
     version: int
-    """Of its format, which says how its keys were spelt."""
+    """The version of its format, which says how its keys were spelt."""
 
 
 class MemoryStore:
@@ -61,10 +61,10 @@ class MemoryStore:
         self._has_head = False
         self._names: list[SegmentName] = []
         self.own_keys: set[str] = set()
-        """Of the segments that this process has written."""
+        """The keys of the segments that this process has written."""
         self.secret = 0
         self.first_version = FORMAT_VERSION
-        """No segment is older."""
+        """The format version with which the memory was started. No segment has an older one."""
 
     @property
     def is_empty(self) -> bool:
@@ -72,7 +72,7 @@ class MemoryStore:
 
     @property
     def names(self) -> list[SegmentName]:
-        """As last listed."""
+        """The segments that the last listing showed."""
         return self._names
 
     @property
@@ -129,7 +129,7 @@ class MemoryStore:
         raise self._corrupt('a segment is listed and cannot be read')
 
     async def segments(self, names: list[SegmentName]) -> AsyncIterator[Segment]:
-        """Those of them that are still there."""
+        """Reads these segments, and passes over any that has been deleted meanwhile."""
         waiting, running = deque(names), deque[asyncio.Task[Segment | None]]()
         try:
             while waiting or running:
@@ -164,7 +164,7 @@ class MemoryStore:
         self.own_keys.add(key)
 
     async def delete(self, names: list[SegmentName]) -> None:
-        """Only once what they hold is in other segments."""
+        """Call it only once other segments hold what these do."""
         store_id = self._store_id or ''
         with self._writing():
             await map_together(lambda name: self._storage.delete_record(store_id, name.key), names, _PARALLEL_REQUESTS)

@@ -34,7 +34,7 @@ class KeyIndex:
         unsorted = as_sortable(identities)
         identities.clear()
         self.rows: Numbers = stable_order(unsorted)[len(unsorted) - np.count_nonzero(unsorted) :]
-        """The numbers of the rows that have an identity, in the order of those."""
+        """The numbers of the rows that have an identity, sorted by their identity."""
         self._identities = unsorted[self.rows]
         self._repeats = np.flatnonzero(self._identities[1:] == self._identities[:-1])
 
@@ -50,7 +50,7 @@ class KeyIndex:
         return int(self.rows[at]), int(self.rows[at + 1])
 
     def find(self, identities: bytes) -> tuple[Numbers, Numbers]:
-        """For each, where its rows start in `rows`, and how many there are."""
+        """For each of these identities, gives where its rows start in `rows`, and how many there are."""
         wanted = as_sortable(identities)
         order = stable_order(wanted)  # sorted searches keep to the cache
         starts, counts = np.zeros_like(order), np.zeros_like(order)
@@ -83,7 +83,7 @@ class _Packer:
 
 
 class NumberedRows:
-    """In memory while they are few. They are compressed only once the disk is getting full."""
+    """Rows that are fetched by number. They move from memory to the disk, and are compressed if that gets full."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._ends, self._sizes = machine, array('q', [0]), array('i')

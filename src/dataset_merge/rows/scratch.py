@@ -39,7 +39,7 @@ class Scratch:
 
 
 class Spill:
-    """Pieces of bytes on disk. They are compressed only once that is getting full."""
+    """Pieces of bytes on the disk. They are compressed only once the disk is getting full."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._path = machine, machine.new_file('.spill')
@@ -50,7 +50,7 @@ class Spill:
         return len(self._ends) - 1
 
     def add(self, piece: bytes) -> int:
-        """Gives its number."""
+        """Stores a piece, and gives the number by which to get it."""
         if self._ends[-1] >= self._checked_at:
             if self._machine.is_short_of_disk():
                 self._compressed_from = min(self._compressed_from, len(self))

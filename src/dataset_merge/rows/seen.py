@@ -28,7 +28,7 @@ class Seen:
         return bool(self._small or self._large)
 
     def add(self, identities: Identities | list[bytes]) -> list[bool]:
-        """Says of each whether it is the first of its kind, as None always is."""
+        """Adds the identities, and says of each whether it is new. None is always new."""
         return _answers(self._add, identities, for_none=True)
 
     def holds(self, identities: Identities | list[bytes]) -> list[bool]:

@@ -50,7 +50,7 @@ read_at = getattr(os, 'pread', _seek_and_read)  # Windows lacks it
 
 
 class _OnDisk:
-    """Memory keeps a quarter of each identity, which says where on the disk to look, and seldom in vain."""
+    """A sorted array on the disk. Memory keeps each identity's first four bytes, which say where to look."""
 
     def __init__(self, run: Sortable, machine: Machine) -> None:
         machine.check_disk()
@@ -78,7 +78,7 @@ def _prefixes(identities: Sortable) -> NDArray[np.uint32]:
 
 class SortedRuns:
     def __init__(self, machine: Machine | None) -> None:
-        """They go to the disk only where memory has a limit."""
+        """The arrays go to the disk only on a machine whose memory has a limit."""
         self._machine = machine if machine and machine.on_platform else None
         self._runs: list[Sortable] = []
         self._on_disk: list[_OnDisk] = []

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain, compress, count
 from math import inf
+from operator import not_
 from typing import TYPE_CHECKING
 
 from dataset_merge.machine import MB
-from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, LoadedBaselines
+from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, Baseline, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import Key, widened
-from dataset_merge.rows.lookup import within_size
 from dataset_merge.rows.paths import overlap
 from dataset_merge.rows.scratch import Spool
 from dataset_merge.rows.seen import Seen
@@ -32,7 +32,7 @@ _SEEN_IS_RECENT_SECS, _BASELINE_BYTES_AT_ONCE = 86_400, 8 * MB
 
 @dataclass(frozen=True)
 class Changes(Step):
-    """It is impure, because the memory that it compares with moves on."""
+    """Its rows are staged, because a resumed run would find the memory changed and could not make them again."""
 
     NAME = 'changes'
     TRAITS = Trait.IMPURE | Trait.HOLDS_ROWS
@@ -43,7 +43,7 @@ class Changes(Step):
     removed_percent_max: float
     lists: Lists | None
     is_last: bool = False
-    """Its rows are then written as it gives them."""
+    """True if no later step changes its rows, so that a new row's baseline can be made as the row is sent."""
 
     @property
     def reads(self) -> Wanted:
@@ -80,10 +80,10 @@ class Changes(Step):
         async for batch in rows:
             identities, without_key = _each_once(batch, in_this_run, work)
             known_without_key += int(baselines.knows(without_key).sum())
-            baselines.note_as_present(identities)
-            for piece in within_size(baselines.sizes(identities), _BASELINE_BYTES_AT_ONCE):
-                part, its_identities = batch.part(piece.start, piece.stop), identities[piece]
-                yield await self._compared(part, its_identities, baselines, changed_fields, work)
+            for piece, known in baselines.look_up(identities, _BASELINE_BYTES_AT_ONCE):
+                yield await self._compared(
+                    batch.part(piece.start, piece.stop), identities[piece], known, changed_fields, work
+                )
         await memory.note([], last=True)
         work.watching_rejects.remove(note_as_present)
         compared = sum(work.counts.details.get(kind, 0) for kind in ('changed', 'unchanged'))
@@ -99,13 +99,13 @@ class Changes(Step):
         self,
         batch: Batch,
         identities: list[bytes],
-        baselines: LoadedBaselines,
+        known: list[Baseline | None],
         changed_fields: Counter[str],
         work: Work,
     ) -> Batch:
-        """An entry with no baseline only says that its row was seen."""
+        """Gives the rows that are new or changed. For the others, the memory only notes that they were seen."""
         assert work.memory  # noqa: S101
-        lines, known = batch.lines(), baselines.look_up(identities)
+        lines = batch.lines()
         compared = [index for index, before in enumerate(known) if before or not self.is_last]
         made = dict(zip(compared, self.watch.baselines(batch.take(compared)), strict=True))
         recent_from = inf if work.memory.forgets else now_secs() - _SEEN_IS_RECENT_SECS
@@ -122,8 +122,8 @@ class Changes(Step):
         await work.memory.note(unreported)
         changed_fields.update(chain.from_iterable(filter(None, changes)))
         new, unchanged = changes.count(None), len(batch) - len(reported)
-        for kind, count in (('new', new), ('changed', len(changes) - new), ('unchanged', unchanged)):
-            work.counts.add_to(kind, count)
+        for kind, rows in (('new', new), ('changed', len(changes) - new), ('unchanged', unchanged)):
+            work.counts.add_to(kind, rows)
         work.counts.dropped += unchanged
         changed = batch.made_from(reported, with_changes([lines[index] for index in reported], changes))
         changed.tags[Tag.ENTRIES] = entries
@@ -175,10 +175,17 @@ class AllNew(Changes):
 
 
 def _each_once(batch: Batch, in_this_run: Seen, work: Work) -> tuple[list[bytes], list[bytes]]:
-    """Drops the copies of rows without a key, which get this far. Gives all the identities, and theirs apart."""
+    """Drops the copies of rows without a key, which deduplicating lets through.
+
+    Gives the identities of all the rows that are left, and of those without a key.
+    """
     assert work.memory  # noqa: S101
     identities = work.memory.identities(batch, keys := work.memory.keys(batch))
-    firsts = in_this_run.add(widened(identities))
-    work.counts.duplicates += firsts.count(False)
-    batch.keep(firsts)
-    return list(compress(identities, firsts)), [identities[at] for at in keys.without_key if firsts[at]]
+    if keyless := sorted({*keys.without_key, *compress(count(), map(not_, keys.by_rule[0]))}):
+        is_first = [True] * len(batch)
+        for at, is_new in zip(keyless, in_this_run.add(widened([identities[at] for at in keyless])), strict=True):
+            is_first[at] = is_new
+        work.counts.duplicates += is_first.count(False)
+        batch.keep(is_first)
+        return list(compress(identities, is_first)), [identities[at] for at in keys.without_key if is_first[at]]
+    return identities, []
