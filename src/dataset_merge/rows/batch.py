@@ -21,14 +21,14 @@ QUICK_COMPRESSION = -3
 
 
 class Tag(StrEnum):
-    """What can travel beside each row, and is never written."""
+    """The kinds of note that can travel beside each row. They are never written to the output."""
 
     ENTRIES = auto()
-    """What a memory should learn of the rows that this one was made from."""
+    """The entries that a memory should learn for the source rows that this row was made from."""
     DUE = auto()
-    """Those of its entries that no later row has. Without this tag, that is all of them."""
+    """The row's entries that no later row also has. Without this tag, all its entries are due."""
     HELD = auto()
-    """Where Node holds the row, a hash that shows whether it has been edited since, and the fields that it rounded."""
+    """The row's index in Node, a hash that shows whether it has been edited since, and the fields that Node rounded."""
     KEY_VIEW = auto()
     """The key fields as JavaScript spells them, where they hold a value that JSON lacks."""
 
@@ -42,11 +42,14 @@ class Place(NamedTuple):
     source: int
     """The source's index in the plan."""
     offset: int
-    """Of the first row that was read, within that source."""
+    """The position of the batch's first row within that source."""
 
 
 class Batch:
-    """Where batches are cut depends on timing and memory, so nothing that is written may depend on it."""
+    """Some rows, with their origins and tags.
+
+    Where batches are cut depends on timing and memory, so nothing that is written may depend on the cuts.
+    """
 
     def __init__(
         self,
@@ -59,21 +62,21 @@ class Batch:
         self._origins: Sequence[int] = [NO_ORIGIN] * len(rows) if origins is None else origins
         self._masks: list[Sequence[object]] = []
         self.tags = tags or {}
-        """A value, or None, for each row."""
+        """Each tag's values, with one value or None for each row."""
         self.place = place
-        """None once rows from several places may be mixed."""
+        """Where the rows were read, or None if they may come from several places."""
         self.is_past = False
-        """An earlier process dealt with these rows. They come again only so that steps can catch up."""
+        """Whether the run dealt with these rows before it resumed. They come again only so that steps can catch up."""
         self.is_free = False
         self.holds_removals = False
-        """Its rows only say that others are gone, so they have no values to check."""
+        """Whether the rows only report that other rows were removed, and so have no values to check."""
 
     def __len__(self) -> int:
         return len(self.form)
 
     @property
     def origins(self) -> Sequence[int]:
-        """Each row's position among the rows read. Most runs never ask, so masks are applied only now."""
+        """Each row's position among the rows read. Most runs never ask, so the masks of `keep` are applied lazily."""
         while self._masks:
             self._origins = list(compress(self._origins, self._masks.pop(0)))
         return self._origins
@@ -84,7 +87,7 @@ class Batch:
 
     @property
     def is_as_read(self) -> bool:
-        """No step has chosen among its rows."""
+        """Whether the batch still has all the rows that were read, in their order."""
         return isinstance(self._origins, range) and not self._masks
 
     def columns(self, names: Sequence[str]) -> list[list[Any]]:
@@ -96,7 +99,7 @@ class Batch:
         return self.form.lines()
 
     def rows(self, opening: Iterable[str] = ()) -> list[Row]:
-        """To change in place. Only the columns named in `opening` are sure to be parsed."""
+        """The rows as dicts that can be changed in place. Only the columns in `opening` are sure to be parsed."""
         fields = self.form = self.form if isinstance(self.form, Fields) else Fields.of(self.lines())
         return fields.opened(opening)
 
@@ -106,11 +109,11 @@ class Batch:
         deque(map(setitem if is_plain else paths.put, rows, repeat(name), values), maxlen=0)
 
     def rewrite(self, lines: list[bytes]) -> None:
-        """Puts these in place of the rows, one for one."""
+        """Replaces the rows with these lines, one for one."""
         self.form = Lines(lines)
 
     def keep(self, mask: Sequence[object]) -> None:
-        """The rows past the end of the mask go too."""
+        """Keeps the rows whose entry in the mask is true. Rows past the end of the mask are dropped."""
         self.form = self.form.kept(mask)
         self._masks.append(mask)
         self.tags = {tag: list(compress(values, mask)) for tag, values in self.tags.items()}
@@ -130,7 +133,7 @@ class Batch:
         return Batch(self.form.taken(range(len(self))[start:stop]), self.origins[start:stop], tags, place)
 
     def pages(self, size: int) -> Iterator['Batch']:
-        """Of rows as they were read: pieces that each lie within one page of this size."""
+        """Cuts the batch where its source's pages of `size` rows end, assuming that no row has been dropped yet."""
         start, offset = 0, self.place.offset if self.place else 0
         while start < len(self):
             stop = start + size - (offset + start) % size
@@ -170,7 +173,7 @@ def decoded(body: bytes) -> list[Batch]:
 
 
 def pack(batches: Iterable[Batch]) -> bytes:
-    """The journal stores this, so a change to the encoding needs a new format version."""
+    """Compresses batches for the journal. They are stored, so a change to the encoding needs a new format version."""
     return zstandard.compress(encoded(batches), QUICK_COMPRESSION)
 
 
@@ -179,7 +182,7 @@ def unpack(body: bytes) -> list[Batch]:
 
 
 def cut_by_size(lines: list[bytes], size: int) -> Iterator[list[bytes]]:
-    """Pieces of about this many bytes."""
+    """Cuts the lines into pieces of about `size` bytes."""
     ends, start = list(accumulate(map(len, lines), initial=0)), 0
     while start < len(lines):
         stop = bisect_left(ends, ends[start] + size)

@@ -18,12 +18,12 @@ _KEY_LIKE_AN_INDEX = re.compile(rb':(?<=[0-9]":)')  # a fixed first byte makes t
 
 class Spelt(msgspec.Struct, gc=False):
     value: Any
-    """For its keys and its text. Numbers in it may be wrapped, and only `canonical_of` can write them."""
+    """The parsed value, for reading keys and text. Its numbers may be wrapped, so write it only with `canonical_of`."""
     plain: bytes
-    """As `JSON.stringify` writes it, and so as the platform serves it: the keys are not sorted."""
+    """The JSON as `JSON.stringify` writes it and the platform serves it, with its keys unsorted."""
     canonical: bytes
     canonical_of: Callable[[Any], bytes]
-    """For any part of `value`."""
+    """Gives the canonical JSON of any part of `value`."""
 
 
 def canonical(value: Any) -> bytes:
@@ -31,7 +31,10 @@ def canonical(value: Any) -> bytes:
 
 
 def spell_out(text: bytes) -> Spelt:
-    """Raises ValueError for what is not JSON, or has a number beyond a double. The caller bounds the nesting."""
+    """Parses JSON, and spells it both as JavaScript does and canonically. The caller must limit the nesting.
+
+    Raises ValueError if the text is not JSON, or has a number too large for a double.
+    """
     try:
         value = _decode_with_spelt_numbers(text)
     except codec.REFUSALS:

@@ -23,7 +23,7 @@ _OPENING_BRACE, _QUOTE = b'{"'
 _COLUMNS_LOOKED_AT_MAX = 200
 
 REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-"""What a fast decoder raises. Hand the row to `parse_row`, which reads it or says why not."""
+"""The errors that a fast decoder raises. After one, hand the row to `parse_row`, which reads it or says why not."""
 
 
 def refuse_constant(name: str) -> NoReturn:
@@ -56,13 +56,13 @@ def dumps_indented(value: Any) -> bytes:
 
 
 def array_of(rows: list[bytes]) -> bytes:
-    if len(rows) > 1:  # this way the rows are copied once, and not twice
+    if len(rows) > 1:  # adding the brackets before the join copies the rows once, and not twice
         return b','.join([b'[' + rows[0], *rows[1:-1], rows[-1] + b']'])
     return b'[%b]' % b''.join(rows)
 
 
 def parse_value(text: bytes) -> Any:
-    """Of a source's row, or of a part of one."""
+    """Parses a source's row, or a part of one. Raises a RunError if it cannot be read."""
     try:
         return loads(text)
     except (json.JSONDecodeError, UnicodeError) as error:
@@ -96,7 +96,7 @@ def parse_rows(rows: list[bytes]) -> list[Row]:
 
 
 def split_fields(row: bytes) -> Row:
-    """The top-level fields, for moving and not for reading: most values stay unparsed until `dumps`."""
+    """Splits a row into its top-level fields, so that they can be moved. Most values stay unparsed, as `Raw`."""
     try:
         return _split_fields(row)
     except REFUSALS:
@@ -118,7 +118,7 @@ def dump_rows(rows: Sequence[Any]) -> list[bytes]:
 
 
 def fields_of(value: Any) -> Row | None:
-    """Of a value from `split_fields`, if it is an object."""
+    """The fields of a value that `split_fields` gave, or None if the value is not an object."""
     if type(value) is msgspec.Raw:
         return split_fields(bytes(value)) if memoryview(value)[0] == _OPENING_BRACE else None
     return value if type(value) is dict else None
@@ -127,7 +127,7 @@ def fields_of(value: Any) -> Row | None:
 def names_of_objects(rows: Sequence[Row]) -> list[str]:
     """The top-level fields in which some of these split rows may hold an object."""
     names = dict.fromkeys(chain.from_iterable(rows))
-    if len(names) > _COLUMNS_LOOKED_AT_MAX:  # they are sparse, so a look at each value is the quicker
+    if len(names) > _COLUMNS_LOOKED_AT_MAX:  # so many columns are sparse, so going row by row is quicker
         return list({name: None for row in rows for name, value in row.items() if fields_of(value)})
     return [name for name in names if _may_hold_an_object(list(map(dict.get, rows, repeat(name), repeat(b''))))]
 
@@ -135,12 +135,12 @@ def names_of_objects(rows: Sequence[Row]) -> list[str]:
 def _may_hold_an_object(values: list[Any]) -> bool:
     try:
         return b'\0{' in b'\0'.join([b'', *values])
-    except TypeError:  # some have been parsed
+    except TypeError:  # some of the values are already parsed
         return any(map(fields_of, values))
 
 
 def with_first_fields(row: bytes, fields: Row, *, replacing: bool) -> bytes:
-    """Like `{...fields, ...row}` in JavaScript, unless they are to replace what the row has under their names."""
+    """Like `{...fields, ...row}` in JavaScript, except that with `replacing` the values in `fields` win."""
     if _can_splice([row], fields)[0]:
         return b'%b,%b' % (dumps(fields)[:-1], row[1:])
     return dumps(fields | split_fields(row) | (fields if replacing else {}))
@@ -157,7 +157,7 @@ def all_with_last_fields(rows: list[bytes], fields: Row) -> list[bytes]:
 
 
 def _can_splice(rows: list[bytes], names: Row) -> list[bool]:
-    """A row must have some field to put the comma beside, and none of these."""
+    """Whether each row can gain these fields unparsed. It must have none of them, and a field to put a comma beside."""
     can = [_QUOTE in row for row in rows]
     for name in map(str.encode, names):
         can = [so_far and row.find(name) < 0 for row, so_far in zip(rows, can, strict=True)]

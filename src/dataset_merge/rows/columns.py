@@ -40,7 +40,7 @@ class Columns:
             with suppress(*codec.REFUSALS):
                 decoded = list(map(self._decode, rows))
                 return [_column(decoded, *routes) for routes in self._routes]
-        if self._decode and len(rows) > 1:  # only the odd row need be parsed whole
+        if self._decode and len(rows) > 1:  # retry in parts, so that only a refused row is parsed whole
             step = len(rows) // _PARTS_OF_AN_ODD_BATCH or 1
             parts = [self.read(rows[start : start + step]) for start in range(0, len(rows), step)]
             return [list(chain.from_iterable(column)) for column in zip(*parts, strict=True)]
@@ -59,7 +59,7 @@ class _Tree:
     def route(self, steps: list[str]) -> '_Route':
         branch, route = self, []
         for depth, step in enumerate(steps):
-            branch.is_whole |= bool(depth) and (step.isdigit() or depth > _DEPTH_MAX)  # it may be a list
+            branch.is_whole |= bool(depth) and (step.isdigit() or depth > _DEPTH_MAX)  # a number may index a list
             route.append((branch, step))
             branch = branch.parts.setdefault(step, _Tree(f'slot{len(branch.parts)}'))
         branch.is_whole = True
@@ -85,7 +85,7 @@ def _column(decoded: list[Any], as_a_name: _Route, as_a_path: _Route | None) -> 
 
 def _followed(values: list[Any], route: _Route) -> list[Any]:
     if not any(branch.is_whole for branch, _ in route):
-        with suppress(AttributeError):  # in some row the path leads through what is no object
+        with suppress(AttributeError):  # in some row, the path leads through a value that is not an object
             return list(map(attrgetter('.'.join([branch.parts[step].slot for branch, step in route])), values))
     for depth, (branch, step) in enumerate(route):
         if branch.is_whole:
@@ -95,7 +95,10 @@ def _followed(values: list[Any], route: _Route) -> list[Any]:
 
 
 def names_in(rows: Sequence[bytes]) -> dict[str, None]:
-    """The top-level names, in order of first use. Showing that rows have no other name is quicker than listing them."""
+    """The rows' top-level names, in order of first use.
+
+    Checking that rows have no new name is quicker than listing their names, so that is tried first.
+    """
     names: dict[str, None] = {}
     start, size = 0, _FIRST_LOOK_ROWS
     while piece := rows[start : start + size]:
@@ -106,7 +109,7 @@ def names_in(rows: Sequence[bytes]) -> dict[str, None]:
 
 
 def picked(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
-    """Each row with only those of the columns that it has, in the order of the names."""
+    """Each row cut down to the named columns that it has, in the order of `names`."""
     if any('.' in name for name in names):
         return [codec.dumps(pick(codec.parse_row(row), names)) for row in rows]
     if struct := _struct_of(tuple(names)):
@@ -116,7 +119,10 @@ def picked(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
 
 
 def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[str]) -> list[bytes] | None:
-    """Each row with its top-level fields under their new names, and in the order of those. None if it has others."""
+    """Each row with its top-level fields renamed, in the order of `new_names`.
+
+    Gives None if some row has a field that is neither renamed nor dropped.
+    """
     old, new = _struct_of((*new_names, *dropped), forbids_others=True), _struct_of(tuple(new_names.values()))
     if old and new:
         with suppress(*codec.REFUSALS):
@@ -141,7 +147,7 @@ def _have_only(rows: Sequence[bytes], names: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=16)
 def _struct_of(names: tuple[str, ...], *, forbids_others: bool = False) -> type[msgspec.Struct] | None:
-    """It holds a row's fields unparsed, and is twice as quick as a dict. None for names that it cannot have."""
+    """A struct that holds these fields unparsed, twice as quick as a dict. None if a struct cannot have these names."""
     if len(names) > _STRUCT_FIELDS_MAX or any(map(_UNFIT_FOR_A_STRUCT.search, names)) or len(set(names)) < len(names):
         return None
     slots = {f'slot{number}': name for number, name in enumerate(names)}

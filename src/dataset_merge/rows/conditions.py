@@ -1,4 +1,4 @@
-"""What the conditions that are not exact are given of a batch of rows."""
+"""The values of a batch that the `similarity` and `withinMeters` conditions compare."""
 
 from math import nan
 from typing import NamedTuple
@@ -7,37 +7,41 @@ from dataset_merge.rows.settings import Rule
 from dataset_merge.rows.spelling import plain_number
 
 ENOUGH_ALONE_FROM_CHARACTERS = 100
-"""A text this long needs no other field to say which thing it is."""
+"""A text of this length identifies a thing by itself, without the help of another field."""
 
 Coordinates = tuple[list[float], list[float]]
 """Each row's latitude and longitude, or NaN."""
 
 
 class InexactValues(NamedTuple):
-    """For one rule."""
+    """What the inexact conditions of one rule need from a batch."""
 
     blocks: list[bytes | None]
     """Each row's identity under the exact conditions alone, or None for a row that can match no other."""
     texts: list[list[list[str]]]
-    """For each `similarity` condition and each of its fields, the text of each row."""
+    """The texts to compare, indexed by `similarity` condition, then by field, then by row."""
     points: list[Coordinates]
-    """For each `withinMeters` condition."""
+    """The rows' coordinates for each `withinMeters` condition."""
 
 
 def enough_filled(rule: Rule, fields: list[list[str]]) -> list[bool]:
-    """Most fields, or two rows with only a city would be alike. The first will do unless a bare threshold decides."""
+    """Whether each row has enough text to be compared. Otherwise two rows with only a city would be alike.
+
+    A row needs most of the fields, or else the first one. If the rule is just one numeric threshold, a first field
+    counts by itself only when it is long.
+    """
     shortest_alone = 1 if rule.is_auto or len(rule.conditions) > 1 else ENOUGH_ALONE_FROM_CHARACTERS
     return [len(row[0]) >= shortest_alone or 2 * row.count('') < len(row) for row in zip(*fields, strict=True)]
 
 
 def coordinates_of(latitudes: list[str], longitudes: list[str]) -> Coordinates:
-    """0, 0 is what a failed look-up gives, and is no place."""
+    """Parses the coordinates. The latitude is NaN for an invalid point, and for 0, 0, which failed look-ups give."""
     north, east = list(map(_degrees, latitudes)), list(map(_degrees, longitudes))
     pairs = zip(north, east, strict=True)
-    return [it if abs(it) <= 90 and abs(that) <= 360 and (it or that) else nan for it, that in pairs], east
+    return [lat if abs(lat) <= 90 and abs(lng) <= 360 and (lat or lng) else nan for lat, lng in pairs], east
 
 
 def _degrees(text: str) -> float:
-    """No coordinate has thousands, so either mark is a decimal one."""
+    """Parses degrees, or gives NaN. A comma is always a decimal mark, as no coordinate reaches a thousand."""
     number = plain_number(text.strip().replace(',', '.'))
     return float(number) if number is not None and abs(number) <= 360 else nan

@@ -20,12 +20,12 @@ _GMAIL = ('gmail.com', 'googlemail.com')
 
 
 def is_email(text: str) -> bool:
-    """By its form alone. Nothing is looked up."""
+    """Whether the text has the form of an email address. Nothing is looked up."""
     return len(text) <= _EMAIL_LENGTH_MAX and _EMAIL.fullmatch(text) is not None
 
 
 def email_key(text: str) -> str | None:
-    """Dots and "+tags" go only for Gmail, as elsewhere they can name another mailbox."""
+    """An address's key, or None. Dots and "+tags" are dropped only for Gmail, as elsewhere they can matter."""
     address = text.strip().casefold().removeprefix('mailto:')
     if not is_email(address):
         return None
@@ -34,7 +34,7 @@ def email_key(text: str) -> str | None:
 
 
 def international_phone(text: str, region: str | None) -> str | None:
-    """In E.164, with any extension after it. None for what cannot be a whole phone number."""
+    """The number in E.164, followed by any extension. None if the text cannot be a whole phone number."""
     import phonenumbers  # noqa: PLC0415
 
     try:
@@ -43,14 +43,18 @@ def international_phone(text: str, region: str | None) -> str | None:
         return None
     if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
         return None
-    if not number.national_number:  # a form's 000-000-0000
+    if not number.national_number:  # a placeholder such as 000-000-0000
         return None
     plain = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
     return f'{plain};ext={number.extension}' if number.extension else plain
 
 
 class PhoneKeys:
-    """For one column. With no region, numbers that name no country compare by their digits, and never with the rest."""
+    """Gives the keys of one column's phone numbers.
+
+    With no region, a number without a country code is compared by its digits. It cannot be compared with one that has
+    a code, so a column with both kinds is an error.
+    """
 
     def __init__(self, region: str | None) -> None:
         self._region, self._names_a_country = region, set[bool]()

@@ -26,7 +26,7 @@ def flat_rows(batch: Batch, ignored: Sequence[str], round_trip: RoundTrip | None
 
 
 def flat(value: Any, round_trip: RoundTrip | None) -> codec.Row:
-    """All that every format keeps of an object or a list: the texts of its filled cells, by their column's name."""
+    """Flattens an object or a list to what every format keeps: the texts of its filled cells, by column name."""
     cells: dict[str, list[str]] = {}
     for name, cell in _cells(value, ''):
         if cell is not None and (text := spell(round_trip(cell) if round_trip else cell)):

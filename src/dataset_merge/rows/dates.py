@@ -1,4 +1,4 @@
-"""Dates in a format that the user states, and those that need none."""
+"""Parses dates, either in a format that the user states or in one that can be read only one way."""
 
 import re
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ _DATE_LENGTH_MAX = 200
 _HAS_MONTH_AND_YEAR = re.compile(r'(?i)(?=.*\b\d{4}\b).*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)')
 _YEAR_FIRST_WITH_TIME = re.compile(r'\d{4}[-/]\d\d?[-/]\d\d?,? +\d\d?:\d\d')
 _AS_EXCEL_WRITES = re.compile(r'\d\d?-[A-Za-z]{3}-\d\d')
-_US_ZONES = {'EST': -5, 'EDT': -4, 'CST': -6, 'CDT': -5, 'MST': -7, 'MDT': -6, 'PST': -8, 'PDT': -7}  # as in mail
+_US_ZONES = {'EST': -5, 'EDT': -4, 'CST': -6, 'CDT': -5, 'MST': -7, 'MDT': -6, 'PST': -8, 'PDT': -7}  # as in email
 _HAS_TIME_AND_ZONE = re.compile(r'\d:\d\d (?:[+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)\b')
 _BEFORE_AN_OFFSET = re.compile(r'(?:GMT|UTC)(?=[+-]\d)')  # as JavaScript writes a date
 
@@ -47,7 +47,10 @@ def _parse(text: str, layout: str) -> datetime | None:
 
 
 def unambiguous_moment(text: str) -> datetime | None:
-    """In ISO 8601, or with the month's English name and the year. Numbers alone could be day first or month first."""
+    """Parses a date that starts with its year, or has an English month and a year. Gives None for any other.
+
+    In other dates made of numbers alone, either the day or the month could come first.
+    """
     if moment := parse_moment(with_iso_date(text), ISO):
         return in_utc(moment)
     if _AS_EXCEL_WRITES.fullmatch(text):
@@ -57,7 +60,7 @@ def unambiguous_moment(text: str) -> datetime | None:
         return None
     text = _BEFORE_AN_OFFSET.sub('', text)
     try:
-        if not starts_with_year and _HAS_TIME_AND_ZONE.search(text):  # mail and tweets: quick, but blind to "PM"
+        if not starts_with_year and _HAS_TIME_AND_ZONE.search(text):  # email and X: quick, but it ignores "PM"
             from email.utils import parsedate_to_datetime  # noqa: PLC0415
 
             return in_utc(parsedate_to_datetime(text))
@@ -78,10 +81,10 @@ def is_ambiguous_date(text: str) -> bool:
 
 
 def time_span(text: str) -> 'relativedelta | None':
-    """Of an age such as "3 days" or "1 hour ago"."""
+    """The length of an age such as "3 days" or "1 hour ago", or None if the text is not an age."""
     if not (parts := _AGE.fullmatch(text.strip())):
         return None
-    from dateutil.relativedelta import relativedelta  # noqa: PLC0415 - most runs have none
+    from dateutil.relativedelta import relativedelta  # noqa: PLC0415 - most runs do not need it
 
     return relativedelta(**{f'{parts[2].lower()}s': int(parts[1])})  # type: ignore[arg-type]
 
@@ -109,12 +112,12 @@ def in_utc(moment: datetime) -> datetime:
 
 
 def _check_format(layout: str) -> str:
-    """A format must give back the year that it was given. Without one, strptime would make it 1900."""
+    """Refuses a format that loses the year when a date is written and read back, as strptime would then assume 1900."""
     if layout != ISO and layout not in _UNITS_IN_A_SECOND:
         try:
             known = datetime(2026, 3, 14, 15, 9, 26, tzinfo=UTC)
             works = datetime.strptime(known.strftime(layout), layout).year == known.year  # noqa: DTZ007
-        except Exception:  # noqa: BLE001 - strptime also lets out re.error
+        except Exception:  # noqa: BLE001 - strptime can also raise re.error
             works = False
         if not works:
             raise ValueError(

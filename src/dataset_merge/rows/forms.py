@@ -33,7 +33,7 @@ class Form(Protocol):
     def lines(self) -> list[bytes]: ...
 
     def example(self) -> bytes:
-        """A row that shows the columns, or nothing."""
+        """A row that shows which columns there are, or b'' if there is none."""
         ...
 
 
@@ -105,7 +105,7 @@ class Fields:
         return Fields(list(compress(self.held, mask)))
 
     def taken(self, indexes: Sequence[int]) -> Lines:
-        """Copies, as these rows can still change."""
+        """Copies the rows as JSON, because the originals can still be changed in place."""
         return Lines([codec.dumps(self.held[at]) for at in indexes])
 
     def lines(self) -> list[bytes]:

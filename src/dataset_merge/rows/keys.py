@@ -23,11 +23,11 @@ from dataset_merge.rows.values import DecimalMark, is_blank, is_no_key, is_spoil
 
 IDENTITY_BYTES = 16
 WHOLE_ROW = '*'
-_NESTED_ROWS_AT_ONCE = 64  # parsed, so few objects stay in the processor's cache, which saves a third of the time
+_NESTED_ROWS_AT_ONCE = 64  # this few parsed objects stay in the processor's cache, saving a third of the time
 _BETWEEN_COMPONENTS = b'\xff'  # never part of UTF-8, so ("ab", "c") cannot pass for ("a", "bc")
 
 Identities = list[bytes | None]
-"""None for a row that is equal to no other."""
+"""An identity for each row, or None for a row that matches no other."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Keys:
     """The keys of a batch of rows. Plain fields count as one rule."""
 
     by_rule: list[Identities]
-    """Equal where rows have the same values for all of a rule's conditions."""
+    """The identities under each rule. Two are equal if the rows have the same values for all the rule's conditions."""
     without_key: list[int]
     components: list[list[str]] = field(default_factory=list)
-    """For each plain field, its text in each row."""
+    """The text of each plain field in each row."""
     loose: dict[int, InexactValues] = field(default_factory=dict)
-    """By the number of each rule that is not exact."""
+    """The values that each inexact rule compares, by the rule's index."""
 
     def display(self, index: int) -> str:
         """The key as people see it. Different identities can look alike."""
@@ -49,7 +49,7 @@ class Keys:
 
 @dataclass(frozen=True)
 class Key:
-    """Has either `fields` or `rules`."""
+    """What makes two rows the same. A key has either `fields` or `rules`."""
 
     fields: tuple[str, ...] = ()
     rules: tuple[Rule, ...] = ()
@@ -58,12 +58,12 @@ class Key:
     rows_without_key: RowsWithoutKey = 'keep'
     null_as_unique: bool = False
     ignored: tuple[str, ...] = ()
-    """For the whole row."""
+    """The fields to leave out when whole rows are compared."""
     decimal_mark: DecimalMark = '.'
     is_as_written: bool = False
-    """In the whole row, 1 differs from "1" and null from a missing field."""
+    """Whether a comparison of whole rows tells 1 from "1", and null from a missing field."""
     preset: Preset | None = None
-    """Then the rules name what they compare, and not columns."""
+    """With a preset, the rules name the things to compare, such as "postcode", and the preset finds their columns."""
 
     @property
     def is_whole_row(self) -> bool:
@@ -75,7 +75,7 @@ class Key:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Empty if it reads whole rows."""
+        """The columns that the key reads. The list is empty if the key reads whole rows."""
         named = [*self.fields, *(name for rule in self.rules for name in rule.names)]
         return [] if self.reads_whole_rows else list(dict.fromkeys(named))
 
@@ -89,7 +89,7 @@ class Key:
 
 
 class KeyReader:
-    """For one run through the rows, as what a column has held so far can make a later value an error."""
+    """Reads rows' keys. Use one for each pass, as what a column has held so far can make a later value an error."""
 
     def __init__(self, key: Key, secret: int) -> None:
         """The secret seeds the hash, so that scraped text cannot be prepared to collide."""
@@ -143,7 +143,7 @@ class KeyReader:
             values = by_name[name]
             self._has_nested_keys |= any(type(value) in (dict, list) for value in values[:1])
             lacking.append(set(self._without_a_key(values, texts := spell_all(values))))
-            if len(key.fields) > 1:  # unlike a blank part, it stood for something, and nobody knows what
+            if len(key.fields) > 1:  # unlike a blank, a rounded ID hides a real value, so the row matches nothing
                 unmatchable.update(index for index in lacking[-1] if is_spoilt_id(values[index]))
             if key.normalize:
                 normal = self._normalised(name, values)
@@ -156,7 +156,7 @@ class KeyReader:
             components.append(texts)
             hashed.append(self._with_blanks_alike(texts, values, lacking[-1]))
         without_key = set.intersection(*lacking)
-        if key.rows_without_key == 'drop':  # "facebook.com" is no reason to lose a row
+        if key.rows_without_key == 'drop':  # a row is not dropped for an unmatchable key such as "facebook.com"
             without_key -= unmatchable
         for name, indexes in zip(key.fields, lacking, strict=True) if key.null_as_unique else ():
             unmatchable.update(index for index in indexes if by_name[name][index] in (None, MISSING))
@@ -169,7 +169,10 @@ class KeyReader:
         return without_a_key(values, spelt)
 
     def _with_blanks_alike(self, texts: list[str], values: list[Any], lacking: set[int]) -> list[str]:
-        """A null in JSON is an empty cell in a table. The original's rules tell the two apart."""
+        """Spells every blank as "", since a null in JSON is an empty cell in a table.
+
+        When `rows_without_key` is "match", null stays apart from "", as it does in the original Actor.
+        """
         if not lacking or self.key.rows_without_key == 'match':
             return texts
         texts = texts.copy()
@@ -205,7 +208,7 @@ class KeyReader:
         return [it if ok else None for it, ok in zip(hash_components(components, self._secret), usable, strict=True)]
 
     def _texts(self, name: str, values: list[Any], pattern: str | None, normalize: Iterable[Normaliser]) -> list[str]:
-        """A blank is "" here."""
+        """The texts that a condition compares, with "" for a value that can match nothing."""
         if self.key.preset and values.count(None) == len(values):  # most inputs lack some of a preset's columns
             return [''] * len(values)
         values = values.copy()
@@ -224,7 +227,7 @@ class KeyReader:
 
 
 def _as_in_any_format(value: Any) -> Any:
-    """With each scalar as its spelling and without blank fields, since that is all that a CSV file keeps."""
+    """The value with its scalars as text and without its blank fields, since that is all that a CSV file keeps."""
     if type(value) is list:
         return list(map(_as_in_any_format, value)) or ''
     if type(value) is not dict:
@@ -249,19 +252,19 @@ def group_identities(batch: Batch, names: Sequence[str], secret: int) -> list[by
 
 
 def identities_of_labels(columns: list[list[Any]], count: int, secret: int) -> list[bytes]:
-    """For counting and calculating by group, where all blanks are one group."""
+    """The identity of each row's group, for counting and calculating by group. All blanks form one group."""
     return hash_components([spell_all(with_blanks_missing(values)) for values in columns] or [[''] * count], secret)
 
 
 def combined(parts: list[Identities], secret: int) -> Identities:
-    """One identity for each row, which it lacks if it lacks any part."""
+    """Combines the parts into one identity for each row, or None if any of the row's parts is None."""
     if len(parts) == 1:
         return parts[0]
     return [xxh3_128_digest(b''.join(row), secret) if all(row) else None for row in zip(*parts, strict=True)]
 
 
 def widened(identities: list[bytes]) -> list[bytes]:
-    """A memory stores shorter ones."""
+    """Pads identities to their full length, as a memory stores shorter ones."""
     return [identity.ljust(IDENTITY_BYTES, b'\0') for identity in identities]
 
 

@@ -16,7 +16,7 @@ _TEXTS_AT_ONCE, _SHORT_LENGTH_MAX = 16, 10_000
 
 
 def without_html(texts: list[str]) -> list[str]:
-    """Each on one line. A text with no tag or entity stays as it is."""
+    """The visible text of each piece of HTML, on one line. A text with no "<" or "&" stays as it is."""
     results, marked_up = texts.copy(), [at for at, text in enumerate(texts) if '<' in text or '&' in text]
     for start in range(0, len(marked_up), _TEXTS_AT_ONCE):
         indexes = marked_up[start : start + _TEXTS_AT_ONCE]
@@ -26,7 +26,10 @@ def without_html(texts: list[str]) -> list[str]:
 
 
 def _parsed_together(texts: list[str]) -> list[str]:
-    """Starting the parser costs more than a short text does. A tag that is left open swallows a separator."""
+    """Parses short texts as one page, because starting the parser costs more than parsing one of them.
+
+    A tag that is left open swallows a separator, and the texts are then parsed one by one.
+    """
     if sum(map(len, texts)) <= _SHORT_LENGTH_MAX:
         *parts, _ = _shown(_BETWEEN_TEXTS.join([*texts, ''])).split(_BETWEEN_TEXTS)
         if len(parts) == len(texts):
@@ -37,7 +40,7 @@ def _parsed_together(texts: list[str]) -> list[str]:
 def _shown(html: str) -> str:
     from selectolax.lexbor import LexborHTMLParser  # noqa: PLC0415
 
-    # Every tag becomes one that holds nothing, as the parser takes quadratic time over deep nesting.
+    # Tags are replaced by the empty <wbr>, as the parser takes quadratic time over deep nesting.
     flat = _SEEN_TAG.sub('<wbr', _BLOCK_TAG.sub(' <wbr', html))
     page = LexborHTMLParser(_BEFORE_A_PARAMETER.sub('&amp;', flat).encode(errors='replace'))
     page.strip_tags(_UNSEEN)

@@ -8,7 +8,7 @@ _NOT_BRACKETS, _NOT_OPENING = (bytes(set(range(256)) - set(brackets)) for bracke
 
 
 def is_deeper_than(text: bytes, levels: int) -> bool:
-    """An object or array of scalars has one level."""
+    """Whether the JSON has more than this many levels. An object or array of scalars has one level."""
     return len(text.translate(None, _NOT_OPENING)) > levels and max(accumulate(_steps(text)), default=0) > levels
 
 

@@ -35,7 +35,7 @@ _MARK_WITH_A_MEANING = re.compile(
 _INVISIBLE = re.compile(
     '[\u00ad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufe0e\ufe0f\ufeff]'
 )
-_WIDE_OR_NARROW = re.compile('[\uff00-\uffef]+')  # only these, as NFKC at large would make 10² the same as 102
+_WIDE_OR_NARROW = re.compile('[\uff00-\uffef]+')  # only these get NFKC, which would also make 10² the same as 102
 _LONG_NUMBER = re.compile(r'(-?[1-9]\d{14,})(?:\.0*|(\.\d*?[1-9])0*)?')
 _DIGITS_OF_A_FLOAT = 15
 _STROKED = 'øØłŁđĐħĦ\u0131'
@@ -65,7 +65,7 @@ def _fold_case(text: str) -> str:
 def _without_punctuation(text: str) -> str:
     parts = _MARK_WITH_A_MEANING.split(text)
     parts[::2] = [part.translate(_WITHOUT_PUNCTUATION) for part in parts[::2]]
-    return ' '.join(''.join(parts).split()) or text  # "?" and "!" are not the same name
+    return ' '.join(''.join(parts).split()) or text  # text that is all punctuation is kept, so "?" differs from "!"
 
 
 def _plainly_spaced(text: str) -> str:
@@ -76,7 +76,7 @@ def _plainly_spaced(text: str) -> str:
 
 
 def _number_key(text: str, decimal_mark: DecimalMark) -> str | None:
-    """The currency stays, and so do digits that a float would lose."""
+    """The key of a number, or None for other text. It keeps the currency, and any digits that a float would lose."""
     if long := _LONG_NUMBER.fullmatch(text.strip()):
         return long[1] + (long[2] or '')
     number = meaning_of(text, decimal_mark)
@@ -92,11 +92,11 @@ _EDITS: dict[Normaliser, Callable[[str], str]] = {
 }
 
 Parsers = dict[Normaliser, Callable[[str], str | None]]
-"""Each gives None for what it cannot parse, and "" for what says nothing."""
+"""The normalisers that parse text. Each gives None if it cannot parse it, and "" if the text identifies nothing."""
 
 
 def parsers_for(phone_region: str | None, decimal_mark: DecimalMark) -> Parsers:
-    """For one column, in the order in which they are tried."""
+    """New parsers for one column, in the order in which they are tried."""
     number = partial(_number_key, decimal_mark=decimal_mark)
     return {
         'email': email_key,
@@ -108,7 +108,7 @@ def parsers_for(phone_region: str | None, decimal_mark: DecimalMark) -> Parsers:
 
 
 def normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> Normalise | None:
-    """The order in which they are named makes no difference."""
+    """A function that applies the named normalisers, or None if there are none. Their order does not matter."""
     if not names:
         return None
     normalise_text, order = _text_normaliser(names, known_parsers), sorted if 'sort-keys' in names else list
@@ -141,7 +141,7 @@ def _text_normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> C
             if (parsed := parse(text)) is not None:
                 if not parsed:
                     return UNMATCHABLE
-                return _fold_case(parsed) if 'case' in names else parsed  # its punctuation has meaning
+                return _fold_case(parsed) if 'case' in names else parsed  # its punctuation matters, so no other edits
         for edit in edits:
             text = edit(text)
         return text

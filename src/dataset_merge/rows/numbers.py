@@ -44,14 +44,14 @@ class Notation:
 
 
 def currency_of(value: object) -> str:
-    """Of a value that is a number. Empty if it names none."""
+    """The currency that is written in a number such as "$5", or "" if there is none."""
     amount = _AMOUNT.fullmatch(value) if type(value) is str else None
     return re.sub(r'[\s()+\u2212-]', '', amount['before'] + amount['after']) if amount else ''
 
 
 @lru_cache(maxsize=256)
 def _sign_and_currency(before: str, after: str) -> tuple[int, str, str]:
-    """What stands around the digits may be a sign, accountants' brackets and a currency, and nothing else."""
+    """The sign and the currency around the digits. Accountants' brackets mean minus, and other text is refused."""
     is_bracketed = before.startswith('(') and after.endswith(')')
     if is_bracketed:
         before, after = before[1:], after[:-1]

@@ -28,7 +28,7 @@ UNLIKE: Final = object()
 """The verdict on two values of kinds that do not compare."""
 
 _DOUBLE = struct.Struct('>d')
-_pack_plain_number = struct.Struct('>2sdc').pack  # as `order_key` does
+_pack_plain_number = struct.Struct('>2sdc').pack  # the same bytes as `order_key` gives
 _INVERTED = bytes(reversed(range(256)))
 _AFTER_VALUES, _LAST = b'\xff\0', b'\xff\1'
 _KINDS = {bool: 'true/false', int: 'number', float: 'number', datetime: 'date', list: 'list', dict: 'object'}
@@ -36,13 +36,13 @@ _KINDS |= {str: 'text', Placeholder: 'text'}
 
 
 class Rank:
-    """What sorts before what, whichever the direction."""
+    """The classes of value, in the order in which they sort whether the sort is ascending or descending."""
 
     VALUE, TEXT, PLACEHOLDER, BLANK = range(4)
 
 
 def kind_of(value: Any) -> str | None:
-    """In words. None for null."""
+    """The value's kind as a word, such as "number", or None for null."""
     return _KINDS.get(type(value))
 
 
@@ -51,7 +51,7 @@ def kind_named(kind: type) -> str | None:
 
 
 def identity_of(meaning: Meaning) -> tuple[str | None, Hashable]:
-    """Equal for equal meanings, to look one up among many."""
+    """A hashable key that is equal for equal meanings, so that a meaning can be looked up in a set."""
     return kind_of(meaning), spell_sorted(meaning) if isinstance(meaning, list | dict) else meaning
 
 
@@ -75,7 +75,7 @@ def are_alike(one: Any, other: Any, decimal_mark: DecimalMark, *, within_percent
 
 
 def _is_near(was: Any, now: Any, percent: float) -> bool:
-    """Exact, so that a move of just that much counts."""
+    """Whether the number moved by less than `percent`. This is exact, so a move of just that much is not near."""
     if was == now or not percent or inf in (abs(was), abs(now)):
         return bool(was == now)
     before, after = Fraction(str(was)), Fraction(str(now))
@@ -83,7 +83,7 @@ def _is_near(was: Any, now: Any, percent: float) -> bool:
 
 
 def compare(comparison: str, left: list[Meaning], right: list[Meaning]) -> list[Any]:
-    """For each pair True, False, UNLIKE, or None where one is blank."""
+    """Compares the columns pair by pair. Each verdict is True, False, UNLIKE, or None if either side is blank."""
     kinds = {*map(type, left), *map(type, right)}
     if kinds <= NUMBERS:
         return list(map(COMPARISONS[comparison], left, right))
@@ -117,7 +117,7 @@ def rank(meaning: Meaning) -> int:
 
 
 def order_key(meaning: Meaning) -> bytes:
-    """Bytes that sort as the meanings of one rank do. None of them starts with another."""
+    """Bytes that sort as the meanings of one rank do. No key is a prefix of another."""
     if isinstance(meaning, bool):
         return b'\1\1' if meaning else b'\1\0'
     if isinstance(meaning, int | float):
@@ -143,7 +143,7 @@ def sort_keys(meanings: list[Any], *, is_descending: bool, has_values: bool) -> 
 
 
 def as_two_doubles(number: int | float) -> tuple[float, float]:
-    """The nearest double and what it leaves out, which tells 19-digit IDs apart."""
+    """The nearest double and the remainder, which together tell 19-digit IDs apart."""
     if type(number) is float:
         return number + 0.0, 0.0
     if abs(number) > sys.float_info.max:

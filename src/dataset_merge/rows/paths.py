@@ -39,7 +39,7 @@ def descend(value: Any, steps: Iterable[str]) -> Any:
 
 
 def pick(row: Row, names: Iterable[str]) -> Row:
-    """Those of the columns that the row has, in the order of the names. A nested value stays nested."""
+    """The row cut down to the named columns that it has, in the order of `names`. A nested value stays nested."""
     picked: Row = {}
     for name in names:
         if name in row:
@@ -80,12 +80,12 @@ def _is_index(step: str) -> bool:
 
 
 def _may_build(row: Row, top: str, value: Any) -> bool:
-    """Not among flat names such as "a.c", which a new "a.b" should look like."""
+    """Whether `put` may create objects. In a row with flat names such as "a.c", a new "a.b" should be flat too."""
     return value is not MISSING and (top in row or not any('.' in name for name in row))
 
 
 def _can_hold(container: Any, steps: list[str], *, may_build: bool) -> bool:
-    """Objects are built where the path meets a blank."""
+    """Whether a value can be set at this path. Where the path meets a blank, that depends on `may_build`."""
     if container in (None, '', MISSING):
         return may_build
     if type(container) is not dict and descend(container, steps[:1]) is MISSING:

@@ -17,7 +17,7 @@ _GROUP_REFERENCE = re.compile(rb'\$\$|[$\\](\d)|\$\{(\w+)\}')
 
 
 class Pattern:
-    """Works on UTF-8 bytes, as the library would refuse text with a lone surrogate."""
+    """A compiled pattern. It works on UTF-8 bytes, as the library would refuse text with a lone surrogate."""
 
     def __init__(self, source: str) -> None:
         import re2  # noqa: PLC0415
@@ -36,7 +36,7 @@ class Pattern:
         return self._compiled.search(_encode(text)) is not None
 
     def first_group(self, text: str) -> str | None:
-        """The whole match, if the pattern has no group."""
+        """The text of the first group, or the whole match if the pattern has no group. None if nothing matches."""
         match = self._compiled.search(_encode(text))
         found = match and match[min(1, self._compiled.groups)]
         return None if found is None else _decode(found)
@@ -58,7 +58,7 @@ class Pattern:
         return replace
 
     def _replaced_together(self, texts: list[str], parts: list[bytes | int]) -> list[str] | None:
-        """Arrow runs the same RE2 over a whole column, ten times as quickly. None where it cannot, or would not pay."""
+        """Replaces in a whole column with Arrow's RE2, ten times as quickly. None if Arrow cannot, or would not pay."""
         groups = [part for part in parts if isinstance(part, int)]
         if len(texts) < _TOGETHER_FROM or max(map(len, texts)) > _SHORT_BYTES or max(groups, default=0) > _GROUP_MAX:
             return None
@@ -104,7 +104,7 @@ def _encode(text: str) -> bytes:
 def _decode(data: bytes) -> str:
     try:
         return data.decode('utf-8', 'surrogatepass')
-    except UnicodeDecodeError:  # the pattern cut into a character, as \\C can
+    except UnicodeDecodeError:  # the pattern cut into a character, as \C can
         return data.decode(errors='replace')
 
 

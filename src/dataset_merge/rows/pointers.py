@@ -11,7 +11,7 @@ _INDEX = re.compile(r'0|[1-9][0-9]{0,8}')
 
 class Pointer:
     def __init__(self, text: str) -> None:
-        """Raises ValueError unless it points at something inside a row."""
+        """Raises ValueError unless the text is a pointer to something inside a row."""
         if not _POINTER.fullmatch(text):
             raise ValueError('should be a JSON Pointer, such as "/author/id", with "~0" for "~" and "~1" for "/"')
         self.text = text

@@ -1,4 +1,4 @@
-"""Ready match rules, and the columns in which scrapers and CRM exports give what they compare."""
+"""The presets' match rules, and the columns in which scrapers and CRM exports keep the values to compare."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -62,7 +62,7 @@ _COLUMNS: dict[Preset, dict[str, str]] = {
         'title': 'metadata.title, title',
     },
 }
-"""For each thing that the rules compare, its columns, the best first. Case, spaces and marks in a name do not count."""
+"""The columns for each thing that the rules compare, best first. Case, spaces and punctuation in a name are ignored."""
 
 _PLACE = {'fields': ['name', 'address', 'city', 'postcode', 'placeId', 'latitude', 'longitude'], 'similarity': 'auto'}
 _PERSON = {'fields': ['full name', 'email'], 'similarity': 0.5}
@@ -108,7 +108,7 @@ _RULES: dict[Preset, dict[str, list[dict[str, Any]]]] = {
     },
 }
 ID_RULES: dict[Preset | None, str] = {'places': 'place ID', 'contacts': 'profile', 'products': 'ASIN'}
-"""Likeness never joins two of these, not even through a row that has none."""
+"""The rules that compare IDs. Similarity never joins different IDs, not even through a row that has none."""
 _IDS_IN_LINKS: dict[Preset, tuple[str, str]] = {
     'places': ('placeId', r'(?:[?&]query_place_id=|place_id:)([\w-]+)'),
     'products': ('asin', r'amazon\.[a-z.]+/(?:[^?#]*/)?(?:dp|gp/product)/([A-Z0-9]{10})\b'),
@@ -147,7 +147,7 @@ _IS_REAL: dict[str, Callable[[str], object]] = {
     'gtin': _is_a_barcode,
     'text': lambda text: len(text) >= ENOUGH_ALONE_FROM_CHARACTERS,
 }
-"""Scrapers put stand-ins where they found nothing, such as "Does not apply" or "Please enable JavaScript"."""
+"""Tests that tell a real value from a scraper's stand-in, such as "Does not apply" or "Please enable JavaScript"."""
 _PHONE_DIGITS_MIN, _PHONE_DIGITS_COMPARED = 7, 8
 
 
@@ -161,18 +161,21 @@ def usual_columns(preset: Preset) -> list[str]:
 
 
 def end_of_a_phone(text: str) -> str:
-    """With no region, and as the name must match too, the last digits do. They are the same with any prefix."""
+    """The last digits of a phone number, which are the same with any prefix.
+
+    Presets match by them when no region is given. That is enough, because the names must match too.
+    """
     digits = re.sub(r'\D', '', text)
     return digits[-_PHONE_DIGITS_COMPARED:] if len(digits) >= _PHONE_DIGITS_MIN else ''
 
 
 class PresetColumns:
-    """Each row is read by the columns that it has, so sources need not agree on their names."""
+    """Finds the values that a preset compares. Each row is read by the columns that it has, so sources can differ."""
 
     def __init__(self, preset: Preset) -> None:
         self._preset, self._known = preset, {part: names.split(', ') for part, names in _COLUMNS[preset].items()}
         self.found: dict[str, set[str]] = {part: set() for part in self._known}
-        """The columns that have had a value so far."""
+        """The columns that have held a value so far, for each thing that the rules compare."""
         self._has_ids_in_links = False
         self.seen: set[str] = set()
         """The top-level columns of the last batch."""
@@ -198,7 +201,7 @@ class PresetColumns:
         return parts
 
     def rules_used(self) -> list[dict[str, Any]]:
-        """Those whose columns the rows have, as a user would write them."""
+        """The preset's rules whose columns the rows have, written as a user would write them in `matchRules`."""
         used = []
         for name, conditions in _RULES[self._preset].items():
             parts = [it.get('fields') or [it['field']] for it in conditions]

@@ -20,7 +20,7 @@ SIMILAR_FIELDS_MAX = 32
 
 
 def _check_similarity(value: Any) -> Any:
-    """One message, where the two types would give one each."""
+    """Checks the value first, so that a wrong one gets one message and not one for each type in the union."""
     with suppress(TypeError, ValueError):
         if value == 'auto' or 0 < float(value) <= 1:
             return value

@@ -28,11 +28,11 @@ class _Run:
     pages: deque[int]
     loaded: list[KeyedRow] = field(default_factory=list)
     wanted: int = 1
-    """With fewer rows than this it takes its next page."""
+    """The run loads its next page when it has fewer rows loaded than this."""
 
 
 class Sorter:
-    """Rows with equal keys keep their order. It can be read once."""
+    """A stable sort: rows with equal keys keep their order. The result can be read only once."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch, self._run_bytes_max = scratch, min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
@@ -61,7 +61,7 @@ class Sorter:
             await asyncio.sleep(0)
 
     def keyed_rows(self) -> Iterator[list[KeyedRow]]:
-        """In order, a batch's worth at a time."""
+        """Yields the rows in order, about a batch at a time."""
         self._held.sort(key=_key)
         runs, self._held = [*self._runs, _Run(deque(), self._held)], []
         ready: list[KeyedRow] = []
@@ -76,7 +76,7 @@ class Sorter:
             self._spill.close()
 
     def _next_rows(self, runs: list[_Run]) -> list[KeyedRow]:
-        """Those that no row still on disk can come before."""
+        """Takes the loaded rows that no row still on the disk can come before, and sorts them."""
         for run in runs:
             if run.pages and len(run.loaded) < run.wanted:
                 page = _decode(self._spill.get(run.pages.popleft()))
@@ -93,7 +93,7 @@ class Sorter:
 
 
 def _pages(rows: list[KeyedRow]) -> Iterator[bytes]:
-    """Each is sized by the one before, as measuring rows in their new order is slow."""
+    """Encodes the rows as pages. Each is sized from the one before, as measuring rows in their sorted order is slow."""
     start, count = 0, 1
     while start < len(rows):
         page = msgspec.msgpack.encode(rows[start : start + count])

@@ -43,12 +43,12 @@ def spell(value: Any) -> str:
 
 
 def spell_sorted(value: Any) -> str:
-    """As JSON, in which the order of an object's keys makes no difference."""
+    """The value as JSON with sorted keys, so that the order of an object's keys makes no difference."""
     return _quickly(value, is_sorted=True) or stringify(value, sorted)
 
 
 def _quickly(value: Any, *, is_sorted: bool) -> str | None:
-    """By the fast encoder, unless that would not give what JavaScript does."""
+    """The value's JSON from the fast encoder, or None if that might differ from what JavaScript writes."""
     try:
         text = _encode_sorted(value) if is_sorted else _encode(value)
         shape = text.translate(_DIGITS_AS_ZEROS)

@@ -45,7 +45,7 @@ class Survey:
         return [name for name in self.absent if nearly_spelt(name, self.known.keys() - set(named))]
 
     def columns(self, like: Sequence[str]) -> str:
-        """For a message, with those first that hold one of these names."""
+        """Lists the known columns for a message, starting with those whose names contain a name in `like`."""
         names = sorted(self.known, key=lambda known: not any(name.casefold() in known.casefold() for name in like))
         return listed(names, _NAMES_IN_A_MESSAGE)
 

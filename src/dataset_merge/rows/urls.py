@@ -16,7 +16,7 @@ _TRACKING = frozenset(
     pk_medium
     """.split()  # noqa: SIM905
 )
-# Sites on which unrelated businesses have a page, a short link or a mailbox. Names, under any public suffix.
+# Sites where unrelated businesses have a page, a short link or a mailbox. Each name counts under any public suffix.
 _SHARED_SITES = frozenset(
     """
     facebook fb instagram twitter linkedin youtube tiktok pinterest snapchat reddit tumblr threads vk weibo whatsapp
@@ -41,7 +41,7 @@ _SHARED_DOMAINS = frozenset(
     order.online toast.site webs.com bsky.app line.me
     """.split()  # noqa: SIM905
 )
-# Of those, the ones that give each business a subdomain. On the others, a bare subdomain is nobody's page.
+# The shared sites that give each business a subdomain. On the others, a bare subdomain is nobody's page.
 _BY_SUBDOMAIN = frozenset(
     """
     wixsite wordpress blogspot weebly squarespace godaddysites jimdo jimdofree jimdosite webnode mystrikingly substack
@@ -58,28 +58,28 @@ _CACHED = 1024  # the links of a scrape share few hosts and parameters
 
 
 class Link(NamedTuple):
-    """As a browser reads it, by the WHATWG URL standard."""
+    """The parts of a link as a browser reads it, by the WHATWG URL standard."""
 
     scheme: str
     host: str
-    """With its port."""
+    """The host, followed by any port."""
     path: str
     query: str
     fragment: str
 
     @property
     def parameters(self) -> list[str]:
-        """Without those that only track."""
+        """The query's parameters, without the tracking ones."""
         return _without_tracking(self.query)
 
     @property
     def route(self) -> str:
-        """In a single-page site, what follows "#/" or "#!" is the page."""
+        """The fragment if it starts with "#/" or "#!", which names a page of a web app. Otherwise ""."""
         return f'#{self.fragment}' if len(self.fragment) > 1 and self.fragment[0] in '/!' else ''
 
 
 def read_link(text: str) -> Link | None:
-    """The scheme may be left out. None unless the host has a dot in it, and for what is rather an email address."""
+    """Parses a web link, whose scheme may be left out. None if the host has no dot, or the text is an email address."""
     if _SCHEME.match(text := text.strip()):
         link = _parse(text)
     else:
@@ -121,7 +121,7 @@ def _is_tracking(parameter: str) -> bool:
 
 
 def url_key(text: str) -> str | None:
-    """None for what is not a web link, whole or relative."""
+    """A key that is equal for links to the same page. None if the text is not a web link, whole or relative."""
     if link := read_link(text):
         return site_of(link) + page_of(link)
     if _RELATIVE.match(text := text.strip()) and (
@@ -154,7 +154,7 @@ def _query_key(query: str) -> str:
 
 
 def domain_key(text: str) -> str | None:
-    """The registrable domain. On a shared site it is the page or mailbox, or "" if there is none to tell by."""
+    """The registrable domain of a link or email address. On a shared site it is the page or mailbox, or "" if none."""
     text = text.strip()
     is_address = '@' in text and '/' not in text
     link = read_link(text.rpartition('@')[2] if is_address else text)
@@ -171,7 +171,7 @@ def owner_of(site: str, page: str) -> str:
 
 
 def _decoded(text: str, reserved: str) -> str:
-    """Without its percent-encoding, except where that keeps a character from being a separator."""
+    """Undoes percent-encoding, except for "%" and the `reserved` characters, which would pass for separators."""
     if '%' not in text:
         return text
     plain = unquote(text, errors='surrogateescape')

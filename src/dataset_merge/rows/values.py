@@ -19,14 +19,14 @@ DecimalMark = Literal['.', ',']
 NUMBERS = frozenset({int, float})
 
 _PLACEHOLDER_LENGTH_MAX, _NUMBER_OR_DATE_LENGTH_MAX = 24, 80
-# It holds no real name or code, such as "NA", "Nan", "Nil" or "$$".
+# This must match no real name or code, such as "NA", "Nan", "Nil" or "$$".
 _PLACEHOLDER = re.compile(
     r'[(\[<]?(?:[-\u2013\u2014\u2026.?_/\s]+|NaN|nan|nil|(?i:n ?[./] ?a|none|null|undefined|unknown|tb[ad]'
     r'|no (?:data|e-?mail|phone|website|name)|not (?:available|applicable|provided|found|specified|listed|set)'
     r'|object object))\.?[)\]>]?|#(?:N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!)|=""|[+(]*(?:0[-.()\s]*){7,}'
 )
 _SPOILT_ID = re.compile(r'\d(?:[.,]\d{1,14})?E\+[12]\d|\d(?:\.\d{1,16})?e\+(?:1[6-9]|20)')  # by Excel, or by Python
-SPOILT_FROM, _SPOILT_BELOW = 1e15, 1e21  # JSON writes all the digits of these, so as a float one is from a workbook
+SPOILT_FROM, _SPOILT_BELOW = 1e15, 1e21  # JSON spells these in full, so such a float came from a workbook
 _MAY_START_NO_KEY = frozenset('([{<-\u2013\u2014\u2026.?_/#=+0nNuUtToO')
 _TRUTH = {'true': True, 'True': True, 'TRUE': True, 'false': False, 'False': False, 'FALSE': False}
 _has_digit = re.compile(r'[0-9]').search
@@ -47,11 +47,11 @@ class Placeholder(str):
 
 
 Meaning = bool | int | float | datetime | str | list[Any] | dict[str, Any] | None
-"""None for a blank."""
+"""What a value means. A blank is None."""
 
 
 def is_blank(value: Any) -> bool:
-    """0 and false are values."""
+    """Whether the value is missing, null or white space, or holds only blanks. 0 and false are not blank."""
     kind = type(value)
     if kind is str:
         return not value or value.isspace()
@@ -68,7 +68,7 @@ def with_blanks_missing(values: list[Any]) -> list[Any]:
 
 
 def is_placeholder(value: Any) -> bool:
-    """Or a blank."""
+    """Whether the value is a placeholder or a blank, or a list or object that holds nothing else."""
     kind = type(value)
     if kind is str:
         if not (bare := value.strip()):
@@ -88,7 +88,7 @@ def is_placeholder(value: Any) -> bool:
 
 
 def is_spoilt_id(value: Any) -> bool:
-    """A spreadsheet keeps 15 digits of a long ID, so that many IDs become the same one."""
+    """Whether this is a long ID that a spreadsheet has rounded to 15 digits, which makes many IDs the same."""
     if type(value) is float:
         return SPOILT_FROM <= abs(value) < _SPOILT_BELOW and (abs(value) > 2**53 or value % 10 == 0)
     return type(value) is str and _SPOILT_ID.fullmatch(value) is not None
@@ -99,7 +99,7 @@ def is_no_key(value: Any) -> bool:
 
 
 def without_a_key(values: list[Any], spelt: list[str]) -> list[int]:
-    """The indexes of the values that are no key. How they start rules out most, and often a whole batch at once."""
+    """The indexes of the values that cannot be a key. The first character rules out most, and often a whole batch."""
     if not values:
         return []
     lowest, highest = min(spelt)[:1], max(spelt)[:1]
@@ -116,7 +116,7 @@ def without_a_key(values: list[Any], spelt: list[str]) -> list[int]:
 
 
 def meaning_of(value: Any, decimal_mark: DecimalMark) -> Meaning:
-    """Of one value by itself."""
+    """What one value means by itself, without the checks that `Meanings` makes across a column."""
     return value if type(value) in NUMBERS else _meaning(value, decimal_mark, id)
 
 
@@ -143,12 +143,12 @@ def truth_of(value: Any) -> bool | None:
 
 
 def tidy_number(number: float) -> int | float:
-    """So that a calculation gives 2, and not 2.0."""
+    """Turns a whole float into an int, so that a calculation gives 2 and not 2.0."""
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 class Meanings:
-    """Reads one column's values. Where they are ordered or calculated with, it refuses what can be read two ways."""
+    """Reads one column's values. If strict, as for ordering or calculating, it refuses what can be read two ways."""
 
     def __init__(
         self, name: str, decimal_mark: DecimalMark, warn: Callable[[str], None] | None = None, *, is_strict: bool = True
@@ -156,7 +156,7 @@ class Meanings:
         self._name, self._mark, self._warn, self._is_strict = name, decimal_mark, warn, is_strict
         self._clues, self._currencies = set[str](), set[str]()
         self.kinds: set[type] = set()
-        """Of the meanings so far."""
+        """The types of the meanings that have been read so far."""
 
     def read(self, values: list[Any]) -> list[Meaning]:
         kinds = set(map(type, values))
@@ -171,14 +171,14 @@ class Meanings:
         return values
 
     def warn_of_currencies(self, values: list[Any]) -> None:
-        """For numbers that are to be added up."""
+        """Warns if the numbers that are being added up have more than one currency."""
         signs = {value.strip('0123456789.,+- ') for value in values if type(value) is str}
         self._currencies.update(currency_of(f'{sign}1') for sign in signs if not is_placeholder(sign))
         if self._warn and len(self._currencies - {''}) > 1:
             self._warn(f'"{self._name}" holds several currencies, which are not converted. Group by the currency.')
 
     def read_given(self, value: Any) -> Meaning:
-        """Of a value that the user compares the column with. They mean what they typed, even "N/A"."""
+        """The meaning of a value that the user compares the column with. Their "N/A" is text, not a placeholder."""
         meaning = _meaning(value, self._mark, self._clues.add)
         return str(meaning) if type(meaning) is Placeholder else meaning
 
@@ -208,7 +208,7 @@ class Meanings:
 
 
 def _whole_numbers(texts: list[str]) -> list[Any] | None:
-    """If that is what they all are."""
+    """The texts as integers, or None unless every one is a plain whole number."""
     with suppress(ValueError):  # one of them holds a line break
         return list(map(int, texts)) if _are_whole('\n'.join(texts) + '\n') else None
     return None
@@ -224,7 +224,7 @@ class _Layout(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _layout(shape: bytes, mark: str) -> _Layout | None:
-    """Numbers that differ only in their digits are read alike, and a column has few such shapes."""
+    """How to read the numbers of one shape, which is their text with each digit as 1. A column has few shapes."""
     digits = re.search(rb'(?<![.,])1(?:[^eE]*1)?', shape)
     reading = (
         _read_number(shape.decode().strip(), mark) if digits and digits[0].count(b'1') == shape.count(b'1') else None
@@ -240,7 +240,7 @@ def _layout(shape: bytes, mark: str) -> _Layout | None:
 class _Reading(NamedTuple):
     meaning: Meaning
     clue: str = ''
-    """What it shows about its column: a decimal mark, or a doubt."""
+    """What the text shows about its column: a decimal mark, or a doubt about how to read it."""
 
 
 @lru_cache(maxsize=8192)
