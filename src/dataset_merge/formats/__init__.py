@@ -1,1 +1,1 @@
-"""Reads JSON, JSON Lines, CSV, TSV and XLSX files as blocks of JSON rows."""
+"""Reads and writes files of rows: JSON, JSON Lines, CSV, TSV, Parquet and workbooks."""

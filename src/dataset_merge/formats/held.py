@@ -1,4 +1,4 @@
-"""For formats that must know all the columns before they take the first row."""
+"""Holds rows on the disk, for formats that must know all the columns before they write the first row."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ class HeldRows(JsonLinesWriter):
         super().__init__(self._path.open('wb'), options)
 
     def blocks(self) -> Iterator[list[bytes]]:
-        """Once all are written."""
+        """Reads the rows back in blocks. No more can be written after this."""
         self._file.close()
         size = self._path.stat().st_size
         with self._path.open('rb') as file:

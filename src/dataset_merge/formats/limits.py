@@ -8,7 +8,7 @@ DOWNLOAD_BYTES_MAX = 4096 * MB
 DOWNLOAD_SECS_MAX = 1800
 ROW_BYTES_MAX = 16 * MB
 NESTING_MAX = 500
-"""Half of Python's recursion limit, so that any later step can parse the row."""
+"""This is half of Python's recursion limit, so that any later step can parse the row."""
 UNPACKED_BYTES_MAX = 1024 * MB
 GZIP_ANY_RATIO_UP_TO_BYTES = 256 * MB
 PACKING_RATIO_MAX = 100

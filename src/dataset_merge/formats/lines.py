@@ -37,7 +37,10 @@ def line_number(file: BinaryIO, offset: int) -> int:
 def line_blocks(
     file: BinaryIO, block_bytes: int = BLOCK_BYTES, check: Callable[[bytes], object] | None = None
 ) -> Iterator[list[bytes]]:
-    """The lines that are not blank, cut short if longer than a row may be. `check` sees them first, some at a time."""
+    """Yields blocks of the lines that are not blank. A line that is longer than a row may be is cut short.
+
+    `check` is called with each piece of the file before it is split into lines.
+    """
     rows: list[bytes] = []
     size, piece = 0, file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)
     while piece:

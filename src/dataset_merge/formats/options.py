@@ -16,16 +16,16 @@ class ReadOptions:
     warn: Callable[[str], None]
     """Takes a sentence that continues "In <file>, "."""
     named_columns: Sequence[str] = ()
-    """A header is read so that it answers to these."""
+    """The columns that the input names. A header's name that differs only in letter case gets the input's spelling."""
     sheets: Sequence[str] = ()
     sheets_seen: set[str] = field(default_factory=set)
-    """Gains the name of every sheet of a workbook."""
+    """The reader adds the name of every sheet of a workbook to this set."""
     list_keys: Sequence[Collection[str]] = ()
-    """For a list of rows to leave out: each set of columns that is enough to match by."""
+    """If the file is a list of rows to leave out, these are the sets of columns that are each enough to match by."""
     is_rewritten: bool = False
-    """The output will take its place, so nothing in it may be passed over."""
+    """Whether the output will replace this file, as in an upsert, so that nothing in it may be skipped."""
     on_respelt: Callable[[bytes], None] = lambda _: None
-    """Gets an example row with the header's own spelling of the columns that were read under the input's."""
+    """Is called with an example row that has the header's own spelling of the columns that were respelt."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,6 @@ class RowWriter(Protocol):
     def write(self, rows: Form) -> None: ...
 
     def add_columns(self, examples: list[bytes]) -> None:
-        """Those that these rows have, without the rows."""
+        """Adds the columns of the example rows to the file, without writing the rows themselves."""
 
     def finish(self) -> None: ...

@@ -49,7 +49,7 @@ def binary_format(path: Path) -> Format | None:
 
 
 def format_of(path: Path, name: str) -> Format:
-    """Of a file that has been unpacked."""
+    """The format of a file that has already been unpacked. Raises BadFileError for one that cannot be read."""
     if (found := binary_format(path)) and found is not Format.GZIP:
         return found
     head = _head(path).removeprefix(codecs.BOM_UTF8).lstrip()
@@ -62,7 +62,7 @@ def format_of(path: Path, name: str) -> Format:
 
 
 def file_blocks(file: BinaryIO, found: Format, options: ReadOptions) -> Iterator[Form]:
-    """Arrow is slow to import, so JSON goes without it."""
+    """Reads a file in blocks of rows. The readers that need Arrow are imported on demand, as it is slow to import."""
     if found is Format.JSON:
         return map(Lines, json_blocks(file))
     if found is Format.PARQUET:

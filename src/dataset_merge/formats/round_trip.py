@@ -6,11 +6,11 @@ from dataset_merge.formats.writing import JSON_SUFFIXES
 from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.values import SPOILT_FROM
 
-_CELL_BYTES_MAX = 2 * 32_767  # of a workbook, in UTF-16
+_CELL_BYTES_MAX = 2 * 32_767  # the most that a workbook's cell holds, in UTF-16
 
 
 def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
-    """None for a format that keeps rows exactly."""
+    """The round trip of the format with this suffix, or None if the format keeps rows exactly."""
     if suffix in JSON_SUFFIXES:
         return None
     if suffix == '.parquet':
@@ -33,7 +33,7 @@ def _from_guarded_text(value: Any) -> Any:
 
 
 def _from_unguarded_text(value: Any) -> Any:
-    """The reader takes a guard off text that only seems to have one, and may take off another in each later run."""
+    """Removes all that looks like a formula guard, as each run's reader removes one even if none was written."""
     value = _from_guarded_text(value)
     if type(value) is str and value.startswith(("'", '=')):
         from dataset_merge.formats.delimited.formulas import without_a_guard  # noqa: PLC0415 - it needs Arrow
@@ -44,5 +44,5 @@ def _from_unguarded_text(value: Any) -> Any:
 
 
 def _encodable(text: str) -> str:
-    """Tables hold half of a surrogate pair as its escape."""
+    """Escapes any half of a surrogate pair, as the writers of tables do."""
     return text if text.isascii() else text.encode(errors='backslashreplace').decode()

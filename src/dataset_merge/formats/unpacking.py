@@ -1,4 +1,7 @@
-"""Makes a plain UTF-8 copy of a file that is gzipped or in another encoding. Each step gives way after every block."""
+"""Makes a plain UTF-8 copy of a file that is gzipped or in another encoding.
+
+Both functions yield the number of bytes read after every block, so that the run can attend to other things.
+"""
 
 import codecs
 from collections.abc import Iterator

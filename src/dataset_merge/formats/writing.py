@@ -10,7 +10,7 @@ SUFFIXES = (*JSON_SUFFIXES, '.csv', '.tsv', '.xlsx', '.parquet')
 
 
 def writer_for(suffix: str, file: BinaryIO, options: WriteOptions) -> RowWriter:
-    """Arrow is slow to import, so JSON goes without it."""
+    """The writer for this suffix. The writers that need Arrow are imported on demand, as it is slow to import."""
     if suffix in JSON_SUFFIXES:
         return (JsonArrayWriter if suffix == '.json' else JsonLinesWriter)(file, options)
     if suffix == '.parquet':

@@ -15,7 +15,7 @@ _QUOTE_FIX = 'Put the whole cell in quotes, and double each quote inside it'
 
 
 def _own_csv_module() -> Any:
-    """Its limit on a cell's size belongs to the module, and a program that calls ours must keep its own."""
+    """Loads a private copy of `_csv`, so that our limit on a cell's size does not change a calling program's."""
     spec: Any = find_spec('_csv')
     spec.loader.exec_module(module := module_from_spec(spec))
     module.field_size_limit(ROW_BYTES_MAX)
@@ -40,7 +40,7 @@ class CarefulReader:
         self._lines: list[str] = []
         self._start = self._end = 0
         self.whole_row_tabs: int | None = None
-        """In a TSV file whose header has no quotes: how many tabs a line has if it is a whole row as it stands."""
+        """The number of tabs in a line that is a whole row. Only a TSV file with an unquoted header has this."""
 
     def close(self) -> None:
         if not self._file.closed:
@@ -74,7 +74,7 @@ class CarefulReader:
             if self._end - self._start > ROW_BYTES_MAX:
                 raise too_long(f'the row at {self.place(self._start)}')
             try:
-                unmarked = line if self._lines else line.removeprefix(_BOM)  # left where two exports were joined
+                unmarked = line if self._lines else line.removeprefix(_BOM)  # joined exports have one mid-file
                 self._lines.append(unmarked.encode('latin-1').decode())
             except UnicodeDecodeError:
                 raise not_text(self.place(start)) from None
@@ -84,7 +84,10 @@ class CarefulReader:
         return line.count('\t') == self.whole_row_tabs
 
     def _as_it_stands(self) -> list[str]:
-        """Many programs write TSV with no quoting at all, so that a cell can be: "Great" value."""
+        """Splits a line with bad quotes at its tabs if it is a whole row, and refuses any other.
+
+        Many programs write TSV with no quoting at all, so a cell can be `"Great" value`.
+        """
         if len(self._lines) == 1 and self._is_a_whole_row(line := self._lines.pop()):
             return line.split('\t')
         raise BadFileError(
@@ -92,7 +95,7 @@ class CarefulReader:
         ) from None
 
     def _trimmed(self, cells: list[str]) -> list[str]:
-        """Spaces around a cell are layout, unless they are inside its quotes."""
+        """Removes the spaces around each cell, unless they are inside its quotes."""
         trimmed = list(map(str.strip, cells))
         if trimmed == cells or '"' not in (written := ''.join(self._lines)):
             return trimmed

@@ -5,7 +5,7 @@ import re
 from dataset_merge.formats.tables.cells import Cells, any_of
 
 _LOOKS_LIKE_A_FORMULA = re.compile(r"(?!-\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+\-@])")
-_TEXT_AS_A_FORMULA = re.compile(r'="((?:[^"]|"")*)"')  # how exports keep a spreadsheet off leading zeros
+_TEXT_AS_A_FORMULA = re.compile(r'="((?:[^"]|"")*)"')  # exports write ="007" so that a spreadsheet keeps the zeros
 _MAY_START_A_FORMULA = any_of(
     b"'=+-@\xc2\xe1\xe2\xe3" + bytes(range(33))
 )  # including the first bytes of Unicode's spaces

@@ -5,11 +5,11 @@ from pyarrow import csv
 
 from dataset_merge.formats.tables.cells import Cells
 
-_COLUMNS_AT_ONCE = 4000  # while it parses, each takes some 12 KB
+_COLUMNS_AT_ONCE = 4000  # Arrow takes some 12 KB for each column while it parses
 
 
 def parsed(rows: bytes | memoryview, separator: str, width: int) -> list[Cells]:
-    """Raises ArrowInvalid for a row of another width."""
+    """Parses the rows into `width` columns of text. Raises ArrowInvalid for a row of another width."""
     names, columns = list(map(str, range(width))), []
     reading = csv.ReadOptions(use_threads=False, column_names=names, block_size=len(rows) + 1)
     parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True)

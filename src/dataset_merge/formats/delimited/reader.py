@@ -57,7 +57,10 @@ def _tabs_of_a_bare_header(text: str) -> int | None:
 
 
 def _plain_rows(separator: str, *, may_quote_tabs: bool) -> bytes:
-    """Naming the surrogates makes RE2 strict about UTF-8, so that Arrow need not check it again."""
+    """A pattern for a run of well-formed rows.
+
+    Naming the surrogates makes RE2 strict about UTF-8, so that Arrow need not check it again.
+    """
     mark, invalid = rf'\x{ord(separator):02x}', r'\x{d800}-\x{dfff}'
     quoted = '"[^"' + invalid + ('' if may_quote_tabs else mark) + ']*"'
     first, inner, last = (f'[^{mark}{invalid}{others}]' for others in (f'{_PADDING}"', r'\r\n', _PADDING))
@@ -87,7 +90,7 @@ class _Blocks:
             yield cells
 
     def _mostly_plain(self, block: bytes, start: int) -> tuple[bytes | memoryview, int]:
-        """Also gives the offset at which they end."""
+        """The block's rows, mended where they are not well formed, and the offset in the file at which they end."""
         pieces: list[bytes | memoryview] = []
         at, at_once = 0, 1
         while at < len(block):

@@ -13,14 +13,14 @@ _ONE_COLUMN = re.compile(r'"?[\w/.-]+"?(?:\r\n?|\n)\S')
 
 
 def separator_of(sample: str) -> str:
-    """`csv.Sniffer` is misled by titles and by decimal commas, and can take minutes on long cells."""
+    """Guesses the separator. `csv.Sniffer` is misled by titles and decimal commas, and is very slow on long cells."""
     fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
     best = max(fits, key=fits.__getitem__)
     return best if fits[best][0] and not _ONE_COLUMN.match(sample) else ','
 
 
 def _fit(sample: str, separator: str) -> tuple[int, int, int]:
-    """How many rows it splits, how many of them agree on a width, and that width."""
+    """Scores a separator by how many rows it splits, how many of them agree on a width, and that width."""
     rows = csv.reader(io.StringIO(sample, newline=''), delimiter=separator, skipinitialspace=True, strict=True)
     widths: list[int] = []
     with suppress(csv.Error):  # with the wrong separator, text seems to follow a closing quote

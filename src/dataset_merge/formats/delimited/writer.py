@@ -29,7 +29,7 @@ class _Stretch(NamedTuple):
 
 
 class DelimitedWriter:
-    """It writes each batch under the columns known so far. If more turn up, it writes the file again at the end."""
+    """Writes each batch under the columns known so far. If more turn up, it writes the file again at the end."""
 
     def __init__(self, file: BinaryIO, options: WriteOptions, separator: str) -> None:
         self._file, self._options, self._separator, self._is_csv = file, options, separator, separator == ','
@@ -82,7 +82,7 @@ class DelimitedWriter:
             self._write_header()
 
     def _write_header(self) -> None:
-        """In TSV, quotes in the header show a reader that a cell's quotes are meant, even around whole lines."""
+        """Writes the header. In TSV it is quoted if a cell holds a tab, which tells a reader to trust all quotes."""
         names = Cells.of(self._names)
         texts = (guarded(names) if self._options.guards_formulas else names).texts
         cells = _quoted(texts) if self._is_csv or self._has_quoted_tabs else self._as_in_tsv(texts)

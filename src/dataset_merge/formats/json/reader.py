@@ -62,7 +62,7 @@ def json_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
 
 
 def _array_blocks(file: BinaryIO, *, is_indented: bool) -> Iterator[list[bytes]]:
-    """Cuts the array where one row seems to end and the next to begin as the first did. Parsing confirms that."""
+    """Reads an array in blocks, cut at text like that between its first two rows. Parsing confirms each cut."""
     rows: list[bytes] = []
     start, size, boundary, piece_bytes = file.tell(), 0, b'', _PIECE_BYTES
     while piece_bytes <= ROW_BYTES_MAX and len(piece := file.read(piece_bytes)) == piece_bytes:
@@ -81,7 +81,7 @@ def _array_blocks(file: BinaryIO, *, is_indented: bool) -> Iterator[list[bytes]]
 
 
 def _boundary_in(piece: bytes) -> bytes:
-    """What follows the first row, such as `}, {`, with the next row's first name if it is the same."""
+    """The text between the first two rows, such as `}, {`, plus the second row's first name if both start with it."""
     text = piece.decode('latin-1').lstrip()
     try:
         between = _BETWEEN_ROWS.match(text, scan_value(text)[1] - 1)
@@ -99,7 +99,7 @@ def _rows_in(piece: bytes, *, is_indented: bool) -> list[bytes] | None:
         _check_utf8(piece)
         rows = list(map(bytes, _split_array(msgspec.json.format(array, indent=-1) if is_indented else array)))
     except codec.REFUSALS:
-        try:  # it may only hold half an emoji
+        try:  # the fast parser also refuses valid JSON with half an emoji
             return list(chain.from_iterable(Scanner(io.StringIO(array.decode()), 0, int).blocks(in_array=False)))
         except ValueError:
             return None
@@ -109,7 +109,7 @@ def _rows_in(piece: bytes, *, is_indented: bool) -> list[bytes] | None:
 
 
 def _check_utf8(piece: bytes) -> None:
-    """The fast parser does not look inside the strings that it skips."""
+    """Raises for invalid UTF-8, which the fast parser does not notice inside the strings that it skips."""
     if not piece.isascii():
         piece.decode()
 

@@ -17,7 +17,7 @@ _CUT_TOKEN_CHARS_MAX = len('\\ud83d\\ude00')
 
 
 def on_one_line(row: bytes) -> bytes:
-    """JSON strings cannot hold a line break, so one is always layout."""
+    """Puts a row on one line. That is safe because a JSON string cannot hold a raw line break."""
     if b'\n' not in row and b'\r' not in row:
         return row
     try:
@@ -66,7 +66,7 @@ class Scanner:
         self._text, self._at, self._ended = rest + more, 0, not more
 
     def _take_object(self) -> bytes | None:
-        """None when more text may complete it."""
+        """Takes the object at the current position, or gives None if more text is needed to complete it."""
         try:
             end = scan_value(self._text, self._at)[1]
         except json.JSONDecodeError as error:

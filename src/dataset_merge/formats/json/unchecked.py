@@ -1,4 +1,4 @@
-"""Lines that have not been parsed yet. Reading any column parses them whole, which spares a pass over the file."""
+"""Lines that are checked for valid JSON on first use. Reading a column checks them anyway, which saves a pass."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -22,7 +22,7 @@ class UncheckedLines:
         try:
             columns = self._lines.columns(names)
         except RunError:
-            self._checked()  # which can name the file and the line
+            self._checked()  # raises a better error, which names the file and the line
             raise
         self._is_checked = True
         return columns

@@ -5,7 +5,7 @@ from typing import BinaryIO
 from dataset_merge.formats.options import WriteOptions
 from dataset_merge.rows.forms import Form
 
-_ROWS_IN_A_WRITE = 200  # joined, they stay in the processor's cache
+_ROWS_IN_A_WRITE = 200  # few enough to stay in the processor's cache when joined
 
 
 class JsonLinesWriter:

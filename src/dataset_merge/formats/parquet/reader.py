@@ -56,7 +56,7 @@ def _values(column: Any) -> list[Any]:
 
 
 def _in_microseconds(kind: Any) -> Any:
-    """Python has no finer times."""
+    """The type with microseconds in place of nanoseconds, which Python's times cannot hold."""
     if getattr(kind, 'unit', None) != 'ns':
         return kind
     if pa.types.is_timestamp(kind):

@@ -21,13 +21,13 @@ _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.boo
 
 
 class _Shape:
-    """What one place in the rows has held so far."""
+    """The types that one column, or one nested part of a column, has held so far."""
 
     def __init__(self) -> None:
         self._kinds: set[type] = set()
         self._largest, self._is_unfit = 0, False
         self.parts: dict[str, _Shape] = defaultdict(_Shape)
-        """Of an object, or under '' the elements of a list."""
+        """The shapes of an object's fields by name. The shape of a list's elements is under ''."""
 
     def add(self, values: Sequence[Any], depth: int = 0) -> None:
         kinds = set(map(type, values)) - {type(None)}
@@ -57,7 +57,7 @@ class _Shape:
             self.parts[name].add(values, depth)
 
     def arrow_type(self) -> Any:
-        """None if there is none that keeps every value."""
+        """The Arrow type that keeps every value as it is, or None if there is no such type."""
         kinds = self._kinds
         if self._is_unfit or self._largest >= (2**53 if float in kinds else 2**63):
             return None

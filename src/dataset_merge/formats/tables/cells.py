@@ -22,9 +22,9 @@ _NOTHING = {type(None), type(MISSING)}
 
 class Cells(NamedTuple):
     texts: Texts
-    """An empty cell is ''."""
+    """The text of each cell, with '' for an empty one."""
     is_literal: Mask | None = None
-    """Where the text spells a number, true or false, which only a workbook can hold."""
+    """Marks the cells that are a number, true or false, and not text. A CSV file has none."""
 
     @classmethod
     def of(cls, values: Sequence[Any], kinds: set[type] | None = None) -> 'Cells':
@@ -50,7 +50,10 @@ class Cells(NamedTuple):
         return Cells(self.texts.take(indexes), None if self.is_literal is None else self.is_literal[indexes])
 
     def edited(self, first_bytes: Mask, edit: Callable[[str], str]) -> 'Cells':
-        """Only text that starts with one of these bytes is shown to `edit`. After a space, so must the rest."""
+        """Applies `edit` to the text cells that start with one of `first_bytes`.
+
+        A cell that starts with a space is edited only if its second byte is one of them too.
+        """
         offsets, data = _parts(self.texts)
         if not len(data):
             return self
@@ -74,12 +77,12 @@ def any_of(first_bytes: bytes) -> Mask:
 
 
 def bytes_of(texts: Texts) -> NDArray[np.uint8]:
-    """All the cells, end to end."""
+    """The bytes of all the cells, end to end."""
     return _parts(texts)[1]
 
 
 def joined(pieces: Sequence[Texts | str], between: str = '') -> Texts:
-    """Row by row. At least one piece is a column."""
+    """Joins columns and fixed texts, row by row. At least one piece must be a column."""
     return pc.binary_join_element_wise(*map(_for_arrow, [*pieces, between]))
 
 
@@ -88,12 +91,12 @@ def either(mask: Mask, one: Texts | str, other: Texts | str) -> Texts:
 
 
 def _spelt(value: Any) -> str:
-    """A rounded ID must not come to look like a whole one."""
+    """A value's text. A huge float keeps its point or exponent, so that a rounded ID does not look exact."""
     return repr(value) if type(value) is float and abs(value) >= SPOILT_FROM else spell(value)
 
 
 def _for_arrow(piece: Texts | str) -> Any:
-    """Left to infer the type, Arrow would search for pandas each time."""
+    """Makes a text a typed Arrow scalar. If Arrow had to infer the type, it would search for pandas each time."""
     return pa.scalar(piece, pa.string()) if type(piece) is str else piece
 
 

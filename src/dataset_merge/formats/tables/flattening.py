@@ -8,16 +8,16 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING
 
-COLUMNS_MAX = 16_384  # Excel's own
-_ROWS_AT_ONCE = 1000  # every column has a place for each of them
+COLUMNS_MAX = 16_384  # Excel's limit
+_ROWS_AT_ONCE = 1000  # kept small, as even a sparse column has a slot for every row
 _NO_CELL = {dict, list, type(MISSING)}
 
 FlatColumns = dict[str, Sequence[Any]]
-"""With MISSING where a row has no such value."""
+"""Each column's values by its name, with MISSING where a row has none."""
 
 
 def flat_pieces(lines: list[bytes]) -> Iterator[FlatColumns]:
-    """An empty list or object has no column."""
+    """Flattens the rows into columns, some rows at a time. An empty list or object gets no column."""
     for start in range(0, len(lines), _ROWS_AT_ONCE):
         rows, columns = codec.parse_rows(lines[start : start + _ROWS_AT_ONCE]), FlatColumns()
         waiting = [_fields('', rows)]

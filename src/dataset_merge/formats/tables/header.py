@@ -22,7 +22,7 @@ _YEAR = re.compile(r'(19|20)\d\d')
 class Line(NamedTuple):
     number: int
     cells: list[Any]
-    """A blank cell is ''."""
+    """The line's cells, with '' for a blank one."""
     follows_a_gap: bool = False
     end: int = 0
     """In a text file, the offset of the next line."""
@@ -43,7 +43,7 @@ class Header:
     unnamed: frozenset[int]
     root: Branch
     example_root: Branch
-    """The same as `root`, except in a file that is to be written again, whose names keep their own letter case."""
+    """The tree for example rows. It is `root`, except in a file to be rewritten, whose names keep their letter case."""
 
     @classmethod
     def of(cls, line: Line, unit: str, options: ReadOptions) -> 'Header':
@@ -99,7 +99,10 @@ def header_index(sample: list[Line]) -> int:
 
 
 def _is_narrower_than(header: Line, lines: Sequence[Line]) -> bool:
-    """A header with a column that has no name still reaches as far as the rows do."""
+    """Whether all the lines end before the header's last column.
+
+    This goes by position and not by count, as a true header with an unnamed column still reaches as far as its rows.
+    """
     return all(cell == '' for line in lines for cell in line.cells[header.filled - 1 :])
 
 

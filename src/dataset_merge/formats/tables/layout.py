@@ -31,7 +31,10 @@ def named_header(line: Line, lines_above: int, unit: str, options: ReadOptions) 
 
 
 def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) -> Iterator[Table]:
-    """At least one, so that a table with no rows still shows its header."""
+    """Yields the blocks as tables, without blank rows, repeated headers or a last row of totals.
+
+    There is always at least one table, so that a file with no rows still shows its header.
+    """
     held, above, count = list[Table](), list[Table](), 0
     may_leave_out_totals = not (options.is_rewritten or options.list_keys)
     for cells in blocks:
@@ -50,7 +53,7 @@ def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) 
             del above[0]
         yield from filter(len, ready)
     if held and any(_adds_up(held[0], above, count, mark) for mark in ('.', ',')):
-        if sum(map(len, above)) < count:  # the earlier rows are gone, so this is only likely
+        if sum(map(len, above)) < count:  # the earlier rows are gone, so the sum could not be checked
             raise BadFileError('its last row seems to hold the totals. Delete that row, or move it up if it is data')
         options.warn('the last row holds the totals of the others, and was left out')
     elif held or not count:
@@ -100,7 +103,7 @@ def _repeats_of_the_header(header: Header, columns: list[Cells]) -> Mask:
 
 
 def _warn_of_spoilt_ids(table: Table, options: ReadOptions) -> None:
-    """A spreadsheet spoils a whole column, so the first rows show it."""
+    """Warns of rounded IDs. Only the first rows are searched, as a spreadsheet rounds a whole column."""
     for name, (texts, is_literal) in zip(table.header.names, table.cells, strict=True):
         first = texts.slice(0, _ROWS_SEARCHED_FOR_SPOILT_IDS)
         if is_literal is None and b'E+' not in bytes_of(first).tobytes():

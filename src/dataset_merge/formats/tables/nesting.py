@@ -21,13 +21,16 @@ _Pieces = list[Texts | str]
 @dataclass
 class Branch:
     own: int | None = None
-    """The column of exactly this name. An export has it beside the parts when only some rows hold a nested value."""
+    """The index of the column with exactly this path. An export has parts too if only some rows hold a nested value."""
     below: list[int] = field(default_factory=list)
     parts: dict[str, 'Branch'] = field(default_factory=dict)
 
     @classmethod
     def of(cls, names: Sequence[str], kept_flat: Container[str] = ()) -> 'Branch':
-        """A name with a space, such as "Zip/Postal code", is a path only beside others like it, or with an index."""
+        """Builds the tree of a header's names.
+
+        A name with a space, such as "Zip/Postal code", is a path only if another shares its first step, or a step is 0.
+        """
         root, paths = (
             cls(),
             {name: name.split('/') for name in names if _PATH.fullmatch(name) and name not in kept_flat},
@@ -43,7 +46,7 @@ class Branch:
 
     @property
     def items(self) -> list['Branch']:
-        """The parts in order, if they are numbered from 0."""
+        """The parts in order if they are numbered from 0, as a list's items are. Otherwise there are none."""
         indexes = list(map(str, range(len(self.parts)))) if '0' in self.parts else []
         return [self.parts[index] for index in indexes] if self.parts.keys() == set(indexes) else []
 
@@ -59,7 +62,7 @@ class Branch:
         return {name: part.example() for name, part in self.parts.items()} or ''
 
     def column_at(self, name: str) -> int | None:
-        """If the value at this path is that column's cell in every row."""
+        """The index of the column whose cell is the value at this path in every row, or None if there is none."""
         branch = self
         for step in [name] if name in self.parts else name.split('.'):
             if branch.own is not None or (branch is not self and branch.items) or step not in branch.parts:
@@ -69,13 +72,13 @@ class Branch:
 
 
 def side_by_side(names: Sequence[str]) -> list[str]:
-    """Each name once, in order, but with those of one field together."""
+    """The distinct names in order, except that the columns of one nested field are brought together."""
     return [name for name, _ in Branch.of(names).columns()]
 
 
 class JsonRows:
     def __init__(self, columns: Sequence[Cells], optional: Container[int]) -> None:
-        """An optional column is in only the rows that fill it."""
+        """A column whose index is in `optional` appears only in the rows that fill it."""
         self._columns, self._optional = columns, optional
 
     def of(self, fields: dict[str, Branch]) -> Texts:
@@ -94,7 +97,7 @@ class JsonRows:
             else:
                 pieces += member
                 has_comma = True
-            if part.parts and (has_both := self._has_both(part)).any():  # so that neither is lost
+            if part.parts and (has_both := self._has_both(part)).any():  # write both the cell and its parts
                 flat = [[',', _name(path), *self._cell(at)] for path, at in part.columns(f'{name}/')]
                 pieces.append(either(has_both, self._whole([piece for each in flat for piece in each]), ''))
         return ['{', *pieces, '}']

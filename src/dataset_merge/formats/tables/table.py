@@ -23,7 +23,7 @@ class Table:
     header: Header
     cells: list[Cells]
     chosen: NDArray[np.intp]
-    """The indexes of its rows in the cells. Picking rendered rows at the end is quicker than filtering each column."""
+    """The indexes of the rows in `cells`. Picking them after rendering is quicker than filtering each column."""
 
     @classmethod
     def of(cls, header: Header, cells: list[Cells]) -> 'Table':

@@ -27,7 +27,7 @@ _ROUNDED_FROM = 10**15  # Excel keeps 15 digits
 
 
 def extract(path: Path, folder: Path) -> list[dict[str, Any]]:
-    """Each sheet's file holds its first rows, each with its number, and then blocks of columns."""
+    """Saves and describes each sheet. Its file holds its first rows with their numbers, and then blocks of columns."""
     markup, sheets, keeps_spaces = Markup(path), [], False
     workbook = _opened(path, folder / f'workbook{markup.suffix}')
     with suppress(calamine.CalamineError):
@@ -53,11 +53,11 @@ def extract(path: Path, folder: Path) -> list[dict[str, Any]]:
 
 
 def _opened(path: Path, copy: Path) -> calamine.CalamineWorkbook:
-    """Only where a file's name gives its type does Calamine say what is wrong with it."""
+    """Opens a copy with the right suffix, as Calamine says what is wrong with a file only if it has one."""
     shutil.copyfile(path, copy)
     try:
         return calamine.load_workbook(copy)
-    except calamine.ZipError:  # it is stricter about an archive's own records than spreadsheets are
+    except calamine.ZipError:  # Calamine is stricter about zip records than spreadsheets are, so zip it again
         with zipfile.ZipFile(path) as old, zipfile.ZipFile(copy, 'w') as new:
             for name in old.namelist():
                 new.writestr(name, old.read(name))
@@ -65,12 +65,12 @@ def _opened(path: Path, copy: Path) -> calamine.CalamineWorkbook:
 
 
 def _save(value: Any, file: Any) -> None:
-    body = marshal.dumps(value, 2)  # later versions look for shared objects, which takes twice as long
+    body = marshal.dumps(value, 2)  # later marshal versions look for shared objects, taking twice as long
     file.write(len(body).to_bytes(8) + body)
 
 
 def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup) -> Iterator[tuple[int, list[Any]]]:
-    """From column A on. Of several empty rows, only the first is given."""
+    """Yields each row's number and its cells from column A on. A run of empty rows gives only its first."""
     name = workbook.sheet_names[number]
     has_merged_cells = markup.may_have_merged_cells(name)
     sheet = workbook.get_sheet_by_index(number, load_merged_cells=has_merged_cells)
@@ -89,7 +89,7 @@ def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup) -> I
         if follows_an_empty_row and was_empty:
             continue
         row: list[Any] = margin + cells if margin else cells
-        for column, digits in padded.get(at, ()):  # a postal code is often a number that its format gives the zeros
+        for column, digits in padded.get(at, ()):  # a postal code is often a number whose format adds the zeros
             if column < len(row) and type(row[column]) is float and row[column].is_integer():
                 row[column] = str(int(row[column])).zfill(digits) if abs(row[column]) < _ROUNDED_FROM else row[column]
         if (carried or at in starting) and not was_empty:  # a row of only merged cells is no row of its own
@@ -101,7 +101,7 @@ def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup) -> I
 
 
 def _values(cells: Any, *, keeps_spaces: bool) -> list[Any]:
-    """Spaces around typed text are a slip, but those in a workbook of our own were in the data."""
+    """The cells as JSON values. Text is trimmed, except in our own workbooks, where the spaces are data."""
     kinds = set(map(type, cells))
     if kinds == {str}:
         return list(cells if keeps_spaces else map(str.strip, cells))
@@ -128,7 +128,7 @@ def _value(cell: Any) -> Any:
 
 
 def main(workbook: str, folder: str, memory_bytes: str) -> dict[str, Any]:
-    with suppress(ImportError, ValueError):  # not every system can enforce it
+    with suppress(ImportError, ValueError):  # not every system can limit memory
         import resource  # noqa: PLC0415
 
         resource.setrlimit(resource.RLIMIT_DATA, (int(memory_bytes), int(memory_bytes)))

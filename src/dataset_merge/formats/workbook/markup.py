@@ -37,14 +37,14 @@ class Markup:
         return '.ods' if 'content.xml' in self._parts else '.xlsb' if 'xl/workbook.bin' in self._parts else '.xlsx'
 
     def may_have_merged_cells(self, sheet: str) -> bool:
-        """Asking Calamine for them takes half as long as reading the sheet."""
+        """A quick check that spares asking Calamine for merged cells, which adds half to the time to read a sheet."""
         return self.suffix != '.ods' and (sheet not in self._sheets or self._holds(self._sheets[sheet], _MERGED_CELL))
 
     def has_formulas_with_no_result(self, sheet: str) -> bool:
         return sheet in self._sheets and self._holds(self._sheets[sheet], _FORMULA_WITH_NO_RESULT)
 
     def padded_with_zeros(self, sheet: str) -> dict[int, list[tuple[int, int]]]:
-        """By row, each cell with a format such as 00000: its column, and the number of digits."""
+        """The column and the number of digits of each cell with a format such as 00000, by the index of its row."""
         padded: dict[int, list[tuple[int, int]]] = {}
         if self._digits_by_style and sheet in self._sheets:
             for row in self._elements(self._sheets[sheet], 'row'):
@@ -71,7 +71,7 @@ class Markup:
 
     @cached_property
     def _sheets(self) -> dict[str, str]:
-        """The part that holds each sheet of an XLSX workbook."""
+        """The name of the file in the archive that holds each sheet of an XLSX workbook."""
         links = self._elements('xl/_rels/workbook.xml.rels', 'Relationship')
         targets = {link.get('Id'): posixpath.join('/xl', link.get('Target', ''))[1:].lower() for link in links}
         return {
@@ -94,7 +94,7 @@ class Markup:
         }
 
     def _elements(self, part: str, tag: str) -> Iterator[Any]:
-        """In any namespace, as Strict workbooks have their own."""
+        """Yields the elements with this tag in any namespace, as Strict Open XML has namespaces of its own."""
         if self._archive and part in self._parts:
             with self._archive.open(self._parts[part]) as file:
                 for _, element in ElementTree.iterparse(file):

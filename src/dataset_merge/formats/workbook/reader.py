@@ -64,7 +64,7 @@ def _saved(path: Path) -> Iterator[Any]:
 
 
 def _check_size(path: Path) -> None:
-    """By the sizes that the archive states. One that lies meets the limit on memory."""
+    """Refuses a workbook whose stated unpacked size is too large. One that understates it hits the memory limit."""
     unpacked = 0
     with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
         unpacked = sum(part.file_size for part in archive.infolist())
@@ -76,7 +76,7 @@ def _check_size(path: Path) -> None:
 
 
 def _extracted(path: Path, folder: Path, machine: Machine) -> Generator[Form, None, list[dict[str, Any]]]:
-    """While it waits it gives blocks of no rows, so that the run can attend to events."""
+    """Runs `extraction` and returns its sheets. Meanwhile it yields empty blocks, so the run can attend to events."""
     memory = machine.free_memory_bytes() or _MEMORY_BYTES_MAX
     command = [sys.executable, '-P', '-m', f'{__package__}.extraction', str(path), str(folder), str(memory)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:  # noqa: S603

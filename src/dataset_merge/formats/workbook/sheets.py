@@ -20,7 +20,7 @@ class Sheet:
     sample: list[Line]
     is_visible: bool
     lacks_results: bool
-    """It looks empty only because its formulas were never calculated."""
+    """Whether the sheet looks empty only because its formulas were never calculated."""
 
     @cached_property
     def header_at(self) -> int:

@@ -18,12 +18,12 @@ from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import SPOILT_FROM
 from dataset_merge.wording import counted, listed
 
-_ROWS_MAX, _CELL_LENGTH_MAX = 2**20 - 1, 2**15 - 1  # Excel's own
+_ROWS_MAX, _CELL_LENGTH_MAX = 2**20 - 1, 2**15 - 1  # Excel's limits
 _WIDTHS = range(10, 41)
 
 
 class _Exact(float):
-    """XlsxWriter would round it to 16 digits."""
+    """A float that is written with all its digits. XlsxWriter would round a plain one to 16."""
 
     def __format__(self, _: str) -> str:
         return float.__repr__(self)
