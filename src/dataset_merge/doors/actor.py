@@ -55,7 +55,10 @@ async def main() -> int:
 
 
 async def _start_the_sdk(stack: AsyncExitStack, stop: Stop) -> bool:
-    """The SDK only announces a migration or an abort. Without that a run loses time but no row, so it may fail."""
+    """Starts the SDK, and says whether that worked.
+
+    The SDK is only needed to announce a migration or an abort. Without it a run loses time but no row, so it goes on.
+    """
 
     async def on_migration() -> None:
         stop.request(Reason.MIGRATION)

@@ -54,7 +54,7 @@ def run_command(options: Namespace) -> int:
 
 
 def _interrupt_on_signals() -> None:
-    """Raises at once. The handler of asyncio would wait for a blocked write, or a long parse, to end."""
+    """Makes signals raise KeyboardInterrupt at once. asyncio would wait out a blocked write or a long parse."""
 
     def interrupt(*_: object) -> None:
         logging.getLogger('asyncio').disabled = True  # it would report the tasks that this cuts off
@@ -69,7 +69,7 @@ def _interrupt_on_signals() -> None:
 async def _run_in(scratch: Path, options: Namespace) -> int:
     collect_between_batches()
     given, path = job_input(options, scratch), options.output
-    # Rows on the same screen would be torn up by the bar.
+    # The bar is off when rows are printed to the terminal, as it would garble them.
     bar = ProgressBar(wanted=not options.quiet and bool(path or options.inspect or not sys.stdout.isatty()))
     job = LocalJob(
         scratch,
@@ -115,7 +115,7 @@ def _files_read(recipe: Recipe, options: Namespace) -> list[str]:
 
 
 def _hand_over(job: LocalJob, recipe: Recipe, output: FileOutput, options: Namespace) -> None:
-    """A dry run leaves the file alone. What it has to show, and a report that no folder keeps, are printed."""
+    """Publishes the output unless the run is dry. Prints any findings, preview, or report that no folder keeps."""
     report = job.record(ACCOUNTS_KEY) or b''
     if recipe.sink.is_own_dataset and not recipe.sink.is_dry:
         output.publish()

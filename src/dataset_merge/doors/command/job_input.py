@@ -40,7 +40,7 @@ def job_input(options: Namespace, scratch: Path) -> dict[str, Any]:
 
 
 def with_flags(message: str) -> str:
-    """Messages name the Actor's inputs, so this says which flags those are."""
+    """Adds a note that gives the command's flag for each Actor input that the message names."""
     flags = [f'"{name}" is {flag}' for name, flag in (_FLAGS | _OTHER_FLAGS).items() if f'"{name}"' in message]
     return f'{message} (Here {", ".join(flags)}.)' if flags else message
 

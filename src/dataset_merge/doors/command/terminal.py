@@ -34,7 +34,7 @@ class ProgressBar:
             self._is_drawn = True
 
     async def show_status(self, line: str, fraction: float) -> None:
-        """While a file is first read, the run's own status has nothing to count, and would flicker over it."""
+        """Draws the run's status, but not an idle one, which would flicker over the progress of reading a file."""
         if line != self._idle_line or not self._is_drawn:
             self.draw(line, fraction)
 
@@ -53,7 +53,7 @@ def _can_redraw() -> bool:
 
 
 def harmless(text: str) -> str:
-    """Messages quote names from users' files, which must not be able to steer the terminal."""
+    """Replaces control characters, so that names quoted from users' files cannot steer the terminal."""
     return _CONTROL_CHARACTERS.sub('?', text)
 
 
