@@ -1,6 +1,7 @@
 """Finds the columns that users named and no row has, before anything is written.
 
-It is judged on an outline of the rows read, in which no step loses a row. So a day with nothing new is no error.
+The check works on an outline: the rows read, with each step's edits but with no row left out. A day with nothing new is
+therefore no error.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ _SOURCES_LOOKED_AT = 10
 
 class ColumnCheck:
     def __init__(self, steps: Sequence[Step], work: Work) -> None:
-        """It goes as far as the first function, as nothing is known of what that returns."""
+        """The check covers the steps up to the first function, as nothing is known of what a function returns."""
         self._work, self._steps = replace(work, is_outline=True, counts=Counts()), list[Step]()
         self._surveys: list[tuple[int, Need, Survey]] = []
         for number, step in enumerate(steps):
@@ -37,12 +38,12 @@ class ColumnCheck:
 
     @property
     def is_settled(self) -> bool:
-        return not self._open()
+        return not self._unsettled()
 
     def look_at(self, batch: Batch, first_step: int = 0) -> None:
-        """Usually the first few rows settle it, so it takes little at a time."""
+        """Surveys the batch in growing pieces, because the first few rows usually show every column."""
         start, size = 0, FIRST_LOOK_ROWS
-        while start < len(batch) and (waiting := self._open()):
+        while start < len(batch) and (waiting := self._unsettled()):
             piece, start, size = batch.part(start, start + size), start + size, 4 * size
             for number in range(first_step, max(number for number, _ in waiting) + 1):
                 for survey in (survey for at, survey in waiting if at == number):
@@ -51,10 +52,13 @@ class ColumnCheck:
                     piece = self._steps[number].outline(piece, self._work)
 
     async def read(self, main: Batches, sample: Batch | None = None) -> None:
-        """The other datasets take turns with the main rows, as whichever has a column usually shows it at once."""
+        """Reads rows until the check is settled, and then judges it.
+
+        The other datasets take turns with the main rows, because whichever has a column usually shows it at once.
+        """
         self.look_at(sample or Batch([]))
         for _, _, survey in self._surveys:
-            survey.rows = 0  # those rows come again
+            survey.rows = 0  # the sample's rows are read again below
         others = [
             (at + 1, self._work.read_input(name)) for at, step in enumerate(self._steps) for name in step.input_names
         ]
@@ -72,15 +76,16 @@ class ColumnCheck:
             {0, *(at for at, _ in others if self._steps[at - 1].name == 'join')} - have_rows,
             default=len(self._steps) + 1,
         )
-        self._surveys = [each for each in self._surveys if each[0] < first_empty]  # nothing is known of its columns
+        # Nothing is known of an empty dataset's columns, so the steps that follow it are not judged.
+        self._surveys = [each for each in self._surveys if each[0] < first_empty]
         self.judge()
 
     def judge(self) -> None:
         for _, need, survey in self._surveys:
             judge(need, survey, self._work)
 
-    def _open(self) -> list[tuple[int, Survey]]:
-        """A column that may well be absent is worth reading on for only if the first rows suggest a slip."""
+    def _unsettled(self) -> list[tuple[int, Survey]]:
+        """The surveys that still lack a column. An optional one is sought further only if it looks misspelt."""
         return [
             (number, survey)
             for number, need, survey in self._surveys
@@ -94,7 +99,7 @@ class ColumnCheck:
 
 
 def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[bytes]:
-    """Rows with the columns that the steps would give these. None where that cannot be known."""
+    """Gives the rows with the columns that the steps would give them, or no rows if that cannot be known."""
     batch, outlining = Batch(rows), replace(work, is_outline=True, counts=Counts())
     for step in steps:
         if step.input_names or Trait.CLOSES in step.traits or (Trait.IMPURE in step.traits and not step.notes):
@@ -119,7 +124,7 @@ def judge(need: Need, survey: Survey, work: Work) -> None:
 
 
 def warn_of_absent_columns(check: ColumnCheck, work: Work) -> None:
-    """Where a function goes by pages, rows have been delivered by the time that all are seen."""
+    """Only warns, because with a function that works on pages, rows are delivered before all have been seen."""
     try:
         check.judge()
     except RunError as error:
@@ -127,7 +132,7 @@ def warn_of_absent_columns(check: ColumnCheck, work: Work) -> None:
 
 
 async def first_rows_first(reader: Reader, stop: int | None) -> Batches:
-    """All the rows, but with no reading ahead until the first few have proved not to be enough."""
+    """Gives all the rows, but reads ahead only once the caller has asked for more than the first few."""
     for start, end in ((0, min(stop or FIRST_LOOK_ROWS, FIRST_LOOK_ROWS)), (FIRST_LOOK_ROWS, stop)):
         async with aclosing(reader.batches(start=start, stop=end, purpose='Checking the fields')) as batches:
             async for batch in batches:

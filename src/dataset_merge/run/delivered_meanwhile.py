@@ -1,4 +1,4 @@
-"""Keeps a resumed run from delivering what has been delivered since it stopped, or by an older build."""
+"""Keeps a resumed run from repeating rows that other runs delivered while it was stopped, or an older build did."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,9 +19,10 @@ from dataset_merge.storage.interface import reading
 
 
 class DeliveredMeanwhile:
-    """What other runs added is frozen in the journal, and applies only to rows that no process can have sent.
+    """Leaves the rows that are already delivered out of the output.
 
-    So every later process still numbers the rows alike.
+    What other runs added is frozen in the journal, and applies only to rows that no process can have sent. Every later
+    process therefore still numbers the rows alike.
     """
 
     def __init__(self, recipe: Recipe, work: Work) -> None:
@@ -61,7 +62,7 @@ class DeliveredMeanwhile:
             batch.keep(mask)
 
     def subtract(self, batch: Batch, destination: str) -> None:
-        """As a multiset, since this build may make other rows than that one, or in another order."""
+        """Drops the rows that an older build sent, matched as a multiset, as builds can differ in rows and order."""
         if (gains := self._delivered_before.get(destination)) and gains.unclaimed:
             batch.keep([not gains.claim([line]).landed for line in batch.lines()])
 
@@ -77,7 +78,7 @@ class DeliveredMeanwhile:
             yield 'excluded' if is_excluded else 'remembered' if known and all(known) else None
 
     def _keys(self, key: Key, batch: Batch) -> list[Identities]:
-        """Of output rows, read as those of a list are."""
+        """Gives the identities of output rows for each rule, reading the rows as if they were a list to leave out."""
         batch = batch.part()
         for lists in (step.lists for step in self._recipe.steps if isinstance(step, Deduplicate) and step.lists):
             lists.other_names.apply(batch, self._work)
@@ -88,11 +89,12 @@ class DeliveredMeanwhile:
         return await self._stage(await memory.added_by_others() if memory and memory.follows_rows else b'')
 
     async def _listed(self, output: DestinationState | None) -> Blob | None:
-        """The keys that the output has gained since the last checkpoint, if it is a list too."""
+        """Stages the keys that the output has gained since the last checkpoint, if it is also a list to leave out."""
         work, key, last = self._work, self._recipe.key, self._recipe.steps[-1] if self._recipe.steps else None
         if not (output and key and work.plan.is_own_output_listed) or output.holds_records:
             return None
-        # After a kill some of those rows are this run's, which matters unless no two of its rows can share a key.
+        # After a kill, the output's gains may include this run's own rows. Their keys would wrongly leave out later
+        # rows, unless no two rows of the run can share a key.
         has_distinct_keys = (
             isinstance(last, Deduplicate) and last.key == key and not (key.rules or last.gives_duplicates)
         )

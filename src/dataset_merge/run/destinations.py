@@ -23,7 +23,7 @@ def finders(sink: Sink, door: Door) -> dict[str, Finder]:
 
 
 async def _dataset(door: Door, reference: Reference | None) -> DestinationState:
-    """The run's own, if there is no reference."""
+    """Finds or creates the dataset and counts its rows. With no reference, it is the run's own dataset."""
     with writing(f'write to the dataset "{reference.text if reference else door.dataset_id}"', WRITE_FIX):
         found = await _find_or_create(door, reference) if reference else DatasetInfo(door.dataset_id, 0)
         return DestinationState(found.id, offset=(await door.storage.tail(found.id, found.stated_rows)).count)

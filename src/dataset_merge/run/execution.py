@@ -1,4 +1,4 @@
-"""Sets up what a recipe needs, has it run, and does what depends on delivery."""
+"""Sets up what a recipe needs, runs it, and then does the work that must wait until the rows are delivered."""
 
 import logging
 from contextlib import AsyncExitStack
@@ -60,7 +60,7 @@ class Execution:
             cleanup.callback(close)
 
     async def deliver(self, billing: Billing | None, sample: list[bytes]) -> None:
-        """What follows the rows is done again if the run dies before it has concluded."""
+        """Delivers the rows, then finishes the memory and reports. A run that dies before `conclude` redoes both."""
         recipe, ledger, sink = self._recipe, self.work.ledger, self._recipe.sink
         if billing and sink.event:
             storage, carries = self.work.door.storage, bool(sink.master and sink.master.is_upsert)
@@ -71,7 +71,7 @@ class Execution:
             self._tally.warn(problem)
         if ledger.is_finished:
             log.info('This run has already finished, so there is nothing more to deliver.')
-            if not ledger.answers.is_published:  # else a later run may have deleted its dataset
+            if not ledger.answers.is_published:  # once it is published, a later run may have deleted this dataset
                 await self.outbox.deliver(last=True)
             return
         if self._publishing:
@@ -97,7 +97,10 @@ class Execution:
             await step.report(counts, self.work, failure)
 
     async def accounts(self, summary: Summary) -> dict[str, Any] | None:
-        """None where the record's key is taken, by a job's own report or by one of the user's functions."""
+        """Gives the counts for the record OUTPUT, or None if a job's report or a user's function has that key.
+
+        A run that is only checkpointed saves no counts either.
+        """
         door, recipe = self.work.door, self._recipe
         if summary.status == CHECKPOINTED or recipe.is_a_report:
             return None
@@ -112,7 +115,7 @@ class Execution:
         return accounts(recipe, self._tally, self.work, error)
 
     async def conclude(self) -> tuple[str, str]:
-        """Gives the status and its message."""
+        """Records the run as finished, publishes any master list, and gives the status and its message."""
         tally, missing = self._tally, self.reader.plan.missing
         published = []
         if not self.writer.is_dry:
@@ -134,7 +137,10 @@ class Execution:
         self.work.scratch.close()
 
     async def _equipped(self, work: Work) -> Work:
-        """With what only some runs need, and is slow to import."""
+        """Adds what only some runs need: the memory, the Node worker, and the check for rows delivered meanwhile.
+
+        They are imported here because they are slow to import.
+        """
         recipe, door, ledger = self._recipe, work.door, work.ledger
         if recipe.memory:
             from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415
@@ -151,7 +157,8 @@ class Execution:
             worker = Worker(recipe.functions, door.machine, ledger, redact=work.redact)
             self._cleanup.push_async_callback(worker.close)
             work = replace(work, worker=worker)
-        if ledger.journal.resumed and recipe.sink.writes_rows and not recipe.sink.master:  # a list must be whole
+        # A master list must be whole, so it leaves out no row that another run has delivered.
+        if ledger.journal.resumed and recipe.sink.writes_rows and not recipe.sink.master:
             from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile  # noqa: PLC0415
 
             self.writer.delivered_meanwhile = DeliveredMeanwhile(recipe, work)

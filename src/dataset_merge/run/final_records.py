@@ -15,7 +15,7 @@ from dataset_merge.storage.interface import JSON, RefusedError, UnansweredError
 log = logging.getLogger(__name__)
 
 _IN_FLIGHT_KEY = 'DEDUP-CLOSING'
-"""It exists while a process that has not finished the work is saving its records."""
+"""This record exists while a process that has not finished the run is saving its final records."""
 
 
 class FinalRecord(NamedTuple):
@@ -27,7 +27,10 @@ class FinalRecord(NamedTuple):
 async def save_records(
     door: Door, records: Sequence[FinalRecord], *, is_final: bool, may_go_on: bool, quiet_from: float | None
 ) -> None:
-    """`quiet_from` is when the last write of any earlier process has had its time to land."""
+    """Saves the records, and does so a second time if an earlier process's write could still replace them.
+
+    `quiet_from` is the time by which the last write of any earlier process must have landed.
+    """
     storage, is_in_doubt = door.storage, False
     with suppress(RefusedError, UnansweredError):
         is_in_doubt = bool(is_final and quiet_from and await storage.get_record(door.store_id, _IN_FLIGHT_KEY))

@@ -1,7 +1,7 @@
-"""Runs some steps, from a source to a target. It reads only the needed columns, looks ahead and resumes for them.
+"""Runs some steps from a source to a target. It reads only the columns they need, and looks ahead and resumes for them.
 
-Steps pull their rows. So when the source is asked for another batch, all that came of the earlier ones has reached the
-target, unless a step holds rows back. That moment is a place from which the leg could carry on.
+Steps pull their rows. When the source is asked for another batch, everything made from the earlier batches has
+therefore reached the target, unless a step holds rows back. A resumed run could carry on from that point.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -24,10 +24,10 @@ _HELD_SHARE_OF_DISK = 1 / 4
 
 class LegSource(Protocol):
     counts: Sequence[Counts]
-    """Its own, which are saved with the steps'."""
+    """The source's own counts, which are saved with those of the steps."""
 
     def batches(self, start: int, wanted: Wanted) -> AsyncIterator[tuple[Batch, int]]:
-        """The rows from this position on, each batch with the position after it."""
+        """Gives the rows from position `start` on, each batch with the position that follows it."""
         ...
 
     def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches: ...
@@ -37,7 +37,7 @@ class LegTarget(Protocol):
     counts: Sequence[Counts]
     wanted: Wanted
     position: Position | None
-    """Where an earlier process left off."""
+    """Where an earlier process left off, or None to start from the first row."""
 
     async def write(self, batch: Batch) -> None: ...
 
@@ -46,7 +46,7 @@ class LegTarget(Protocol):
     async def bookmark(self, position: Position) -> None: ...
 
     def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-        """Where rows cannot be made again, the target shows a step those that it has seen before."""
+        """Gives a step's input, after the rows that it saw in earlier processes if those cannot be made again."""
         ...
 
 
@@ -58,15 +58,15 @@ class Leg:
         self._counts = [*source.counts, *(counts for _, counts in steps), *target.counts]
         self.work = replace(work, has_resumed=target.position is not None)
         self.on_batch: dict[int, Callable[[Batch], None]] = {}
-        """Sees the rows after this many steps."""
+        """Callbacks that see each batch, keyed by the number of steps that the batch has been through."""
         self.on_start: Callable[[], Awaitable[None]] | None = None
         self.at_the_end: Callable[[], None] = lambda: None
         self._rejects = Rejects(work.scratch)
         self._is_paced = not any(Trait.HOLDS_ROWS in step.traits for step in self._steps)
-        self._last_with_state = max(self._with(Trait.HAS_STATE), default=0)
+        self._last_with_state = max(self._steps_with(Trait.HAS_STATE), default=0)
         self._proven_up_to = 0
         self.links = [_Link(self, 0, self._read())]
-        """The rows after each number of steps."""
+        """`links[n]` gives the rows that have been through n steps."""
         for number, (step, counts) in enumerate(steps, 1):
             own_work = replace(self.work, counts=counts, reject=partial(self._rejects.add, number))
             self.links.append(_Link(self, number, self._live(number, step, own_work)))
@@ -86,7 +86,7 @@ class Leg:
         return not any(step.traits & _CANNOT_BE_REPEATED for step in self._steps[:count])
 
     async def repeat(self, count: int, wanted: Wanted) -> Batches:
-        """Makes the rows after this many steps once more, counting and rejecting nothing."""
+        """Makes the rows that come out of the first `count` steps once more, counting and rejecting nothing."""
         if count:
             step, work = self._steps[count - 1], replace(self.work, counts=Counts(), warn=lambda _: None)
             earlier = self.repeat(count - 1, step.asks_for(wanted))
@@ -102,20 +102,20 @@ class Leg:
         self._is_paced = False
 
     def must_prove(self, count: int) -> bool:
-        """Whether all the rows must first be seen to get past this many steps, as a later error would be too late."""
-        last_risk, last_hold = (max(self._with(trait), default=0) for trait in (Trait.MAY_FAIL, Trait.HOLDS_ROWS))
+        """Whether all rows must first pass the first `count` steps, so that an error comes before any write."""
+        last_risk, last_hold = (max(self._steps_with(trait), default=0) for trait in (Trait.MAY_FAIL, Trait.HOLDS_ROWS))
         work = self.work
         is_safe = work.has_resumed or work.is_staged or work.delivery.is_dry or work.door.is_all_or_nothing
         return count == last_risk > max(last_hold, self._proven_up_to) and not is_safe
 
     def is_costly_to_repeat(self, count: int) -> bool:
-        """It is when whole rows must be read again, or when a file must be parsed and edited again."""
+        """Whether repeating the first `count` steps means reading whole rows, or parsing and editing a file, again."""
         wanted: Wanted = ()
         for step in reversed(self._steps[:count]):
             wanted = step.asks_for(wanted)
         return wanted is None or (count > 1 and not any(it.dataset_id for it in self.work.plan.group().values()))
 
-    def _with(self, trait: Trait) -> list[int]:
+    def _steps_with(self, trait: Trait) -> list[int]:
         return [number for number, step in enumerate(self._steps, 1) if trait in step.traits]
 
     async def _read(self) -> Batches:
@@ -150,7 +150,7 @@ class Leg:
 
 
 class _Link:
-    """Looking ahead makes the rows again where that is possible, and otherwise keeps them on disk."""
+    """The rows between two steps. To look ahead it makes them again if it can, and otherwise keeps them on the disk."""
 
     def __init__(self, leg: Leg, count: int, live: Batches) -> None:
         self._leg, self._count, self._live = leg, count, live
@@ -169,7 +169,7 @@ class _Link:
         return self._leg.repeat(self._count, columns) if self._leg.can_repeat(self._count) else self._spooled()
 
     async def _hold_all(self) -> bool:
-        """Keeps the rows on the disk while there is ample room, and says whether that was all of them."""
+        """Keeps the rows on the disk while there is ample room, and says whether all of them fitted."""
         room = _HELD_SHARE_OF_DISK * self._leg.work.door.machine.free_disk_bytes()
         async with aclosing(self._spooled()) as batches:
             async for _ in batches:
@@ -189,7 +189,7 @@ class _Link:
 
 @dataclass
 class _Input:
-    """Counts a step's rows, and undoes what it counts of those that it only catches up on."""
+    """A step's input. It counts the rows, and undoes the step's counts for rows that come only to let it catch up."""
 
     batches: AsyncIterator[Batch]
     link: Rows

@@ -1,4 +1,4 @@
-"""What a pipeline adds to the plan. It is frozen with that, so a resumed run has the same."""
+"""What a pipeline adds to the plan. It is frozen with the plan, so a resumed run sees the same pipeline and inputs."""
 
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
@@ -66,7 +66,7 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
 
 
 def _refuse_to_add_the_output(recipe: Recipe, plan: Plan, groups: dict[str, str]) -> None:
-    """A union, or a full join, would append the output's own rows to it."""
+    """Refuses a union or a full join that reads the output, as it would append the output's own rows to it."""
     for step in recipe.steps if recipe.sources.appends_to_output else ():
         for name in step.input_names if step.passes_on_its_inputs else ():
             for source in plan.group(groups[name]).values():
@@ -81,7 +81,7 @@ def _label(wanted: object) -> str:
 
 
 async def _which(text: str, datasets: dict[str, set[str | None]], door: Door) -> str | None:
-    """A pipeline may use a name where the input has an ID."""
+    """Gives the key of the dataset that `text` refers to. A pipeline may use a name where the input has an ID."""
     reference = parse_reference(text)
     known_as = reference.text
     if datasets and not any(known_as in names for names in datasets.values()):

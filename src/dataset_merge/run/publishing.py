@@ -1,4 +1,4 @@
-"""What a run that keeps a master list checks before it writes, and does once its rows are delivered."""
+"""The guards of a master list, and its publishing once the run's rows are delivered."""
 
 from msgspec.structs import replace
 
@@ -33,7 +33,7 @@ class Publishing:
         self._check_size(self._work.delivery.written())
 
     async def publish(self) -> str:
-        """Call it once the journal holds the run as finished. Gives a sentence for the summary."""
+        """Publishes the list, and gives a sentence for the summary. The journal must hold the run as finished."""
         ledger = self._work.ledger
         if not ledger.answers.is_published:
             await self._publisher.publish()

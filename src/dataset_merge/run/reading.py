@@ -23,20 +23,24 @@ class Reading:
         self._reader, self._group, self._counts, self._stop = reader, group, counts, stop
         self.counts: Sequence[Counts] = [counts]
         self.page_rows: int | None = None
-        """Each batch is then one whole page, for a function."""
+        """If set, each batch is one whole page of up to this many rows, for a function."""
         self.page_bytes_max: int | None = None
         self.cut_rows: int | None = None
-        """No batch then spans two pages of this size."""
+        """If set, batches are cut so that none spans two pages of this many rows."""
         self.within_the_cap: Delivery | None = None
-        """It then reads no more rows than could be paid for. Free rows leave room for another round."""
+        """If set, no more rows are read than the maximum charge allows. If some prove to be free, more are read."""
         self.change_course: Callable[[int], Awaitable[bool]] | None = None
-        """With this, a source that has become unreadable is passed over, from a position that is stored first."""
+        """If set, a source that becomes unreadable is skipped. The callback first stores the position after it."""
         self.on_batch: Callable[[Batch], object] = id
         self._unit: deque[Batch] = deque()
 
     @property
     def is_between_units(self) -> bool:
-        """A unit's pages are read before any is handed on, so a failed read never leaves a call in doubt."""
+        """Whether every page of the current unit has been handed on.
+
+        A unit is a group of pages that are all read before any is handed on, so that a failed read never leaves a
+        function's call in doubt.
+        """
         return not self._unit
 
     async def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches:
@@ -69,7 +73,8 @@ class Reading:
 
     async def _read(self, start: int, stop: int | None, wanted: Wanted, purpose: str) -> Batches:
         is_counted = not any(source.is_estimate for source in self._reader.plan.sources)
-        if wanted is not None and not wanted and is_counted:  # only their number matters, which the plan has
+        # No column is wanted, so only the number of rows matters, and the plan has that.
+        if wanted is not None and not wanted and is_counted:
             end = min(self._reader.plan.size(self._group), stop or 2**62)
             for first in range(start, end, _EMPTY_ROWS_AT_ONCE):
                 origins = range(first, min(end, first + _EMPTY_ROWS_AT_ONCE))
@@ -103,7 +108,7 @@ class Reading:
             yield self._unit.popleft()
 
     async def _passed_over(self, error: RunError, position: int) -> int:
-        """Gives the position at which the lost source ends."""
+        """Skips a source that has become unreadable, and gives the position of its end. Other errors are raised."""
         if not self.change_course or (obstacle := Obstacle.behind(error)) is None:
             raise error
         sources = list(self._reader.plan.group(self._group).values())

@@ -1,4 +1,4 @@
-"""Rejected rows, put in the order of the source, so that it does not depend on where batches were cut."""
+"""Sorts rejected rows into the order of the source, so that their order does not depend on where batches were cut."""
 
 import struct
 from collections.abc import Awaitable, Callable

@@ -110,12 +110,12 @@ class Run:
             raise invalid([f'The input is not valid JSON: {error}']) from None
 
     async def _has_begun(self) -> bool:
-        """Only on the platform is the store sure to be this run's alone."""
+        """Whether an earlier process left a journal. Only on the platform is the store sure to be this run's alone."""
         with reading_source('the journal'):
             return bool(self._door.run_id and await self._door.storage.get_record(self._door.store_id, STATE_KEY))
 
     async def _find_what_was_delivered(self) -> None:
-        """For the summary of a run that is resurrected with an input that cannot be used."""
+        """Reads the journal, so that a run resurrected with an unusable input can still report what it delivered."""
         journal = Journal(self._door.storage, self._door.store_id)
         with suppress(RunError):
             if await self._has_begun():
@@ -132,11 +132,11 @@ class Run:
         journal = Journal(door.storage, door.store_id)
         try:
             return journal, (await together(journal.open(inputs.as_frozen()), read_billing(door.storage)))[1]
-        finally:  # even a refused resume says what was delivered before it
+        finally:  # even when the resume is refused, the summary says what was delivered before
             self._ledger = Ledger(journal)
 
     async def _compile(self, inputs: Inputs, journal: Journal) -> tuple[Recipe, Plan | None]:
-        """Also gives the plan, if an earlier process has frozen one."""
+        """Gives the recipe, and the plan if an earlier process has frozen one."""
         plan = msgspec.convert(journal.plan, Plan | None)
         if journal.older:
             from dataset_merge.run import upgrade  # noqa: PLC0415
@@ -159,7 +159,7 @@ class Run:
         return recipe, plan
 
     async def _plan(self, recipe: Recipe, plan: Plan | None, ledger: Ledger) -> tuple[Reader, list[bytes]]:
-        """Also gives a few of the main rows, if planning came across any."""
+        """Makes the plan if none is frozen. Gives its reader, and a few of the main rows if planning read any."""
         door = self._door
         copies = Copies(door, recipe.sources, recipe.named_columns, self._tally.warn)
         planner = Planner(door, recipe.sources, copies)

@@ -32,7 +32,7 @@ _SHORT_BATCH_BYTES, _SHORT_BATCH_ROWS_MIN = 1_000_000, 500
 
 
 def staged_legs(steps: Sequence[Step]) -> list[tuple[range, bool]]:
-    """The steps of each leg that ends in a stage, and whether it goes by pages."""
+    """Gives the step indexes of each leg that ends in a stage, and whether the leg works a page at a time."""
     by_pages = len(list(takewhile(lambda step: step.can_go_by_pages, steps)))
     legs = [(range(by_pages), True)] if any(Trait.IMPURE in step.traits for step in steps[:by_pages]) else []
     start = by_pages if legs else 0
@@ -52,7 +52,7 @@ class Runner:
         tally: Tally,
         sample: list[bytes],
     ) -> None:
-        """The sample is a few of the main rows, if planning came across any."""
+        """`sample` holds a few of the main rows, if planning read any."""
         self._recipe, self._reader, self._writer, self._outbox, self._tally = recipe, reader, writer, outbox, tally
         self._work, self._sample, self._stages = work, reader.shape(sample, MAIN, ''), list[Stage]()
         self._reading = Reading(reader, MAIN, tally.read, recipe.rows_max)
@@ -72,7 +72,7 @@ class Runner:
             self._tally.restore(position.tally)
         is_past_the_lists = stages and stages[-1].manifest.is_done and not legs[-1][1] and not self._recipe.sink.master
         await self._call_on_the_lists(is_needed=not is_past_the_lists)
-        if self._work.door.output and self._recipe.sink.master:  # its columns keep their order
+        if self._work.door.output and self._recipe.sink.master:  # the file keeps the old list's order of columns
             self._work.door.output.write_header(self._reader.examples(MASTER))
         source: LegSource = self._reading
         for number, ((span, by_pages), stage) in enumerate(zip(legs, stages, strict=True)):
@@ -103,7 +103,7 @@ class Runner:
             stage.close()
 
     def _rows_in_a_short_batch(self) -> int | None:
-        """No request can start while several steps work on a batch, so that must take less time than a request."""
+        """Limits a batch so that the steps take less time on it than a request, as none can start while they work."""
         steps, sizes = self._recipe.steps, [source.row_bytes for source in self._work.plan.group().values()]
         streams = not any(step.traits & (Trait.HOLDS_ROWS | Trait.IMPURE) for step in steps)
         is_sent = self._recipe.sink.writes_rows and not self._work.door.output
@@ -124,7 +124,7 @@ class Runner:
         return replace(self._work, is_staged=True, is_by_pages=by_pages)
 
     async def _call_on_the_lists(self, *, is_needed: bool) -> None:
-        """Steps then read what the function made of them."""
+        """Passes the lists of rows to leave out through the pre function, and has the steps read its result."""
         if not (self._recipe.list_steps and is_needed):
             return
         tally, stage, read = Tally(), self._stage(LISTS_STAGE, self._recipe.list_steps, True), self._work.read
@@ -168,7 +168,7 @@ class Runner:
         return Leg(source, [(self._recipe.steps[at], self._tally.steps[at]) for at in span], target, work, self._tally)
 
     async def _check_columns(self, leg: Leg, span: range) -> ColumnCheck | None:
-        """In the first leg. Gives the check if it can only be judged at the end."""
+        """Checks the named columns, in the first leg only. Gives the check if it can be judged only at the end."""
         steps, work = self._recipe.steps, leg.work
         after_function = next(
             (at + 1 for at, it in enumerate(steps) if isinstance(it, Function) and it.input_name != POST), 0

@@ -22,7 +22,10 @@ _UNIT_SECS = 30
 
 
 class Stage:
-    """Functions are called in units. The journal says when one has begun, and a stop waits until it is committed."""
+    """Stores rows in the journal. Functions are called in units: groups of calls that are committed together.
+
+    The journal says when a unit has begun, and a stop waits until the unit is committed.
+    """
 
     counts: Sequence[Counts] = ()
 
@@ -31,7 +34,7 @@ class Stage:
         self.manifest = work.ledger.answers.stages.get(name, Manifest())
         self.position = self.manifest.position
         self.is_between_units: Callable[[], bool] = lambda: False
-        """A stage that goes by pages commits then."""
+        """Says when the source has handed on a whole unit of pages. A stage that works on pages commits then."""
         self.before_first_call: Callable[[], Awaitable[None]] | None = None
         self._rows, self._rejected = self._parts(self.manifest.parts), self._parts(self.manifest.rejected)
         self._seen_by_step = {number: self._parts(parts) for number, parts in self.manifest.seen_by_step.items()}
@@ -52,13 +55,14 @@ class Stage:
             try:
                 await leg.run()
             except RunError as error:
-                if error.code is Code.RESOURCE_LIMIT and self.manifest.is_calling:  # more memory is worth a new call
+                # Memory or disk ran out. The call is not left in doubt, so that a run with more can make it again.
+                if error.code is Code.RESOURCE_LIMIT and self.manifest.is_calling:
                     await self._store(replace(self.manifest, is_calling=False))
                 raise
             await self._commit(leg.position(0), is_done=True)
 
     def fill_while_read(self, filling: Awaitable[None]) -> None:
-        """It then stays at most two units ahead of its reader."""
+        """Fills the stage in the background, at most two units ahead of the leg that reads it."""
         self._filling = asyncio.ensure_future(filling)
 
     async def before_calling(self) -> None:
@@ -71,7 +75,7 @@ class Stage:
                 before = self.manifest
                 try:
                     await self._store(replace(before, is_calling=True))
-                except BaseException:  # nothing has been called
+                except BaseException:  # no function has been called yet
                     self._note(before)
                     raise
 
@@ -118,7 +122,7 @@ class Stage:
                 yield batch.lines()
 
     async def let_the_call_end(self) -> None:
-        """After an error elsewhere, as cutting a call short would leave it in doubt."""
+        """Stops filling after an error elsewhere, but lets a call end first, as cutting it short leaves it in doubt."""
         if self._filling:
             async with self._work.door.stop.postponed:
                 abandon([self._filling])
@@ -144,7 +148,7 @@ class Stage:
                         yield batch, end
 
     async def _wait_for_more(self) -> bool:
-        """False when there will be none."""
+        """Waits for the next commit. Gives False when there will be no more."""
         if not self._filling or self._filling.done():
             if self._filling:
                 self._filling.result()

@@ -1,7 +1,8 @@
-"""Turns a journal of format 1 into today's.
+"""Turns a journal of format 1 into the current format.
 
-Today's steps may number rows differently. So the output is made again from its start, and all that the destinations
-gained from the older build is subtracted. Staged rows are used as they are. Provenance keeps its bookmark instead.
+This build's steps may number rows differently. The output is therefore made again from its start, and all that the
+destinations gained from the older build is subtracted. Staged rows are used as they are. Provenance keeps its bookmark
+instead.
 """
 
 from typing import Any
@@ -36,7 +37,7 @@ _COUNTS = {
 def older_plan(older: Older) -> Plan:
     pipeline = {'pipeline': older.frozen.get('pipeline'), 'inputGroups': older.frozen.get('pipelineInputs', {})}
     plan = msgspec.convert(older.frozen['plan'] | pipeline, Plan)
-    for source in plan.sources:  # files are turned into other bytes today, so only their number of rows can be checked
+    for source in plan.sources:  # this build copies a file to other bytes, so only its row count can be checked
         source.sha256 = None
     if 'other' in plan.input_groups:  # the join section's name for its dataset
         plan.input_groups[''] = plan.input_groups['other']
@@ -62,7 +63,8 @@ async def upgraded(older: Older, journal: Journal, recipe: Recipe, plan: Plan, m
         answers = replace(answers, stages=await _stages(job, journal, recipe, plan, machine), shared_object=shared)
     before = {name: await _where_delivered(name, state, journal) for name, state in states.items() if state.settled}
     for name, state in states.items():
-        if state.reserved > state.settled and not state.holds_records:  # a row in doubt may now have a later number
+        # This build may give a row in doubt a later number, so the window is widened.
+        if state.reserved > state.settled and not state.holds_records:
             states[name] = replace(state, reserved=state.reserved + plan.size())
     bookmark = Bookmark(rows={name: state.settled for name, state in states.items()})
     return Progress(states, bookmark, replace(answers, delivered_before=before))
@@ -78,7 +80,7 @@ async def _where_delivered(name: str, state: DestinationState, journal: Journal)
 
 
 def _tally(old: dict[str, Any], recipe: Recipe, details: dict[str, Any], rows_out: int = 0) -> dict[str, Any]:
-    """Format 1 counted for the whole run, so its numbers go to the reading and to the last step."""
+    """Converts the counts. Format 1 had one set for the whole run, so they go to the reading and the last step."""
     read, totals = old.get('read', 0), {new: old.get(name, 0) for name, new in _COUNTS.items()}
     rows_out = rows_out or read + totals['added'] - totals['duplicates'] - totals['dropped'] - totals['rejected']
     counts = {str(number): {'rowsIn': read, 'rowsOut': read} for number in range(len(recipe.steps) + 1)}
@@ -107,7 +109,7 @@ async def _stages(
     blobs, count = msgspec.convert(job.get('parts', []), list[Blob]), 0
     for blob in blobs:
         batches = _batches(zstandard.decompress(await journal.fetch(blob)), recipe, plan)
-        if untraced and batches and blob is blobs[-1]:  # they were to be remembered at the end
+        if untraced and batches and blob is blobs[-1]:  # format 1 remembered these entries after the last row
             entries = batches[-1].tags.setdefault(Tag.ENTRIES, [None] * len(batches[-1]))
             entries[-1] = [*(entries[-1] or ()), *untraced]
         for batch in batches:
@@ -127,7 +129,7 @@ async def _stages(
 
 
 def _batches(body: bytes, recipe: Recipe, plan: Plan) -> list[Batch]:
-    """A part is a line that lists its sections, and then their rows. Some sections hold what to remember, in hex."""
+    """Reads a part of format 1: a line that lists its sections, then their rows. Some hold memory entries, in hex."""
     header, *lines = body.split(b'\n')
     batches, start, waiting = list[Batch](), 0, None
     watch = next((step.watch for step in recipe.steps if isinstance(step, Changes)), None)
@@ -141,7 +143,8 @@ def _batches(body: bytes, recipe: Recipe, plan: Plan) -> list[Batch]:
             ]
             identities = (bytes.fromhex(entry[:_HEX_DIGITS].decode()) for entry in rows)
             batches[-1].tags[Tag.ENTRIES] = list(zip(map(bytes.__add__, identities, baselines)))
-        elif stem != 'unreported':  # those only put off forgetting, and the next run notes them again
+        # A section of unreported rows only puts off forgetting them, and the next run notes them again.
+        elif stem != 'unreported':
             batches.append(Batch(rows, None, waiting, _place(stem, source, plan)))
             waiting = None
     return batches

@@ -1,4 +1,4 @@
-"""The last target: it hands rows to the outbox, or in a dry run only counts them."""
+"""The target of the last leg: it hands rows to the outbox, or in a dry run only counts them."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -54,13 +54,17 @@ class Writer:
         return self._outbox.allowance.room()
 
     async def open(self) -> None:
-        """As late as possible, so that an error in the sources creates nothing. But before any function is called."""
+        """Opens the destinations.
+
+        This is done as late as possible, so that an error in the sources creates nothing, but before any function is
+        called.
+        """
         if not self._is_open and not self.is_dry:
             self._is_open = True
             if self._sink.writes_rows:
                 await self._outbox.open()
             else:
-                self._ledger.commit()  # which freezes the plan
+                self._ledger.commit()  # the first commit freezes the plan
             if self._sink.mirror:
                 await self._outbox.open(MIRROR)
 
@@ -94,12 +98,13 @@ class Writer:
             if not self._output:
                 batch.rewrite(batch.lines())
             if self._sink.to_records and batch.is_as_read:
-                batch.columns(())  # no step has chosen among them, and a record, unlike a dataset, takes a broken row
+                # No step has parsed these rows, and a record, unlike a dataset, would accept a broken one.
+                batch.columns(())
             if not self._output and max(map(len, batch.lines())) > ROW_BYTES_MAX:
                 batch.keep([await self._fits(line) for line in batch.lines()])
             if self.delivered_meanwhile:
                 self.delivered_meanwhile.leave_out(batch, self._ledger.emitted()[OUTPUT], counts)
-            self._describe(batch)
+            self._note_for_reports(batch)
             count -= len(batch)
             counts.rows_out += len(batch)
             if self.delivered_meanwhile:
@@ -118,7 +123,8 @@ class Writer:
         await self._send(batch, QUARANTINE)
 
     async def bookmark(self, position: Position) -> None:
-        # Subtracting an older build's rows, or remembering rows only at the end, can only begin with the first.
+        # A run that subtracts an older build's rows, or remembers its rows only at the end, must resume from its first
+        # row. It therefore stores no bookmark.
         if not (self._ledger.answers.delivered_before or (self.memory and self._sink.master)):
             self._ledger.bookmark(position)
 
@@ -126,7 +132,7 @@ class Writer:
         return batches
 
     async def finish(self) -> str | None:
-        """Delivers the last rows. Gives a sentence if some could not be."""
+        """Delivers the last rows. Gives a sentence for the summary if some were too large to write."""
         await self.open()
         await self._outbox.deliver(last=True)
         if self._sink.is_preview:
@@ -147,8 +153,8 @@ class Writer:
         self._counts.add_to('oversized', 1)
         return False
 
-    def _describe(self, batch: Batch) -> None:
-        """For the reports."""
+    def _note_for_reports(self, batch: Batch) -> None:
+        """Notes the output's columns and the number of rows from each source, for the reports."""
         details = self._counts.details
         if self.is_dry or self._counts.rows_out < _ROWS_LOOKED_AT:
             columns = dict.fromkeys(details.get('columns', ()))
