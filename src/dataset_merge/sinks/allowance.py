@@ -11,7 +11,7 @@ from dataset_merge.storage.interface import Billing, Storage
 
 
 class Allowance:
-    """Has no limit, and charges nothing, until `charge_for`."""
+    """The rows that a run may charge for. It has no limit, and charges nothing, until `charge_for` is called."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -19,7 +19,7 @@ class Allowance:
         self._for_carried: Charger | None = None
 
     def charge_for(self, event: str, billing: Billing, storage: Storage, wait_secs: float, *, carries: bool) -> None:
-        """Carried rows come after all others, and are free where they have no price."""
+        """Starts charging. An upsert's carried rows come after all others, and are free if they have no price."""
         ledger, self._billing = self._ledger, billing
         output = ledger.stored.destinations.get(OUTPUT, DestinationState(''))
         charger = partial(Charger, storage, billing, read_at=ledger.journal.read_at, wait_secs=wait_secs)
@@ -34,12 +34,12 @@ class Allowance:
 
     @property
     def charged(self) -> int:
-        """As the platform counts it, once `settle` has returned."""
+        """How many rows are charged, apart from carried ones. It matches the platform once `settle` has returned."""
         return self._charger.charged if self._charger else 0
 
     @property
     def receipts(self) -> list[Receipt]:
-        """Of this process's charges."""
+        """The receipts for the charges that this process has made."""
         return [receipt for charger in self._chargers for receipt in charger.receipts]
 
     def room(self, *, free: bool = False) -> int | None:
@@ -56,7 +56,7 @@ class Allowance:
 
     @property
     def is_used_up(self) -> bool:
-        """And every destination has its rows, so that carrying on under the same maximum would add nothing."""
+        """Whether the maximum charge is reached and every destination has its rows, so going on adds nothing."""
         ledger = self._ledger
         caught_up = all(
             it.state.failure or it.emitted <= ledger.delivered(name) for name, it in ledger.destinations.items()

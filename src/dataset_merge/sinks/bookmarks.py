@@ -24,7 +24,7 @@ class Bookmarks:
         self._ahead.append(Bookmark(position, emitted, self.start.free_rows + len(self._free_rows)))
 
     def last_passed(self, states: dict[str, DestinationState]) -> Bookmark | None:
-        """The latest before which every row is settled."""
+        """Gives the latest bookmark before which every row is settled."""
         while self._ahead and all(
             row <= states[name].settled or states[name].failure for name, row in self._ahead[0].rows.items()
         ):

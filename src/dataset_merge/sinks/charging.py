@@ -1,4 +1,4 @@
-"""Pay-per-event: never for a row twice, for a row not delivered, or past the cap."""
+"""Pay-per-event charging: never twice for a row, never for a row not delivered, and never past the maximum charge."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ _ATTEMPTS = 4
 
 
 class Receipt(msgspec.Struct, rename='camel'):
-    """For people to check. A charge that got no answer, and that the run's counts then showed, has no status."""
+    """A charge, for people to check. It has no status if it got no answer and was settled from the run's counts."""
 
     event: str
     charged_before: int
@@ -53,7 +53,7 @@ def rows_allowed(billing: Billing, event: str) -> int | None:
 
 
 def pricing_problems(billing: Billing) -> list[str]:
-    """For the sample, which charges for no row, and which Apify runs each day."""
+    """Lists what is wrong with the prices, so that the free sample, which Apify runs each day, can warn of it."""
     problems = []
     for event in (DELIVERED_ROW, ENRICHED_ROW):
         try:

@@ -1,4 +1,4 @@
-"""Rows to a dataset, where sending again appends again. It carries out what `recovery` decides."""
+"""Sends rows to a dataset, where sending a row again appends it again. It carries out what `recovery` decides."""
 
 import asyncio
 import logging
@@ -52,7 +52,7 @@ class DatasetDestination(Destination):
             await self._advance()  # other writers may have added rows meanwhile
 
     async def send(self, chunk: Chunk) -> None:
-        if len(self._in_flight) >= self._parallel:  # it has to wait anyway
+        if len(self._in_flight) >= self._parallel:  # the request has to wait anyway, so its body is made meanwhile
             self._storage.prepare_to_append(chunk.rows)
         await super().send(chunk)
 
@@ -133,7 +133,7 @@ class DatasetDestination(Destination):
         self.acked += len(rows)
 
     async def _clear_doubts(self) -> None:
-        """With nothing in flight: finds out which rows in doubt have landed, and sends the others again."""
+        """Finds out which rows in doubt have landed, and sends the others again. Nothing may be in flight."""
         started, resends = now(), 0
         while True:
             await super()._get_ready()
@@ -156,7 +156,7 @@ class DatasetDestination(Destination):
             await self.drain()
 
     async def _read_doubted(self, doubted: int) -> tuple[Gains, list[Claim]]:
-        """Returns as soon as every row in doubt is there, or else after the wait."""
+        """Reads the dataset back as soon as every row in doubt has landed, or else after the wait for late writes."""
         async for is_last in polls_until(self._doubted_at + self._rules.unknown_wait_secs):
             count = await self._count()
             if is_last or count >= self._expected_count() + doubted:
@@ -167,7 +167,7 @@ class DatasetDestination(Destination):
         raise _unknown('rows that were acknowledged cannot be recognised in it')
 
     async def _advance(self) -> None:
-        """Moves the window's start to here, and audits what it leaves behind."""
+        """Moves the window's start to the next row to send, and counts any doubled rows in the part left behind."""
         count, doubled, suspects = await self._count(), self.state.doubled, self.state.suspects
         if self._suspects and count > self._expected_count():
             doubled += (await self._read_back.gains(self.state.offset, count)).doubles(self._suspects)

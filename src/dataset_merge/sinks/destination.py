@@ -38,11 +38,11 @@ class Chunk:
 
 
 class Destination(ABC):
-    """Every await can be cancelled, so counters change only at the moment when a request starts or ends."""
+    """A place that rows go to. Any await can be cancelled, so counters change only as a request starts or ends."""
 
     def __init__(self, state: DestinationState, rules: Rules, emitted: int) -> None:
         self.state = state
-        """As of the last quiet point."""
+        """The state at the last quiet point, which is a moment when no request is in flight."""
         self.emitted = emitted
         """The number of the next row that the steps make."""
         self.launched = state.settled
@@ -78,7 +78,7 @@ class Destination(ABC):
         )
 
     def take(self, rows: list[bytes], section: Section) -> None:
-        """Rows that an earlier process settled are only counted."""
+        """Queues rows for sending. Those that an earlier process settled are only counted."""
         fresh = rows[max(0, self.state.settled - self.emitted) :]
         self.emitted += len(rows)
         if self._waiting and self._waiting[-1][0] == section:
@@ -87,7 +87,7 @@ class Destination(ABC):
             self._waiting.append((section, fresh))
 
     def cut(self, *, flush: bool = False) -> Chunk | None:
-        """The next request's rows. Unless flushing, they wait until the request is full."""
+        """Gives the next request's rows, or None if they do not fill a request yet and `flush` is not set."""
         if not self._waiting:
             return None
         section, waiting = self._waiting[0]
@@ -119,7 +119,7 @@ class Destination(ABC):
         await asyncio.sleep(0)
 
     async def drain(self, patience_secs: float | None = None) -> None:
-        """Lets the requests in flight end. Those that outlast the patience are given up on, as unanswered."""
+        """Waits for the requests in flight. Those that outlast `patience_secs` are given up on, as unanswered."""
         if self._in_flight:
             _, slow = await asyncio.wait(self._in_flight, timeout=patience_secs)
             abandon(slow)
@@ -135,15 +135,15 @@ class Destination(ABC):
 
     @abstractmethod
     async def settle(self, *, last: bool = False) -> None:
-        """Reaches a quiet point, clears up any doubt, and moves `state` there. `last`: no more rows will come."""
+        """Waits for a quiet point, clears up any doubt, and moves `state` there. `last` says that no more rows come."""
 
     @abstractmethod
     async def close(self) -> None:
-        """After `drain`, when the run stops early: brings `state` up to date without sending anything."""
+        """Brings `state` up to date without sending anything. It is called after `drain`, when the run stops early."""
 
     @abstractmethod
     def _request_limits(self) -> tuple[int, int]:
-        """In rows and in bytes."""
+        """The most rows and the most bytes that one request may hold."""
 
     @abstractmethod
     def _launch(self, chunk: Chunk) -> None: ...

@@ -31,12 +31,12 @@ _BLOB_PREFIX = 'DEDUP-BLOB-'
 class _State(msgspec.Struct):
     frozen: dict[str, Any]
     latest: str | None
-    """Progress has got at least this far. It shows when the newest progress record has been deleted."""
+    """The key of a progress record that has been written. It reveals when the newest one has been deleted."""
 
 
 class _Step(msgspec.Struct):
     frozen: str
-    """A hash, because a dead process's late write can put another plan in `DEDUP-STATE`."""
+    """The hash of the input and plan, as a dead process's late write can put another plan in `DEDUP-STATE`."""
     progress: dict[str, Any]
 
 
@@ -56,13 +56,13 @@ class Journal:
     def __init__(self, storage: Storage, store_id: str) -> None:
         self._storage, self._store_id = storage, store_id
         self.plan: Any = None
-        """Set before the first commit, and never changed after it."""
+        """The frozen plan, which is set before the first commit and never changed after it."""
         self.older: Older | None = None
-        """Then `plan` and `progress` are for the upgrade to fill in."""
+        """Set if the journal has an earlier format. The upgrade then provides the plan and `progress`."""
         self._inputs: dict[str, str] = {}
         self._keys: list[ProgressKey] = []
         self.progress = Progress()
-        """As it was when this process started."""
+        """The progress as it was when this process started."""
         self.resumed = False
         self.read_at = 0.0
         self._next = ProgressKey(1, 0, secrets.token_hex(4))
@@ -89,7 +89,7 @@ class Journal:
             )
 
     async def commit(self, progress: Progress) -> None:
-        """One call at a time."""
+        """Stores the progress. Calls must not overlap."""
         frozen = {'input': self._inputs, 'plan': self.plan}
         if not self._next.step:
             claim = self._put(str(self._next), {}) if self.resumed else self._put(STATE_KEY, _State(frozen, None))
@@ -116,7 +116,7 @@ class Journal:
         return body
 
     async def _load(self, state_body: bytes | None) -> dict[str, str]:
-        """Gives the hashes of the inputs."""
+        """Loads the plan and the latest progress, and gives the hashes of the inputs that the run began with."""
         version, state = _unseal(STATE_KEY, state_body, _State)
         if state.latest and state.latest not in map(str, self._keys):
             raise _corrupt(state.latest, None)

@@ -17,7 +17,7 @@ OUTPUT = 'output'
 """The one destination whose rows are charged for."""
 QUARANTINE = 'quarantine'
 MIRROR = 'mirror'
-"""Once opened, it gets each output row that is not free, after the output has. Its failure does not end the run."""
+"""The destination that gets each output row that is not free, after the output. Its failure does not end the run."""
 
 
 class Ledger:
@@ -25,17 +25,17 @@ class Ledger:
         self.journal = journal
         self.stored = journal.progress
         self.answers = journal.progress.answers
-        """The next commit stores them."""
+        """The answers that the next commit will store."""
         self.bookmarks = Bookmarks(journal.progress.bookmark)
         self.destinations: dict[str, Destination] = {}
-        """Those that this process has opened."""
+        """The destinations that this process has opened."""
         self.reserved: dict[str, int] = {}
         """For each destination, the rows that the next commit allows to be sent."""
         self.before_commit: Callable[[int], Awaitable[None]] | None = None
-        """Told that the output's rows below this number are delivered."""
+        """Called before each commit, with the number below which all the output's rows are delivered."""
         self.after_commit: Callable[[Progress], None] = lambda _: None
         self._may_send: dict[str, int] = {}
-        """A window that this process inherited gives it no right to send."""
+        """The rows that this process's own commits allow to be sent. An inherited window gives it no right to send."""
         self._tasks: deque[asyncio.Task[None]] = deque()
 
     @property
@@ -55,17 +55,17 @@ class Ledger:
         return self.bookmarks.start.rows | {name: each.emitted for name, each in self.destinations.items()}
 
     def bookmark(self, position: Position) -> None:
-        """Says that the steps could carry on from here. It is stored once the rows so far are delivered."""
+        """Notes that the steps could carry on from here. The bookmark is stored once the rows so far are delivered."""
         self.bookmarks.add(position, self.emitted())
 
     async def keep(self, **answers: Any) -> None:
-        """Returns once no row can be sent without the journal holding these."""
+        """Sets these answers, and returns once no row can be sent without the journal holding them."""
         self.answers = replace(self.answers, **answers)
         if self.destinations:
             await self.commit_now()
 
     def commit(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> None:
-        """Takes a snapshot now, and stores it after those before it."""
+        """Takes a snapshot of the progress, and stores it in the background after the earlier commits."""
         # Until a resumed run has caught up, it is not known which of the rows already sent are free.
         if (output := self.destinations.get(OUTPUT)) and output.emitted >= output.launched:
             free, state = self.bookmarks.free_below(output.launched), output.state
@@ -80,12 +80,12 @@ class Ledger:
         self._tasks.append(asyncio.create_task(storing))
 
     async def commit_now(self, result: dict[str, Any] | None = None, *, closing: bool = False) -> None:
-        """Cancelling this wait does not stop the commit."""
+        """Commits, and waits until that is stored. Cancelling the wait does not stop the commit."""
         self.commit(result, closing=closing)
         await asyncio.shield(self._tasks[-1])
 
     async def until_reserved(self, name: str, end: int) -> None:
-        """Raises the error of any commit that has failed."""
+        """Waits until the journal allows the rows below `end` to be sent. Raises the error of any failed commit."""
         while self._tasks and (self._tasks[0].done() or self._may_send.get(name, 0) < end):
             await asyncio.shield(self._tasks[0])
             self._tasks.popleft()

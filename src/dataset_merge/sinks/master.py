@@ -24,7 +24,7 @@ _FIX = 'The list is as it was. Give the Actor full permissions in its settings, 
 @dataclass(frozen=True)
 class MasterList:
     name: str | None
-    """None for a file, which the command puts in place."""
+    """The dataset's name, or None for a file, which the command puts in place."""
     is_upsert: bool
     removed_percent_max: float
 
@@ -51,7 +51,7 @@ async def find_named(storage: Storage, name: str) -> DatasetInfo | None:
 
 
 async def find_list(storage: Storage, name: str) -> DatasetInfo | None:
-    """Between another run's two renames, the list is under the name of the one before.
+    """Finds the list, which is called `<name>-before-merge` while another run is between its two renames.
 
     The name is tried again last, in case that run finished between the first two look-ups.
     """
@@ -87,14 +87,14 @@ class Publisher:
                 await self._storage.rename_dataset(holder, self._name + BEFORE)
             await self._storage.rename_dataset(self._own_id, self._name)
         except RefusedError:
-            if self._own_id not in await self._holders():  # which raises if another run got there first
+            if self._own_id not in await self._holders():  # `_holders` raises if another run got there first
                 await self._give_back(self._present_id, self._name)
                 raise
 
     async def _holders(self) -> tuple[str | None, str | None]:
-        """The IDs of the datasets that have the name and the name of the one before. Raises if the list has changed.
+        """Gives the IDs of the datasets called `<name>` and `<name>-before-merge`. Raises if the list has changed.
 
-        The one before is looked up first, so that it is never the newer of the two.
+        `<name>-before-merge` is looked up first, so that it is never the newer of the two.
         """
         before, holder = await self._id_of(self._name + BEFORE), await self._id_of(self._name)
         if self._own_id not in (holder, before):

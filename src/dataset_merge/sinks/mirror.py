@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class Mirror(DatasetDestination):
-    """It recovers as any dataset does. Where that would stop the run, it gives up for good and only counts rows."""
+    """Recovers as any dataset does. Where that would stop the run, it gives up for good and only counts rows."""
 
     cleared = 0
-    """The output holds the rows below this number, so they may be sent."""
+    """The output already holds the rows below this number, so the mirror may be sent them."""
 
     @property
     def is_far_behind(self) -> bool:
@@ -37,15 +37,15 @@ class Mirror(DatasetDestination):
 
     async def resume(self) -> None:
         if not self.state.failure:
-            await self._softly(super().resume())
+            await self._give_up_on_error(super().resume())
 
     async def send(self, chunk: Chunk) -> None:
         if not self.state.failure:
-            await self._softly(super().send(chunk))
+            await self._give_up_on_error(super().send(chunk))
 
     async def settle(self, *, last: bool = False) -> None:
         if not self.state.failure:
-            await self._softly(super().settle(last=last))
+            await self._give_up_on_error(super().settle(last=last))
 
     async def close(self) -> None:
         if not self.state.failure:
@@ -55,7 +55,7 @@ class Mirror(DatasetDestination):
         rows, size = super()._request_limits()
         return min(rows, self.cleared - self.launched), size
 
-    async def _softly(self, step: Awaitable[None]) -> None:
+    async def _give_up_on_error(self, step: Awaitable[None]) -> None:
         try:
             await step
         except RunError as error:

@@ -29,7 +29,7 @@ Finder = Callable[[], Awaitable[DestinationState]]
 
 
 class Outbox:
-    """It must get the same rows in the same order in every process of a run, from the start or from a bookmark."""
+    """Takes a run's rows. Every process must give it the same rows in the same order, from the start or a bookmark."""
 
     def __init__(
         self, storage: Storage, ledger: Ledger, rules: Rules, scratch: Path, finders: dict[str, Finder]
@@ -40,7 +40,7 @@ class Outbox:
         self.allowance = Allowance(ledger)
 
     def keep_order(self) -> None:
-        """Before the first row is sent."""
+        """Has rows appended one request at a time, to keep their order. Call it before the first row is sent."""
         self._rules = self._rules.one_append_at_a_time()
         for destination in self._open.values():
             destination.follow(self._rules)
@@ -82,9 +82,9 @@ class Outbox:
             await self.stop_at_the_cap()
 
     async def deliver(self, *, last: bool = False) -> None:
-        """Returns once the rows so far are delivered. It ends a record, so every process must call it at that row.
+        """Returns once the rows so far are delivered. It ends a record, so every process must call it at the same row.
 
-        `last` says that no more will come, and has the destinations audited.
+        `last` says that no more rows will come, and has the destinations checked for doubled rows.
         """
         for name in self._ledger.stored.destinations if last else ():
             await self.open(name)
@@ -107,10 +107,10 @@ class Outbox:
         return ledger.bookmarks.all_are_passed
 
     async def stop_at_the_cap(self) -> NoReturn:
-        """Delivers the rows so far."""
+        """Delivers the rows so far, and raises FEE_LIMIT."""
         output = self._open[OUTPUT]
         if isinstance(output, RecordDestination) and output.may_end_short_at(output.emitted):
-            await output.settle()  # which passes any earlier cut
+            await output.settle()  # this moves past any earlier `cut_at`, so that it can be replaced
             output.state = replace(output.state, cut_at=output.emitted)
             await self._ledger.commit_now()
         for name, each in self._open.items():
@@ -120,7 +120,7 @@ class Outbox:
         raise self.allowance.error()
 
     async def finish(self, result: dict[str, Any]) -> None:
-        """After the last `deliver`. Once this is stored, no process of the run delivers anything more."""
+        """Stores the run as finished, after the last `deliver`. No process of the run then delivers anything more."""
         self._ledger.reserved.clear()
         await self._ledger.commit_now(result, closing=True)
         await self.allowance.settle()
@@ -162,7 +162,7 @@ class Outbox:
         return state
 
     async def _feed_mirror(self) -> None:
-        """The mirror's windows end with the output's, so it needs no checkpoints of its own."""
+        """Sends the mirror the rows that the output holds. It shares the output's windows and checkpoints."""
         if isinstance(mirror := self._open.get(MIRROR), Mirror):
             output = self._open[OUTPUT]
             if mirror.is_far_behind:  # one slow write must not pile up all the rows after it

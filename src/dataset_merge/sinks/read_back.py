@@ -17,7 +17,7 @@ _READERS = 5
 
 
 class ReadBack:
-    """Keeps the rows acknowledged since the window's start, on disk, as they must be told apart from those in doubt."""
+    """Reads a dataset back. It keeps the window's acknowledged rows on the disk, to tell them from those in doubt."""
 
     def __init__(self, storage: Storage, dataset_id: str, scratch: Path) -> None:
         self._storage, self._dataset_id = storage, dataset_id
@@ -45,7 +45,7 @@ class ReadBack:
         return gains
 
     async def read(self, offset: int, count: int, take: Callable[[list[bytes]], object]) -> None:
-        """In no particular order."""
+        """Hands the rows from `offset` up to `count` to `take`, a page at a time and in no particular order."""
         stretch = max(_FIRST_PAGE_ROWS, ceil((count - offset) / _READERS))
         await together(*(self._read(take, at, min(at + stretch, count)) for at in range(offset, count, stretch)))
 

@@ -1,4 +1,4 @@
-"""Rows to key-value records. Writing a record again is harmless as long as its content is the same."""
+"""Sends rows to key-value records. Writing a record again is harmless as long as its content is the same."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ _STEM_LENGTH_MAX = 200
 
 
 class RecordDestination(Destination):
-    """Where a record ends, and its name, depend only on the rows and on `state`, so a resumed run makes the same."""
+    """A record's name and end depend only on the rows and on `state`, so a resumed run makes the same records."""
 
     def __init__(self, storage: Storage, state: DestinationState, rules: Rules, emitted: int) -> None:
         super().__init__(state, rules, emitted)
@@ -28,7 +28,7 @@ class RecordDestination(Destination):
         self._old_end = state.reserved
 
     def may_end_short_at(self, row: int) -> bool:
-        """Not if an earlier process, under a cap that allowed more, may have written this record in full."""
+        """Whether a record may end at this row. Not if an earlier process, allowed more rows, may have filled it."""
         return row >= self._old_end
 
     async def settle(self, *, last: bool = False) -> None:

@@ -49,7 +49,7 @@ def latest_progress(keys: list[ProgressKey]) -> ProgressKey | None:
 
 
 def next_generation(keys: list[ProgressKey], *, has_state: bool) -> int:
-    """`DEDUP-STATE` is the first generation's claim."""
+    """Gives the generation for this process. `DEDUP-STATE` counts as the first generation's claim."""
     return 1 + max([int(has_state), *(key.generation for key in keys)])
 
 
@@ -69,7 +69,7 @@ def how_to_resume(destination: DestinationState, *, stop_on_unknown: bool) -> Re
 
 
 def fingerprint(row: bytes) -> bytes:
-    """The same for a row and for what the server makes of it: it reorders keys, and keeps numbers as doubles."""
+    """Hashes a row so that it matches the server's copy, which has its keys reordered and its numbers as doubles."""
     value = _parse_as_doubles(row.decode())
     try:
         canonical = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
@@ -102,7 +102,7 @@ class Gains:
         self._rows: Counter[bytes] = Counter()
         self.unclaimed = 0
         self.invisible = 0
-        """Rows that were acknowledged, and are not there."""
+        """How many acknowledged rows were not found in the destination."""
 
     def add(self, rows: list[bytes]) -> None:
         self._rows.update(map(fingerprint, rows))
@@ -112,7 +112,7 @@ class Gains:
         self.invisible += len(self.claim(acknowledged).absent)
 
     def claim(self, rows: list[bytes]) -> Claim:
-        """Each gained row answers for one of ours, the earliest first. So identical rows are counted right."""
+        """Matches each gained row to at most one of `rows`, the earliest first, so identical rows are counted right."""
         landed: list[bytes] = []
         fingerprints: list[bytes] = []
         absent: list[bytes] = []
@@ -129,7 +129,7 @@ class Gains:
         return Claim(landed, fingerprints, absent, in_order)
 
     def doubles(self, suspects: set[bytes]) -> int:
-        """What is left over is another writer's, unless it is a row that may have been sent twice."""
+        """Counts the unclaimed rows that may have been sent twice. Any other unclaimed row is another writer's."""
         return sum(count for known_by, count in self._rows.items() if known_by in suspects)
 
 
@@ -143,11 +143,14 @@ class OldWindow:
 
     @property
     def may_be_in_flight(self) -> bool:
-        """Rows are sent in order, so only the first absent ones can still land. Refused ones may be among them."""
+        """Whether the next absent row could still land.
+
+        Rows are sent in order, so only the first absent ones can. The margin allows for refused rows among those.
+        """
         return self.absent < 2 * self.in_flight_max
 
     def is_passed(self, next_row: int, gains: Gains | None) -> bool:
-        """Whether every row of that process has been recognised, or made a suspect. Until then, no checkpoint."""
+        """Whether every row of the earlier process is recognised or a suspect. Until then, the window cannot move."""
         return next_row >= self.end or (gains is not None and not gains.unclaimed and not self.may_be_in_flight)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from dataset_merge.machine import MB
 
 ROW_BYTES_MAX = 9 * MB - len('[]')
-"""The platform's limit on a request, for one row alone."""
+"""The largest row that fits the platform's limit on a request."""
 RECORD_BYTES = 8 * MB
 APPEND_BYTES = 4 * MB
 """Larger appends are no faster, and hold more memory."""
@@ -26,24 +26,24 @@ class Rules:
     stop_on_unknown: bool
     unknown_wait_secs: float
     bytes_in_flight: int = 0
-    """Set from the memory that the process has."""
+    """The most bytes that may be in flight, which is set from the memory that the process has."""
 
     @property
     def rows_in_flight(self) -> int:
         return self.rows_per_append * self.parallel_appends
 
     def one_append_at_a_time(self) -> 'Rules':
-        """With as many rows in flight."""
+        """Gives rules with one append at a time, which is made large enough to keep as many rows in flight."""
         return replace(self, rows_per_append=self.rows_in_flight, parallel_appends=1)
 
     @property
     def window_rows(self) -> int:
-        """Between checkpoints. When an unknown append stops the run, the window must not run ahead of the requests."""
+        """The rows between checkpoints. If an unknown append stops the run, that is only as many as are in flight."""
         if self.stop_on_unknown:
             return self.rows_in_flight
         return min(WINDOW_ROWS_MAX, max(WINDOW_ROWS_MIN, WINDOW_REQUESTS * self.rows_per_append))
 
     @property
     def rows_reserved_ahead(self) -> int:
-        """Two windows, so that sending goes on while a checkpoint is being stored."""
+        """How far ahead the journal allows sending: usually two windows, so sending goes on during a checkpoint."""
         return self.window_rows * (1 if self.stop_on_unknown else 2)

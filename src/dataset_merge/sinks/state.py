@@ -37,26 +37,26 @@ class DestinationState(Stored, frozen=True):
     settled: int = 0
     """Rows below this number are delivered. It moves only when nothing is in flight."""
     offset: int = 0
-    """The dataset's true row count at that moment, other writers' rows included."""
+    """The dataset's true row count when `settled` last moved, other writers' rows included."""
     reserved: int = 0
     """No row from this number on has been sent. The rows from `settled` up to it are the window."""
     acked: int = 0
     """How many rows are known to be delivered, those in the window included."""
     unknown: int = 0
-    """At most this many more may be."""
+    """At most this many rows besides `acked` may have been delivered."""
     billable: int = 0
     free: int = 0
-    """How many delivered rows are not billable as such, as those that an upsert carries over."""
+    """How many delivered rows are not charged under the run's main event, such as those that an upsert carries over."""
     suspects: Blob | None = None
     """Fingerprints of rows that may have been sent twice."""
     doubled: int = 0
     records: tuple[OutputRecord, ...] = ()
     later_records: tuple[OutputRecord, ...] = ()
-    """Written after one that was not. They are reported, and written again on resume."""
+    """Records that were written while an earlier one was not. They are reported, and written again on resume."""
     section: str = ''
     section_records: int = 0
     cut_at: int = 0
-    """The fee cap ended a record short at this row, so it must end there again."""
+    """The maximum charge ended a record early at this row, so a resumed run must end it there too."""
     failure: str = ''
     """The error code with which a mirror was given up on."""
 
@@ -90,7 +90,7 @@ class Manifest(Stored, frozen=True):
     parts: tuple[Part, ...] = ()
     rejected: tuple[Part, ...] = ()
     seen_by_step: dict[str, tuple[Part, ...]] = {}
-    """For steps that depend on earlier rows: the columns that they read of those."""
+    """For each step that depends on earlier rows, the columns that it read from those rows."""
     identities: tuple[Blob, ...] = ()
     """Format 1 stored the identities of earlier rows in place of their columns."""
     position: Position | None = None
@@ -122,7 +122,7 @@ class Answers(Stored, frozen=True):
     """The run's dataset has taken the name of its master list."""
     upgraded_from: int | None = None
     delivered_before: dict[str, tuple[int, int]] = {}
-    """By an older build, which may have numbered rows differently: their offsets in a dataset, or among its records."""
+    """For each destination, the range of rows or records written by an older build, whose numbering may differ."""
 
 
 class Progress(Stored, frozen=True):

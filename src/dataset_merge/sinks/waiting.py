@@ -11,7 +11,7 @@ def now() -> float:
 
 
 async def polls_until(deadline: float) -> AsyncIterator[bool]:
-    """Yields at once, then ever less often, and for the last time after the deadline. Says whether it is the last."""
+    """Yields at once, then ever less often, and once more after the deadline. It yields True only that last time."""
     pause = _FIRST_PAUSE_SECS
     while (left := deadline - now()) > 0:
         yield False
