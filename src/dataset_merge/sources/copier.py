@@ -37,7 +37,7 @@ class Copier:
     options: ReadOptions
     warn: Callable[[str], None]
     keep_watch: Callable[[str, int, int], Awaitable[None]]
-    """Gets what is being done, and how many of how many bytes are done."""
+    """Called with what is being done, the bytes done so far, and the total bytes."""
     _own_files: set[Path] = field(default_factory=set)
 
     def new_file(self) -> Path:
@@ -65,7 +65,7 @@ class Copier:
         may_stay = not self.door.can_resume or path in self._own_files
         if found is Format.JSON and may_stay:
             with suppress(NotLinesError):
-                return replace(await self._as_it_lies(path), version=version)
+                return replace(await self._in_place(path), version=version)
         read: ReadBlocks = lambda file: within_limits(file_blocks(file, found, self.options))  # noqa: E731
         copy = self._estimated(path, read, read) if found in (Format.JSON, Format.DELIMITED) else None
         if not copy:
@@ -80,8 +80,8 @@ class Copier:
         self._discard(source)
         return target
 
-    async def _as_it_lies(self, path: Path) -> Copy:
-        """For JSON Lines."""
+    async def _in_place(self, path: Path) -> Copy:
+        """Makes a copy that reads a JSON Lines file where it is, without converting it."""
 
         def checked(file: BinaryIO) -> Iterator[Form]:
             return within_limits(map(Lines, checked_line_blocks(file)))
@@ -90,7 +90,10 @@ class Copier:
         return estimated or self.of_lines(path, *await self._pass(path, checked, lambda _: None))
 
     def _estimated(self, path: Path, read_first: ReadBlocks, read: ReadBlocks) -> Copy | None:
-        """From the first block, which also settles the layout. None for a file that is short, or must be counted."""
+        """Makes a copy whose row count is estimated from the first block, which also settles the layout.
+
+        Gives None for a file that is short, or that must be counted.
+        """
         if not self.door.checks_rows_late:
             return None
         version = version_of(path)
@@ -103,7 +106,7 @@ class Copier:
         )
 
     async def _converted(self, path: Path, read: ReadBlocks) -> Copy:
-        """Where rows are bound for a dataset, they are made into JSON at once, and only once."""
+        """Converts the file once: to JSON Lines if the run can resume, as its rows go to a dataset, else to pickles."""
         target = self.new_file()
         with target.open('wb') as file:
             if self.door.can_resume:
@@ -135,6 +138,6 @@ class Copier:
 
 
 def _wraps_rows(row: bytes) -> bool:
-    """As an API's reply does, such as {"items": [...]}."""
+    """Whether the row holds a list of objects, as an API's reply such as {"items": [...]} does."""
     lists = (value for value in codec.parse_row(row).values() if isinstance(value, list))
     return any(len(items) > 1 and isinstance(items[0], dict) for items in lists)

@@ -36,7 +36,7 @@ class Copies:
         self._shown_at = asyncio.get_running_loop().time()
 
     async def make(self, group: str, index: int, wanted: Copied) -> tuple[str, Copy | None]:
-        """The source's label, and its copy unless it is missing."""
+        """Copies one source. Gives its label, and the copy or None if the source is missing."""
         label = self._label(wanted)
         options = ReadOptions(
             self._machine,
@@ -58,7 +58,7 @@ class Copies:
         return label, copy
 
     def check_sheets(self) -> None:
-        """Once all are made. Each named sheet must be in some workbook."""
+        """Checks that each named sheet is in some workbook. Call it once all the copies are made."""
         absent = [name for name in self._request.sheets if name.casefold() not in {*self._sheets_seen, EVERY_SHEET}]
         if absent and self._sheets_seen:
             raise RunError(
@@ -70,7 +70,7 @@ class Copies:
             self._warn('"fileSheets" was ignored, as no source is a workbook.')
 
     async def make_again(self, plan: Plan) -> None:
-        """On resume. Rows are numbered by their place, so a source that has changed cannot be carried on with."""
+        """Makes the copies again on resume. Rows are numbered by their place, so a changed source is refused."""
         for source in plan.sources:
             wanted = None if source.copy_of is None else self._request.groups[source.group][source.copy_of]
             if source.copy_of is not None and isinstance(wanted, Copied):
@@ -154,6 +154,6 @@ class Copies:
 
 
 def _is_as_we_write(path: Path) -> bool:
-    """In UTF-8, whatever the encoding of the sources. Our CSV files start with its mark."""
+    """Whether the file is in UTF-8 as our own are, whatever the sources' encoding. Our CSV files start with a BOM."""
     with path.open('rb') as file:
         return path.suffix.lower() != '.csv' or file.read(len(BOM_UTF8)) == BOM_UTF8

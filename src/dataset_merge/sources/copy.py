@@ -25,12 +25,12 @@ ReadBlocks = Callable[[BinaryIO], Iterator[Form]]
 class Copy:
     label: str
     path: Path
-    """It may be the user's own file."""
+    """The file to read, which may be the user's own."""
     version: tuple[int, int]
     read: ReadBlocks
     count: int
     example: bytes
-    """A row that shows the columns, or nothing."""
+    """A row that shows the columns, or empty bytes if there is none."""
     sha256: str | None = None
     is_estimate: bool = False
     """The file has not been read through, so the count is a guess, and its rows are checked as the job reads them."""
@@ -38,7 +38,8 @@ class Copy:
 
     def blocks(self) -> Iterator[Form]:
         with explained_file(self.label), self.path.open('rb') as file:
-            for rows in chain(self.read(file), [Lines([])]):  # one more look, as it may have been cut short
+            # The empty block at the end forces one more check, as the file may have been cut short.
+            for rows in chain(self.read(file), [Lines([])]):
                 if version_of(self.path) != self.version:
                     raise RunError(
                         Code.SOURCE_GAP, f'"{self.label}" changed while it was read. Run again once it is complete.'
@@ -75,7 +76,7 @@ def read_unchecked_lines(block_bytes: int, label: str, file: BinaryIO) -> Iterat
 
 
 def within_limits(blocks: Iterator[Form]) -> Iterator[Form]:
-    """A table's reader has checked its own rows."""
+    """Checks JSON rows against the limits on a row. A table's reader has already checked its own rows."""
     count = 0
     for rows in blocks:
         check_rows(rows.lines() if isinstance(rows, Lines) else [], count)
@@ -90,7 +91,7 @@ def _explained_lines(label: str, path: Path) -> Iterator[None]:
             yield
         except NotLinesError:
             with path.open('rb') as file:
-                deque(json_blocks(file), maxlen=0)  # which can say more about what is wrong
+                deque(json_blocks(file), maxlen=0)  # the full parser can say more about what is wrong
             raise
 
 

@@ -20,7 +20,7 @@ def is_link(location: str) -> bool:
 
 
 def download_link(location: str, *, every_sheet: bool) -> str:
-    """A shared Google Sheet's link leads to a page, so this gives that of the same sheets as a workbook."""
+    """Turns the link to a shared Google Sheet, which leads to a web page, into one that downloads it as a workbook."""
     if not (sheet := _GOOGLE_SHEET.match(link := location.strip())):
         return link
     tab = None if every_sheet else re.search(r'[?#&](gid=\d+)', link)
@@ -31,7 +31,10 @@ def download_link(location: str, *, every_sheet: bool) -> str:
 
 
 def file_label(location: str, scratch: Path) -> str:
-    """What messages and records call it. A link's query can hold a secret, and a pipe's contents lie in scratch."""
+    """Gives the file's name for messages and records.
+
+    It leaves out a link's query, which can hold a secret, and the scratch folder, where a pipe's contents are kept.
+    """
     if is_link(location):
         return without_query(location.strip())
     return Path(location).name if Path(location).is_relative_to(scratch) else location
@@ -48,6 +51,6 @@ def check_locations(locations: list[str]) -> list[str]:
 
 
 def _own_api() -> list[str]:
-    """Inside the platform it can be plain http."""
+    """The base URLs of the platform's own API, which can be plain http inside the platform."""
     urls = (os.environ.get(name) for name in ('APIFY_API_BASE_URL', 'APIFY_API_PUBLIC_BASE_URL'))
     return [f'{url.lower().rstrip("/")}/' for url in urls if url]

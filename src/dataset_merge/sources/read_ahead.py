@@ -1,7 +1,7 @@
 """Reads datasets with several requests at once, in order, in bounded memory.
 
-Requests are for a number of rows, and memory is bounded in bytes. So each request is sized from the rows last seen,
-and is hung up on when it turns out much larger than that. What it left is asked for again in smaller requests.
+Requests are for a number of rows, but memory is bounded in bytes. Each request is therefore sized from the rows last
+seen, and is cut off if its reply turns out much larger. The rows that it missed are asked for in smaller requests.
 """
 
 import asyncio
@@ -20,8 +20,8 @@ from dataset_merge.storage.interface import Page, Storage
 PAGE_ROWS_MAX = 20_000
 _FIRST_PAGE_ROWS_MAX = 2000
 _PAGE_BYTES_MIN, _PAGE_BYTES_MAX = MB, 6 * MB
-ROW_OVERHEAD_BYTES = 48  # of a Python bytes object in a list
-_PROJECTED_PAGE_GAIN = 8  # the server still reads whole rows for a projection
+ROW_OVERHEAD_BYTES = 48  # what a bytes object in a list costs besides its content
+_PROJECTED_PAGE_GAIN = 8  # pages of a few columns grow by this at most, as the server still reads whole rows
 _REREAD_AFTER_SECS = (0.5, 5)
 _DEPTH_THAT_ALWAYS_PARSES = 200
 
@@ -121,7 +121,7 @@ class ReadAhead:
 
 
 def _is_sound(page: Page, span: Span) -> bool:
-    """As many rows as were asked for, neither an error page nor cut off in mid-row."""
+    """Whether the page has the rows that were asked for, and is neither an error page nor cut off in mid-row."""
     rows = page.rows
     if not rows or len(rows) > span.size or (len(rows) < span.size and not page.cut):
         return False

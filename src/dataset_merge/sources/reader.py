@@ -66,10 +66,10 @@ class Reader:
         again: bool = False,
         as_stored: bool = False,
     ) -> AsyncGenerator[Batch]:
-        """The rows from position `start` to `stop`. With `only`, columns other than those may be left out.
+        """Gives the rows from position `start` to `stop`. With `only`, any other column may be left out.
 
-        `again` says that all will be read once more, so that a small group is kept and downloaded only once.
-        `as_stored` leaves `fieldsToLoad` aside.
+        `again` says that all the rows will be read once more, so that a small group is kept and downloaded only once.
+        `as_stored` gives the rows without applying `fieldsToLoad` or `appendDatasetIds`.
         """
         is_whole = not start and stop is None and not as_stored
         if group in self._kept and is_whole:
@@ -166,7 +166,7 @@ class Reader:
 async def whole_pages(
     batches: AsyncIterator[Batch], plan: Plan, size: int, bytes_max: int | None
 ) -> AsyncIterator[Batch]:
-    """The pages that functions see, however the reads were cut: up to a multiple of the size, or to `bytes_max`."""
+    """Regroups batches into the pages that functions see, which end at a multiple of `size` or at `bytes_max`."""
     pieces: list[Batch] = []
     room = limit = bytes_max or sys.maxsize
     async for batch in batches:
