@@ -1,1 +1,1 @@
-"""The verbs that jobs are made of. None of them touches the network."""
+"""The steps that jobs are made of. None of them touches the network."""

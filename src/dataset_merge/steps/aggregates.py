@@ -1,4 +1,4 @@
-"""The calculations of `group_by`. Each takes a group's values a list at a time, cut anywhere."""
+"""The calculations of `group_by`. Each takes a group's values a list at a time, however the lists are cut."""
 
 from abc import ABC, abstractmethod
 from array import array
@@ -18,13 +18,13 @@ _EXACT = Context(prec=1000)
 
 
 class WrongKindError(Exception):
-    """Completes "the column ..."."""
+    """A column holds values that a calculation cannot use. The message completes "the column ..."."""
 
 
 class Aggregate(ABC):
     @staticmethod
     def inputs(values: list[Any], meanings: Meanings) -> list[Any]:  # noqa: ARG004
-        """What `add` is to be given of a column. None is left out."""
+        """Turns a column's values into what `add` takes. A None marks a value to skip."""
         return [None if is_blank(value) else value for value in values]
 
     @abstractmethod
@@ -88,7 +88,7 @@ class OfNumbers(Aggregate):
 
 
 class Sum(OfNumbers):
-    """Exact in decimal."""
+    """Adds in decimal, so that the sum is exact."""
 
     _count, _whole, _rest = 0, 0, Decimal(0)
 
@@ -145,7 +145,7 @@ class Min(Aggregate):
 
     @staticmethod
     def inputs(values: list[Any], meanings: Meanings) -> list[Any]:
-        """A number as it is, and any other value after its rank and its place in the order."""
+        """Keeps numbers as they are, and turns other values into [rank, order key, value], or None to skip them."""
         return [
             it if type(it) in NUMBERS else None if rank(it) > Rank.TEXT else [rank(it), order_key(it).hex(), value]
             for it, value in zip(meanings.read(values), values, strict=True)

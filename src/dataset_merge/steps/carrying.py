@@ -44,7 +44,8 @@ class Carry(Step):
             survey.look_at(batch.lines() if survey.absent else ())
             written.add(list(compress(identities.of(batch), _will_be_written(batch, work))))
             yield batch
-        if survey.absent and survey.rows > (0 if work.worker else 1):  # with no function, one may be a failed scrape
+        # Without a function, a single row that lacks the key may just be a failed scrape.
+        if survey.absent and survey.rows > (0 if work.worker else 1):
             raise survey.error(survey.absent, 'that the rows still have their key when they are written')
         if not work.plan.size(MASTER) or work.delivery.is_preview:
             return
@@ -72,7 +73,7 @@ class Carry(Step):
         )
 
     async def _excluded(self, identities: '_Identities', work: Work) -> Seen:
-        """The keys to take out of the master list. If it is itself a list to leave out, that removes none."""
+        """Gives the keys to take out of the master list. If it is also a list to leave out, that removes none."""
         excluded = Seen(work.door.machine)
         if self.lists:
             async for batch in self.lists.rows(self.key, work):
@@ -90,7 +91,7 @@ class _Identities:
         self._round_trip = work.door.output.round_trip if work.door.output else None
 
     def of(self, batch: Batch) -> Identities:
-        """A row with no key is known by its whole content."""
+        """Gives each row's identity. A row with no key is known by its whole content."""
         identities = self.by_key(batch)
         if keyless := [index for index, identity in enumerate(identities) if not identity]:
             contents = content_identities(batch.take(keyless), self._key.ignored, self._secret + 1, self._round_trip)
@@ -109,13 +110,16 @@ class _Identities:
         return self._reader.of_columns(dict(zip(names, columns, strict=True))).by_rule[0]
 
     def _keys_round_trip(self, values: list[Any], round_trip: RoundTrip) -> list[Any]:
-        """A rounded ID stays as it is, so that it never replaces another row that was rounded alike."""
+        """Gives key values as they will read back from the file.
+
+        A rounded ID stays as it is, so that it never replaces another row that was rounded alike.
+        """
         kept = (it if type(it) is float and is_spoilt_id(it) else round_trip(it) for it in values)
         return [flat(it, round_trip) if type(it) in (dict, list) else it for it in kept]
 
 
 async def _with_old_values(rows: Rows, key: Key, identities: _Identities, work: Work) -> Batches:
-    """A removal that `changes` reports has only its key, and would wipe out the values that the list has for it."""
+    """Gives each removal the list's old values. `changes` reports only its key, which would wipe them out."""
     old_rows = None
     async for batch in rows:
         if work.plan.size(MASTER) and any(is_removal := removals_in(batch, key)):
@@ -134,7 +138,7 @@ def _will_be_written(batch: Batch, work: Work) -> list[bool]:
 
 
 async def _check_the_list(survey: Survey, work: Work) -> None:
-    """If the list lacked the key, all its rows would be carried beside their newer copies."""
+    """Raises if the list lacks the key, as all its rows would then be carried beside their newer copies."""
     for start, stop in ((0, _FIRST_LOOK_ROWS), (_FIRST_LOOK_ROWS, None)):
         async with aclosing(work.read(MASTER, None, start, stop)) as batches:
             while survey.absent and (batch := await anext(batches, None)) is not None:

@@ -23,7 +23,7 @@ class Comparer:
         return self.of_meanings(self._left.read(values), self._right.read(others))
 
     def with_value(self, values: list[Any], value: Any) -> list[bool | None]:
-        """Against a date, an age such as "7 days" is the moment that long ago."""
+        """Compares each value with a given one. Against a date, an age such as "7 days" is the moment that long ago."""
         given, left = self._left.read_given(value), self._left.read(values)
         if type(value) is str and (age := time_span(value)) is not None:
             with suppress(OverflowError, ValueError):
@@ -32,7 +32,7 @@ class Comparer:
         return self.of_meanings(left, [given] * len(left))
 
     def of_meanings(self, left: list[Meaning], right: list[Meaning]) -> list[bool | None]:
-        """None where one is blank, and where two kinds cannot be put in order."""
+        """Gives a verdict for each pair, which is None if either is blank or their kinds cannot be put in order."""
         verdicts = compare(self._comparison, left, right)
         self.has_compared = self.has_compared or True in verdicts or False in verdicts
         if UNLIKE not in verdicts:

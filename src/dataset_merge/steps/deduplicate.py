@@ -27,7 +27,7 @@ GROUP_ROWS_MAX = 200
 
 @dataclass(frozen=True)
 class Deduplicate(Step):
-    """One step, because a group of copies that touches a list or a memory is dropped whole."""
+    """One step both leaves out and deduplicates, as a group of copies that touches a list or memory goes whole."""
 
     NAME = 'deduplicate'
 
@@ -39,7 +39,7 @@ class Deduplicate(Step):
     lists: Lists | None = None
     only_new: bool = False
     operation_id: str = ''
-    """If it is an operation of a pipeline."""
+    """The operation's ID if the step comes from a pipeline, and otherwise empty."""
     sources_are_unique: bool = False
 
     @property
@@ -119,7 +119,10 @@ class Deduplicate(Step):
         return counts.rows_in - counts.duplicates if self.gives_duplicates else super().removed(counts)
 
     async def _check_absent_parts(self, rows: Rows, work: Work) -> None:
-        """The rest of a key may not tell rows apart, as the same name does not the branches of a chain."""
+        """Raises if no row has some field of the key, and rows are equal in the remaining fields.
+
+        Those fields may not tell rows apart, as a name alone does not tell apart the branches of a chain.
+        """
         absent = [work.absent[name] for name in self.key.fields if name in work.absent]
         if not absent or self.key.rows_without_key == 'match' or work.is_by_pages or work.has_resumed:
             return
@@ -152,7 +155,7 @@ class Deduplicate(Step):
         if self.gives_duplicates:
             indexes = selection.duplicate_indexes()
             notes, batch = selection.notes(indexes), batch.take(indexes)
-            # As in the original, a row's own "duplicationKey" stays.
+            # As in the original Actor, a row's own "duplicationKey" stays.
             noted = partial(codec.with_first_fields, replacing=bool(self.key.rules))
             batch.rewrite(list(map(noted, batch.lines(), notes)))
         else:
@@ -165,7 +168,7 @@ class Deduplicate(Step):
 
 
 def _entries(batch: Batch, selection: Selection, chooser: Chooser, memory: 'Remembering') -> list[tuple[bytes]]:
-    """A merged row is known both as it was read and as it is written."""
+    """Gives each row's memory entry. A merged row is remembered both as it was read and as it is written."""
     entries = memory.identities(batch, selection.keys or chooser.keys(batch))
     merged = Batch(list(selection.replacements.values()))
     for index, more in zip(selection.replacements, memory.identities(merged, chooser.keys(merged)), strict=True):

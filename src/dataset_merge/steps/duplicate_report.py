@@ -1,7 +1,7 @@
 """Reports each value that occurs more than once, and gives the rows that have it.
 
-A first look keeps only a hash for each row. That fixes the whole report and the order of the output, so the second
-pass need hold, on disk, just the rows that are to be written.
+The first pass keeps only a hash for each row. That fixes the whole report and the order of the output, so the second
+pass has to hold only the rows that are to be written, and holds them on the disk.
 """
 
 from array import array
@@ -63,7 +63,7 @@ class DuplicateReport(Step):
     shows_rows: bool
     shows_blanks: bool
     origins_are_indexes: bool
-    """As they are after a function. Otherwise an index also counts the rows that slicing skipped."""
+    """True after a function, which numbers its rows. Otherwise an index also counts the rows that slicing skipped."""
 
     @property
     def reads(self) -> Wanted:
@@ -90,7 +90,7 @@ class DuplicateReport(Step):
         await work.delivery.save_record('OUTPUT', self._as_json(reports))
 
     def _as_json(self, reports: list[Spill]) -> Iterator[bytes]:
-        """In pieces, as it can be larger than the run's memory."""
+        """Gives the report's JSON in pieces, as it can be larger than the run's memory."""
         for number, (name, report) in enumerate(zip(self.fields, reports, strict=True)):
             yield b'%b%b:{' % (b',' if number else b'{', codec.dumps(name)) if len(reports) > 1 else b'{'
             pieces = filter(None, map(report.get, range(len(report))))
@@ -156,7 +156,7 @@ class DuplicateReport(Step):
         rows_before: int,
         work: Work,
     ) -> bytes:
-        """For the values whose first row is in this batch."""
+        """Gives the report's entries, as JSON, for the values whose first row is in this batch."""
         groups, entries, top = list(repeats.beginning_within(start, start + len(batch))), [], work.counts.top_keys
         [values] = batch.take([first - start for first, _ in groups]).columns([name])
         for value, (first, members) in zip(values, groups, strict=True):

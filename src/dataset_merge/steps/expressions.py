@@ -20,7 +20,7 @@ from dataset_merge.steps.work import Work
 
 ValuesByName = dict[str, list[Any]]
 Evaluate = Callable[[ValuesByName, int], list[Any]]
-"""Gives a value for each of this many rows."""
+"""Takes the columns and the number of rows, and gives a value for each row."""
 
 LENGTH_MAX, DEPTH_MAX = 100_000, 150
 _COMPARISONS = {exp.EQ: 'eq', exp.NEQ: 'ne', exp.GT: 'gt', exp.GTE: 'gte', exp.LT: 'lt', exp.LTE: 'lte'}
@@ -35,7 +35,7 @@ _CALCULATIONS: dict[type, tuple[Callable[..., Any], tuple[str, ...]]] = {
     exp.Abs: (sql.on_a_number(abs), ('this',)),
     exp.Round: (sql.rounded, ('this', 'decimals')),
 }
-"""These take what values mean, and the next take values as they are."""
+"""The calculations take what values mean, whereas _FUNCTIONS take values as they are."""
 _FUNCTIONS: dict[type, tuple[Callable[..., Any], tuple[str, ...]]] = {
     exp.Paren: (lambda value: value, ('this',)),
     exp.And: (sql.both, ('this', 'expression')),
@@ -71,7 +71,7 @@ class Expression:
         """Raises ValueError, with a message that completes "the expression ..."."""
         self.columns: list[str] = []
         self.may_fail = False
-        """It orders or calculates, which an ambiguous column must stop."""
+        """Whether the expression orders or calculates, in which case an ambiguous column must stop the run."""
         self._tree = _parse(text)
         self._check(self._tree, 0)
         self.is_a_test = isinstance(self._tree.unnest(), exp.Predicate | exp.Connector | exp.Not)
@@ -111,7 +111,7 @@ def _parse(text: str) -> Any:
         ) from None
     except sqlglot.TokenError:
         raise ValueError('should be an SQL expression, and has a quote or a comment that is never closed') from None
-    except Exception:  # noqa: BLE001 - such as RecursionError, and what the parsers of other functions let out
+    except Exception:  # noqa: BLE001 - such as RecursionError, or an error from sqlglot's parser for some function
         raise ValueError('should be a simpler SQL expression') from None
 
 
@@ -169,7 +169,7 @@ class _Builder:
         return _mapped(sql.negated, [evaluate]) if node.args.get('negate') else evaluate
 
     def _constant(self, node: Any) -> Any:
-        """MISSING for anything else."""
+        """Gives the node's value if it is a constant, and otherwise MISSING."""
         kind = type(node)
         if kind is exp.Literal:
             return node.this if node.is_string else plain_number(node.this)
@@ -198,7 +198,7 @@ class _Builder:
         if self._constant(left) is not MISSING:
             comparison, left, right = _FLIPPED.get(comparison, comparison), right, left
         values, value = self.build(left), self._constant(right)
-        if value == '' and comparison not in ORDERINGS:  # as people write it to ask whether a value is blank
+        if value == '' and comparison not in ORDERINGS:  # people write = '' to ask whether a value is blank
             return _mapped(lambda each: is_blank(each) == (comparison == 'eq'), [values])
         comparer = Comparer(comparison, _shown(left), _shown(right), self._work)
         if value is not MISSING:
@@ -207,7 +207,7 @@ class _Builder:
         return lambda columns, count: comparer.with_column(values(columns, count), others(columns, count))
 
     def _membership(self, node: Any) -> Evaluate:
-        """Plain values go in a set, so that a long list costs no more than a short one."""
+        """Builds IN. Constants go in a set, so that a long list costs no more than a short one."""
         reader, values = self._work.meanings(_shown(node.this), is_strict=False), self.build(node.this)
         listed = [(each, self._constant(each)) for each in node.expressions]
         known = set(map(identity_of, reader.read([value for _, value in listed if not is_blank(value)])))

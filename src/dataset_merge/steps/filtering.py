@@ -97,7 +97,7 @@ class Filter(OnColumns):
         return _SEARCHES[self.comparison](spell(cell), spell(self.value))
 
     def _as_a_date(self, cell: Any) -> Meaning:
-        """What is not in the format must not be read in any other way."""
+        """Reads a cell as a date in `format`. Any other value is replaced, so that it is not read in another way."""
         moment = parse_moment(cell, self.format or ISO)
         return in_utc(moment) if moment else None if is_placeholder(cell) else 'not in the format'
 

@@ -16,7 +16,7 @@ from dataset_merge.rows.values import NUMBERS
 from dataset_merge.steps.work import Work
 
 Piece = Sequence[Any]
-"""Of one group: its label, and for each calculation a list of values."""
+"""Part of one group: its label, and then a list of values for each calculation."""
 _HELD_SHARE, _GROUP_BYTES, _VALUE_BYTES, _TEXT_BYTES = 1 / 10, 250, 40, 60
 _RESULTS_AT_ONCE = 2000
 
@@ -29,12 +29,12 @@ class GroupedValues:
         self._entries: dict[bytes, list[bytes]] = defaultdict(list)
         self._size = 0
         self._spilled, self._spilled_count = Sorter(work.scratch), 0
-        """Pieces by their group. In place of its origin, each has its number."""
+        """The pieces on the disk, sorted by group. Each has its serial number in place of an origin."""
 
     def add(self, batch: Batch, labels: list[list[Any]], inputs: list[list[Any]]) -> None:
         keys, known = identities_of_labels(labels, len(batch), self._work.plan.secret), len(self._labels)
         for by_key, values in zip(self._values, inputs, strict=True):
-            _do(map(list.append, map(by_key.__getitem__, keys), values))
+            _exhaust(map(list.append, map(by_key.__getitem__, keys), values))
         new_keys = list(islice(reversed(self._values[0]), len(self._values[0]) - known))[::-1]
         first_rows = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)) if new_keys else {}
         new_labels = [list(map(column.__getitem__, map(first_rows.__getitem__, new_keys))) for column in labels]
@@ -47,7 +47,7 @@ class GroupedValues:
             self._spill()
 
     async def results(self, row_of: Callable[[Iterable[Piece]], bytes], *, even_if_none: bool) -> AsyncIterator[Batch]:
-        """In order of first appearance. All are made before any is given, as one may fail."""
+        """Gives the groups' rows in order of first appearance. All are made before any is given, as one may fail."""
         if not self._spilled_count:
             rows = [row_of([piece]) for piece in self._pieces()] or ([row_of([])] if even_if_none else [])
             entries = list(map(self._entries.get, self._labels))
@@ -89,7 +89,7 @@ class GroupedValues:
 def _result(
     keyed_rows: Iterator[KeyedRow], row_of: Callable[[Iterable[Piece]], bytes]
 ) -> tuple[int, bytes, list[bytes]]:
-    """The number of the group's first piece, its row, and what a memory is to learn with it."""
+    """Gives the number of the group's first piece, its row, and the entries that a memory is to learn with it."""
     first, entries = next(keyed_rows), list[bytes]()
 
     def read(keyed_row: KeyedRow) -> Any:
@@ -115,5 +115,5 @@ def _with_nulls(values: Sequence[Any]) -> list[Any]:
     return [None if value is MISSING else value for value in values]
 
 
-def _do(calls: Iterator[object]) -> None:
+def _exhaust(calls: Iterator[object]) -> None:
     deque(calls, maxlen=0)

@@ -74,7 +74,7 @@ class GroupBy(OnColumns):
         return any(overlap(column, each.name) and each.name != each.column for each in self.aggregations)
 
     def outline(self, batch: Batch, work: Work) -> Batch:
-        """Each row is a group of its own, whose results are its own values."""
+        """Treats each row as a group of its own, whose results are the row's own values."""
         columns = dict(zip(self.named, batch.columns(self.named), strict=True))
         results = {name: columns[name] for name in self.chosen}
         for each in self.aggregations:

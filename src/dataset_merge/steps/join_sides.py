@@ -42,14 +42,14 @@ class _Side:
 
 class JoinSides:
     def __init__(self, join: 'Join', key: Key, work: Work) -> None:
-        """The key has one field, and stands for each of the join's."""
+        """`key` has a single field, and is used to read each of the join's keys in turn."""
         self._join, self._work, self._machine = join, work, work.door.machine
         self._readers = [KeyReader(key, work.plan.secret) for _ in join.keys]
         self._ours, self._theirs = (_Side(names, [set() for _ in names]) for names in (join.keys, join.their_keys))
         self._new_names: dict[str, str] = {}
-        """Of the columns that the other side adds."""
+        """The output name of each column that the other side adds."""
         self._endings, self._key_columns = NumberedRows(self._machine), NumberedRows(self._machine)
-        """An ending takes the place of a row's closing brace. The last is that of a row with no match."""
+        """An ending replaces a row's closing brace, to add columns. The last one is for a row with no match."""
 
     async def batches(self, rows: Rows) -> Batches:
         join, counts = self._join, self._work.counts
@@ -87,7 +87,7 @@ class JoinSides:
                 yield batch
 
     def _look_at(self, batch: Batch, side: _Side) -> bytes:
-        """Gives the rows' identities."""
+        """Counts the side's rows, notes the types of their keys, and gives their packed identities."""
         columns = batch.columns(side.keys)
         parts: list[Identities] = [
             reader.of_columns({'': _in_any_key_order(values)}).by_rule[0]
@@ -135,7 +135,7 @@ class JoinSides:
         return codec.dumps(keys)
 
     def _checked_index(self) -> KeyIndex:
-        """Of the other side."""
+        """Checks the keys' kinds, the cardinality and the new names, and gives the index of the other side."""
         join, plan = self._join, self._work.plan
         sources = (*plan.group().values(), *plan.group(plan.input_groups[join.input]).values())
         if not (join.keys_as_text or join.normalize or any(source.is_table for source in sources)):
@@ -170,7 +170,7 @@ class JoinSides:
             parents, endings = ours[piece].tolist(), self._endings.get(theirs[piece])
             rows = list(map(add, map(_without_closing_brace, map(lines.__getitem__, parents)), endings))
             for at in np.flatnonzero(theirs[piece] == self._theirs.count).tolist():
-                if b'"' not in lines[parents[at]]:  # it has no field for the comma to follow
+                if b'"' not in lines[parents[at]]:  # an empty row has no field for the comma to follow
                     rows[at] = b'{' + endings[at].removeprefix(b',')
             yield batch.made_from(parents, rows)
 
@@ -186,7 +186,7 @@ class JoinSides:
 
 
 def _pairs(rows_made: Numbers) -> Iterator[tuple[Numbers, Numbers]]:
-    """For each row to make, some at a time: its index on this side, and which of that row's matches it is for."""
+    """Gives two arrays for each lot of rows to make: each row's index on our side, and which of its matches it is."""
     ends = np.cumsum(rows_made)
     for start in range(0, total := int(rows_made.sum()), _PAIRS_AT_ONCE):
         places = np.arange(start, min(total, start + _PAIRS_AT_ONCE))

@@ -1,4 +1,4 @@
-"""The lists of rows to leave out. Each of them works, or the run stops before it writes."""
+"""The lists of rows to leave out. If a list cannot match any row, the run stops before it writes."""
 
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -112,10 +112,10 @@ class Lists:
 
 
 def _still_lacking(names: list[str], batch: Batch, made_up: dict[str, list[Any]] | None) -> list[str]:
-    """The names for which this batch has no value either.
+    """Gives those of `names` for which this batch has no value either.
 
-    An edit can create a column, so after one, blanks and the values in `made_up` do not count. Those are what the edit
-    gives an empty row.
+    An edit can create a column, so after one, blanks and the values in `made_up` do not count. `made_up` holds what the
+    edits give an empty row.
     """
     columns = zip(names, batch.columns(names) if names else (), strict=True)
     if made_up is None:

@@ -30,19 +30,19 @@ class Repeats:
         return cls(members, np.append(starts, len(members)), members[starts], np.zeros_like(members))
 
     def due_at(self, at_least: int) -> Numbers:
-        """A group's first rows are written together, when the one comes that makes them enough."""
+        """Gives the row at which each member is written. A group's first members wait until there are `at_least`."""
         enough = self.members[self.starts[:-1] + at_least - 1] if len(self.members) else self.members
         return np.maximum(self.members, np.repeat(enough, np.diff(self.starts)))
 
     def beginning_within(self, start: int, stop: int) -> Iterator[tuple[int, slice]]:
-        """Each such group's first row, and its part of `members`."""
+        """Gives the first row and the slice of `members` for each group that begins between `start` and `stop`."""
         low, high = self.firsts.searchsorted([start, stop])
         bounds = self.starts[low : high + 1].tolist()
         return zip(self.firsts[low:high].tolist(), map(slice, bounds, bounds[1:]), strict=True)
 
 
 class Schedule:
-    """Only rows that are in some group are kept, and `due_within` gives their numbers among those."""
+    """Says when each row is written. Only rows in some group are kept, and `due_within` numbers only those."""
 
     def __init__(self, fields: Sequence[Repeats], at_least: int, row_count: int) -> None:
         due = np.concatenate([repeats.due_at(at_least) for repeats in fields])
@@ -61,6 +61,6 @@ class Schedule:
         return start + np.flatnonzero(self._is_a_member[start:stop])
 
     def due_within(self, start: int, stop: int) -> Numbers:
-        """The rows to write, in order, while these are being read."""
+        """Gives the rows to write, in order, while the rows from `start` to `stop` are being read."""
         low, high = self._due.searchsorted([start, stop])
         return self._numbers[low:high]

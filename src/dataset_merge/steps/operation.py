@@ -43,7 +43,7 @@ class Operation(Settings, Step):
 
     @classmethod
     def for_input(cls, name: str, /, **settings: Any) -> Self:
-        """For an input of the run that stands for this operation. The settings are valid already."""
+        """Makes the operation that the run's input `name` stands for. The settings must be valid already."""
         operation = cls.model_construct(**settings)
         operation._input = name
         return operation
@@ -58,7 +58,7 @@ class Operation(Settings, Step):
 
     @property
     def setting(self) -> str:
-        """How messages name it."""
+        """How messages name the operation."""
         return f'"{self._input}"' if self._input else f'operation "{self.id}"'
 
     @property
@@ -79,7 +79,7 @@ class Operation(Settings, Step):
         return self._decimal_mark
 
     def as_step(self, decimal_mark: DecimalMark, phone_region: str | None) -> Step:
-        """With the run's own settings, for what the operation does not state."""
+        """Gives the step to run, using the run's own settings for whatever the operation does not state."""
         self._decimal_mark = decimal_mark
         return self
 
@@ -185,8 +185,9 @@ class Check(Editing):
         return checked
 
     def _outcome(self) -> Callable[[Any], Any]:
-        """It gives the value to keep, or the error."""
-        is_blank, check_blank, check = self.is_blank, self.check_blank, self.check  # a model's attributes are slow
+        """Gives a function that turns a value into the value to keep, or into its BadValueError."""
+        # These are bound once, because a pydantic model's attributes are slow to look up.
+        is_blank, check_blank, check = self.is_blank, self.check_blank, self.check
 
         def outcome(value: Any) -> Any:
             try:
@@ -222,6 +223,6 @@ def text_of(value: Any) -> str:
 
 
 def _put_if_changed(batch: Batch, name: str, before: list[Any], after: list[Any]) -> None:
-    """So that a check, or a trim with nothing to trim, leaves the rows as bytes."""
+    """Writes the column only if a value changed, so that a check, or a needless trim, leaves the rows as bytes."""
     if any(map(is_not, before, after)):
         batch.put(name, after)

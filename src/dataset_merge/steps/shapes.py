@@ -17,7 +17,7 @@ from dataset_merge.steps.work import Work
 
 class Reshape(Editing):
     def rows_of(self, batch: Batch) -> list[Row]:
-        """Whole fields are only moved, so just the ones that a path leads into are parsed."""
+        """Gives the rows with only the fields parsed that a path leads into, as whole fields are just moved."""
         return batch.rows(opening=[name for name in self.chosen if '.' in name])
 
 
@@ -61,7 +61,7 @@ class Rename(Reshape):
         if any('.' in name for name in renames) or any(it.count(MISSING) < len(it) for it in held.values()):
             for index, row in enumerate(rows):
                 rows[index] = self._renamed(row, renames, {new: it[index] for new, it in held.items()}, work)
-        else:  # nothing is in the way
+        else:  # no name is a path, and no row has a target yet
             rows[:] = [{new_name(name, name): value for name, value in row.items()} for row in rows]
 
     def _renamed(self, row: Row, renames: dict[str, str], held: Row, work: Work) -> Row:
@@ -91,7 +91,7 @@ class Select(Editing):
     _also: Sequence[str] = PrivateAttr(())
 
     def keeping(self, notes: Sequence[str]) -> Self:
-        """Notes such as `_change` stay without being named."""
+        """Gives a copy that also keeps these notes, such as `_change`, though they are not named."""
         select = self.model_copy()
         select._also = [name for name in notes if not self.touches(name)]
         return select
@@ -122,7 +122,8 @@ class Drop(Reshape):
         return self.touches(column)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        names = sorted(self.chosen, key=lambda name: (len(name), name), reverse=True)  # so that list indexes hold
+        # Higher list indexes go first, so that removing an element does not shift the others.
+        names = sorted(self.chosen, key=lambda name: (len(name), name), reverse=True)
         rows = self.rows_of(batch)
         for name in names:
             paths.remove_from_all(rows, name)
@@ -156,7 +157,7 @@ class Flatten(Editing):
         rows[:] = self._flat(rows, '', '', work)
 
     def _flat(self, rows: list[Row], path: str, prefix: str, work: Work) -> list[Row]:
-        """A column at a time, as most hold no object at all."""
+        """Flattens the rows a column at a time, as most columns hold no object at all."""
         inner: dict[str, list[Row]] = {}
         for name in codec.names_of_objects(rows):
             if not self.chosen or any(paths.overlap(path + name, it) for it in self.chosen):

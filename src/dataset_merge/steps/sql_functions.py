@@ -53,12 +53,12 @@ def negated(value: Any) -> bool | None:
 
 
 def chosen(*parts: Any) -> Any:
-    """Tests and their results in turn, and then the default."""
+    """Evaluates CASE or IF. `parts` are tests and their results in turn, and then the default."""
     return next((result for test, result in zip(parts[::2], parts[1::2], strict=False) if truth(test)), parts[-1])
 
 
 def first_filled(*values: Any) -> Any:
-    """The last stands even when it is blank, as in coalesce(name, '')."""
+    """Gives the first value that is not blank, or else the last one, as in coalesce(name, '')."""
     return next((value for value in values if not is_blank(value)), values[-1])
 
 
@@ -79,7 +79,7 @@ def calculate(operation: Callable[[Any, Any], Any], one: Any, other: Any) -> Any
 
 
 def remainder(one: Any, other: Any) -> Any:
-    """With the sign of the first, as in SQL."""
+    """Gives the remainder with the sign of the dividend, as in SQL."""
     result = calculate(_DIGITS.remainder, one, other)
     return int(result) if type(result) is Decimal else result
 
@@ -92,7 +92,7 @@ def rounded(value: Any, places: Any = 0) -> Any:
     if type(value) not in NUMBERS or type(places) is not int:
         return _without_a_result(value, places)
     if type(value) is float and 0 <= places < _PLACES_MAX and 'e' not in (text := repr(value)) and text[-1] != '5':
-        return _bounded(round(value, places))  # it is no tie, which only decimals would round as people do
+        return _bounded(round(value, places))  # this is no tie, so Decimal is not needed to round half up
     try:
         exact = Decimal(repr(value)).quantize(Decimal(f'1e{-places}'), ROUND_HALF_UP, _DIGITS)
     except ArithmeticError:
@@ -118,12 +118,12 @@ def replaced(text: str, old: str, new: str) -> str | None:
 
 
 def length(value: Any) -> int | None:
-    """Of a list, the number of its elements."""
+    """Gives the length of a text, or the number of a list's elements."""
     return len(value) if type(value) is list else None if (text := _text(value)) is None else len(text)
 
 
 def substring(value: Any, *bounds: Any) -> str | None:
-    """From a place counted from 1, or from the end if that is negative."""
+    """`bounds` are the start and an optional length. The start counts from 1, or from the end if it is negative."""
     text, numbers = _text(value), [plain_number(spell(as_json(bound))) for bound in bounds]
     start, *count = (number for number in [*numbers, 0] if type(number) is int)
     if text is None or len(count) < len(bounds):
@@ -143,14 +143,14 @@ def is_like(value: Any, pattern: Any, *, ignoring_case: bool) -> bool | None:
 def _matcher(layout: str) -> Callable[[str], bool]:
     inside = layout[1:-1]
     if len(layout) > 1 and layout[0] == layout[-1] == '%' and not set(inside) & set('%_\\'):
-        return lambda text: inside in text  # the usual pattern, many times faster
+        return lambda text: inside in text  # the usual pattern, and many times faster than a regular expression
     parts = (
         {'%': '.*', '_': '.'}.get(it[2]) or f'\\x{{{ord(it[1] or it[2]):x}}}'
         for it in _WILDCARD_OR_CHARACTER.finditer(layout)
     )
     try:
         return Pattern(f'(?s)^{"".join(parts)}$').is_in
-    except ValueError:  # too long for the library
+    except ValueError:  # the pattern is too long to compile
         return lambda _: False
 
 

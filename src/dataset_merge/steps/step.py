@@ -1,4 +1,4 @@
-"""The one shape that every verb has. The runner works out how to run a step from what it declares here."""
+"""The interface that every step has. The runner works out how to run a step from what it declares here."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from enum import Enum, Flag, auto
@@ -8,43 +8,43 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.steps.work import Counts, Work
 
 Wanted = Sequence[str] | None
-"""Some columns, or with None the whole row."""
+"""The names of some columns, or None for the whole row."""
 Batches = AsyncGenerator[Batch]
 
 
 class Trait(Flag):
     NONE = 0
     HOLDS_ROWS = auto()
-    """It takes in every row before it gives any."""
+    """The step takes in every row before it gives any."""
     LOOKS_AHEAD = auto()
     HAS_STATE = auto()
-    """What it does with a row depends on the rows before, so a resumed run shows it those again."""
+    """What the step does with a row depends on earlier rows, so a resumed run shows it those again."""
     IMPURE = auto()
-    """It may not give the same rows twice, so they are staged before they are sent."""
+    """The step may not give the same rows twice, so they are staged before they are sent."""
     MAY_FAIL = auto()
     """A value can stop the run, which must happen before any row is written."""
     MULTIPLIES = auto()
     SETS_ORDER = auto()
     NEEDS_WHOLE_ROWS = auto()
-    """Not to decide anything, but for what it passes on or notes."""
+    """The step decides from a few columns, but needs whole rows for what it rejects or remembers."""
     CLOSES = auto()
-    """It describes the final rows, so it comes last and is never staged."""
+    """The step describes the final rows, so it comes last and is never staged."""
     REPORTS = auto()
-    """The record OUTPUT is its own."""
+    """The step writes the record OUTPUT itself, in place of the run's counts."""
 
 
 class Strictness(Enum):
     ALL = auto()
-    """Some row must have each of the columns."""
+    """Each of the columns must be in some row."""
     KEY = auto()
-    """Some row must have one of them."""
+    """At least one of the columns must be in some row."""
     USUAL = auto()
-    """Their absence is a warning, as a failed scrape looks like that."""
+    """An absent column is only a warning, because a failed scrape can leave one out."""
     OPTIONAL = auto()
 
 
 class Need(NamedTuple):
-    """Columns that a user named. One that another column nearly spells is an error, whatever the strictness."""
+    """Columns that a user named. An absent one that looks like a misspelling is an error, whatever the strictness."""
 
     names: Sequence[str]
     setting: str
@@ -57,24 +57,24 @@ class Rows(Protocol):
     def __aiter__(self) -> AsyncIterator[Batch]: ...
 
     def look_ahead(self, columns: Wanted) -> Batches:
-        """The same rows, before that and as often as is needed. Other columns may be left out."""
+        """Gives the same rows ahead of the iteration, as often as is needed. Other columns may be left out."""
         ...
 
 
 class Step:
-    """Frozen settings. What it must remember while it runs stays inside `run`, or in its counts."""
+    """A step holds only frozen settings. What it must remember while it runs stays inside `run`, or in its counts."""
 
     NAME: ClassVar[str] = ''
     TRAITS: ClassVar[Trait] = Trait.NONE
 
     @property
     def name(self) -> str:
-        """Its `type` in the summary."""
+        """The step's `type` in the summary."""
         return self.NAME
 
     @property
     def label(self) -> str:
-        """Its `id` in reports."""
+        """The step's `id` in reports."""
         return self.name
 
     @property
@@ -101,12 +101,12 @@ class Step:
 
     @property
     def passes_on_its_inputs(self) -> bool:
-        """Whether rows of those datasets come out as rows of their own."""
+        """Whether rows of its other datasets can come out as rows of their own."""
         return False
 
     @property
     def reads_of_inputs(self) -> Sequence[str]:
-        """The columns that it names in those, or in the lists of rows to leave out."""
+        """The columns that it names in its other datasets, or in the lists of rows to leave out."""
         return ()
 
     @property
@@ -116,7 +116,7 @@ class Step:
 
     @property
     def baselines_of(self) -> Callable[[Batch], list[bytes]] | None:
-        """For a last step that leaves it to the memory to make the baselines of its rows as they are sent."""
+        """A function with which the memory makes the baselines of rows as they are sent. Only a last step has one."""
         return None
 
     def with_an_empty_memory(self) -> 'Step':
@@ -124,7 +124,7 @@ class Step:
         return self
 
     def asks_for(self, wanted: Wanted) -> Wanted:
-        """The columns that it must be given, in order to give these."""
+        """The columns that the step must be given, in order to give the `wanted` ones."""
         return None if wanted is None or self.reads is None else list(dict.fromkeys([*wanted, *self.reads]))
 
     def adds_as_a_note(self, column: str) -> bool:
@@ -151,24 +151,24 @@ class Step:
         raise NotImplementedError
 
     def outline(self, batch: Batch, work: Work) -> Batch:
-        """The rows with its edits, but with none lost and no error raised. It may change the batch."""
+        """Gives the rows with the step's edits, but with none lost and no error raised. It may change the batch."""
         return batch
 
     def outline_of_input(self, batch: Batch) -> Batch:
-        """What rows of its other datasets add to the outline."""
+        """Gives what a batch from one of the step's other datasets adds to the outline."""
         return batch
 
     def removed(self, counts: Counts) -> int:
-        """By its own account, how many rows it left out without rejecting them."""
+        """How many rows the step says that it left out without rejecting them."""
         return counts.dropped + counts.duplicates
 
     def totals(self, counts: Counts) -> dict[str, int]:
-        """What it adds to the summary's `rows`."""
+        """The numbers that the step adds to the summary's `rows`."""
         return {}
 
     async def report(self, counts: Counts, work: Work, failure: str | None) -> None:
-        """Saves its own records, once the rows are delivered or the run has failed with this code."""
+        """Saves the step's own records, once the rows are delivered or the run has failed with the code `failure`."""
 
     def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        """The sentence that says how the run went."""
+        """Gives the sentence that says how the run went, which is `usual` unless the step has a better one."""
         return usual

@@ -38,7 +38,7 @@ class Watch:
     decimal_mark: DecimalMark
 
     def baselines(self, batch: Batch) -> list[bytes]:
-        """One for each row. A row with nothing to leave out goes in as it is, key and all, which spares parsing it."""
+        """Gives each row's baseline. A row with nothing to leave out goes in whole, key and all, to spare parsing."""
         lines = batch.lines()
         if self.only or self.ignored or _CHANGE_NAME in b''.join(lines):
             values = codec.dump_rows(self._watched(lines))
@@ -48,7 +48,7 @@ class Watch:
         return [b'{"key":%b,"values":%b%b' % it for it in zip(picked(lines, self.keys), values, repeat(end))]
 
     def baselines_of_new_rows(self, batch: Batch) -> list[bytes]:
-        """The same, from the rows as they are written."""
+        """Gives the baselines of new rows as they are written, that is, with their `_change` already added."""
         cut = -len(_NEW_ENDING)
         return self.baselines(Batch([it[:cut] + b'}' if it.endswith(_NEW_ENDING) else it for it in batch.lines()]))
 
@@ -64,7 +64,7 @@ class Watch:
         return changes, codec.dumps(baseline) if changes or baseline != earlier else b''
 
     def _watched(self, lines: list[bytes]) -> list[Row]:
-        """For speed, a field is parsed only if a path leads into it."""
+        """Gives the watched fields of each row. For speed, a field is parsed only if a path leads into it."""
         left_out = (*self.ignored, *self.keys, CHANGE_FIELD)
         rows = Batch(lines).rows(opening=[name for name in self.only or left_out if '.' in name])
         if self.only:
@@ -74,7 +74,7 @@ class Watch:
         return rows
 
     def _parsed(self, baseline: bytes) -> Row:
-        """Without the key among its values."""
+        """Parses a baseline, and takes the key out of its values."""
         parsed = codec.parse_row(baseline)
         for name in self.keys if 'ignored' in parsed else ():
             paths.remove_from_all([parsed['values']], name)
@@ -116,7 +116,7 @@ class Watch:
         return names
 
     def _old_value(self, before: Row, name: str) -> Any:
-        """Gives MISSING if the field was not watched when the baseline was made."""
+        """Gives the field's value in the baseline, or MISSING if it was not watched when the baseline was made."""
         if 'ignored' not in before:
             return paths.get(before['values'], name)
         if self.only and (held := paths.get(before['values'], name)) is not paths.MISSING:
@@ -127,7 +127,10 @@ class Watch:
         return _or_null(paths.get(before['values'], name))
 
     def _with_blanks_filled(self, new: Any, old: Any) -> Any:
-        """A value that goes blank, at any depth, is a failed scrape and no change. So is "N/A" in place of a number."""
+        """Keeps the old value wherever the new one is blank, at any depth, or is "N/A" in place of a number or date.
+
+        Such a value is taken for a failed scrape, and not for a change.
+        """
         if type(new) is type(old) is dict:
             filled = {name: self._with_blanks_filled(new.get(name), old.get(name)) for name in {**old, **new}}
             return {name: value for name, value in filled.items() if name in old or value is not None}
@@ -168,7 +171,7 @@ def removals_in(batch: Batch, key: Key) -> list[bool]:
 
 
 def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
-    """Adds `_change` to each row. Its changes are None if the row is new."""
+    """Adds `_change` to each row. A row's entry in `changes` is None if the row is new."""
     new = [row for row, fields in zip(rows, changes, strict=True) if fields is None]
     marked = iter(codec.all_with_last_fields(new, _NEW))
     return [
@@ -177,7 +180,7 @@ def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
 
 
 def with_change(row: bytes, kind: str, fields: Row) -> bytes:
-    """The largest old and new values are left out, if they would make the row too large to write."""
+    """Adds `_change` to a row, without the largest old and new values if they would make it too large to write."""
     changed = codec.with_last_fields(row, {CHANGE_FIELD: {'type': kind, 'fields': fields}})
     if len(changed) <= ROW_BYTES_MAX or not any(fields.values()):
         return changed

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class Counts(msgspec.Struct, rename='camel', omit_defaults=True):
-    """Saved at each checkpoint, so that a resumed run counts no row twice. The runner fills in the first two."""
+    """What a step has counted. It is saved at each checkpoint, so that a resumed run counts no row twice.
+
+    The runner fills in `rows_in` and `rows_out`.
+    """
 
     rows_in: int = 0
     rows_out: int = 0
@@ -35,18 +38,18 @@ class Counts(msgspec.Struct, rename='camel', omit_defaults=True):
     remembered: int = 0
     without_key: int = 0
     reasons: dict[str, int] = {}
-    """Why values failed a check."""
+    """How many rows failed a check, by reason."""
     top_keys: list[tuple[str, int]] = []
     has_reordered: bool = False
     lost_sources: list[Unreadable] = []
     details: dict[str, Any] = {}
-    """The step's own."""
+    """Anything else that the step counts or notes."""
 
     def add_to(self, detail: str, count: int) -> None:
         self.details[detail] = self.details.get(detail, 0) + count
 
     def note_totals(self, rows_in: int, rows_out: int) -> None:
-        """For a step that cannot say which rows it added or dropped."""
+        """Counts the difference as added or dropped, for a step that cannot say which rows those were."""
         self.added += max(0, rows_out - rows_in)
         self.dropped += max(0, rows_in - rows_out)
 
@@ -67,7 +70,7 @@ class Rejection(NamedTuple):
 
 
 class Delivery(Protocol):
-    """What a closing step may ask about the output."""
+    """What a step with the trait CLOSES may ask of the output."""
 
     is_dry: bool
     is_preview: bool
@@ -106,10 +109,10 @@ class Work:
     scratch: Scratch
     delivery: Delivery
     read: Read
-    """Of a group of sources other than the main one."""
+    """Reads a group of sources other than the main one."""
     warn: Callable[[str], None]
     fall_short: Callable[[str], None]
-    """Says why the result is only partial."""
+    """Marks the result as partial, with a sentence that says why."""
     redact: bool
     decimal_mark: DecimalMark
     read_counts: Counts
@@ -119,13 +122,13 @@ class Work:
     """Hashes of the memory entries of rows that a limit has dropped."""
 
     watching_rejects: list[Callable[[Batch], None]] = field(default_factory=list)
-    """Each is shown the rows that a check rejects."""
+    """Callbacks that are shown the rows that a check rejects."""
 
     counts: Counts = field(default_factory=Counts)
     reject: Callable[[Batch, list[Rejection]], None] = lambda *_: None
     before_calling: Callable[[], Awaitable[None]] = _nothing
     seen_before: Sequence[bytes] = ()
-    """Packed identities, from a journal that stored those in place of rows."""
+    """The packed identities of earlier rows, from a journal of format 1, which stored them in place of the rows."""
     is_outline: bool = False
     is_staged: bool = False
     is_by_pages: bool = False

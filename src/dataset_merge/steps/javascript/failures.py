@@ -1,4 +1,4 @@
-"""An error from Node as a sentence, which names the function and the line, and quotes no row."""
+"""Turns an error from Node into a sentence that names the function and the line, and can avoid quoting a row."""
 
 import logging
 import re
@@ -34,7 +34,7 @@ def _sentence(error: Failure, verdict: str, reason: str) -> str:
 
 
 def _may_quote_a_row(error: Failure, code: str) -> bool:
-    """An error's text is safe to show when what it quotes stands in the function's own code."""
+    """Whether the error's text may quote a row. It does not if what it quotes stands in the function's own code."""
     if 'thrown' not in error:
         return False
     text = error['message'].removeprefix(f'{error["thrown"]}: ')

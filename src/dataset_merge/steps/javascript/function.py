@@ -14,8 +14,8 @@ from dataset_merge.steps.work import Work
 
 PRE, POST, BEFORE_THE_REPORT = 'preDedupTransformFunction', 'postDedupTransformFunction', 'preCheckFunction'
 PAGE_BYTES_MAX = 16 * MB
-"""Fixed, as the pages must not depend on the run's memory."""
-FRAME_BYTES = MB // 2  # no string ever holds all the rows
+"""The size at which a page ends early. It is fixed, as the pages must not depend on the run's memory."""
+FRAME_BYTES = MB // 2  # rows pass to and from Node in frames, so that no string holds them all
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Functions:
     """What all of a run's functions share."""
 
     code: dict[str, str]
-    """By the name of its input."""
+    """Each function's code, by the name of its input."""
     custom_data: dict[str, Any] | None
     get_all_rows: bool
     may_be_called_again: bool
@@ -37,16 +37,16 @@ class Function(Step):
 
     input_name: str
     page_rows: int | None = None
-    """None for all the rows at once."""
+    """How many rows each call gets, or None for all the rows at once."""
     key_fields: tuple[str, ...] = ()
-    """Columns that reach the key as they leave this function."""
+    """The key's columns, if no step edits them between this function and the deduplication."""
     hands_over: bool = False
-    """A later function gets its rows, so Node keeps them, with the values that JSON lacks."""
+    """Whether a later function gets this one's rows. Node then keeps them, with the values that JSON lacks."""
     gets_rows: bool = True
     gives_rows: bool = True
     is_for_lists: bool = False
     first_number: int | None = None
-    """If given, the rows that it returns are numbered afresh, from this."""
+    """If given, the rows that the function returns are numbered afresh, starting from this number."""
 
     @property
     def label(self) -> str:
@@ -73,7 +73,8 @@ class Function(Step):
                 call = _Call(self, work)
                 await call.load(page)
                 results = [result async for result in call.results(page.place)]
-                if self.is_for_lists and sum(map(len, results)) < len(page):  # it cannot take a row off a list
+                # A function cannot take a row off a list to leave out, so the rows that it dropped are put back.
+                if self.is_for_lists and sum(map(len, results)) < len(page):
                     returned = {origin for result in results for origin in result.origins}
                     results.append(page.take([at for at, origin in enumerate(page.origins) if origin not in returned]))
                 yield Batch.joined(results, page.place)
@@ -116,7 +117,8 @@ class _Call:
         async for lines, numbers, views in self._worker.call(
             step.input_name, step.key_fields, context=context, **options
         ):
-            parents = [at - first if first <= at < end else -1 for at in numbers]  # one from another call counts as new
+            # A row that came from another call counts as new.
+            parents = [at - first if first <= at < end else -1 for at in numbers]
             batch = Batch(lines, [NO_ORIGIN if at < 0 else self._origins[at] for at in parents])
             restored = self._long_integers.restore(batch, numbers)
             if step.first_number is not None:

@@ -1,4 +1,4 @@
-"""JavaScript rounds integers beyond 2^53. Those that a function leaves as they were get their digits back."""
+"""JavaScript rounds integers beyond 2^53. This puts the digits back into those that a function leaves in place."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ _LONG_NUMBER = re.compile(_LONG_RUN + rb'+(?:e\+1+)?')
 _is_a_number = re.compile(r'\d+(?:\.\d+e\+\d+)?').fullmatch
 
 Exact = int | dict[str, 'Exact']
-"""A long integer, or of a list or an object only the parts that lead to one."""
+"""A long integer, or just those parts of a list or an object that lead to one."""
 
 
 class LongIntegers:
@@ -29,16 +29,16 @@ class LongIntegers:
         self.has_lost_digits = False
 
     def note(self, first_number: int, lines: list[bytes], fields: Sequence[str]) -> None:
-        """Takes rows that are given to the function, and the top-level fields in which some have a long integer."""
+        """Notes the long integers in rows that go to the function. `fields` are the top-level fields that have any."""
         for name, values in zip(fields, Batch(lines).columns(fields) if fields else (), strict=True):
             for number, exact in enumerate(map(self._exact_parts, values), first_number):
                 if exact:
                     self._by_row.setdefault(number, {})[name] = exact
 
     def restore(self, batch: Batch, numbers: list[int]) -> list[str]:
-        """Takes rows that the function returned, each with the number of the row that it came from.
+        """Puts the digits back into rows that the function returned, and gives the fields in which it did so.
 
-        Gives the fields in which it put digits back.
+        `numbers` has, for each row, the number of the row that it came from.
         """
         if not self._by_row:
             return []

@@ -15,7 +15,10 @@ INSTALL_COMMAND = [sys.executable, '-m', 'dataset_merge.steps.javascript.package
 
 
 def packages_folder() -> Path:
-    """The image names its own. Elsewhere it is in the user's cache, under the hash of the pinned versions."""
+    """Gives the packages' folder: the one that the Docker image names, or else one in the user's cache.
+
+    The folder in the cache is named after the hash of the pinned versions.
+    """
     if folder := os.environ.get('DATASET_MERGE_NODE_PACKAGES'):
         return Path(folder)
     pinned = hashlib.sha256((NODE_FILES / 'package-lock.json').read_bytes()).hexdigest()
@@ -34,7 +37,7 @@ def install() -> None:
         if subprocess.run(command, cwd=draft, check=False).returncode:  # noqa: S603
             sys.exit(f'npm could not install apify and fast-diff. To see why, run: {" ".join(INSTALL_COMMAND)}')
         try:
-            Path(draft, 'node_modules').rename(folder / 'node_modules')  # whole or not at all
+            Path(draft, 'node_modules').rename(folder / 'node_modules')  # so that it appears whole or not at all
         except OSError:
             if not (folder / 'node_modules').is_dir():  # otherwise another run was quicker
                 raise

@@ -18,7 +18,7 @@ from dataset_merge.steps.javascript.failures import function_log
 from dataset_merge.steps.javascript.packages import NODE_FILES
 
 _LENGTHS = struct.Struct('>II')
-_OUTSIDE_THE_HEAP_MB = 160  # Python, and Node's own code, buffers and young generation
+_OUTSIDE_THE_HEAP_MB = 160  # for Python, and for Node's own code, buffers and young generation
 _FIRST_COLLECTION_MB_MAX = 1024
 _HEAP_SHARE = 0.9
 _KILL_MARGIN_MB = 12
@@ -39,7 +39,7 @@ class NodeProcess:
         memory_mb = self._machine.memory_mb or psutil.virtual_memory().available // MB
         heap_mb = max(48, int((memory_mb - _OUTSIDE_THE_HEAP_MB) * _HEAP_SHARE))
         flags = [f'--max-old-space-size={heap_mb}', '--max-semi-space-size=16']
-        if holds_all_rows:  # while rows are only being added, a collection finds nothing
+        if holds_all_rows:  # while rows are only being added, garbage collection frees nothing
             first_collection_mb = min(3 * heap_mb // 4, _FIRST_COLLECTION_MB_MAX)
             flags += [f'--initial-old-space-size={first_collection_mb}', '--no-incremental-marking']
         ours, theirs = socket.socketpair()
@@ -76,7 +76,7 @@ class NodeProcess:
             self._helpers = []
 
     async def _end(self) -> int:
-        """Gives it a moment to exit, and for its last output to reach the log."""
+        """Gives Node a moment to exit and its last output to reach the log, then kills it. Gives the exit code."""
         assert self._process  # noqa: S101
         await asyncio.wait(self._helpers[:1], timeout=1)
         _kill(self._process)
@@ -108,7 +108,7 @@ class NodeProcess:
             function_log.info('%s', rest.decode(errors='replace'))
 
     async def _watch(self) -> None:
-        """The heap's limit does not cover buffers, and the platform would kill the whole run."""
+        """Kills Node before the platform would kill the whole run for memory, as the heap's limit omits buffers."""
         limit_mb = self._machine.memory_mb
         while limit_mb and self._process and self._process.returncode is None:
             with suppress(psutil.Error):
@@ -119,19 +119,19 @@ class NodeProcess:
 
 
 def _kill(process: asyncio.subprocess.Process) -> None:
-    """`process.kill` may reap a child that has just ended, and asyncio then reports 255 in place of its exit code."""
+    """Kills by PID, as `process.kill` may reap a child that has just ended, and asyncio then reports exit code 255."""
     if process.returncode is None:
         with suppress(ProcessLookupError):
             os.kill(process.pid, signal.SIGKILL)
 
 
 def _environment(*, on_platform: bool) -> dict[str, str]:
-    """Version 2 of the JavaScript SDK reads the platform's older variable names."""
+    """Gives Node's environment, with the platform's older variable names, which version 2 of the Apify SDK reads."""
     ours = os.environ
     environment = {f'APIFY_{name}': ours[f'ACTOR_{name}'] for name in _RENAMED_VARIABLES if f'ACTOR_{name}' in ours}
     if not on_platform:
         environment['APIFY_LOCAL_STORAGE_DIR'] = ours.get('CRAWLEE_STORAGE_DIR', 'storage')
     environment |= ours
-    if environment.get('APIFY_LOG_LEVEL', '').upper() not in _LOG_LEVELS:  # it throws on Python's other levels
+    if environment.get('APIFY_LOG_LEVEL', '').upper() not in _LOG_LEVELS:  # the SDK throws on Python's other levels
         environment.pop('APIFY_LOG_LEVEL', None)
     return environment

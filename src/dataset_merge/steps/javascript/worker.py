@@ -19,7 +19,7 @@ class Returned(NamedTuple):
 
     lines: list[bytes]
     numbers: list[int]
-    """For each, the number that `load` gave the row that it came from, or -1."""
+    """For each row, the number that `load` gave the row that it came from, or -1."""
     key_views: list[tuple[int, str]]
 
 
@@ -41,7 +41,7 @@ class Worker:
         await self._node.close()
 
     async def load(self, name: str, entries: list[bytes]) -> tuple[int, list[str]]:
-        """Gives the first one's number, and the top-level fields in which some hold a number too large to be exact."""
+        """Sends rows to Node. Gives the first row's number, and the top-level fields that hold a long integer."""
         reply, _ = await self._ask('load', codec.array_of(entries), name=name)
         return reply['first'], reply['huge']
 

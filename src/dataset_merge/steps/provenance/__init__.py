@@ -1,1 +1,1 @@
-"""What the job `provenance` knows: its profiles, its rows and its manifests."""
+"""The job `provenance`: its profiles, its rows and its manifests."""

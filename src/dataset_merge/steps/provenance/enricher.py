@@ -29,7 +29,7 @@ _SCHEMA_VERSION = b'"schemaVersion":%b' % canonical(SCHEMA_VERSION)
 _NORMALIZER_VERSION = b'"normalizerVersion":%b' % canonical(NORMALIZER_VERSION)
 _CHARGE = codec.dumps({'event': ENRICHED_ROW, 'chargeable': True, 'reason': 'schema_valid_enriched_row'})
 
-# The first two are hashed as they stand, so they are laid out as canonical JSON.
+# _IDENTITY and _CONTENT are hashed as they stand, so they are laid out as canonical JSON.
 _IDENTITY = b'[%b,%b,"%b","%b"]'
 _CONTENT = b'{"canonicalOriginal":"%%b","fields":{%%b},%b,"profile":"%%b",%b,"unmappedSourceFields":%%b}' % (
     _NORMALIZER_VERSION,

@@ -1,6 +1,6 @@
 """Reads the provenance fields of a row under one profile, and writes them as canonical JSON.
 
-All that does not depend on the row is spelt once, so that a row costs little more than its values.
+Whatever does not depend on the row is encoded only once, so that a row costs little more than its values.
 """
 
 from collections.abc import Iterable
@@ -20,11 +20,11 @@ _SHAPES_KEPT = 100
 
 class FoundFields(msgspec.Struct, gc=False):
     fields: bytes
-    """The members of the object `fields`."""
+    """The members of the object `fields`, as JSON without the braces."""
     hashed: bytes
-    """Those of them that the enriched hash covers."""
+    """The members that the enriched hash covers."""
     states: tuple[str, ...]
-    """In the order of FIELDS."""
+    """The state of each field, in the order of FIELDS."""
     found_any: bool
 
 
@@ -40,7 +40,7 @@ class _Place:
 
 class FieldReader:
     def __init__(self, profile: str, mappings: dict[str, str], run: RunFacts, marker: str | None) -> None:
-        """The marker is the pointer at which the rows name their profile."""
+        """`marker` is the pointer at which the rows name their profile."""
         self._members = [_without_the_row(name, run) for name in FIELDS]
         self._states = [ABSENT if name not in run else NULL if run[name] is None else PRESENT for name in FIELDS]
         self._sought: list[tuple[int, list[_Place], bool]] = []
@@ -72,7 +72,7 @@ class FieldReader:
         return FoundFields(b','.join(members), b','.join(hashed), tuple(states), found_any)
 
     def unmapped(self, row: Spelt) -> bytes:
-        """Pointers to the largest parts of the row that no field is read from. Sorted, as key order must not count."""
+        """Gives pointers to the largest parts of the row that no field is read from, sorted so key order is ignored."""
         names = tuple(row.value)
         if known := self._unmapped.get(names):
             return known
@@ -80,18 +80,20 @@ class FieldReader:
         _collect_unmapped(row.value, self._mapped, '/', pointers)
         pointers.sort()
         spelt = row.canonical_of(pointers)
-        if len(self._unmapped) < _SHAPES_KEPT and not any(map(self._mapped.get, names)):  # else their values matter
+        # The row's names alone decide the answer, unless a pointer leads into one of its values.
+        if len(self._unmapped) < _SHAPES_KEPT and not any(map(self._mapped.get, names)):
             self._unmapped[names] = spelt
         return spelt
 
 
 _Tree = dict[str, '_Tree | None']
-"""The steps of some pointers. None is where one ends."""
+"""Some pointers as a tree of their steps. None marks where a pointer ends."""
 
 
 def _tree_of(pointers: Iterable[Pointer]) -> _Tree:
     root: _Tree = {}
-    for pointer in sorted(pointers, key=lambda each: -len(each.steps)):  # so that a whole replaces its parts
+    # The longest come first, so that a pointer to a whole value replaces those to its parts.
+    for pointer in sorted(pointers, key=lambda each: -len(each.steps)):
         branch = root
         for step in pointer.steps[:-1]:
             branch[step] = deeper = branch.get(step) or {}

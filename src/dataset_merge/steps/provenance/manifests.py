@@ -54,7 +54,7 @@ def run_manifest(run_id: str | None, echo: dict[str, Any], plan: Plan, result: d
 
 
 def as_records(profile: dict[str, Any], run: dict[str, Any]) -> dict[str, bytes]:
-    """In the order in which to write them."""
+    """Gives the three records by key, in the order in which to write them."""
     records = {PROFILE_KEY: _versioned(profile), RUN_KEY: _versioned(run)}
     artifacts = [
         {

@@ -10,11 +10,11 @@ from dataset_merge.sources.planner import PARALLEL_LOOKUPS
 from dataset_merge.storage.interface import Storage
 
 RunFacts = dict[str, str | None]
-"""By provenance field."""
+"""What is known of a run, keyed by provenance field."""
 
 
 async def find_runs(storage: Storage, sources: list[Source]) -> dict[str, RunFacts]:
-    """By dataset ID, for the datasets whose own run can be read."""
+    """Gives the facts of each dataset's own run by dataset ID, leaving out those whose run cannot be read."""
     by_dataset = {source.dataset_id: source for source in sources if source.dataset_id}
     found = await map_together(lambda source: _find_run(storage, source), by_dataset.values(), PARALLEL_LOOKUPS)
     return {dataset_id: facts for dataset_id, facts in zip(by_dataset, found, strict=True) if facts}

@@ -14,9 +14,9 @@ MARKERS = ('/actor/id', '/actorId', '/schema/actorId')
 MAPPABLE = ('actorId', 'runId', 'entityKey', 'sourceId', 'sourceUrl', 'retrievedAt', 'rights', 'status')
 _OF_A_RUN = ('taskId', 'buildId', 'buildNumber', 'runStatus', 'runStartedAt', 'runFinishedAt')
 FIELDS = tuple(sorted([*MAPPABLE, 'actorName', *_OF_A_RUN]))
-"""In canonical order."""
+"""Every provenance field, in the order of canonical JSON."""
 VOLATILE = ('runId', 'retrievedAt')
-"""Left out of the enriched hash, even when the row itself states them."""
+"""The fields that the enriched hash leaves out, even when the row itself states them."""
 
 PointersByField = dict[str, tuple[str, ...]]
 """For each field, the pointers to try in turn."""

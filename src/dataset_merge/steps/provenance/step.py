@@ -85,7 +85,7 @@ class Provenance(Step):
         return f'Read {counted(work.read_counts.rows_out, "row")} and {verb} {totals["enrichedRows"]:,}{rejected}.'
 
     async def _enricher(self, work: Work) -> Callable[[bytes, int], Outcome]:
-        """It takes a row and its origin."""
+        """Gives a function that enriches a row, given the row and its origin."""
         plan, answers, sources = work.plan, work.ledger.answers, list(work.plan.group().values())
         # A run that an older build began must go on making the same rows.
         falls_back = self.profile == AUTO and not self.mappings and not answers.upgraded_from
@@ -127,7 +127,7 @@ class Provenance(Step):
             )
 
     def _source_errors(self, work: Work) -> Batch:
-        """For the sources that have turned out to be unreadable since the last time."""
+        """Gives an error row for each source that has turned out to be unreadable since the last call."""
         totals = _totals_in(work.counts)
         unreported = [*work.plan.unreadable, *work.read_counts.lost_sources][len(totals.unreadable) :]
         totals.unreadable += unreported
