@@ -1,4 +1,4 @@
-"""Where a run takes place. The Actor, the command line and the simulation each supply one."""
+"""What a way in lends a run. The Actor, the command and the Python function each supply a `Door`."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -15,16 +15,16 @@ from dataset_merge.storage.interface import Storage
 class Output(Protocol):
     @property
     def round_trip(self) -> RoundTrip | None:
-        """None if the file keeps rows exactly."""
+        """What writing a value and reading it back does to it, or None if the file keeps rows exactly."""
 
     def write(self, rows: Form) -> None:
-        """Of any size, and in whatever form they are."""
+        """Writes any number of rows, in whichever form a batch holds them."""
 
     def write_header(self, examples: list[bytes]) -> None:
-        """The columns that these have, without the rows."""
+        """Adds the columns of the example rows to the file, without writing the rows themselves."""
 
     def keep_spelling(self, example: bytes) -> None:
-        """A table is to spell these columns as the example does."""
+        """Makes a table's header spell these columns in the letter case that the example row has."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Door:
     store_id: str
     machine: Machine
     run_id: str | None = None
-    """Only on the platform."""
+    """The run's ID on the platform, or None anywhere else."""
     token: str = ''
     api_urls: tuple[str, ...] = ()
     public_api_url: str | None = None
-    """For links to the output, where it has any."""
+    """The base of the report's links to the output, or None if the output cannot be linked to."""
     stop: Stop = field(default_factory=Stop)
     show_status: Callable[[str, float], Awaitable[None]] | None = None
     """Gets the status line, and the share of the current pass that is done."""
@@ -47,14 +47,14 @@ class Door:
     owns_the_process: bool = True
     wants_report: bool = True
     checks_rows_late: bool = False
-    """A big text file is then not read through beforehand, so a broken row is found only when the job gets there."""
+    """Whether to skip checking a big text file beforehand, so that a broken row is found only when it is reached."""
 
     needs_every_source: bool = False
-    """A missing source is then an error, as a part of the result would take the place of a whole file."""
+    """Whether a missing source is an error, because a partial result would replace a whole file."""
     output: Output | None = None
-    """Takes the rows of the run's own dataset, which then only counts them."""
+    """If set, it receives the rows meant for the run's own dataset, and the dataset only counts them."""
     is_all_or_nothing: bool = False
-    """A run that fails half-way leaves nothing behind, so it need not look for errors before it writes."""
+    """Whether a run that fails half-way leaves nothing behind, and so need not look for errors before it writes."""
 
     def advice_on(self, error: RunError) -> str:
         how = 'Then resurrect the run, and it carries on.' if self.can_resume else 'Then run it again.'

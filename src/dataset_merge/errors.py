@@ -35,10 +35,10 @@ class RunError(Exception):
     def __init__(self, code: Code, message: str, *, may_pass: bool = False) -> None:
         super().__init__(message)
         self.may_pass = may_pass
-        """Trying again can help. The door adds how, as only the platform can resurrect a run."""
+        """Whether trying again can help. `Door.advice_on` says how, as only the platform can resurrect a run."""
         self.code = code
         self.message = message
 
 
 class BadValueError(Exception):
-    """Its message is the reason, and completes "the value ...". It never quotes the value."""
+    """A value cannot be used. The message gives the reason, completes "the value ...", and never quotes the value."""

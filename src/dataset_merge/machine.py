@@ -17,8 +17,8 @@ _serial = count()
 
 
 def private_memory_mb(pid: int | None = None) -> float:
-    """Leaves out mapped files, which the kernel drops before it kills."""
-    import psutil  # noqa: PLC0415 - only runs with a limit ask
+    """The memory that a process uses, not counting mapped files, which the kernel drops before it kills anything."""
+    import psutil  # noqa: PLC0415 - only a run with a memory limit needs it
 
     used = psutil.Process(pid).memory_info()
     return float((used.rss - getattr(used, 'shared', 0)) / MB)
@@ -33,14 +33,14 @@ class Machine:
     scratch: Path
     """A folder that is removed when the process ends."""
     memory_mb: int | None = None
-    """The platform's limit, with a disk of twice that. None off the platform."""
+    """The platform's memory limit, or None off the platform. The disk's limit is twice as much."""
 
     @property
     def on_platform(self) -> bool:
         return self.memory_mb is not None
 
     def share_of_memory(self, fraction: float) -> int:
-        """In bytes, for sizing buffers."""
+        """That fraction of the memory in bytes, for sizing buffers. With no limit, the usual memory is assumed."""
         return int((self.memory_mb or _USUAL_MEMORY_MB) * MB * fraction)
 
     def new_file(self, suffix: str = '') -> Path:
@@ -51,7 +51,7 @@ class Machine:
             raise self.out_of('memory')
 
     def free_memory_bytes(self) -> int | None:
-        """None where there is no limit."""
+        """The memory that the run may still take, or None if there is no limit."""
         return self.memory_mb and max(1, int((self.memory_mb - _MEMORY_HEADROOM_MB - private_memory_mb()) * MB))
 
     def free_disk_bytes(self) -> int:
@@ -65,7 +65,7 @@ class Machine:
         self.is_short_of_disk()
 
     def is_short_of_disk(self) -> bool:
-        """From then on, what goes to it is worth compressing. It raises when there is none left."""
+        """Whether the disk is full enough that scratch data is worth compressing. Raises if no space is left."""
         if (free := self.free_disk_bytes()) <= 0:
             raise self.out_of('disk')
         return self.memory_mb is not None and free < _ROOMY_SHARE * 2 * self.memory_mb * MB

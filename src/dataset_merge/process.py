@@ -1,4 +1,4 @@
-"""Start and end of the process. On an eighth of a core, each tenth of a second here is most of a second."""
+"""Keeps the start, the end and the garbage collection of the process cheap, as a run may have an eighth of a core."""
 
 import gc
 import os
@@ -14,9 +14,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @contextmanager
 def quick_start() -> Iterator[None]:
-    """For imports, which make many objects and no garbage. Rows hold no cycles either, so collections stay rare."""
+    """Turns garbage collection off around imports, which make many objects and no garbage.
+
+    Collections stay rare afterwards too, because rows hold no cycles.
+    """
     os.environ.setdefault('OPENBLAS_NUM_THREADS', '1')  # numpy would start a thread for each core of the host
-    os.environ.setdefault('PYDANTIC_DISABLE_PLUGINS', '__all__')  # it would search every installed package for some
+    os.environ.setdefault('PYDANTIC_DISABLE_PLUGINS', '__all__')  # pydantic would search every package for plugins
     gc.disable()
     yield
     gc.freeze()
@@ -25,8 +28,11 @@ def quick_start() -> Iterator[None]:
 
 
 def collect_between_batches() -> None:
-    """While a batch is being parsed, a collection would only walk through all its values. Call it in the loop."""
-    import asyncio  # noqa: PLC0415 - the command's help does without it
+    """Collects garbage on a timer of the running event loop, which fires only between batches.
+
+    A collection in the middle of parsing a batch would walk through all its values for nothing.
+    """
+    import asyncio  # noqa: PLC0415 - the command's --help does not need it
 
     def collect(turn: int) -> None:
         gc.collect(1 if turn % _TURNS_TO_A_FULL_COLLECTION else 2)
@@ -36,7 +42,7 @@ def collect_between_batches() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Else glibc hands each block of a file back to the system, and takes a page fault for every page of the next."""
+    """Stops glibc from returning freed memory, which would cost a page fault for each page of a file's next block."""
     if sys.platform == 'linux':
         import ctypes  # noqa: PLC0415
 

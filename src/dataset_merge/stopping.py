@@ -20,7 +20,7 @@ class Stop:
     def __init__(self) -> None:
         self.reason: Reason | None = None
         self.postponed = asyncio.Lock()
-        """Hold it around work that should be let finish."""
+        """Hold this lock around work that a request to stop should wait for."""
         self._requested = asyncio.Event()
 
     def request(self, reason: Reason) -> None:
@@ -42,8 +42,8 @@ class Stop:
 
     async def _cancel_on_request(self, task: asyncio.Task[None]) -> None:
         await self._requested.wait()
-        # A migration costs nothing to wait out. An abort leaves half a minute, and saving needs some of it.
+        # Waiting costs nothing in a migration. An abort leaves half a minute, and saving needs some of that time.
         with suppress(TimeoutError):
             async with asyncio.timeout(None if self.reason is Reason.MIGRATION else _PATIENCE_SECS):
-                await self.postponed.acquire()  # for good, so that no new work begins while the task unwinds
+                await self.postponed.acquire()  # never released, so no new work begins while the task unwinds
         task.cancel()

@@ -42,5 +42,5 @@ def _letters(name: str) -> str:
 
 
 def _in_one_series(one: str, other: str) -> bool:
-    """ "phone" and "phone2" are two columns, not a slip."""
+    """Whether the names differ only in digits. "phone" and "phone2" are two columns, and not a typing error."""
     return re.sub(r'\d', '', one) == re.sub(r'\d', '', other)
