@@ -20,7 +20,7 @@ from dataset_merge.errors import RunError
 from dataset_merge.formats import unpacking
 from dataset_merge.formats.delimited import reader as delimited_reader
 from dataset_merge.formats.json import reader as json_reader
-from dataset_merge.formats.limits import NESTING_MAX, ROW_BYTES_MAX
+from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX, NESTING_MAX
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import paths
 from dataset_merge.sources.locations import download_link
@@ -383,7 +383,7 @@ REFUSALS = {
     'line 52 has a quote that would join': b'id\tname\n' + b'0\tx\n' * 50 + b'1\t"secret\n3\tMonitor 27"\n',
     'line 52 has a quote that is never': b'id,name\n' + b'0,x\n' * 50 + b'1,"secret\n3,"Monitor"\n',
     'damaged or encrypted Parquet': as_parquet(a=['secret'])[:-9],
-    'row 2 is longer than the limit': as_parquet(a=['', 'x' * ROW_BYTES_MAX]),
+    'row 2 is longer than the limit': as_parquet(a=['', 'x' * FILE_ROW_BYTES_MAX]),
     'formulas with no saved results': workbook([['a', 'b'], ['=1+1', '=2+2']]),
     '100 million cells': with_part(SMALL, SHEET, lambda xml: xml.replace(b'r="B3"', b'r="XFD1048576"')),
     'damaged workbook': SMALL[:-40],
@@ -404,7 +404,7 @@ def test_a_refusal_says_where_and_what_and_quotes_no_value(message):
 @pytest.mark.parametrize('layout', ['{"a": "%s"}', '[{"a": "%s"}]', '[{"a": "%s', 'a\n%s'])
 def test_a_row_has_a_size_limit(layout):
     with pytest.raises(RunError, match='longer than the limit'):
-        read(layout % ('x' * (ROW_BYTES_MAX + 1)))
+        read(layout % ('x' * (FILE_ROW_BYTES_MAX + 1)))
 
 
 def test_nesting_up_to_the_limit_is_merged_and_brackets_in_text_do_not_count(world, tmp_path):

@@ -6,7 +6,7 @@ from dataset_merge.rows.nesting import is_deeper_than
 BLOCK_BYTES = MB
 DOWNLOAD_BYTES_MAX = 4096 * MB
 DOWNLOAD_SECS_MAX = 1800
-ROW_BYTES_MAX = 16 * MB
+FILE_ROW_BYTES_MAX = 16 * MB
 NESTING_MAX = 500
 """This is half of Python's recursion limit, so that any later step can parse the row."""
 UNPACKED_BYTES_MAX = 1024 * MB
@@ -21,7 +21,7 @@ class BadFileError(ValueError):
 
 def too_long(place: str) -> BadFileError:
     return BadFileError(
-        f'{place} is longer than the limit of {ROW_BYTES_MAX // MB} MB. Look for a quote that is never closed, or '
+        f'{place} is longer than the limit of {FILE_ROW_BYTES_MAX // MB} MB. Look for a quote that is never closed, or '
         'for rows that are wrapped in one object'
     )
 
@@ -37,7 +37,7 @@ def too_deep(place: str) -> BadFileError:
 def check_rows(rows: list[bytes], rows_before: int) -> None:
     if max(map(len, rows), default=0) > 2 * NESTING_MAX:  # each level takes two brackets
         for number, row in enumerate(rows, rows_before + 1):
-            if len(row) > ROW_BYTES_MAX:
+            if len(row) > FILE_ROW_BYTES_MAX:
                 raise too_long(f'row {number}')
             if len(row) > 2 * NESTING_MAX and is_deeper_than(row, NESTING_MAX):
                 raise too_deep(f'row {number}')

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
 
-from dataset_merge.formats.limits import BLOCK_BYTES, ROW_BYTES_MAX, not_text
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, not_text
 
 _PIECE_BYTES = 2**16  # small enough to stay in the processor's cache
 BLOCK_ROWS_MAX = 20_000
@@ -44,7 +44,7 @@ def line_blocks(
     rows: list[bytes] = []
     size, piece = 0, file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)
     while piece:
-        piece += file.readline(ROW_BYTES_MAX)
+        piece += file.readline(FILE_ROW_BYTES_MAX)
         if check:
             check(piece)
         rows += filter(None, map(bytes.strip, io.BytesIO(piece)))  # three times as fast as `split`

@@ -10,9 +10,9 @@ from typing import BinaryIO
 from dataset_merge.formats.json.reader import json_blocks
 from dataset_merge.formats.limits import ENCODING_FIX, BadFileError
 from dataset_merge.formats.options import ReadOptions
+from dataset_merge.formats.writing import JSON_SUFFIXES
 from dataset_merge.rows.forms import Form, Lines
 
-_JSON_SUFFIXES = ('.json', '.jsonl', '.ndjson')
 _TABLE_SUFFIXES = ('.csv', '.tsv')
 _HEAD_BYTES = 4096
 _STARTS_AS_JSON = re.compile(rb'\{\s*["}]|\[\s*[\[\]{]')
@@ -58,7 +58,7 @@ def format_of(path: Path, name: str) -> Format:
             raise BadFileError(problem)
     suffix = PurePath(name.lower().removesuffix('.gz')).suffix
     may_be_json = suffix not in _TABLE_SUFFIXES and _STARTS_WITH_A_BRACKET.match(head)
-    return Format.JSON if _STARTS_AS_JSON.match(head) or suffix in _JSON_SUFFIXES or may_be_json else Format.DELIMITED
+    return Format.JSON if _STARTS_AS_JSON.match(head) or suffix in JSON_SUFFIXES or may_be_json else Format.DELIMITED
 
 
 def file_blocks(file: BinaryIO, found: Format, options: ReadOptions) -> Iterator[Form]:

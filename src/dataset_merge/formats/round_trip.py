@@ -6,7 +6,7 @@ from dataset_merge.formats.writing import JSON_SUFFIXES
 from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.values import SPOILT_FROM
 
-_CELL_BYTES_MAX = 2 * 32_767  # the most that a workbook's cell holds, in UTF-16
+CELL_LENGTH_MAX = 32_767
 
 
 def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
@@ -17,32 +17,38 @@ def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
         return lambda value: value
     if suffix == '.xlsx':
         return _from_a_workbook
-    return _from_guarded_text if guards_formulas else _from_unguarded_text
+    return as_a_cell if guards_formulas else _from_unguarded_text
+
+
+def encodable(text: str) -> str:
+    """Half of a surrogate pair has no form in UTF-8, so a table holds its escape, as JSON does."""
+    return text if text.isascii() else text.encode(errors='backslashreplace').decode()
+
+
+def within_a_cell(text: str) -> str:
+    """Cuts encodable text to what a workbook's cell holds, which is counted in UTF-16."""
+    if 2 * len(text) <= CELL_LENGTH_MAX:
+        return text
+    return text.encode('utf-16-le')[: 2 * CELL_LENGTH_MAX].decode('utf-16-le', 'ignore')
+
+
+def as_a_cell(value: Any) -> Any:
+    """A huge float becomes text with its point or exponent, so that a rounded ID does not look exact."""
+    if type(value) is float and abs(value) >= SPOILT_FROM:
+        return repr(value)
+    return encodable(value) if type(value) is str else value
 
 
 def _from_a_workbook(value: Any) -> Any:
-    if type(value) is not str:
-        return value
-    return _encodable(value).encode('utf-16-le')[:_CELL_BYTES_MAX].decode('utf-16-le', 'ignore')
-
-
-def _from_guarded_text(value: Any) -> Any:
-    if type(value) is float and abs(value) >= SPOILT_FROM:
-        return repr(value)
-    return _encodable(value) if type(value) is str else value
+    return within_a_cell(encodable(value)) if type(value) is str else value
 
 
 def _from_unguarded_text(value: Any) -> Any:
     """Removes all that looks like a formula guard, as each run's reader removes one even if none was written."""
-    value = _from_guarded_text(value)
+    value = as_a_cell(value)
     if type(value) is str and value.startswith(("'", '=')):
         from dataset_merge.formats.delimited.formulas import without_a_guard  # noqa: PLC0415 - it needs Arrow
 
         while (bare := without_a_guard(value)) != value:
             value = bare
     return value
-
-
-def _encodable(text: str) -> str:
-    """Escapes any half of a surrogate pair, as the writers of tables do."""
-    return text if text.isascii() else text.encode(errors='backslashreplace').decode()

@@ -1,15 +1,15 @@
 """The `OUTPUT` record, which accounts for every row, step by step."""
 
+from contextlib import suppress
 from typing import Any
 
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
+from dataset_merge.rows import codec
 from dataset_merge.sinks.ledger import OUTPUT, QUARANTINE
 from dataset_merge.sources.references import Reference
 from dataset_merge.steps.step import Trait
 from dataset_merge.steps.work import Work
-
-ACCOUNTS_KEY = 'OUTPUT'
 
 
 def row_totals(recipe: Recipe, tally: Tally, work: Work) -> dict[str, int]:
@@ -23,6 +23,13 @@ def row_totals(recipe: Recipe, tally: Tally, work: Work) -> dict[str, int]:
         'dropped': sum(step.removed(counts) for step, counts in steps) + tally.write.details.get('unwritten', 0),
         'quarantined': work.delivery.written(QUARANTINE) + sum(counts.rejected for counts in closing),
     }
+
+
+def are_accounts(record: bytes) -> bool:
+    """Tells the run's own OUTPUT from one that a user's function has saved under that key."""
+    with suppress(ValueError):
+        return type(held := codec.loads(record)) is dict and held.keys() >= {'outcome', 'reconciles', 'operations'}
+    return False
 
 
 def adds_up(rows: dict[str, int]) -> bool:

@@ -3,7 +3,7 @@
 import operator
 import struct
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import datetime
 from fractions import Fraction
 from itertools import repeat, zip_longest
@@ -53,6 +53,11 @@ def kind_named(kind: type) -> str | None:
 def identity_of(meaning: Meaning) -> tuple[str | None, Hashable]:
     """A hashable key that is equal for equal meanings, so that a meaning can be looked up in a set."""
     return kind_of(meaning), spell_sorted(meaning) if isinstance(meaning, list | dict) else meaning
+
+
+def identities_of(values: Iterable[Any], decimal_mark: DecimalMark) -> Iterator[Hashable]:
+    """Equal for values that mean the same, such as 0 and "0"."""
+    return map(identity_of, map(meaning_of, values, repeat(decimal_mark)))
 
 
 def are_alike(one: Any, other: Any, decimal_mark: DecimalMark, *, within_percent: float = 0) -> bool:

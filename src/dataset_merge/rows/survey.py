@@ -7,6 +7,8 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec, paths
 from dataset_merge.wording import did_you_mean, listed, nearly_spelt
 
+FIRST_LOOK_ROWS = 50
+"""So few rows usually show that the columns are there, so they are read before any more are asked for."""
 _KNOWN_NAMES_MAX = 20_000
 _NAMES_IN_A_MESSAGE = 20
 

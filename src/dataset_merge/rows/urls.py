@@ -132,7 +132,7 @@ def url_key(text: str) -> str | None:
 
 
 def site_of(link: Link) -> str:
-    host, _, port = (link.host, '', '') if link.host.endswith(']') else link.host.partition(':')
+    port = link.host[len(host := _without_port(link.host)) + 1 :]
     host = host.removesuffix('.').removeprefix('www.')
     return host if port in _USUAL_PORTS else f'{host}:{port}'
 

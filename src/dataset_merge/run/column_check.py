@@ -10,13 +10,12 @@ from dataclasses import replace
 
 from dataset_merge.errors import RunError
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.survey import Survey
+from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import MAIN
 from dataset_merge.steps.step import Batches, Need, Step, Strictness, Trait
 from dataset_merge.steps.work import Counts, Work
 
-FIRST_LOOK_ROWS = 50
 _ROWS_TO_BE_SURE = 2
 _SOURCES_LOOKED_AT = 10
 
@@ -114,7 +113,7 @@ def judge(need: Need, survey: Survey, work: Work) -> None:
     has_none = survey.absent and set(survey.absent) == set(need.names)
     if has_none and need.strictness is not Strictness.OPTIONAL and (inside := survey.wrapping_list()):
         raise survey.error(survey.absent, f'the source, which is one object with the rows inside "{inside}"')
-    none_found = survey.rows >= _ROWS_TO_BE_SURE and set(survey.absent) == set(need.names)
+    none_found = has_none and survey.rows >= _ROWS_TO_BE_SURE
     is_certain = need.strictness is Strictness.ALL or (need.strictness is Strictness.KEY and none_found)
     if wrong := survey.absent if is_certain else survey.misspelt(need.names):
         raise survey.error(wrong, need.setting)

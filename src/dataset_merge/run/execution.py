@@ -7,7 +7,7 @@ from typing import Any
 
 from dataset_merge.door import Door
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.report.accounts import ACCOUNTS_KEY, accounts, adds_up, row_totals
+from dataset_merge.report.accounts import accounts, adds_up, are_accounts, row_totals
 from dataset_merge.report.summary import CHECKPOINTED, MEMORY_SIZE, PARTIAL, SUCCEEDED, Summary, describe_result
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.scratch import Scratch
@@ -21,7 +21,7 @@ from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sinks.rules import WINDOW_ROWS_MIN
 from dataset_merge.sources.reader import Reader
 from dataset_merge.steps.step import Batches, Wanted
-from dataset_merge.steps.work import Work
+from dataset_merge.steps.work import OUTPUT_KEY, Work
 from dataset_merge.storage.interface import Billing, RefusedError, UnansweredError
 from dataset_merge.wording import listed
 
@@ -105,10 +105,10 @@ class Execution:
         if summary.status == CHECKPOINTED or recipe.is_a_report:
             return None
         try:
-            held = await door.storage.get_record(door.store_id, ACCOUNTS_KEY) if recipe.functions else None
+            held = await door.storage.get_record(door.store_id, OUTPUT_KEY) if recipe.functions else None
         except (RefusedError, UnansweredError):
             return None
-        if held and not held.startswith(b'{\n  "outcome": '):
+        if held and not are_accounts(held):
             return None
         has_failed = summary.status not in (SUCCEEDED, PARTIAL)
         error = {'code': summary.status, 'message': summary.message} if has_failed else None

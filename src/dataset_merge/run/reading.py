@@ -45,7 +45,9 @@ class Reading:
 
     async def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches:
         purpose = 'Looking ahead' if stop is None else 'Catching up'
-        async with aclosing(self._read(0, self._stop if stop is None else stop, wanted, purpose)) as batches:
+        async with aclosing(
+            self._read(0, self._stop if stop is None else stop, wanted, purpose, again=stop is None)
+        ) as batches:
             async for batch in batches:
                 yield batch
 
@@ -71,7 +73,9 @@ class Reading:
                     self._counts.rows_in = self._counts.rows_out = self._counts.rows_out + len(batch)
                     yield batch, position
 
-    async def _read(self, start: int, stop: int | None, wanted: Wanted, purpose: str) -> Batches:
+    async def _read(
+        self, start: int, stop: int | None, wanted: Wanted, purpose: str, *, again: bool = False
+    ) -> Batches:
         is_counted = not any(source.is_estimate for source in self._reader.plan.sources)
         # No column is wanted, so only the number of rows matters, and the plan has that.
         if wanted is not None and not wanted and is_counted:
@@ -80,7 +84,6 @@ class Reading:
                 origins = range(first, min(end, first + _EMPTY_ROWS_AT_ONCE))
                 yield Batch([b'{}'] * len(origins), origins)
             return
-        again = purpose == 'Looking ahead'
         async with aclosing(
             self._reader.batches(self._group, start=start, stop=stop, only=wanted or (), purpose=purpose, again=again)
         ) as batches:

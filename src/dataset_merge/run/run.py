@@ -19,7 +19,6 @@ from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.parse import parse_input
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.report.accounts import ACCOUNTS_KEY
 from dataset_merge.report.status import status_line
 from dataset_merge.report.summary import CHECKPOINTED, PARTIAL, SUCCEEDED, SUMMARY_KEY, Summary, summarise
 from dataset_merge.report.tally import Tally
@@ -35,7 +34,7 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, none_found
 from dataset_merge.sources.reader import Reader
-from dataset_merge.steps.work import Counts
+from dataset_merge.steps.work import OUTPUT_KEY, Counts
 from dataset_merge.stopping import Reason
 from dataset_merge.storage.interface import Billing
 from dataset_merge.storage.local import DEFAULT, LocalStorage
@@ -211,7 +210,7 @@ class Run:
             kind = '-carried' if receipts[0].event == CARRIED_ROW else ''
             records.append(FinalRecord(f'{RECEIPTS_PREFIX}{receipts[0].charged_before}{kind}', _as_json(receipts)))
         if execution and (accounts := await execution.accounts(summary)):
-            records.append(FinalRecord(ACCOUNTS_KEY, _as_json(accounts)))
+            records.append(FinalRecord(OUTPUT_KEY, _as_json(accounts)))
         if self._door.wants_report:
             from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
 

@@ -13,7 +13,7 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.sinks.destination import WHOLE, Section
 from dataset_merge.sinks.ledger import MIRROR, OUTPUT, QUARANTINE, Ledger
 from dataset_merge.sinks.outbox import Outbox
-from dataset_merge.sinks.rules import ROW_BYTES_MAX
+from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 from dataset_merge.sinks.state import Position
 from dataset_merge.sources.plan import Plan
 from dataset_merge.steps.step import Step, Wanted
@@ -100,7 +100,7 @@ class Writer:
             if self._sink.to_records and batch.is_as_read:
                 # No step has parsed these rows, and a record, unlike a dataset, would accept a broken one.
                 batch.columns(())
-            if not self._output and max(map(len, batch.lines())) > ROW_BYTES_MAX:
+            if not self._output and max(map(len, batch.lines())) > DATASET_ROW_BYTES_MAX:
                 batch.keep([await self._fits(line) for line in batch.lines()])
             if self.delivered_meanwhile:
                 self.delivered_meanwhile.leave_out(batch, self._ledger.emitted()[OUTPUT], counts)
@@ -146,7 +146,7 @@ class Writer:
         return None
 
     async def _fits(self, line: bytes) -> bool:
-        if len(line) <= ROW_BYTES_MAX:
+        if len(line) <= DATASET_ROW_BYTES_MAX:
             return True
         if not self.is_dry:
             await self.save_record(f'{OVERSIZED_PREFIX}{self._counts.details.get("oversized", 0)}', line)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from dataset_merge.machine import MB
 
-ROW_BYTES_MAX = 9 * MB - len('[]')
+DATASET_ROW_BYTES_MAX = 9 * MB - len('[]')
 """The largest row that fits the platform's limit on a request."""
 RECORD_BYTES = 8 * MB
 APPEND_BYTES = 4 * MB

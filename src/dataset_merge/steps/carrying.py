@@ -10,17 +10,15 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.content import RoundTrip, content_identities, flat, flat_rows
 from dataset_merge.rows.keys import Identities, Key, KeyReader
 from dataset_merge.rows.seen import Seen
-from dataset_merge.rows.survey import Survey
+from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
 from dataset_merge.rows.values import is_spoilt_id
-from dataset_merge.sinks.rules import ROW_BYTES_MAX
+from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 from dataset_merge.sources.wanted import MASTER
 from dataset_merge.steps.lists import Lists
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
 from dataset_merge.steps.watching import CHANGE_FIELD, removals_in
 from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
-
-_FIRST_LOOK_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -134,12 +132,12 @@ async def _with_old_values(rows: Rows, key: Key, identities: _Identities, work: 
 
 def _will_be_written(batch: Batch, work: Work) -> list[bool]:
     """A row that is too large for a dataset must not take the place of its older copy."""
-    return [True] * len(batch) if work.door.output else [len(line) <= ROW_BYTES_MAX for line in batch.lines()]
+    return [True] * len(batch) if work.door.output else [len(line) <= DATASET_ROW_BYTES_MAX for line in batch.lines()]
 
 
 async def _check_the_list(survey: Survey, work: Work) -> None:
     """Raises if the list lacks the key, as all its rows would then be carried beside their newer copies."""
-    for start, stop in ((0, _FIRST_LOOK_ROWS), (_FIRST_LOOK_ROWS, None)):
+    for start, stop in ((0, FIRST_LOOK_ROWS), (FIRST_LOOK_ROWS, None)):
         async with aclosing(work.read(MASTER, None, start, stop)) as batches:
             while survey.absent and (batch := await anext(batches, None)) is not None:
                 survey.look_at(batch.lines())

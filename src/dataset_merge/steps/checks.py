@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from dataset_merge.errors import BadValueError
 from dataset_merge.rows.contacts import is_email
-from dataset_merge.rows.ordering import identity_of
+from dataset_merge.rows.ordering import identities_of, identity_of
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.urls import read_link
@@ -102,7 +102,7 @@ class ValidateEnum(Check):
 
     @cached_property
     def known(self) -> set[object]:
-        return {identity_of(meaning_of(value, self.decimal_mark)) for value in self.values}
+        return set(identities_of(self.values, self.decimal_mark))
 
     def check(self, value: Any) -> Any:
         if identity_of(meaning_of(value, self.decimal_mark)) not in self.known:

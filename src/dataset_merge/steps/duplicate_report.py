@@ -25,7 +25,7 @@ from dataset_merge.steps.matching.identities import PackedIdentities
 from dataset_merge.steps.matching.repeats import TOP_KEYS
 from dataset_merge.steps.occurrences import Repeats, Schedule
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.steps.work import Counts, Work
+from dataset_merge.steps.work import OUTPUT_KEY, Counts, Work
 from dataset_merge.wording import counted
 
 BLANK = 'MISSING!'
@@ -87,7 +87,7 @@ class DuplicateReport(Step):
         del repeats, indexes, schedule
         waiting.close()
         await work.delivery.catch_up(with_charges=False)
-        await work.delivery.save_record('OUTPUT', self._as_json(reports))
+        await work.delivery.save_record(OUTPUT_KEY, self._as_json(reports))
 
     def _as_json(self, reports: list[Spill]) -> Iterator[bytes]:
         """Gives the report's JSON in pieces, as it can be larger than the run's memory."""

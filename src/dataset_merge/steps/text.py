@@ -10,11 +10,11 @@ from pydantic import Field, model_validator
 
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.markup import without_html
-from dataset_merge.rows.ordering import identity_of
+from dataset_merge.rows.ordering import identities_of
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import is_blank, meaning_of
+from dataset_merge.rows.values import is_blank
 from dataset_merge.steps.operation import Edit, Editing, Example, cell_example
 from dataset_merge.steps.work import Work
 
@@ -160,11 +160,10 @@ class NullIf(Edit):
 
     @cached_property
     def known(self) -> set[object]:
-        return {identity_of(meaning_of(value, self.decimal_mark)) for value in self.values}
+        return set(identities_of(self.values, self.decimal_mark))
 
     def edit(self, values: list[Any]) -> list[Any]:
-        known, meanings = self.known, map(meaning_of, values, repeat(self.decimal_mark))
-        pairs = zip(values, map(identity_of, meanings), strict=True)
+        known, pairs = self.known, zip(values, identities_of(values, self.decimal_mark), strict=True)
         return [None if identity in known and value is not MISSING else value for value, identity in pairs]
 
 

@@ -15,7 +15,7 @@ from dataset_merge.rows.content import named_as
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key, is_placeholder, meaning_of
-from dataset_merge.sinks.rules import ROW_BYTES_MAX
+from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 
 CHANGE_FIELD = '_change'
 _CHANGE_NAME = f'"{CHANGE_FIELD}"'.encode()
@@ -182,7 +182,7 @@ def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
 def with_change(row: bytes, kind: str, fields: Row) -> bytes:
     """Adds `_change` to a row, without the largest old and new values if they would make it too large to write."""
     changed = codec.with_last_fields(row, {CHANGE_FIELD: {'type': kind, 'fields': fields}})
-    if len(changed) <= ROW_BYTES_MAX or not any(fields.values()):
+    if len(changed) <= DATASET_ROW_BYTES_MAX or not any(fields.values()):
         return changed
     return with_change(row, kind, fields | {max(fields, key=lambda name: len(codec.dumps(fields[name]))): {}})
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
     from dataset_merge.steps.javascript.worker import Worker
 
+OUTPUT_KEY = 'OUTPUT'
+"""The record that holds a job's own report, or else the counts of each step."""
+
 
 class Counts(msgspec.Struct, rename='camel', omit_defaults=True):
     """What a step has counted. It is saved at each checkpoint, so that a resumed run counts no row twice.

@@ -23,9 +23,9 @@ from dataset_merge.logs import start_logging
 from dataset_merge.process import collect_between_batches
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.report.accounts import ACCOUNTS_KEY
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Lines
+from dataset_merge.steps.work import OUTPUT_KEY
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _files_read(recipe: Recipe, options: Namespace) -> list[str]:
 
 def _hand_over(job: LocalJob, recipe: Recipe, output: FileOutput, options: Namespace) -> None:
     """Publishes the output unless the run is dry. Prints any findings, preview, or report that no folder keeps."""
-    report = job.record(ACCOUNTS_KEY) or b''
+    report = job.record(OUTPUT_KEY) or b''
     if recipe.sink.is_own_dataset and not recipe.sink.is_dry:
         output.publish()
     if options.inspect:

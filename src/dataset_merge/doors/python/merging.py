@@ -24,8 +24,8 @@ from dataset_merge.formats.options import WriteOptions
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.report.accounts import ACCOUNTS_KEY
 from dataset_merge.rows import codec
+from dataset_merge.steps.work import OUTPUT_KEY
 
 Outcome = TypeVar('Outcome')
 
@@ -59,7 +59,7 @@ class Result:
     @cached_property
     def report(self) -> dict[str, Any]:
         """The record OUTPUT: what `inspect` or `check-duplicates` found, or else the counts of each step."""
-        return codec.loads(self._job.record(ACCOUNTS_KEY) or b'{}')  # type: ignore[no-any-return]
+        return codec.loads(self._job.record(OUTPUT_KEY) or b'{}')  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         yield from codec.parse_rows(self._job.preview())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec, module_from_spec
 from typing import Any, BinaryIO, NamedTuple
 
-from dataset_merge.formats.limits import ROW_BYTES_MAX, BadFileError, not_text, too_long
+from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX, BadFileError, not_text, too_long
 from dataset_merge.formats.lines import line_number
 
 _BOM = codecs.BOM_UTF8.decode('latin-1')
@@ -18,7 +18,7 @@ def _own_csv_module() -> Any:
     """Loads a private copy of `_csv`, so that our limit on a cell's size does not change a calling program's."""
     spec: Any = find_spec('_csv')
     spec.loader.exec_module(module := module_from_spec(spec))
-    module.field_size_limit(ROW_BYTES_MAX)
+    module.field_size_limit(FILE_ROW_BYTES_MAX)
     return module
 
 
@@ -69,9 +69,9 @@ class CarefulReader:
         return f'line {line_number(self._file, offset)}'
 
     def _feed(self) -> Iterator[str]:
-        while line := self._text.readline(ROW_BYTES_MAX + 1):
+        while line := self._text.readline(FILE_ROW_BYTES_MAX + 1):
             start, self._end = self._end, self._end + len(line)
-            if self._end - self._start > ROW_BYTES_MAX:
+            if self._end - self._start > FILE_ROW_BYTES_MAX:
                 raise too_long(f'the row at {self.place(self._start)}')
             try:
                 unmarked = line if self._lines else line.removeprefix(_BOM)  # joined exports have one mid-file

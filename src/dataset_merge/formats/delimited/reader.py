@@ -18,7 +18,7 @@ from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRo
 from dataset_merge.formats.delimited.formulas import unguarded
 from dataset_merge.formats.delimited.parsing import parsed
 from dataset_merge.formats.delimited.separator import separator_of
-from dataset_merge.formats.limits import BLOCK_BYTES, ROW_BYTES_MAX, BadFileError
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.tables.cells import Cells
@@ -74,7 +74,7 @@ class _Blocks:
     ) -> None:
         self._file, self._separator, self._careful, self._warn = file, separator, careful, options.warn
         self._width = len(header.names)
-        self._size = min(ROW_BYTES_MAX, max(_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
+        self._size = min(FILE_ROW_BYTES_MAX, max(_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
         self._has_warned = False
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from dataset_merge.formats.json.scanner import Scanner, on_one_line, scan_value
-from dataset_merge.formats.limits import BLOCK_BYTES, ROW_BYTES_MAX, BadFileError
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import BLOCK_ROWS_MAX, as_text, line_blocks, line_number
 from dataset_merge.rows import codec
 
@@ -65,7 +65,7 @@ def _array_blocks(file: BinaryIO, *, is_indented: bool) -> Iterator[list[bytes]]
     """Reads an array in blocks, cut at text like that between its first two rows. Parsing confirms each cut."""
     rows: list[bytes] = []
     start, size, boundary, piece_bytes = file.tell(), 0, b'', _PIECE_BYTES
-    while piece_bytes <= ROW_BYTES_MAX and len(piece := file.read(piece_bytes)) == piece_bytes:
+    while piece_bytes <= FILE_ROW_BYTES_MAX and len(piece := file.read(piece_bytes)) == piece_bytes:
         boundary = boundary or _boundary_in(piece)
         found = _rows_in(piece[: (cut := piece.rfind(boundary) + 1)], is_indented=is_indented) if boundary else None
         if found:
@@ -127,6 +127,6 @@ def check_objects(rows: list[bytes], rows_before: int) -> None:
 
 def _is_object(row: bytes) -> bool:
     try:
-        return row.startswith(b'{') and len(row) <= ROW_BYTES_MAX and codec.loads(row) is not None
+        return row.startswith(b'{') and len(row) <= FILE_ROW_BYTES_MAX and codec.loads(row) is not None
     except ValueError:
         return False

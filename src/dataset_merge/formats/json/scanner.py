@@ -7,7 +7,7 @@ from typing import TextIO
 
 import msgspec
 
-from dataset_merge.formats.limits import BLOCK_BYTES, ROW_BYTES_MAX, BadFileError, too_deep, too_long
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError, too_deep, too_long
 from dataset_merge.rows import codec
 
 scan_value = json.JSONDecoder(parse_constant=codec.refuse_constant, parse_int=len, parse_float=len).raw_decode
@@ -59,10 +59,10 @@ class Scanner:
 
     def _read_more(self) -> None:
         rest = self._text[self._at :]
-        if len(rest) > ROW_BYTES_MAX:
+        if len(rest) > FILE_ROW_BYTES_MAX:
             raise too_long(self._place(self._at))
         self._lines_before += self._text.count('\n', 0, self._at)
-        more = self._file.read(max(BLOCK_BYTES, min(len(rest), ROW_BYTES_MAX + 1 - len(rest))))
+        more = self._file.read(max(BLOCK_BYTES, min(len(rest), FILE_ROW_BYTES_MAX + 1 - len(rest))))
         self._text, self._at, self._ended = rest + more, 0, not more
 
     def _take_object(self) -> bytes | None:

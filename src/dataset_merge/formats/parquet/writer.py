@@ -10,6 +10,7 @@ from pyarrow import parquet
 
 from dataset_merge.formats.held import HeldRows
 from dataset_merge.formats.options import WriteOptions
+from dataset_merge.formats.round_trip import encodable
 from dataset_merge.formats.tables.flattening import check_width
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
@@ -46,7 +47,7 @@ class _Shape:
             self.parts[''].add(list(chain.from_iterable(filter(None, values))), depth + 1)
         elif dict in kinds:
             self.add_fields(list(filter(None, values)), depth + 1)
-            self._is_unfit = len(self.parts) > _FIELDS_MAX or any(name != _encodable(name) for name in self.parts)
+            self._is_unfit = len(self.parts) > _FIELDS_MAX or any(name != encodable(name) for name in self.parts)
 
     def add_fields(self, objects: list[codec.Row], depth: int = 0) -> None:
         by_name = defaultdict(list)
@@ -83,7 +84,7 @@ class ParquetWriter:
 
     def finish(self) -> None:
         types = {name: part.arrow_type() for name, part in self._shape.parts.items()}
-        schema = pa.schema([(_encodable(name), pa.json_() if it is None else it) for name, it in types.items()])
+        schema = pa.schema([(encodable(name), pa.json_() if it is None else it) for name, it in types.items()])
         with parquet.ParquetWriter(self._file, schema, compression='zstd') as writer:
             group, size = [], 0
             for rows in map(codec.parse_rows, self._held.blocks()):
@@ -99,7 +100,3 @@ def _column(values: list[Any], kind: Any) -> Any:
     if kind is None:
         return pa.array([None if value is None else codec.dumps(value) for value in values], pa.json_())
     return pa.array(values, kind)
-
-
-def _encodable(name: str) -> str:
-    return name.encode(errors='backslashreplace').decode()

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dataset_merge.formats.round_trip import as_a_cell, encodable
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import SPOILT_FROM
 
 Texts = Any
 """An Arrow array of text, with no nulls."""
@@ -40,7 +40,7 @@ class Cells(NamedTuple):
         except OverflowError:
             pass
         is_literal = np.array([value is not None and type(value) is not str for value in values])
-        return cls(_as_texts([None if value is None else _spelt(value) for value in values]), is_literal)
+        return cls(_as_texts([None if value is None else spell(as_a_cell(value)) for value in values]), is_literal)
 
     @property
     def is_filled(self) -> Mask:
@@ -90,11 +90,6 @@ def either(mask: Mask, one: Texts | str, other: Texts | str) -> Texts:
     return pc.if_else(mask, _for_arrow(one), _for_arrow(other))
 
 
-def _spelt(value: Any) -> str:
-    """A value's text. A huge float keeps its point or exponent, so that a rounded ID does not look exact."""
-    return repr(value) if type(value) is float and abs(value) >= SPOILT_FROM else spell(value)
-
-
 def _for_arrow(piece: Texts | str) -> Any:
     """Makes a text a typed Arrow scalar. If Arrow had to infer the type, it would search for pandas each time."""
     return pa.scalar(piece, pa.string()) if type(piece) is str else piece
@@ -109,6 +104,6 @@ def _parts(texts: Texts) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
 def _as_texts(values: Sequence[str | None]) -> Texts:
     try:
         texts = pa.array(values, pa.string())
-    except UnicodeEncodeError:  # half an emoji has no form in UTF-8, so it is written as JSON would write it
-        texts = pa.array([text and text.encode(errors='backslashreplace') for text in values], pa.string())
+    except UnicodeEncodeError:
+        texts = pa.array([text and encodable(text) for text in values], pa.string())
     return texts.fill_null('') if texts.null_count else texts

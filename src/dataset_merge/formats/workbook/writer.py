@@ -9,6 +9,7 @@ from xlsxwriter.utility import xl_rowcol_to_cell
 
 from dataset_merge.formats.held import HeldRows
 from dataset_merge.formats.options import WriteOptions
+from dataset_merge.formats.round_trip import CELL_LENGTH_MAX, encodable, within_a_cell
 from dataset_merge.formats.tables.flattening import check_width, flat_pieces, unfit
 from dataset_merge.formats.tables.nesting import side_by_side
 from dataset_merge.formats.tables.table import Table
@@ -18,7 +19,7 @@ from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import SPOILT_FROM
 from dataset_merge.wording import counted, listed
 
-_ROWS_MAX, _CELL_LENGTH_MAX = 2**20 - 1, 2**15 - 1  # Excel's limits
+_ROWS_MAX = 2**20 - 1  # Excel's limit, less the header
 _WIDTHS = range(10, 41)
 
 
@@ -73,7 +74,7 @@ class WorkbookWriter:
             raise error.args[0] from None
         if self._cut:
             self._options.warn(
-                f'A cell holds at most {_CELL_LENGTH_MAX:,} characters, so the text of '
+                f'A cell holds at most {CELL_LENGTH_MAX:,} characters, so the text of '
                 f'{counted(len(self._cut), "cell")} '
                 f'was cut: {listed(self._cut)}. To keep it whole, write .csv or .jsonl.'
             )
@@ -91,10 +92,7 @@ class WorkbookWriter:
                 self._write_text(row, column, str(value))
 
     def _write_text(self, row: int, column: int, text: str) -> None:
-        if not text.isascii():
-            text = text.encode(errors='backslashreplace').decode()
-        if 2 * len(text) > _CELL_LENGTH_MAX and len(units := text.encode('utf-16-le')) > 2 * _CELL_LENGTH_MAX:
-            text = units[: 2 * _CELL_LENGTH_MAX].decode('utf-16-le', 'ignore')
+        if len(text := within_a_cell(whole := encodable(text))) < len(whole):
             self._cut.append(f'{self._order[column]}, in {xl_rowcol_to_cell(row, column)}')
         if text.startswith('<r>') and text.endswith('</r>'):  # XlsxWriter would take it for its own markup
             self._sheet.write_rich_string(row, column, text[0], text[1], text[2:])

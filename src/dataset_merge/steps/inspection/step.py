@@ -13,7 +13,7 @@ from dataset_merge.steps.inspection.candidates import Candidate, likely_keys
 from dataset_merge.steps.inspection.columns import columns_of
 from dataset_merge.steps.inspection.sample import COLUMNS_MAX, Sample
 from dataset_merge.steps.step import Batches, Rows, Step, Trait
-from dataset_merge.steps.work import Counts, Work
+from dataset_merge.steps.work import OUTPUT_KEY, Counts, Work
 from dataset_merge.wording import counted, listed
 
 FINDINGS = 'findings'
@@ -60,7 +60,7 @@ class Inspect(Step):
 
     async def report(self, counts: Counts, work: Work, failure: str | None) -> None:
         if FINDINGS in counts.details:
-            await work.delivery.save_record('OUTPUT', codec.dumps_indented(counts.details[FINDINGS]))
+            await work.delivery.save_record(OUTPUT_KEY, codec.dumps_indented(counts.details[FINDINGS]))
 
     def describe(self, counts: Counts, work: Work, usual: str) -> str:
         read, keys = work.read_counts.rows_out, counts.details[FINDINGS]['keys']

@@ -12,7 +12,7 @@ from dataset_merge.sinks.charging import ENRICHED_ROW
 from dataset_merge.sinks.rules import RECORD_BYTES
 from dataset_merge.steps.provenance import free_rows
 from dataset_merge.steps.provenance.fields import FieldReader
-from dataset_merge.steps.provenance.free_rows import DEPTH_MAX, ROW_BYTES_MAX, ErrorReason
+from dataset_merge.steps.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX, ErrorReason
 from dataset_merge.steps.provenance.origins import RunFacts
 from dataset_merge.steps.provenance.profiles import (
     APIFY,
@@ -76,7 +76,7 @@ class Enricher:
         try:
             spelt = _parse(row)
             canonical_hash = _hash(spelt.canonical)
-            if len(spelt.canonical) > ROW_BYTES_MAX:
+            if len(spelt.canonical) > CANONICAL_BYTES_MAX:
                 raise _RejectedError(ErrorReason.TOO_LARGE)  # noqa: TRY301
             return self._wrap(row, spelt, canonical_hash, offset)
         except _RejectedError as rejected:

@@ -7,7 +7,7 @@ from dataset_merge.rows import codec
 from dataset_merge.sources.plan import Obstacle, Unreadable
 from dataset_merge.steps.provenance.profiles import SCHEMA_VERSION
 
-ROW_BYTES_MAX, DEPTH_MAX = 1_000_000, 40
+CANONICAL_BYTES_MAX, DEPTH_MAX = 1_000_000, 40
 
 
 class ErrorReason(StrEnum):
@@ -26,7 +26,7 @@ ADVICE: dict[ErrorReason | Obstacle, str] = {
     ErrorReason.NOTHING_MAPPED: 'The row has none of the fields that were looked for. Check "fieldMappings".',
     ErrorReason.INVALID_JSON: 'The row is not a JSON object, or has a number too large to read. Mend it in the source.',
     ErrorReason.TOO_LARGE: (
-        f'The row has over {ROW_BYTES_MAX:,} bytes. Leave its largest fields out with "fieldsToLoad".'
+        f'The row has over {CANONICAL_BYTES_MAX:,} bytes. Leave its largest fields out with "fieldsToLoad".'
     ),
     ErrorReason.TOO_DEEP: f'The row has over {DEPTH_MAX} levels. Leave its deepest fields out with "fieldsToLoad".',
     ErrorReason.ENRICHED_TOO_LARGE: (

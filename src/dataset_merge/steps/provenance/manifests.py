@@ -5,7 +5,7 @@ from typing import Any
 
 from dataset_merge.rows import codec
 from dataset_merge.sources.plan import Plan
-from dataset_merge.steps.provenance.free_rows import DEPTH_MAX, ROW_BYTES_MAX
+from dataset_merge.steps.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX
 from dataset_merge.steps.provenance.origins import timestamp
 from dataset_merge.steps.provenance.profiles import (
     APIFY,
@@ -33,7 +33,7 @@ def profile_manifest(profile: str, mappings: dict[str, str]) -> dict[str, Any]:
         'markers': MARKERS,
         'pointers': {name: TABLES[name] for name in ([*MARKED, GENERIC, APIFY] if profile == AUTO else [profile])},
         'fieldMappings': mappings,
-        'limits': {'canonicalBytes': ROW_BYTES_MAX, 'depth': DEPTH_MAX},
+        'limits': {'canonicalBytes': CANONICAL_BYTES_MAX, 'depth': DEPTH_MAX},
         'hashAlgorithm': 'sha256',
         'canonicalization': 'RFC 8785, with long integers kept whole and lone surrogates escaped',
     }
