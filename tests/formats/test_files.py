@@ -96,8 +96,12 @@ def test_what_is_left_out_or_renamed_is_said(text, warning):
     [
         ('a,a,a_2\n1,2,3', [{'a': '1', 'a_3': '2', 'a_2': '3'}], 'one name'),
         ('a,b\n1', [{'a': '1', 'b': ''}], 'line 2 has fewer cells'),
-        ('a,b\nTotal,3', [{'a': 'Total', 'b': '3'}], ''),
-        ('a,b\nx,1\ny,2\nTotal,4', [{'a': 'x', 'b': '1'}, {'a': 'y', 'b': '2'}, {'a': 'Total', 'b': '4'}], ''),
+        ('a,b\nTotal,3', [{'a': 'Total', 'b': '3'}], 'does not add up'),
+        (
+            'a,b\nx,1\ny,2\nTotal,4',
+            [{'a': 'x', 'b': '1'}, {'a': 'y', 'b': '2'}, {'a': 'Total', 'b': '4'}],
+            'does not add up',
+        ),
         ('a;b\nx;1,5\ny;2\nTotal:;3,50', [{'a': 'x', 'b': '1,5'}, {'a': 'y', 'b': '2'}], 'holds the totals'),
         ('id\n7.30123E+18', [{'id': '7.30123E+18'}], '"id" has a long number'),
         (',a\n0,x', [{'column1': '0', 'a': 'x'}], ''),
@@ -126,6 +130,10 @@ def test_only_a_last_row_of_totals_is_left_out_wherever_a_block_ends(monkeypatch
     rows = [{'a': 'Total' if at % 3 else 'x', 'b': '2'} for at in range(50)]
     text = 'a,b\n' + ''.join(f'{row["a"]},2\n' for row in rows)
     assert (read(text)[0], read(f'{text}Total,100\n')[0]) == (rows, rows)
+
+
+def test_a_company_called_total_stays_though_one_of_its_numbers_is_a_sum():
+    assert len(read('name,city,sites\nShell,Lyon,1\nBP,Nice,1\nTotal,Paris,2')[0]) == 3
 
 
 def test_a_last_row_that_may_hold_the_totals_of_a_large_table_is_not_guessed_at(monkeypatch):

@@ -359,3 +359,29 @@ def test_a_row_that_was_remembered_by_its_exact_json_is_still_known(world, monke
         world.output(rows, job=job, **memory)
     assert world.output(rows, job=job, **memory) == []
     assert world.run(rawData=rows, job='forget', **memory).summary['memory'] == {'identities': 0}
+
+
+@pytest.mark.parametrize(('lengths', 'caps'), [((3, 1), (32, None)), ((1, 3), (12, 14))])
+def test_a_resumed_first_run_remembers_a_row_with_the_last_that_is_made_from_it(world, lengths, caps):
+    sources = [[{'id': 10 * half + at, 't': [*range(lengths[half])]} for at in range(10)] for half in (0, 1)]
+    operations = [{'type': 'limit', 'count': 99}, {'type': 'explode', 'column': 't'}]
+    given = CHANGES | {'datasetIds': list(map(world.source, sources)), 'pipeline': {'operations': operations}}
+    run = world.prepare(given, prices={'delivered-row': 1}, cap=caps[0]).start()
+    run.set_cap(caps[1])
+    rows = run.start().rows + world.run(**given).rows
+    assert len({(row['id'], row['t']) for row in rows}) == 40
+    assert len(rows) == 40 or caps[1]  # a row that the cap cut through comes again
+
+
+@pytest.mark.parametrize('more', [{}, {'ignoreFields': ['seen']}])
+def test_a_key_inside_a_list_hides_no_other_element(world, more):
+    def kinds(*emails, note='x'):
+        rows = world.output([{'emails': emails, 'note': note}], **CHANGES | {'fields': ['emails.0']} | more)
+        return [row['_change']['type'] for row in rows]
+
+    assert [kinds(*'abc'), kinds(*'aXc'), kinds(*'aXc', note=''), kinds(*'aXc')] == [['new'], ['changed'], [], []]
+
+
+def test_starting_to_watch_the_key_is_no_change(world):
+    changes(world, ids(1))
+    assert [changes(world, ids(1), watchFields=['id', 'v']) for _ in range(2)] == [[], []]

@@ -312,3 +312,8 @@ def test_undefined_is_a_missing_key_and_reaches_the_post_function(world):
 def test_a_nested_value_that_json_lacks_reaches_the_key(world):
     function = '(rows) => rows.map(({ at }) => ({ at, o: { d: [NaN, Infinity, null, NaN][at] } }))'
     assert ats(world.output(keyed('abcd'), fields=['o.d'], nullAsUnique=False, **{PRE: function})) == [0, 1, 2]
+
+
+def test_a_long_integer_keeps_its_digits_in_a_key_beside_a_date(world):
+    function = '(rows) => rows.map((row) => ({ ...row, on: new Date(0) }))'
+    assert ats(world.output(keyed([2**62 + 1, 2**62 + 2]), fields=['key', 'on'], **{PRE: function})) == [0, 1]

@@ -20,7 +20,8 @@ class FindDueEntries(Step):
 
     @property
     def traits(self) -> Trait:
-        return Trait.NONE if self.are_in_one_page else Trait.LOOKS_AHEAD
+        """It counts entries from the first row, so it declares HOLDS_ROWS, and a resumed run starts from there."""
+        return Trait.NONE if self.are_in_one_page else Trait.LOOKS_AHEAD | Trait.HOLDS_ROWS
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         hashes = array('q')

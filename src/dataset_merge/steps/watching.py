@@ -40,7 +40,7 @@ class Watch:
     def baselines(self, batch: Batch) -> list[bytes]:
         """Gives each row's baseline. A row with nothing to leave out goes in whole, key and all, to spare parsing."""
         lines = batch.lines()
-        if self.only or self.ignored or _CHANGE_NAME in b''.join(lines):
+        if self.only or self.ignored or '.' in ''.join(self.keys) or _CHANGE_NAME in b''.join(lines):
             values = codec.dump_rows(self._watched(lines))
         else:
             values = lines
@@ -74,10 +74,10 @@ class Watch:
         return rows
 
     def _parsed(self, baseline: bytes) -> Row:
-        """Parses a baseline, and takes the key out of its values."""
+        """Parses a baseline, and takes out the key if the row went in whole. A key with a path is never left in."""
         parsed = codec.parse_row(baseline)
         for name in self.keys if 'ignored' in parsed else ():
-            paths.remove_from_all([parsed['values']], name)
+            parsed['values'].pop(name, None)
         return parsed
 
     def has_key(self, key: Row) -> bool:
@@ -122,7 +122,7 @@ class Watch:
         if self.only and (held := paths.get(before['values'], name)) is not paths.MISSING:
             return held
         differently_ignored = set(before['ignored']).symmetric_difference(() if self.only else self.ignored)
-        if any(paths.overlap(name, other) for other in differently_ignored):
+        if any(paths.overlap(name, other) for other in (*differently_ignored, *(self.keys if self.only else ()))):
             return paths.MISSING
         return _or_null(paths.get(before['values'], name))
 

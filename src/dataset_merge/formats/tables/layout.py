@@ -56,8 +56,11 @@ def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) 
         if sum(map(len, above)) < count:  # the earlier rows are gone, so the sum could not be checked
             raise BadFileError('its last row seems to hold the totals. Delete that row, or move it up if it is data')
         options.warn('the last row holds the totals of the others, and was left out')
-    elif held or not count:
-        yield held[0] if held else Table.of(header, [Cells.of([])] * len(header.names))
+    elif held:
+        options.warn('the last row is named like a row of totals, but does not add up, so it was read as data')
+        yield held[0]
+    elif not count:
+        yield Table.of(header, [Cells.of([])] * len(header.names))
 
 
 def _first_text_of_the_last_row(table: Table) -> str:
@@ -65,7 +68,7 @@ def _first_text_of_the_last_row(table: Table) -> str:
 
 
 def _adds_up(row: Table, above: list[Table], count: int, mark: DecimalMark) -> bool:
-    """Whether one of the row's numbers is the sum of its column, for "Total" can also be the name of a company.
+    """Whether the row has no other text and at least half of its numbers are sums, as "Total" is also a company.
 
     `above` has only the last of the `count` rows of a large file. It is then enough that the number exceeds their sum.
     """
@@ -74,14 +77,14 @@ def _adds_up(row: Table, above: list[Table], count: int, mark: DecimalMark) -> b
         meanings = (meaning_of(text, mark) for text in table.cells[at].texts.take(table.chosen).to_pylist())
         return [meaning for meaning in meanings if type(meaning) in NUMBERS]
 
-    has_all = sum(map(len, above)) == count
-    for at in range(len(row.cells)):
-        for total in filter(None, numbers(row, at)):
-            parts = [number for table in above for number in numbers(table, at) if number]
-            excess = (total - sum(parts)) / total
-            if len(parts) > 1 and (abs(excess) <= _ROUNDING_SHARE if has_all else -_ROUNDING_SHARE <= excess < 1):
-                return True
-    return False
+    def is_a_sum(total: float, at: int) -> bool:
+        parts = [number for table in above for number in numbers(table, at) if number]
+        excess, has_all = (total - sum(parts)) / total, sum(map(len, above)) == count
+        return len(parts) > 1 and (abs(excess) <= _ROUNDING_SHARE if has_all else -_ROUNDING_SHARE <= excess < 1)
+
+    words = sum(type(meaning_of(cells.texts[row.chosen[0]].as_py(), mark)) is str for cells in row.cells)
+    verdicts = [is_a_sum(total, at) for at in range(len(row.cells)) for total in numbers(row, at) if total]
+    return words == 1 and any(verdicts) and 2 * sum(verdicts) >= len(verdicts)
 
 
 def _is_filled(columns: list[Cells]) -> Mask:

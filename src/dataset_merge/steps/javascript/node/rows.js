@@ -42,10 +42,10 @@ const step = (holder, name) => (typeof holder === 'object' && holder !== null ? 
 /** A name that the row lacks is tried as a path. */
 const column = (row, name) => (Object.hasOwn(row, name) ? row[name] : name.split('.').reduce(step, row));
 
-/** The key's columns as JSON, if the row's own JSON would not do for them. */
+/** As JSON, those of the key's columns for which the row's own JSON would not do. Others may have lost digits here. */
 function keyView(row, names) {
-    if (names.every((name) => forTheKey(column(row, name)) === column(row, name))) return null;
-    return JSON.stringify(Object.fromEntries(names.map((name) => [name, forTheKey(column(row, name))])));
+    const unfit = names.filter((name) => forTheKey(column(row, name)) !== column(row, name));
+    return unfit.length ? JSON.stringify(Object.fromEntries(unfit.map((name) => [name, forTheKey(column(row, name))]))) : null;
 }
 
 /** For the steps between two functions. The second gets the values themselves, so none need be fit for JSON yet. */
