@@ -46,6 +46,8 @@ class Door:
     can_resume: bool = True
     owns_the_process: bool = True
     wants_report: bool = True
+    wants_advice: bool = True
+    """False where nobody would see it, as under `--quiet`."""
     checks_rows_late: bool = False
     """Whether to skip checking a big text file beforehand, so that a broken row is found only when it is reached."""
 

@@ -20,7 +20,7 @@ _key, _row = itemgetter(0), itemgetter(1)
 _decode = msgspec.msgpack.Decoder(list[KeyedRow]).decode
 _RUN_SHARE, _RUN_BYTES_MAX, _ROW_OVERHEAD_BYTES = 1 / 12, 256 * MB, 200
 _RUN_BYTES_MIN, _SHORT_RUNS = 6 * MB, 40
-_PAGE_BYTES, _BATCH_BYTES = 2**16, 2 * MB
+_PAGE_BYTES, _BATCH_BYTES = 2**16, 3 * MB
 
 
 @dataclass

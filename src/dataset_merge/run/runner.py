@@ -60,7 +60,8 @@ class Runner:
         self._reading.page_bytes_max = recipe.functions.page_bytes_max if recipe.functions else None
         self._reading.cut_rows = recipe.sink.record_page_rows or self._rows_in_a_short_batch()
         self._first_rows = FirstRows()
-        if not any(step.name in ('deduplicate', 'group_by') or Trait.CLOSES in step.traits for step in recipe.steps):
+        needs_no_key = any(it.name in ('deduplicate', 'group_by') or Trait.CLOSES in it.traits for it in recipe.steps)
+        if work.door.wants_advice and not needs_no_key:
             self._reading.on_batch = self._first_rows.add
 
     async def run(self) -> None:

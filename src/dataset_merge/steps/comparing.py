@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from datetime import datetime
+from itertools import repeat
 from typing import Any
 
 from dataset_merge.rows.dates import time_span
-from dataset_merge.rows.ordering import ORDERINGS, UNLIKE, compare, kind_of
-from dataset_merge.rows.values import Meaning
+from dataset_merge.rows.ordering import COMPARISONS, ORDERINGS, UNLIKE, compare, kind_of
+from dataset_merge.rows.values import NUMBERS, Meaning
 from dataset_merge.steps.work import Work
 
 _UNLIKE_VALUES = 'unlike'
@@ -25,6 +26,9 @@ class Comparer:
     def with_value(self, values: list[Any], value: Any) -> list[bool | None]:
         """Compares each value with a given one. Against a date, an age such as "7 days" is the moment that long ago."""
         given, left = self._left.read_given(value), self._left.read(values)
+        if type(given) in NUMBERS and self._left.kinds <= NUMBERS:  # the usual case needs no look at each value's kind
+            self.has_compared |= bool(left)
+            return list(map(COMPARISONS[self._comparison], left, repeat(given)))
         if type(value) is str and (age := time_span(value)) is not None:
             with suppress(OverflowError, ValueError):
                 moment, is_ordering = self._work.plan.made_at - age, self._comparison in ORDERINGS

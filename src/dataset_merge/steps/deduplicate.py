@@ -85,9 +85,8 @@ class Deduplicate(Step):
     async def run(self, rows: Rows, work: Work) -> Batches:
         memory, most_repeated = work.memory if self.only_new else None, MostRepeated(redact=work.redact)
         chooser = self._chooser(memory.secret if memory else work.plan.secret, work)
-        advice = (
-            KeyAdvice(self.key) if self.key.fields and not self.key.is_whole_row and not self.operation_id else None
-        )
+        has_own_fields = self.key.fields and not self.key.is_whole_row and not self.operation_id
+        advice = KeyAdvice(self.key) if has_own_fields and work.door.wants_advice else None
         if self.lists:
             async for batch in self.lists.rows(self.key, work):
                 chooser.exclude(batch)

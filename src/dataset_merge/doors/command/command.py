@@ -75,6 +75,7 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
         scratch,
         owns_the_process=True,
         wants_report=bool(options.records),
+        wants_advice=bool(options.records or not options.quiet),
         show_status=bar.show_status if bar.is_on else None,
     )
     draw = partial(bar.draw, f'Writing: {path and path.name}')

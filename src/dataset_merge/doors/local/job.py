@@ -31,6 +31,7 @@ class LocalJob:
         *,
         owns_the_process: bool,
         wants_report: bool = False,
+        wants_advice: bool = True,
         show_status: Callable[[str, float], Awaitable[None]] | None = None,
     ) -> None:
         self.records = scratch / 'records'
@@ -51,6 +52,7 @@ class LocalJob:
             can_resume=False,
             owns_the_process=owns_the_process,
             wants_report=wants_report,
+            wants_advice=wants_advice,
             needs_every_source=True,
         )
 
