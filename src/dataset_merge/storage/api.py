@@ -29,7 +29,7 @@ from dataset_merge.storage.interface import (
     absent_if_forbidden,
 )
 from dataset_merge.storage.pricing import PricedRun
-from dataset_merge.storage.requests import Requests, gzipped, packed
+from dataset_merge.storage.requests import Requests, for_sending, gzipped
 from dataset_merge.storage.transport import Transport
 
 Data = TypeVar('Data')
@@ -96,7 +96,7 @@ class ApiStorage(Storage):
         return Page(rows, reply.cut, projected)
 
     def prepare_to_append(self, rows: list[bytes]) -> None:
-        self._prepared = rows, packed(codec.array_of(rows))
+        self._prepared = rows, for_sending(codec.array_of(rows))
 
     async def append_rows(self, dataset_id: str, rows: list[bytes]) -> None:
         body, headers = (

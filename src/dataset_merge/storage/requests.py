@@ -48,11 +48,11 @@ def gzipped(pieces: Iterable[bytes]) -> bytes:
     return b''.join([*map(packer.compress, pieces), packer.flush()])
 
 
-def packed(body: bytes) -> tuple[bytes, dict[str, str]]:
+def for_sending(body: bytes) -> tuple[bytes, dict[str, str]]:
     """Compressed where that pays, with the header that says so."""
     if len(body) < _GZIP_FROM_BYTES:
         return body, {}
-    return isal_zlib.compress(body, _GZIP_LEVEL, _GZIP_FORMAT), {'Content-Encoding': 'gzip'}
+    return gzipped([body]), {'Content-Encoding': 'gzip'}
 
 
 class Requests:
@@ -73,7 +73,7 @@ class Requests:
         """Gives a successful reply, or raises RefusedError or UnansweredError."""
         headers = self._headers | ({'Content-Type': JSON} if body is not None else {}) | dict(headers)
         if body and headers['Content-Type'] != BINARY and 'Content-Encoding' not in headers:
-            body, encoding = packed(body)
+            body, encoding = for_sending(body)
             headers |= encoding
 
         async def attempt() -> Reply:
