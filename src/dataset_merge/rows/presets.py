@@ -128,6 +128,7 @@ _is_an_email = re.compile(
 _is_a_barcode = re.compile(r'\W*(?!0*(?:(\d)\1*|12345678(?:9(?:0(?:12?3?4?)?)?)?)\s*$)\d[\d -]{6,}').fullmatch
 _is_an_id = re.compile(r'(?i)\s*(?!(?:0+|-1|true|false|error|missing)\s*$)\S+\s*').fullmatch
 _leads_nowhere = re.compile(r'(?i)\s*(?:about:|chrome-error:|javascript:|#)').match
+_is_one_word = re.compile(r'\s*[^\s\u0e00-\ud7ff]+\s*').fullmatch  # a whole name in an East Asian script has no space
 _find_profile = re.compile(_PROFILE_IN_A_LINK).search
 
 
@@ -236,6 +237,8 @@ class PresetColumns:
             half = parts['first name'][at] or parts['last name'][at]
             if name and half and spell(half).strip().casefold() not in spell(name).casefold():
                 parts['full name'][at] = None  # it contradicts the row's own first or last name
+            elif _is_one_word(spell(name)):
+                parts['company'][at] = None  # a company can have many Johns
         for at, address in enumerate(parts['email']):
             parts['email' if _is_a_shared_mailbox(spell(address)) else 'shared email'][at] = None
 
