@@ -54,7 +54,7 @@ class Header:
         named = [name or f'column{number}' for number, name in enumerate(written, 1)]
         names = _told_apart(_spelt_as_named(named, options), options)
         unnamed = frozenset(at for at, name in enumerate(written) if not name)
-        root = example_root = Branch.of(names, kept_flat=options.named_columns)
+        root = example_root = Branch.of(names, options.named_columns)
         own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
         flat = {own[at] for at, name in enumerate(names) if name in root.parts}
         if options.is_rewritten:

@@ -26,19 +26,19 @@ class Branch:
     parts: dict[str, 'Branch'] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, names: Sequence[str], kept_flat: Container[str] = ()) -> 'Branch':
+    def of(cls, names: Sequence[str], named: Container[str] = ()) -> 'Branch':
         """Builds the tree of a header's names.
 
-        A name with a space, such as "Zip/Postal code", is a path only if another shares its first step, or a step is 0.
+        A name that the input has `named` with its slashes stays flat, and one named with dots is a path. Any other name
+        with a space, such as "Zip/Postal code", is a path only if another shares its first step, or a step is 0.
         """
-        root, paths = (
-            cls(),
-            {name: name.split('/') for name in names if _PATH.fullmatch(name) and name not in kept_flat},
-        )
+        root = cls()
+        paths = {name: name.split('/') for name in names if _PATH.fullmatch(name) and name not in named}
         sharing = Counter(steps[0] for steps in paths.values())
         for at, name in enumerate(names):
             branch, steps = root, paths.get(name, [name])
-            for step in steps if ' ' not in name or sharing[steps[0]] > 1 or '0' in steps else [name]:
+            is_a_path = ' ' not in name or sharing[steps[0]] > 1 or '0' in steps or '.'.join(steps) in named
+            for step in steps if is_a_path else [name]:
                 branch.below.append(at)
                 branch = branch.parts.setdefault(step, cls())
             branch.own = at
