@@ -133,6 +133,7 @@ def test_a_function_keeps_its_own_output_record(world):
         ('() => [{}, null]', 'TRANSFORM_ERROR', 'entry 1'),
         ('() => [{ big: 1n }]', 'TRANSFORM_ERROR', 'JSON'),
         ('() => process.exit(0)', 'TRANSFORM_ERROR', 'process.exit'),
+        ('() => process.kill(process.pid, "SIGKILL")', 'TRANSFORM_ERROR', 'was killed'),
         ('() => new Promise(() => {})', 'TRANSFORM_ERROR', 'never settles'),
         ('() => new Promise(() => setTimeout(() => {\n throw new Error("late"); }))', 'TRANSFORM_ERROR', 'line 2'),
     ],

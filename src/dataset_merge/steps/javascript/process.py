@@ -33,7 +33,7 @@ class NodeProcess:
         self._machine, self._way_to_need_less = machine, way_to_need_less
         self._process: asyncio.subprocess.Process | None = None
         self._helpers: list[asyncio.Task[None]] = []
-        self._out_of_memory = False
+        self._out_of_memory = self._is_short_of_memory = False
 
     async def start(self, *, holds_all_rows: bool) -> None:
         memory_mb = self._machine.memory_mb or psutil.virtual_memory().available // MB
@@ -86,8 +86,14 @@ class NodeProcess:
 
     async def _cause_of_death(self) -> RunError:
         exit_code = await self._end()
-        if self._out_of_memory or exit_code == -signal.SIGKILL:
+        if self._out_of_memory or (exit_code == -signal.SIGKILL and self._is_short_of_memory):
             return self._machine.out_of('memory', self._way_to_need_less)
+        if exit_code == -signal.SIGKILL:
+            return RunError(
+                Code.TRANSFORM_ERROR,
+                'Node was killed while a function was at work. Unless the function did that, the system ran out of '
+                f'memory. Give the run more{self._way_to_need_less}.',
+            )
         return RunError(
             Code.TRANSFORM_ERROR,
             f'Node ended with code {exit_code} while a function was at work. A function must return its rows, and '
@@ -112,7 +118,9 @@ class NodeProcess:
         limit_mb = self._machine.memory_mb
         while limit_mb and self._process and self._process.returncode is None:
             with suppress(psutil.Error):
-                if private_memory_mb() + private_memory_mb(self._process.pid) > limit_mb - _KILL_MARGIN_MB:
+                used_mb = private_memory_mb() + private_memory_mb(self._process.pid)
+                self._is_short_of_memory |= 2 * used_mb > limit_mb  # the system may then kill it between two looks
+                if used_mb > limit_mb - _KILL_MARGIN_MB:
                     self._out_of_memory = True
                     _kill(self._process)
             await asyncio.sleep(_WATCH_EVERY_SECS)
