@@ -373,6 +373,8 @@ def test_a_history_can_be_named_by_a_link_to_any_of_its_pages(world, link):
     actor, task = world.add_owner('actor', 'me/scraper'), world.add_owner('task', 'me/daily')
     world.add_run(world.add_dataset(keyed('a')), actId=actor, actorTaskId=task)
     assert ats(world.run(actorOrTaskId=link.format(actor=actor, task=task)).rows) == [0]
+    absent = link.format(actor='gone', task='gone').replace('scraper', 'gone')
+    assert world.run(actorOrTaskId=absent, rawData=[{}]).summary['missingSources'] == [absent.partition('?')[0]]
 
 
 @pytest.mark.parametrize(

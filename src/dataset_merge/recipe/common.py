@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, PlainSerializer
 
 from dataset_merge.recipe.form import READ_DATASET, WRITE_DATASET, Model, Names, setting
 from dataset_merge.rows.dates import in_utc, time_span, with_iso_date
 from dataset_merge.sources.locations import check_locations
-from dataset_merge.sources.references import parse_reference, parse_run_owner
+from dataset_merge.sources.references import parse_reference, parse_run_owner, without_query
 from dataset_merge.sources.sample import sample_rows
 from dataset_merge.sources.wanted import File, History, Inline, Record, WantedSource
 
@@ -55,6 +55,11 @@ def _parse_bound(text: str, now: datetime) -> datetime:
     return in_utc(moment)
 
 
+def _check_run_owner(text: str) -> str:
+    parse_run_owner(text)
+    return without_query(text.strip())
+
+
 def _check_bound(text: str) -> str:
     _parse_bound(text, datetime.now(UTC))
     return text
@@ -80,6 +85,8 @@ OneReference = Annotated[str, AfterValidator(_check_reference)]
 Files = Annotated[Names, AfterValidator(check_locations)]
 DatasetToWrite = Annotated[str, AfterValidator(_check_destination)]
 Bound = Annotated[str, AfterValidator(_check_bound)]
+RunOwnerText = Annotated[str, AfterValidator(_check_run_owner), PlainSerializer(parse_run_owner)]
+"""Messages show it as it was written. The journal has the ID or name in it, so any link to that may resume a run."""
 InlineRows = Annotated[list[Any], AfterValidator(_check_rows)]
 _DATE: dict[str, Any] = {'editor': 'datepicker', 'dateType': 'absoluteOrRelative'}
 SOURCE_INPUTS = {'dataset_ids', 'dataset_id', 'actor_or_task_id', 'key_value_store_record', 'files', 'raw_data'}
@@ -120,7 +127,7 @@ class CommonInputs(Model):
         'Such as "owners". A pipeline also gets its other datasets here. With neither, they are read as sources.',
         **READ_DATASET,
     )  # fmt: skip
-    actor_or_task_id: Annotated[str, AfterValidator(parse_run_owner)] | None = setting(
+    actor_or_task_id: RunOwnerText | None = setting(
         None, 'Runs of an Actor or Task',
         'Reads the dataset of each of its runs, newest first, such as "username/daily-scrape". Needs full permissions.',
     )  # fmt: skip

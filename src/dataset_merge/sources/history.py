@@ -1,6 +1,7 @@
 """The runs of an Actor or Task."""
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.sources.references import parse_run_owner
 from dataset_merge.sources.wanted import History
 from dataset_merge.storage.interface import RunInfo, Storage
 
@@ -10,7 +11,7 @@ _RUNS_TO_MOVE_ON = 2
 
 async def list_history(storage: Storage, history: History) -> list[RunInfo] | None:
     """Newest first, within inclusive bounds. None when there is no such Task or Actor."""
-    reference = history.owner.replace('/', '~')
+    reference = parse_run_owner(history.owner).replace('/', '~')
     owner = await storage.find_run_owner(reference)
     if owner is None and '~' not in reference:  # the API takes a bare name for an ID
         owner = await storage.find_run_owner(f'~{reference}')

@@ -18,6 +18,7 @@ def additional_group(number: int) -> str:
 @dataclass(frozen=True)
 class History:
     owner: str
+    """The Actor or Task as the user wrote it, less any query."""
     newer_than: datetime | None = None
     older_than: datetime | None = None
 
