@@ -85,7 +85,7 @@ class Remembering:
         Older segments know such a row by its exact JSON, which `to_ask` adds.
         """
         packed = packed_identities(keys.by_rule)
-        if keyless := _keyless(packed, keys):
+        if keyless := keys.known_by_content:
             rows = batch.take(keyless)
             exact = self._by_exact_json(rows) if to_ask else [b''] * len(rows)
             for index, identity, other in zip(keyless, self._by_content(rows), exact, strict=True):
@@ -214,7 +214,7 @@ class Remembering:
         async with aclosing(look_ahead(columns)) as batches:
             async for batch in batches:
                 spellings = [read_keys(batch), *([self._older.read(batch)] if self._older else [])]
-                if columns and any(_keyless(packed_identities(keys.by_rule), keys) for keys in spellings):
+                if columns and any(keys.known_by_content for keys in spellings):
                     return None
                 question.add(*(self.identities(batch, keys, to_ask=True) for keys in spellings))
         return question
@@ -230,8 +230,3 @@ class Remembering:
 
     def _by_exact_json(self, batch: Batch) -> list[bytes]:
         return packed_identities(self._whole_rows.read(batch).by_rule)
-
-
-def _keyless(packed: list[bytes], keys: Keys) -> list[int]:
-    lacking = () if all(packed) else (index for index, identities in enumerate(packed) if not identities)
-    return sorted({*lacking, *keys.without_key})

@@ -34,6 +34,10 @@ class Sink:
     def is_own_dataset(self) -> bool:
         return self.writes_rows and not self.to_records and self.dataset is None
 
+    @property
+    def is_one_output(self) -> bool:
+        return self.is_own_dataset and not (self.quarantine or self.mirror)
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -42,6 +42,12 @@ class Keys:
     loose: dict[int, InexactValues] = field(default_factory=dict)
     """The values that each inexact rule compares, by the rule's index."""
 
+    @cached_property
+    def known_by_content(self) -> list[int]:
+        """The rows that a memory must know by their whole content, as they have no key or one that matches nothing."""
+        has_one = self.by_rule[0] if len(self.by_rule) == 1 else list(map(any, zip(*self.by_rule, strict=True)))
+        return sorted({*self.without_key, *(() if all(has_one) else (at for at, it in enumerate(has_one) if not it))})
+
     def display(self, index: int) -> str:
         """The key as people see it. Different identities can look alike."""
         return ''.join([texts[index] for texts in self.components])

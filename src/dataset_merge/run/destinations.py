@@ -24,10 +24,7 @@ def finders(sink: Sink, door: Door) -> dict[str, Finder]:
 
 async def _dataset(door: Door, reference: Reference | None) -> DestinationState:
     """Finds or creates the dataset and counts its rows. With no reference, it is the run's own dataset."""
+    found = await find_destination(door.storage, reference) if reference else DatasetInfo(door.dataset_id, 0)
     with writing(f'write to the dataset "{reference.text if reference else door.dataset_id}"', WRITE_FIX):
-        found = await _find_or_create(door, reference) if reference else DatasetInfo(door.dataset_id, 0)
+        found = found or await door.storage.open_dataset((reference and reference.name) or '')
         return DestinationState(found.id, offset=(await door.storage.tail(found.id, found.stated_rows)).count)
-
-
-async def _find_or_create(door: Door, reference: Reference) -> DatasetInfo:
-    return await find_destination(door.storage, reference) or await door.storage.open_dataset(reference.name or '')

@@ -18,7 +18,6 @@ from dataset_merge.run.writer import Writer
 from dataset_merge.sinks.charging import pricing_problems
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.outbox import Outbox
-from dataset_merge.sinks.rules import WINDOW_ROWS_MIN
 from dataset_merge.sources.reader import Reader
 from dataset_merge.steps.step import Batches, Wanted
 from dataset_merge.steps.work import OUTPUT_KEY, Work
@@ -28,7 +27,6 @@ from dataset_merge.wording import listed
 log = logging.getLogger(__name__)
 
 SHARED_OBJECT_KEY = 'PERSISTED-OBJECT'
-_IN_FLIGHT_SHARE = 1 / 20
 
 
 class Execution:
@@ -36,9 +34,7 @@ class Execution:
         self, recipe: Recipe, door: Door, reader: Reader, ledger: Ledger, tally: Tally, cleanup: AsyncExitStack
     ) -> None:
         self._recipe, self._tally, self._cleanup, self.reader = recipe, tally, cleanup, reader
-        rules = replace(recipe.sink.rules, bytes_in_flight=door.machine.share_of_memory(_IN_FLIGHT_SHARE))
-        if door.output and recipe.sink.is_own_dataset and not (recipe.sink.quarantine or recipe.sink.mirror):
-            rules = replace(rules, rows_per_append=WINDOW_ROWS_MIN)  # the rows go to a file, and are only counted
+        rules = recipe.sink.rules.fitted_to(door.machine, only_counts=bool(door.output) and recipe.sink.is_one_output)
         self.outbox = Outbox(door.storage, ledger, rules, door.machine.scratch, finders(recipe.sink, door))
         self.writer = Writer(recipe.sink, door, reader.plan, ledger, self.outbox, tally.write)
         self.work = Work(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from dataset_merge.machine import MB
+from dataset_merge.machine import MB, Machine
 
 DATASET_ROW_BYTES_MAX = 9 * MB - len('[]')
 """The largest row that fits the platform's limit on a request."""
@@ -15,6 +15,7 @@ WINDOW_ROWS_MIN, WINDOW_ROWS_MAX = 10_000, 50_000
 """A checkpoint costs two record writes, as much as 20 rows. After a crash, up to two windows are read back."""
 WINDOW_BYTES = 160 * MB
 WINDOW_SECS = 60
+_IN_FLIGHT_SHARE = 1 / 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Rules:
     @property
     def rows_in_flight(self) -> int:
         return self.rows_per_append * self.parallel_appends
+
+    def fitted_to(self, machine: Machine, *, only_counts: bool) -> 'Rules':
+        """When the rows go to a file, an append only counts them, so it may as well be large."""
+        rows = WINDOW_ROWS_MIN if only_counts else self.rows_per_append
+        return replace(self, rows_per_append=rows, bytes_in_flight=machine.share_of_memory(_IN_FLIGHT_SHARE))
 
     def one_append_at_a_time(self) -> 'Rules':
         """Gives rules with one append at a time, which is made large enough to keep as many rows in flight."""

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, count
+from itertools import chain, compress
 from math import inf
-from operator import not_
 from typing import TYPE_CHECKING
 
 from dataset_merge.machine import MB
@@ -181,7 +180,7 @@ def _each_once(batch: Batch, in_this_run: Seen, work: Work) -> tuple[list[bytes]
     """
     assert work.memory  # noqa: S101
     identities = work.memory.identities(batch, keys := work.memory.keys(batch))
-    if keyless := sorted({*keys.without_key, *compress(count(), map(not_, keys.by_rule[0]))}):
+    if keyless := keys.known_by_content:
         is_first = [True] * len(batch)
         for at, is_new in zip(keyless, in_this_run.add(widened([identities[at] for at in keyless])), strict=True):
             is_first[at] = is_new
