@@ -15,6 +15,7 @@ KeyOrder = Callable[[dict[str, Any]], Iterable[str]]
 
 # Where Python's JSON can differ from JavaScript's: "1.0", exponents, and keys that look like array indexes.
 # With every digit made a 0, a plain search rules the last two out, several times as quickly as a pattern.
+# The search is `find`, as `in` first tries to read bytes as a number, which takes longer than the search itself.
 _DIGITS_AS_ZEROS = bytes.maketrans(b'123456789', b'0' * 9)
 _has_whole_float = re.compile(rb'\.0(?:[,\]}]|$)').search
 _has_exponent = re.compile(rb'0e-?0+(?:[,\]}]|$)').search
@@ -52,11 +53,11 @@ def _quickly(value: Any, *, is_sorted: bool) -> str | None:
     try:
         text = _encode_sorted(value) if is_sorted else _encode(value)
         shape = text.translate(_DIGITS_AS_ZEROS)
-        if _has_whole_float(text) or (b'0e' in shape and _has_exponent(shape)):
+        if _has_whole_float(text) or (shape.find(b'0e') >= 0 and _has_exponent(shape)):
             text = _encode(_respell_floats(text))
     except (UnicodeEncodeError, msgspec.DecodeError):
         return None
-    return text.decode() if is_sorted or b'0":' not in shape else None
+    return text.decode() if is_sorted or shape.find(b'0":') < 0 else None
 
 
 def spell_all(values: list[Any]) -> list[str]:
