@@ -258,11 +258,13 @@ def test_the_flags_for_files():
     assert rows_of(command('a.xlsx', '--sheet', 'Sheet1').stdout) == [{'a': 2}]
 
 
-def test_a_list_in_a_table_is_updated_by_a_nested_key_with_a_space():
+@pytest.mark.parametrize('header', ['shop/stock code', 'Shop/Stock Code'])
+def test_a_list_in_a_table_is_updated_by_a_nested_key_with_a_space(header):
+    Path('list.csv').write_text(f'{header},price\nk,0\nj,5\n')
     for price in (1, 2):
         Path('a.json').write_text(json.dumps([{'shop': {'stock code': 'k'}, 'price': price}]))
         assert command('a.json', '--fields', 'shop.stock code', '-o', 'list.csv', '--upsert').returncode == 0
-    assert Path('list.csv').read_text('utf-8-sig').splitlines() == ['"shop/stock code","price"', '"k","2"']
+    assert Path('list.csv').read_text('utf-8-sig').splitlines() == [f'"{header}","price"', '"k","2"', '"j","5"']
 
 
 def test_a_source_that_changes_while_it_is_read_stops_the_run():

@@ -56,11 +56,14 @@ class Header:
         unnamed = frozenset(at for at, name in enumerate(written) if not name)
         root = example_root = Branch.of(names, options.named_columns)
         own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
-        flat = {own[at] for at, name in enumerate(names) if name in root.parts}
+        # Each is named so that it is flat or nested just as it is in `root`.
+        as_in_root = {
+            was if name in root.parts else was.replace('/', '.') for was, name in zip(own, names, strict=True)
+        }
         if options.is_rewritten:
-            example_root = Branch.of(own, flat)
+            example_root = Branch.of(own, as_in_root)
         elif respelt := [was for was, name in zip(own, names, strict=True) if was != name]:
-            options.on_respelt(codec.dumps(Branch.of(respelt, flat).example()))
+            options.on_respelt(codec.dumps(Branch.of(respelt, as_in_root).example()))
         return cls(written, names, unnamed, root, example_root)
 
 

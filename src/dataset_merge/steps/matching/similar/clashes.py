@@ -116,7 +116,6 @@ def _addresses_differ(pair: Contrast) -> bool:
     return (
         pair.numbers_differ()
         or pair.first_numbers_differ()
-        or pair.houses_differ()
         or pair.codes_differ()
         or pair.differ_only_in_codes()
         or _streets_differ(pair)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from itertools import groupby, product
+from itertools import product
 from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
@@ -10,12 +10,10 @@ from rapidfuzz.distance import OSA
 from dataset_merge.steps.matching.similar.vocabulary import (
     BESIDE_A_COUNT,
     COLOURS,
-    CURRENCIES,
     EDITIONS,
     FILLERS,
     LENGTHS,
     NEGATIONS,
-    PARTS_OF_A_HOUSE,
     QUANTITIES,
     SPELT_NUMBERS,
     UNITS,
@@ -42,12 +40,6 @@ class _NumberContext(NamedTuple):
     digits: int
 
 
-class _House(NamedTuple):
-    before: str
-    numbers: set[str]
-    after: str
-
-
 class _Measure(NamedTuple):
     number: str
     unit: str
@@ -65,8 +57,6 @@ class ShortText:
         self.text, self.unspaced = text, text.replace(' ', '')
         self.parts = [_as_number(it) if it[0].isdigit() else SPELT_NUMBERS.get(it, it) for it in _parts_of(text)]
         """The words, with letters and digits cut apart, so that "128GB" is "128 GB"."""
-        if POINT in text:
-            self._drop_zeros_of_amounts()
         if len(self.parts) > 1 and self.parts[-1] == 'i':
             self.parts[-1] = '1'
         self.numbers = {it for it in self.parts if it[0].isdigit()}
@@ -82,22 +72,6 @@ class ShortText:
     def measures(self) -> set[_Measure]:
         units = ((self.parts[at], UNITS[it]) for at, it in enumerate(self.parts[1:]) if it in UNITS)
         return {_Measure(number, unit) for number, unit in units if number in self.numbers}
-
-    def house(self) -> _House | None:
-        """The first numbers of an address, apart from those of a suite or a floor. "12-14 Main St" has two."""
-        pairs = zip([_START, *self.parts], self.parts, strict=False)
-        kept = (it for before, it in pairs if not (before in PARTS_OF_A_HOUSE and it in self.numbers))
-        words = [_START, *(it for it in kept if it not in PARTS_OF_A_HOUSE), _END]
-        runs = [list(run) for _, run in groupby(words, self.numbers.__contains__)]
-        return _House(runs[0][-1], set(runs[1]), runs[2][0]) if len(runs) > 1 else None
-
-    def _drop_zeros_of_amounts(self) -> None:
-        """1.50 l is 1.5 l, but version 1.10 is not version 1.1."""
-        for at, (before, it, after) in enumerate(
-            zip([_START, *self.parts], self.parts, [*self.parts[1:], _END], strict=False)
-        ):
-            if POINT in it and (after in UNITS or after in CURRENCIES or before == '+' or len(self.parts) == 1):
-                self.parts[at] = it.rstrip('0')
 
 
 class Contrast:
@@ -137,15 +111,6 @@ class Contrast:
             return False
         ours, theirs = (next(it for it in text.parts if it in text.numbers) for text in (self.one, self.other))
         return ours not in self.other.numbers and theirs not in self.one.numbers
-
-    def houses_differ(self) -> bool:
-        """Tells "12 Main St" from "14 Main St, Suite 12", although that has a 12 too."""
-        if self.one.numbers == self.other.numbers or not (
-            (ours := self.one.house()) and (theirs := self.other.house())
-        ):
-            return False
-        is_one_street = ours.before == theirs.before != _START or ours.after == theirs.after != _END
-        return is_one_street and ours.numbers.isdisjoint(theirs.numbers)
 
     def one_negates_the_other(self) -> bool:
         pairs = product(self.only_ours, self.only_theirs, NEGATIONS)
@@ -265,6 +230,5 @@ def _initials(words: list[str]) -> str:
 
 
 def _as_number(digits: str) -> str:
-    whole, _, fraction = digits.partition(POINT)
-    bare = (digits if fraction.strip('0') else whole).lstrip('0')
+    bare = (digits.rstrip('0').rstrip(POINT) if POINT in digits else digits).lstrip('0')
     return bare if bare[:1].isdigit() else f'0{bare}'

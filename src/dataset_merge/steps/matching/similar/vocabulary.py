@@ -13,12 +13,9 @@ COLOURS = _spellings(
     'amarillo nero bianco rosso'
 )
 TITLES = _spellings('mr mrs=ms=miss')
-CURRENCY_SIGNS = {'$': 'usd', '€': 'eur', '£': 'gbp', '¥': 'jpy', '₹': 'inr'}
-CURRENCIES = _spellings('usd=dollar=dollars eur=euro=euros gbp jpy=yen inr')
 OPTIONS = (
     COLOURS,
     TITLES,
-    CURRENCIES,
     _spellings('xxs xs small=s medium=m large=l xl=xlarge xxl xxxl xxxxl twin queen king'),
     _spellings('men=mens=male women=womens=female=ladies boys girls kids'),
     _spellings('left right'),
@@ -65,7 +62,6 @@ FILLERS = frozenset(
 )
 """These say nothing about which thing is meant."""
 STREET_KINDS = _spellings('street=st road=rd avenue=ave=av boulevard=blvd lane=ln court=ct terrace')
-PARTS_OF_A_HOUSE = frozenset(_spellings('suite ste unit apt apartment flat floor fl level room'))
 STREETS = frozenset(
     _spellings(
         'street st road rd avenue ave av boulevard blvd drive lane ln place pl court ct way square sq highway hwy '

@@ -9,7 +9,6 @@ import numpy as np
 
 from dataset_merge.rows.normalisers import without_accents
 from dataset_merge.steps.matching.similar.arrays import Hashes, Indexes, mixed, pieces
-from dataset_merge.steps.matching.similar.vocabulary import CURRENCY_SIGNS
 
 _CHARACTERS_AT_ONCE = 100_000
 _CODE_LENGTH_MIN, _NUMBER_DIGITS_MIN, _PREFIX_LETTERS_MAX = 4, 5, 4
@@ -24,9 +23,6 @@ _THOUSANDS = re.compile(r',(?<=\d,)(?=\d{3}(?!\d))')
 _DECIMAL_POINT = re.compile(r'[.,](?<=\d.)(?<![\d.]\d{3}.)(?=\d{1,3}(?![\d.]))')
 _BARE_POINT = re.compile(r'\.(?<![^\s(].)(?=\d)')
 _FRACTION = re.compile('[\xbc-\xbe\u2150-\u215e]')
-_SIGN = f'[{"".join(CURRENCY_SIGNS)}]'
-_has_a_currency_sign = re.compile(_SIGN).search
-_AMOUNT = re.compile(rf'({_SIGN}) ?(\d(?:[\d.,]*\d)?)|(?<=\d) ?({_SIGN})')
 _SHARP = re.compile(r'#(?<=\b[a-z]#)(?!\w)')
 _YEAR_IN_BRACKETS = re.compile(r'\(((?:19|20)\d\d)\)')
 _TIMES_EXTRA_LARGE = re.compile(r'\b([234])xl\b')
@@ -36,11 +32,9 @@ _LOOSE_PLUS = re.compile(rf'\+(?=\d)(?:(?<=\w.)|(?!\d+{POINT}))')  # all but the
 
 
 def plain(text: str) -> str:
-    """Reduces a text to words without case, accents or punctuation. "C++", "$5" and "1.5" keep their meaning."""
+    """Reduces a text to words without case, accents or punctuation. "C++", "C#" and "1.5" keep their meaning."""
     if '&' in text and ';' in text:
         text = html.unescape(text)
-    if _has_a_currency_sign(text):
-        text = _AMOUNT.sub(lambda found: f' {found[2] or ""} {CURRENCY_SIGNS[found[1] or found[3]]} ', text)
     if not text.isascii():
         text = _FRACTION.sub(lambda found: ' ' + unicodedata.normalize('NFKC', found[0]), text)
         text = _OTHER_MARKS.sub(' ', text.replace('\u2019', ''))
