@@ -128,8 +128,14 @@ _is_an_email = re.compile(
 _is_a_barcode = re.compile(r'\W*(?!0*(?:(\d)\1*|12345678(?:9(?:0(?:12?3?4?)?)?)?)\s*$)\d[\d -]{6,}').fullmatch
 _is_an_id = re.compile(r'(?i)\s*(?!(?:0+|-1|true|false|error|missing)\s*$)\S+\s*').fullmatch
 _leads_nowhere = re.compile(r'(?i)\s*(?:about:|chrome-error:|javascript:|#)').match
-_is_one_word = re.compile(r'\s*[^\s\u0e00-\ud7ff]+\s*').fullmatch  # a whole name in an East Asian script has no space
+_find_lone_word = re.compile(r'\W*([^\W\d_]+)\W*').fullmatch
 _find_profile = re.compile(_PROFILE_IN_A_LINK).search
+
+
+def _is_one_word(name: str) -> bool:
+    """It goes by letter case too, as "AnnLee" and a name in an East Asian script are whole without a space."""
+    found = _find_lone_word(name)
+    return bool(found and (found[1].istitle() or found[1].islower() or found[1].isupper()))
 
 
 def _is_a_profile(link: str) -> bool:

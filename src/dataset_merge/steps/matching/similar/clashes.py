@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from rapidfuzz.distance import OSA
 
@@ -16,7 +16,15 @@ from dataset_merge.steps.matching.similar.typos import (
     is_a_digit_dropped_or_swapped,
     without_stray_letters,
 )
-from dataset_merge.steps.matching.similar.vocabulary import DIRECTIONS, FILLERS, OPTIONS, STREET_KINDS, STREETS, TITLES
+from dataset_merge.steps.matching.similar.vocabulary import (
+    DIRECTIONS,
+    FILLERS,
+    OPTIONS,
+    PARTS_OF_A_HOUSE,
+    STREET_KINDS,
+    STREETS,
+    TITLES,
+)
 from dataset_merge.steps.matching.similar.words import POINT
 
 _SHORT_TEXTS_CACHED = 4096
@@ -43,6 +51,7 @@ def _are_variants(pair: Contrast) -> bool:
     return (
         pair.measures_differ()
         or pair.codes_differ()
+        or pair.currencies_differ()
         or pair.one_negates_the_other()
         or any(map(pair.options_differ, OPTIONS))
     )
@@ -116,10 +125,40 @@ def _addresses_differ(pair: Contrast) -> bool:
     return (
         pair.numbers_differ()
         or pair.first_numbers_differ()
+        or _houses_differ(pair)
         or pair.codes_differ()
         or pair.differ_only_in_codes()
         or _streets_differ(pair)
     )
+
+
+def _houses_differ(pair: Contrast) -> bool:
+    """Tells "12 Main St" from "14 Main St, Suite 12", although that has a 12 too."""
+    if pair.one.numbers == pair.other.numbers:
+        return False
+    short, long = sorted((list(filter(_locates, it.parts)) for it in (pair.one, pair.other)), key=len)
+    street = next((it for it in short if it.isalpha() and it not in PARTS_OF_A_HOUSE), None)
+    ours, theirs = _numbers_beside(street, short), _numbers_beside(street, long)
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def _locates(word: str) -> bool:
+    return _is_a_number(word) or word in PARTS_OF_A_HOUSE or (len(word) > 1 and word not in _NOT_A_STREETS_NAME)
+
+
+def _is_a_number(word: str) -> bool:
+    return word[0].isdigit()
+
+
+def _numbers_beside(street: str | None, words: list[str]) -> set[str]:
+    """The numbers that may be the house's. If the address starts with some, those after the street are not."""
+    numbers = set[str]()
+    for at in (at for at, it in enumerate(words) if it == street):
+        before = list(takewhile(_is_a_number, reversed(words[:at])))
+        start = at - len(before)
+        numbers.update(before[:-1] if start and words[start - 1] in PARTS_OF_A_HOUSE and len(before) > 1 else before)
+        numbers.update(takewhile(_is_a_number, words[at + 1 :]) if start or not before else ())
+    return numbers
 
 
 def _streets_differ(pair: Contrast) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import OSA
 
 from dataset_merge.steps.matching.similar.vocabulary import (
+    BEFORE_A_VERSION,
     BESIDE_A_COUNT,
     COLOURS,
     EDITIONS,
@@ -18,7 +19,7 @@ from dataset_merge.steps.matching.similar.vocabulary import (
     SPELT_NUMBERS,
     UNITS,
 )
-from dataset_merge.steps.matching.similar.words import POINT
+from dataset_merge.steps.matching.similar.words import CURRENCY_SIGNS, POINT
 
 _parts_of = re.compile(rf'\d+(?:{POINT}\d+)?|[^\d\s{POINT}]+').findall
 _codes_of = re.compile(r'\b(?:[a-z]+\d\w*|\d+[a-z]+\d\w*|\d+[a-z]\b)').findall
@@ -51,12 +52,17 @@ class _Measure(NamedTuple):
 
 
 class ShortText:
-    __slots__ = ('numbers', 'parts', 'text', 'unspaced')
+    __slots__ = ('currencies', 'numbers', 'parts', 'text', 'unspaced')
 
     def __init__(self, text: str) -> None:
-        self.text, self.unspaced = text, text.replace(' ', '')
-        self.parts = [_as_number(it) if it[0].isdigit() else SPELT_NUMBERS.get(it, it) for it in _parts_of(text)]
+        self.text = text.rstrip(f' {CURRENCY_SIGNS}')
+        self.unspaced, self.currencies = self.text.replace(' ', ''), text[len(self.text) :]
+        written = _parts_of(self.text)
+        self.parts = [_as_number(it) if it[0].isdigit() else SPELT_NUMBERS.get(it, it) for it in written]
         """The words, with letters and digits cut apart, so that "128GB" is "128 GB"."""
+        for at in range(1, len(written)) if POINT in text else ():
+            if _is_a_version(*[*written[at - 1 : at + 2], _END][:3]):
+                self.parts[at] = written[at]
         if len(self.parts) > 1 and self.parts[-1] == 'i':
             self.parts[-1] = '1'
         self.numbers = {it for it in self.parts if it[0].isdigit()}
@@ -111,6 +117,10 @@ class Contrast:
             return False
         ours, theirs = (next(it for it in text.parts if it in text.numbers) for text in (self.one, self.other))
         return ours not in self.other.numbers and theirs not in self.one.numbers
+
+    def currencies_differ(self) -> bool:
+        ours, theirs = self.one.currencies, self.other.currencies
+        return bool(ours and theirs) and set(ours.strip()).isdisjoint(theirs)
 
     def one_negates_the_other(self) -> bool:
         pairs = product(self.only_ours, self.only_theirs, NEGATIONS)
@@ -227,6 +237,13 @@ def _abbreviates(short: str, long: str) -> bool:
 
 def _initials(words: list[str]) -> str:
     return ''.join(it[0] for it in words)
+
+
+def _is_a_version(before: str, number: str, after: str) -> bool:
+    """Zeros count in a version: 1.50 l is 1.5 l, but Python 3.10 is not Python 3.1. "In" need not mean inches."""
+    if before in BEFORE_A_VERSION:
+        return POINT in number and bool(number.partition(POINT)[2].strip('0'))
+    return number.endswith(f'{POINT}10') and not number.startswith('0') and (after == 'in' or after not in UNITS)
 
 
 def _as_number(digits: str) -> str:

@@ -34,6 +34,7 @@ EDITIONS = frozenset(
 """One of these, added to a name, makes it that of another model, sequel or person."""
 BESIDE_A_COUNT = frozenset(_spellings('part vol volume chapter season mark mk gen set pack pk count ct pcs pieces'))
 """These add nothing to the number that they stand beside."""
+BEFORE_A_VERSION = frozenset(('v', 'ver', 'version'))
 NEGATIONS = ('un', 'non')
 
 SPELT_NUMBERS = {
@@ -62,6 +63,7 @@ FILLERS = frozenset(
 )
 """These say nothing about which thing is meant."""
 STREET_KINDS = _spellings('street=st road=rd avenue=ave=av boulevard=blvd lane=ln court=ct terrace')
+PARTS_OF_A_HOUSE = frozenset(_spellings('suite ste unit apt apartment flat floor fl level room'))
 STREETS = frozenset(
     _spellings(
         'street st road rd avenue ave av boulevard blvd drive lane ln place pl court ct way square sq highway hwy '

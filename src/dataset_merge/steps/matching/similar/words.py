@@ -23,6 +23,8 @@ _THOUSANDS = re.compile(r',(?<=\d,)(?=\d{3}(?!\d))')
 _DECIMAL_POINT = re.compile(r'[.,](?<=\d.)(?<![\d.]\d{3}.)(?=\d{1,3}(?![\d.]))')
 _BARE_POINT = re.compile(r'\.(?<![^\s(].)(?=\d)')
 _FRACTION = re.compile('[\xbc-\xbe\u2150-\u215e]')
+CURRENCY_SIGNS = '$£¥€₹'
+_signs_of_amounts = re.compile(rf'[{CURRENCY_SIGNS}](?:(?=\s?\d)|(?<=\d.)|(?<=\d\s.))').findall
 _SHARP = re.compile(r'#(?<=\b[a-z]#)(?!\w)')
 _YEAR_IN_BRACKETS = re.compile(r'\(((?:19|20)\d\d)\)')
 _TIMES_EXTRA_LARGE = re.compile(r'\b([234])xl\b')
@@ -32,9 +34,13 @@ _LOOSE_PLUS = re.compile(rf'\+(?=\d)(?:(?<=\w.)|(?!\d+{POINT}))')  # all but the
 
 
 def plain(text: str) -> str:
-    """Reduces a text to words without case, accents or punctuation. "C++", "C#" and "1.5" keep their meaning."""
+    """Reduces a text to words without case, accents or punctuation. "C++", "C#" and "1.5" keep their meaning.
+
+    The currency signs of any amounts become a last word, where they part no number from its neighbours.
+    """
     if '&' in text and ';' in text:
         text = html.unescape(text)
+    signs = _signs_of_amounts(text)
     if not text.isascii():
         text = _FRACTION.sub(lambda found: ' ' + unicodedata.normalize('NFKC', found[0]), text)
         text = _OTHER_MARKS.sub(' ', text.replace('\u2019', ''))
@@ -48,7 +54,8 @@ def plain(text: str) -> str:
         text = _TIMES_EXTRA_LARGE.sub(lambda found: 'x' * int(found[1]) + 'l', text)
     if '(' in text:  # such a year is said of the name, and is no part of it as in "Harbour 2049"
         text = _YEAR_IN_BRACKETS.sub(r' of \1 ', text)
-    return ' '.join(text.translate(_ASCII_MARKS).split())
+    text = ' '.join(text.translate(_ASCII_MARKS).split())
+    return f'{text} {"".join(sorted(set(signs)))}' if signs else text
 
 
 def in_pieces(texts: Sequence[str]) -> Iterator['Words']:
