@@ -40,7 +40,7 @@ def plain(text: str) -> str:
     """
     if '&' in text and ';' in text:
         text = html.unescape(text)
-    signs = _signs_of_amounts(text)
+    signs = _signs_of_amounts(text) if '$' in text or not text.isascii() else []
     if not text.isascii():
         text = _FRACTION.sub(lambda found: ' ' + unicodedata.normalize('NFKC', found[0]), text)
         text = _OTHER_MARKS.sub(' ', text.replace('\u2019', ''))
