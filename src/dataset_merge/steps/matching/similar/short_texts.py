@@ -56,13 +56,10 @@ class ShortText:
 
     def __init__(self, text: str) -> None:
         self.text = text.rstrip(f' {CURRENCY_SIGNS}')
-        self.unspaced, self.currencies = self.text.replace(' ', ''), text[len(self.text) :]
-        written = _parts_of(self.text)
-        self.parts = [_as_number(it) if it[0].isdigit() else SPELT_NUMBERS.get(it, it) for it in written]
+        self.unspaced, self.currencies = self.text.replace(' ', ''), text[len(self.text) :].strip()
+        written = [_START, *_parts_of(self.text), _END]
+        self.parts = list(map(_in_its_usual_spelling, written, written[1:], written[2:]))
         """The words, with letters and digits cut apart, so that "128GB" is "128 GB"."""
-        for at in range(1, len(written)) if POINT in text else ():
-            if _is_a_version(*[*written[at - 1 : at + 2], _END][:3]):
-                self.parts[at] = written[at]
         if len(self.parts) > 1 and self.parts[-1] == 'i':
             self.parts[-1] = '1'
         self.numbers = {it for it in self.parts if it[0].isdigit()}
@@ -120,7 +117,7 @@ class Contrast:
 
     def currencies_differ(self) -> bool:
         ours, theirs = self.one.currencies, self.other.currencies
-        return bool(ours and theirs) and set(ours.strip()).isdisjoint(theirs)
+        return bool(ours and theirs) and set(ours).isdisjoint(theirs)
 
     def one_negates_the_other(self) -> bool:
         pairs = product(self.only_ours, self.only_theirs, NEGATIONS)
@@ -239,10 +236,16 @@ def _initials(words: list[str]) -> str:
     return ''.join(it[0] for it in words)
 
 
+def _in_its_usual_spelling(before: str, word: str, after: str) -> str:
+    if not word[0].isdigit():
+        return SPELT_NUMBERS.get(word, word)
+    return word if before != _START and _is_a_version(before, word, after) else _as_number(word)
+
+
 def _is_a_version(before: str, number: str, after: str) -> bool:
     """Zeros count in a version: 1.50 l is 1.5 l, but Python 3.10 is not Python 3.1. "In" need not mean inches."""
     if before in BEFORE_A_VERSION:
-        return POINT in number and bool(number.partition(POINT)[2].strip('0'))
+        return bool(number.partition(POINT)[2].strip('0'))
     return number.endswith(f'{POINT}10') and not number.startswith('0') and (after == 'in' or after not in UNITS)
 
 
