@@ -45,8 +45,9 @@ class Keys:
     @cached_property
     def known_by_content(self) -> list[int]:
         """The rows that a memory must know by their whole content, as they have no key or one that matches nothing."""
-        has_one = self.by_rule[0] if len(self.by_rule) == 1 else list(map(any, zip(*self.by_rule, strict=True)))
-        return sorted({*self.without_key, *(() if all(has_one) else (at for at, it in enumerate(has_one) if not it))})
+        if len(self.by_rule) > 1 or all(self.by_rule[0]):  # under rules, `without_key` has every row with no identity
+            return self.without_key
+        return sorted({*self.without_key, *(at for at, identity in enumerate(self.by_rule[0]) if not identity)})
 
     def display(self, index: int) -> str:
         """The key as people see it. Different identities can look alike."""
