@@ -21,4 +21,7 @@ RUN pip install --no-cache-dir --no-deps . \
 
 USER actor
 WORKDIR /home/actor
+# If a file was left out of the upload, the build fails, and not the first run.
+COPY scripts/import_all.py /opt/dataset-merge/
+RUN python /opt/dataset-merge/import_all.py
 CMD ["python", "-m", "dataset_merge"]

@@ -9,7 +9,7 @@ from dataset_merge.machine import Machine
 from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.forms import Form
 from dataset_merge.stopping import Stop
-from dataset_merge.storage.interface import Storage
+from dataset_merge.storages.interface import Storage
 
 
 class Output(Protocol):

@@ -15,9 +15,9 @@ from dataset_merge.door import Door
 from dataset_merge.machine import Machine
 from dataset_merge.run.run import Run
 from dataset_merge.stopping import Reason
-from dataset_merge.storage.api import ApiStorage
-from dataset_merge.storage.interface import UnansweredError
-from dataset_merge.storage.transport import NotSentError, Reply
+from dataset_merge.storages.api import ApiStorage
+from dataset_merge.storages.interface import UnansweredError
+from dataset_merge.storages.transport import NotSentError, Reply
 from tests.stand_in.fake_clock import Clock, FakeClockLoop
 from tests.stand_in.platform import TOKEN, Platform, Request
 from tests.stand_in.runs import PlatformRun

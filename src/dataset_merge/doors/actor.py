@@ -19,10 +19,10 @@ from dataset_merge.process import collect_between_batches
 from dataset_merge.report.summary import CHECKPOINTED, Summary
 from dataset_merge.run.run import Run
 from dataset_merge.stopping import Reason, Stop
-from dataset_merge.storage.api import ApiStorage
-from dataset_merge.storage.interface import RefusedError, UnansweredError
-from dataset_merge.storage.local import DEFAULT, LocalStorage
-from dataset_merge.storage.transport import AiohttpTransport, unzip_quickly
+from dataset_merge.storages.api import ApiStorage
+from dataset_merge.storages.interface import RefusedError, UnansweredError
+from dataset_merge.storages.local import DEFAULT, LocalStorage
+from dataset_merge.storages.transport import AiohttpTransport, unzip_quickly
 
 log = logging.getLogger('dataset_merge')
 

@@ -18,7 +18,7 @@ from dataset_merge.concurrency import abandon, map_together
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.sinks.journal import digest
-from dataset_merge.storage.interface import BINARY, Storage, absent_if_forbidden, reading, writing
+from dataset_merge.storages.interface import BINARY, Storage, absent_if_forbidden, reading, writing
 
 FORMAT_VERSION = 2
 HEAD_KEY = 'MEMORY'

@@ -15,7 +15,7 @@ from dataset_merge.sinks.recovery import Gains
 from dataset_merge.sinks.state import Blob, DestinationState, Overtaken
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.work import Counts, Work
-from dataset_merge.storage.interface import reading
+from dataset_merge.storages.interface import reading
 
 
 class DeliveredMeanwhile:

@@ -10,7 +10,7 @@ from dataset_merge.sinks.outbox import Finder
 from dataset_merge.sinks.state import DestinationState
 from dataset_merge.sources.access import find_destination
 from dataset_merge.sources.references import Reference
-from dataset_merge.storage.interface import DatasetInfo, writing
+from dataset_merge.storages.interface import DatasetInfo, writing
 
 
 def finders(sink: Sink, door: Door) -> dict[str, Finder]:

@@ -21,7 +21,7 @@ from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
 from dataset_merge.steps.step import Batches, Wanted
 from dataset_merge.steps.work import OUTPUT_KEY, Work
-from dataset_merge.storage.interface import Billing, RefusedError, UnansweredError
+from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
 from dataset_merge.wording import listed
 
 log = logging.getLogger(__name__)

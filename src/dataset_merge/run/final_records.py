@@ -10,7 +10,7 @@ from dataset_merge.concurrency import together
 from dataset_merge.door import Door
 from dataset_merge.logs import without_token
 from dataset_merge.sinks.waiting import now
-from dataset_merge.storage.interface import JSON, RefusedError, UnansweredError
+from dataset_merge.storages.interface import JSON, RefusedError, UnansweredError
 
 log = logging.getLogger(__name__)
 

@@ -36,8 +36,8 @@ from dataset_merge.sources.planner import Planner, none_found
 from dataset_merge.sources.reader import Reader
 from dataset_merge.steps.work import OUTPUT_KEY, Counts
 from dataset_merge.stopping import Reason
-from dataset_merge.storage.interface import Billing
-from dataset_merge.storage.local import DEFAULT, LocalStorage
+from dataset_merge.storages.interface import Billing
+from dataset_merge.storages.local import DEFAULT, LocalStorage
 from dataset_merge.wording import counted
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from dataset_merge.sinks.state import Position
 from dataset_merge.sources.plan import Plan
 from dataset_merge.steps.step import Step, Wanted
 from dataset_merge.steps.work import Counts
-from dataset_merge.storage.interface import writing
+from dataset_merge.storages.interface import writing
 from dataset_merge.wording import counted
 
 if TYPE_CHECKING:

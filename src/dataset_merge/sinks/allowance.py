@@ -7,7 +7,7 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.charging import CARRIED_ROW, DELIVERED_ROW, Charger, Receipt, rows_allowed
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
 from dataset_merge.sinks.state import DestinationState, Progress
-from dataset_merge.storage.interface import Billing, Storage
+from dataset_merge.storages.interface import Billing, Storage
 
 
 class Allowance:

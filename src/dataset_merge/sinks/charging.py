@@ -11,7 +11,7 @@ from dataset_merge.concurrency import abandon
 from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.recovery import ChargeOutcome, judge_charge
 from dataset_merge.sinks.waiting import now, polls_until
-from dataset_merge.storage.interface import Billing, Exchange, Storage, UnansweredError, explained
+from dataset_merge.storages.interface import Billing, Exchange, Storage, UnansweredError, explained
 
 log = logging.getLogger(__name__)
 

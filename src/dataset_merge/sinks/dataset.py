@@ -15,7 +15,7 @@ from dataset_merge.sinks.recovery import Claim, Gains, OldWindow, Resume, finger
 from dataset_merge.sinks.rules import APPEND_BYTES, Rules
 from dataset_merge.sinks.state import DestinationState
 from dataset_merge.sinks.waiting import now, polls_until
-from dataset_merge.storage.interface import Storage, UnansweredError, writing
+from dataset_merge.storages.interface import Storage, UnansweredError, writing
 
 log = logging.getLogger(__name__)
 

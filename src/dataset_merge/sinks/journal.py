@@ -21,7 +21,7 @@ from dataset_merge.sinks.recovery import (
     progress_keys,
 )
 from dataset_merge.sinks.state import FORMAT_VERSION, Blob, Progress
-from dataset_merge.storage.interface import BINARY, Storage, reading, writing
+from dataset_merge.storages.interface import BINARY, Storage, reading, writing
 
 STATE_KEY = 'DEDUP-STATE'
 _PLAN_PREFIX = 'DEDUP-PLAN-'

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dataset_merge.errors import Code, RunError
-from dataset_merge.storage.interface import (
+from dataset_merge.storages.interface import (
     DatasetInfo,
     RefusedError,
     Storage,

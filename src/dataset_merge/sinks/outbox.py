@@ -18,7 +18,7 @@ from dataset_merge.sinks.mirror import Mirror
 from dataset_merge.sinks.records import RecordDestination
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sinks.state import DestinationState, Position
-from dataset_merge.storage.interface import Storage
+from dataset_merge.storages.interface import Storage
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from dataset_merge.concurrency import together
 from dataset_merge.errors import Code
 from dataset_merge.machine import MB
 from dataset_merge.sinks.recovery import Gains
-from dataset_merge.storage.interface import Storage, UnansweredError, explained
+from dataset_merge.storages.interface import Storage, UnansweredError, explained
 
 _FIRST_PAGE_ROWS, _PAGE_ROWS_MAX, _PAGE_BYTES = 1000, 50_000, 2 * MB
 _READERS = 5

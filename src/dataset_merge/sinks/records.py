@@ -9,7 +9,7 @@ from dataset_merge.rows import codec
 from dataset_merge.sinks.destination import Chunk, Destination
 from dataset_merge.sinks.rules import RECORD_BYTES, Rules
 from dataset_merge.sinks.state import DestinationState, OutputRecord
-from dataset_merge.storage.interface import RefusedError, Storage, writing
+from dataset_merge.storages.interface import RefusedError, Storage, writing
 
 _UNFIT_FOR_A_KEY = re.compile(r"[^a-zA-Z0-9!\-_.'()]")
 _STEM_LENGTH_MAX = 200

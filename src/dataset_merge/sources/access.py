@@ -8,7 +8,7 @@ from dataset_merge.sinks.dataset import WRITE_FIX
 from dataset_merge.sinks.master import BEFORE, find_named
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import MAIN, SourceRequest
-from dataset_merge.storage.interface import DatasetInfo, Storage, absent_if_forbidden, reading, writing
+from dataset_merge.storages.interface import DatasetInfo, Storage, absent_if_forbidden, reading, writing
 
 _DATASET_FIX = (
     'Check that your account can open it. Under limited permissions, pick the dataset itself in "datasetIds": run IDs '

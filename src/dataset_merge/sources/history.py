@@ -3,7 +3,7 @@
 from dataset_merge.errors import Code, RunError
 from dataset_merge.sources.references import parse_run_owner
 from dataset_merge.sources.wanted import History
-from dataset_merge.storage.interface import RunInfo, Storage
+from dataset_merge.storages.interface import RunInfo, Storage
 
 PAGE_RUNS = 1000
 _RUNS_TO_MOVE_ON = 2

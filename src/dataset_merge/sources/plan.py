@@ -8,7 +8,7 @@ import msgspec
 
 from dataset_merge.errors import RunError
 from dataset_merge.sources.wanted import MAIN
-from dataset_merge.storage.interface import RefusedError
+from dataset_merge.storages.interface import RefusedError
 
 
 class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):

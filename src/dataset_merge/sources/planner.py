@@ -18,7 +18,7 @@ from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource
-from dataset_merge.storage.interface import DatasetInfo, RefusedError, RunInfo, writing
+from dataset_merge.storages.interface import DatasetInfo, RefusedError, RunInfo, writing
 from dataset_merge.wording import listed
 
 COUNT_LAG_SECS = 5

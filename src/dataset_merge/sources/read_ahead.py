@@ -15,7 +15,7 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec, nesting
 from dataset_merge.sources.access import reading_dataset
 from dataset_merge.sources.plan import Source
-from dataset_merge.storage.interface import Page, Storage
+from dataset_merge.storages.interface import Page, Storage
 
 PAGE_ROWS_MAX = 20_000
 _FIRST_PAGE_ROWS_MAX = 2000

@@ -20,7 +20,7 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
 from dataset_merge.sources.wanted import MAIN, MASTER, SourceRequest
-from dataset_merge.storage.interface import Storage
+from dataset_merge.storages.interface import Storage
 
 log = logging.getLogger(__name__)
 

@@ -19,9 +19,9 @@ from dataset_merge.rows import codec
 from dataset_merge.run.run import Run
 from dataset_merge.run.writer import PREVIEW_KEY
 from dataset_merge.sources.wanted import FILTER, MASTER
-from dataset_merge.storage.held import HoldingStorage
-from dataset_merge.storage.interface import writing
-from dataset_merge.storage.local import DEFAULT
+from dataset_merge.storages.held import HoldingStorage
+from dataset_merge.storages.interface import writing
+from dataset_merge.storages.local import DEFAULT
 
 
 class LocalJob:
@@ -96,8 +96,8 @@ class LocalJob:
         if not self.door.token:
             yield
             return
-        from dataset_merge.storage.api import ApiStorage  # noqa: PLC0415 - slower to import than a small file is to merge
-        from dataset_merge.storage.transport import AiohttpTransport, unzip_quickly  # noqa: PLC0415
+        from dataset_merge.storages.api import ApiStorage  # noqa: PLC0415 - slower to import than a small file is to merge
+        from dataset_merge.storages.transport import AiohttpTransport, unzip_quickly  # noqa: PLC0415
 
         if self.door.owns_the_process:
             unzip_quickly()

@@ -17,7 +17,7 @@ from dataset_merge.steps.provenance.profiles import (
     SCHEMA_VERSION,
     TABLES,
 )
-from dataset_merge.storage.interface import JSON
+from dataset_merge.storages.interface import JSON
 
 PROFILE_KEY, RUN_KEY, ARTIFACTS_KEY = 'PROVENANCE_PROFILE.json', 'RUN_MANIFEST.json', 'ARTIFACT_MANIFEST.json'
 _GENERATION_RULES = {

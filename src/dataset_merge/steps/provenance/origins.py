@@ -7,7 +7,7 @@ from dataset_merge.errors import RunError
 from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.plan import Obstacle, Source
 from dataset_merge.sources.planner import PARALLEL_LOOKUPS
-from dataset_merge.storage.interface import Storage
+from dataset_merge.storages.interface import Storage
 
 RunFacts = dict[str, str | None]
 """What is known of a run, keyed by provenance field."""

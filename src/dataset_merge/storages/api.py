@@ -12,7 +12,7 @@ from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import (
+from dataset_merge.storages.interface import (
     JSON,
     Billing,
     DatasetInfo,
@@ -28,9 +28,9 @@ from dataset_merge.storage.interface import (
     UnansweredError,
     absent_if_forbidden,
 )
-from dataset_merge.storage.pricing import PricedRun
-from dataset_merge.storage.requests import Requests, for_sending, gzipped
-from dataset_merge.storage.transport import Transport
+from dataset_merge.storages.pricing import PricedRun
+from dataset_merge.storages.requests import Requests, for_sending, gzipped
+from dataset_merge.storages.transport import Transport
 
 Data = TypeVar('Data')
 

@@ -12,7 +12,7 @@ import aiohttp
 from isal import isal_zlib
 from yarl import URL
 
-from dataset_merge.storage.interface import UNTRUSTED, OnProgress, RefusedError, UnansweredError
+from dataset_merge.storages.interface import UNTRUSTED, OnProgress, RefusedError, UnansweredError
 
 _READ_BUFFER_BYTES = 2**18
 _TIMEOUT = aiohttp.ClientTimeout(total=330, sock_connect=15, sock_read=60)

@@ -5,8 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from dataset_merge.storage.interface import JSON, Tail
-from dataset_merge.storage.local import DEFAULT, LocalStorage
+from dataset_merge.storages.interface import JSON, Tail
+from dataset_merge.storages.local import DEFAULT, LocalStorage
 
 log = logging.getLogger(__name__)
 

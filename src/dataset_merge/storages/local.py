@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import (
+from dataset_merge.storages.interface import (
     JSON,
     Billing,
     DatasetInfo,

@@ -11,8 +11,8 @@ import tenacity
 from isal import isal_zlib
 
 from dataset_merge.rows import codec
-from dataset_merge.storage.interface import BINARY, JSON, OnProgress, RefusedError, UnansweredError
-from dataset_merge.storage.transport import NotSentError, Reply, Transport
+from dataset_merge.storages.interface import BINARY, JSON, OnProgress, RefusedError, UnansweredError
+from dataset_merge.storages.transport import NotSentError, Reply, Transport
 
 Data = TypeVar('Data')
 

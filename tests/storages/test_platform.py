@@ -9,9 +9,9 @@ from aiohttp import web
 
 from dataset_merge.errors import RunError
 from dataset_merge.sources.download import Downloader
-from dataset_merge.storage.api import ApiStorage
-from dataset_merge.storage.interface import RefusedError
-from dataset_merge.storage.transport import AiohttpTransport
+from dataset_merge.storages.api import ApiStorage
+from dataset_merge.storages.interface import RefusedError
+from dataset_merge.storages.transport import AiohttpTransport
 from tests.helpers import PRICES, ats, keyed
 from tests.stand_in.platform import TOKEN
 from tests.stand_in.server import ProcessRun

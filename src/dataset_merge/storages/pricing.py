@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from dataset_merge.storage.interface import Billing, ReplyPart
+from dataset_merge.storages.interface import Billing, ReplyPart
 
 
 class _Tier(ReplyPart, frozen=True):
