@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import openpyxl
 
 from dataset_merge.door import Door
-from dataset_merge.formats.options import WriteOptions
+from dataset_merge.formats.options import FileSettings, WriteOptions
 from dataset_merge.formats.writing import writer_for
 from dataset_merge.machine import Machine
 from dataset_merge.rows import codec
@@ -24,7 +24,7 @@ def blocks(content, name='rows', fields=(), **request):
 
     async def copy(folder):
         door = Door(None, '', '', Machine(folder), can_resume=False)
-        copies = Copies(door, SourceRequest({}, **request), fields, warnings.append)
+        copies = Copies(door, SourceRequest({}, file_settings=FileSettings(**request)), fields, warnings.append)
         return list((await copies.make(MAIN, 0, File(str(path))))[1].blocks())
 
     warnings = []

@@ -1,6 +1,6 @@
 """What a run tells the reader or the writer of a file."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -8,6 +8,14 @@ from dataset_merge.machine import Machine
 from dataset_merge.rows.forms import Form
 
 EVERY_SHEET = '*'
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    """What the input says about how to read its files."""
+
+    encoding: str | None = None
+    sheets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -20,8 +28,8 @@ class ReadOptions:
     sheets: Sequence[str] = ()
     sheets_seen: set[str] = field(default_factory=set)
     """The reader adds the name of every sheet of a workbook to this set."""
-    list_keys: Sequence[Collection[str]] = ()
-    """If the file is a list of rows to leave out, these are the sets of columns that are each enough to match by."""
+    is_a_list: bool = False
+    """Whether the file is a list of rows to leave out."""
     is_rewritten: bool = False
     """Whether the output will replace this file, as in an upsert, so that nothing in it may be skipped."""
     on_respelt: Callable[[bytes], None] = lambda _: None

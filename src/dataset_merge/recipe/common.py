@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PlainSerializer
 
+from dataset_merge.formats.options import FileSettings
 from dataset_merge.recipe.form import READ_DATASET, WRITE_DATASET, Model, Names, setting
 from dataset_merge.rows.dates import in_utc, time_span, with_iso_date
 from dataset_merge.sources.locations import check_locations
@@ -239,6 +240,10 @@ class CommonInputs(Model):
         """The entries of `additionalDatasetIds` that are paths. No dataset's name has a dot."""
         references = {text: parse_reference(text) for text in self.additional_dataset_ids}
         return [text for text, it in references.items() if '.' in text and not (it.candidates or it.run_id)]
+
+    @property
+    def file_settings(self) -> FileSettings:
+        return FileSettings(self.file_encoding, tuple(self.file_sheets))
 
     @property
     def is_dry(self) -> bool:

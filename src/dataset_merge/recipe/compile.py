@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import product
 from typing import TYPE_CHECKING
 
 from dataset_merge.memory.settings import MemorySettings
@@ -20,7 +19,6 @@ from dataset_merge.sinks.charging import DELIVERED_ROW, ENRICHED_ROW
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, WantedSource, additional_group
-from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.javascript.function import PAGE_BYTES_MAX, Functions
 from dataset_merge.steps.step import Step
 
@@ -130,19 +128,10 @@ def _sources(
         quarantine=sink.quarantine,
         mirror=sink.mirror,
         parallel_loads=inputs.parallel_loads if inputs.parallel_loads > 0 else PARALLEL_LOADS_MAX,
-        encoding=inputs.file_encoding,
-        sheets=tuple(inputs.file_sheets),
-        list_keys=tuple(keys for step in steps for keys in _list_keys(step)),
+        file_settings=inputs.file_settings,
+        is_summarised=any(step.name == 'group_by' for step in steps),
         skip_unreadable='provenance' in inputs.jobs,
     )
-
-
-def _list_keys(step: Step) -> Iterator[tuple[str, ...]]:
-    if isinstance(step, Deduplicate) and (lists := step.lists):
-        key = step.key
-        other_names = dict(lists.other_names.names)
-        for names in [*([rule.names for rule in key.rules] or [key.columns]), lists.source_columns(key)]:
-            yield from product(*({name: None, other_names.get(name, name): None} for name in names))
 
 
 def _additional(inputs: Inputs) -> Iterator[tuple[str, list[WantedSource]]]:

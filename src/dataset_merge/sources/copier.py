@@ -71,7 +71,8 @@ class Copier:
         if not copy:
             copy = await self._converted(path, read)
             self._discard(path)
-        return replace(copy, is_table=found in (Format.DELIMITED, Format.WORKBOOK))
+        is_table = found in (Format.DELIMITED, Format.WORKBOOK)
+        return replace(copy, is_table=is_table, fills_every_column=is_table or found is Format.PARQUET)
 
     async def _rewritten(self, source: Path, rewrite: Callable[[Path, Path], Iterator[int]]) -> Path:
         target, size = self.new_file(), source.stat().st_size

@@ -42,9 +42,9 @@ class Copies:
             self._machine,
             lambda note: self._warn(f'In "{label}", {note}.'),
             self._named_columns,
-            self._request.sheets,
+            self._request.file_settings.sheets,
             self._sheets_seen,
-            self._request.list_keys if group == FILTER else (),
+            is_a_list=group == FILTER,
             is_rewritten=group == MASTER,
             on_respelt=self._door.output.keep_spelling if self._door.output and group == MAIN else lambda _: None,
         )
@@ -57,16 +57,20 @@ class Copies:
             self._made[group, index] = copy
         return label, copy
 
-    def check_sheets(self) -> None:
+    def check_settings(self) -> None:
         """Checks that each named sheet is in some workbook. Call it once all the copies are made."""
-        absent = [name for name in self._request.sheets if name.casefold() not in {*self._sheets_seen, EVERY_SHEET}]
+        absent = [
+            name
+            for name in self._request.file_settings.sheets
+            if name.casefold() not in {*self._sheets_seen, EVERY_SHEET}
+        ]
         if absent and self._sheets_seen:
             raise RunError(
                 Code.SOURCE_ERROR,
                 f'No workbook has the sheet {listed(absent)}. There are {listed(sorted(self._sheets_seen), 20)}. '
                 'Check "fileSheets" (--sheet).',
             )
-        if self._request.sheets and not self._sheets_seen:
+        if self._request.file_settings.sheets and not self._sheets_seen:
             self._warn('"fileSheets" was ignored, as no source is a workbook.')
 
     async def make_again(self, plan: Plan) -> None:
@@ -116,13 +120,15 @@ class Copies:
         else:
             is_there = (path := Path(wanted.location)).is_file()
         encoding = (
-            None if is_there and copier.options.is_rewritten and _is_as_we_write(path) else self._request.encoding
+            None
+            if is_there and copier.options.is_rewritten and _is_as_we_write(path)
+            else self._request.file_settings.encoding
         )
         return await copier.of_file(path, label, encoding) if is_there else None
 
     async def _fetch_link(self, link: File, copier: Copier, path: Path) -> bool:
         return await Downloader(self._door.token, self._door.api_urls).download(
-            download_link(link.location, every_sheet=bool(copier.options.sheets or copier.options.list_keys)),
+            download_link(link.location, every_sheet=bool(copier.options.sheets or copier.options.is_a_list)),
             path,
             bytes_max=DOWNLOAD_BYTES_MAX,
             secs_max=DOWNLOAD_SECS_MAX,

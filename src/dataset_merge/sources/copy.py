@@ -35,6 +35,9 @@ class Copy:
     is_estimate: bool = False
     """The file has not been read through, so the count is a guess, and its rows are checked as the job reads them."""
     is_table: bool = False
+    fills_every_column: bool = False
+    sheets: tuple[tuple[str, int], ...] = ()
+    """If several sheets of a workbook were read, the name of each and its number of rows."""
 
     def blocks(self) -> Iterator[Form]:
         with explained_file(self.label), self.path.open('rb') as file:

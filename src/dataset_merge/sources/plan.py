@@ -28,6 +28,10 @@ class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
     is_estimate: bool = False
     """Whether `count` is a guess, as it is on the command line for a big file that is not counted first."""
     is_table: bool = False
+    fills_every_column: bool = False
+    """Whether its format gives each row every column, so that an empty cell may stand for a field that it lacks."""
+    sheets: tuple[tuple[str, int], ...] = ()
+    """If several sheets of a workbook were read, the name of each and its number of rows."""
     is_own_output: bool = False
     number: int = 0
     """The entry of its group that it came from, counted from 1. The datasets of one history share a number."""

@@ -62,7 +62,7 @@ class Planner:
             raise none_found(main.missing)
         if missing_lists := by_group.get(FILTER, _Found()).missing:
             raise none_found(missing_lists, 'A list of rows to leave out must work, so nothing was written. ')
-        self._copies.check_sheets()
+        self._copies.check_settings()
         _refuse_as_a_source(output if self._request.appends_to_output else None, main, _INSTEAD_OF_APPENDING)
         _refuse_as_a_source(self._own_dataset, whole, 'It is the dataset of this run. Name another.')
         _refuse_as_a_source(quarantine, main, 'Give the pipeline\'s "quarantine" a dataset of its own.')
@@ -232,6 +232,7 @@ class Planner:
             return _Found(missing=[] if group == MASTER else [label])
         source = Source(group=group, label=label, count=copy.count, stop=copy.count, copy_of=index)
         source.sha256, source.is_estimate, source.is_table = copy.sha256, copy.is_estimate, copy.is_table
+        source.fills_every_column, source.sheets = copy.fills_every_column, copy.sheets
         return _Found([source])
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from dataset_merge.formats.options import FileSettings
 from dataset_merge.rows.codec import Row
 from dataset_merge.sources.references import Reference
 
@@ -63,9 +64,8 @@ class SourceRequest:
     quarantine: Reference | None = None
     mirror: Reference | None = None
     parallel_loads: int = 10
-    encoding: str | None = None
-    sheets: tuple[str, ...] = ()
-    list_keys: tuple[tuple[str, ...], ...] = ()
-    """Each set of columns that is enough for a list's row to match."""
+    file_settings: FileSettings = field(default_factory=FileSettings)
+    is_summarised: bool = False
+    """Whether a step calculates over the rows, so that a row of totals among them would be counted twice."""
     skip_unreadable: bool = False
     """A missing or forbidden main source goes in the plan's `unreadable`, by number and not name, and is no error."""

@@ -36,7 +36,7 @@ def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) 
     There is always at least one table, so that a file with no rows still shows its header.
     """
     held, above, count = list[Table](), list[Table](), 0
-    may_leave_out_totals = not (options.is_rewritten or options.list_keys)
+    may_leave_out_totals = not (options.is_rewritten or options.is_a_list)
     for cells in blocks:
         repeats = _repeats_of_the_header(header, cells)
         if repeats.any():

@@ -1,6 +1,5 @@
 """Which of a workbook's sheets to read."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,10 +38,6 @@ class Sheet:
         first_text = ''.join(self.sample[0].names)
         return all(line.filled == 1 for line in self.sample) and len(first_text.split()) > _WORDS_IN_A_NAME_MAX
 
-    def has(self, names: Collection[str]) -> bool:
-        wanted = [name.casefold().replace('/', '.') + '.' for name in names]
-        return all(any(f'{column}.'.startswith(name) for column in self.columns) for name in wanted)
-
 
 def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
     if options.is_rewritten and len(filled := [sheet.name for sheet in sheets if sheet.sample]) > 1:
@@ -54,8 +49,8 @@ def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
     with_rows = [sheet for sheet in sheets if sheet.has_rows]
     visible = [sheet for sheet in with_rows if sheet.is_visible]
     data = [sheet for sheet in visible if not sheet.is_notes] or visible or with_rows
-    if options.list_keys:
-        chosen = [sheet for sheet in with_rows if any(map(sheet.has, options.list_keys))] or data
+    if options.is_a_list:
+        chosen = data
     elif EVERY_SHEET in named:
         chosen = [sheet for sheet in with_rows if sheet in data or sheet.name.casefold() in named]
     elif wanted := [sheet for sheet in sheets if sheet.name.casefold() in named]:
@@ -66,7 +61,7 @@ def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
     if not chosen:
         return _with_a_header(sheets)[:1]
     if others := [sheet.name for sheet in visible if sheet not in chosen]:
-        fix = '' if options.list_keys else '. To read others, name them in "fileSheets" (--sheet)'
+        fix = '' if options.is_a_list else '. To read others, name them in "fileSheets" (--sheet)'
         options.warn(f'the sheet {listed([sheet.name for sheet in chosen])} was read, and not {listed(others)}{fix}')
     return chosen
 
