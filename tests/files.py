@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import openpyxl
 
 from dataset_merge.door import Door
-from dataset_merge.formats.options import FileSettings, WriteOptions
+from dataset_merge.formats.options import FileOptions, FileSettings, WriteOptions
 from dataset_merge.formats.writing import writer_for
 from dataset_merge.machine import Machine
 from dataset_merge.rows import codec
@@ -19,18 +19,23 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.wanted import MAIN, File, SourceRequest
 
 
-def blocks(content, name='rows', fields=(), **request):
-    """The rows in the form in which steps get them, and the warnings as one text."""
+def copied(content, name='rows', fields=(), group=MAIN, is_summarised=False, **options):
+    """The copy, its rows in the form in which steps get them, and the warnings as one text."""
 
     async def copy(folder):
         door = Door(None, '', '', Machine(folder), can_resume=False)
-        copies = Copies(door, SourceRequest({}, file_settings=FileSettings(**request)), fields, warnings.append)
-        return list((await copies.make(MAIN, 0, File(str(path))))[1].blocks())
+        request = SourceRequest({}, file_settings=FileSettings(FileOptions(**options)), is_summarised=is_summarised)
+        _, made = await Copies(door, request, fields, warnings.append).make(group, 0, File(str(path)))
+        return made, list(made.blocks())
 
     warnings = []
     with TemporaryDirectory() as folder:
         (path := Path(folder, f'the {name}')).write_bytes(content.encode() if isinstance(content, str) else content)
-        return asyncio.run(copy(Path(folder))), ' '.join(warnings)
+        return *asyncio.run(copy(Path(folder))), ' '.join(warnings)
+
+
+def blocks(*arguments, **more):
+    return copied(*arguments, **more)[1:]
 
 
 def read(*arguments, **more):
@@ -38,10 +43,10 @@ def read(*arguments, **more):
     return [json.loads(line) for form in forms for line in form.lines()], warnings
 
 
-def written(suffix, *batches, warn=print, **options):
+def written(suffix, *batches, **options):
     """Each batch is a list of rows, or a form."""
     with TemporaryDirectory() as folder, io.BytesIO() as file:
-        writer = writer_for(suffix, file, WriteOptions(Machine(Path(folder)), warn, **options))
+        writer = writer_for(suffix, file, WriteOptions(Machine(Path(folder)), **options))
         for rows in batches:
             writer.write(Lines(codec.dump_rows(rows)) if isinstance(rows, list) else rows)
         writer.finish()

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from dataset_merge.errors import RunError
@@ -25,6 +26,9 @@ class Output(Protocol):
 
     def keep_spelling(self, example: bytes) -> None:
         """Makes a table's header spell these columns in the letter case that the example row has."""
+
+    def keep_separator(self, separator: str, is_declared: bool, *, has_an_encoding: bool) -> None:
+        """Makes a text table look like the one that it replaces, and read the same under the same options."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Door:
     """Whether a missing source is an error, because a partial result would replace a whole file."""
     output: Output | None = None
     """If set, it receives the rows meant for the run's own dataset, and the dataset only counts them."""
+    replaced_file: Path | None = None
+    """The file that the output will replace. If the run reads it too, it may skip nothing in it."""
     is_all_or_nothing: bool = False
     """Whether a run that fails half-way leaves nothing behind, and so need not look for errors before it writes."""
 

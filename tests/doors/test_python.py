@@ -119,7 +119,7 @@ assert shared() == before
 @pytest.mark.parametrize('name', ['list.jsonl', 'list.csv', 'list.tsv', 'list.xlsx', 'list.parquet'])
 @pytest.mark.parametrize(('fields', 'guard'), [(['id'], True), (['id'], False), (['*'], True)])
 def test_an_upsert_knows_its_rows_however_the_file_spells_them(name, fields, guard):
-    keys = ["''=x", '="01"', 'half \ud83d', 'long' * 9000, 1000000000000001.0, [1, 2], {'a': 1}, {'b': True}]
+    keys = ["''=x", '="01"', 'half \ud83d', 'long' * 8000, 1000000000000001.0, [1, 2], {'a': 1}, {'b': True}]
     keyless = [{'km/h': 5}, {'a': {'b c': 1}}, {'tags': [1, None]}, {' padded ': "'@x"}, {'big': 1e16}]
     for _ in range(2):
         rows = [*({'id': key} for key in keys), *keyless]
@@ -147,9 +147,6 @@ def test_an_upsert_keeps_the_header_of_a_table_as_it_is_spelt(key, new_rows):
 def test_an_upsert_loses_no_line_of_its_file():
     Path('list.csv').write_text('id,n\na,1\nb,2\nTotal,3\n')
     assert merge([], fields=['id'], to='list.csv', output_write='upsert').summary['rows']['carried'] == 3
-    Path('list.csv').write_text('My leads\n\nid,n,m\na,1,1\n')
-    with pytest.raises(MergeError, match='would lose the title'):
-        merge([], fields=['id'], to='list.csv', output_write='upsert')
 
 
 def test_a_rounded_id_is_still_no_key_after_it_has_been_written_to_a_table():

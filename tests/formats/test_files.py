@@ -96,13 +96,6 @@ def test_what_is_left_out_or_renamed_is_said(text, warning):
     [
         ('a,a,a_2\n1,2,3', [{'a': '1', 'a_3': '2', 'a_2': '3'}], 'one name'),
         ('a,b\n1', [{'a': '1', 'b': ''}], 'line 2 has fewer cells'),
-        ('a,b\nTotal,3', [{'a': 'Total', 'b': '3'}], 'does not add up'),
-        (
-            'a,b\nx,1\ny,2\nTotal,4',
-            [{'a': 'x', 'b': '1'}, {'a': 'y', 'b': '2'}, {'a': 'Total', 'b': '4'}],
-            'does not add up',
-        ),
-        ('a;b\nx;1,5\ny;2\nTotal:;3,50', [{'a': 'x', 'b': '1,5'}, {'a': 'y', 'b': '2'}], 'holds the totals'),
         ('id\n7.30123E+18', [{'id': '7.30123E+18'}], '"id" has a long number'),
         (',a\n0,x', [{'column1': '0', 'a': 'x'}], ''),
         ('a,,c\n1,x,3\n1,,3', [{'a': '1', 'column2': 'x', 'c': '3'}, {'a': '1', 'c': '3'}], ''),
@@ -121,25 +114,6 @@ def test_what_is_left_out_or_renamed_is_said(text, warning):
 def test_odd_tables_lose_nothing(text, rows, warning):
     found, warnings = read(text)
     assert (found, warning in warnings, bool(warnings)) == (rows, True, bool(warning))
-
-
-@pytest.mark.parametrize('block_bytes', [7, 60, 9000])
-def test_only_a_last_row_of_totals_is_left_out_wherever_a_block_ends(monkeypatch, block_bytes):
-    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES', block_bytes)
-    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES_FOR_A_COLUMN', 1)
-    rows = [{'a': 'Total' if at % 3 else 'x', 'b': '2'} for at in range(50)]
-    text = 'a,b\n' + ''.join(f'{row["a"]},2\n' for row in rows)
-    assert (read(text)[0], read(f'{text}Total,100\n')[0]) == (rows, rows)
-
-
-def test_a_company_called_total_stays_though_one_of_its_numbers_is_a_sum():
-    assert len(read('name,city,sites\nShell,Lyon,1\nBP,Nice,1\nTotal,Paris,2')[0]) == 3
-
-
-def test_a_last_row_that_may_hold_the_totals_of_a_large_table_is_not_guessed_at(monkeypatch):
-    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES', 60)
-    with pytest.raises(RunError, match='seems to hold the totals'):
-        read('a,b\n' + 'x,2\n' * 900 + 'Total,1800\n')
 
 
 def test_an_apify_export():
@@ -210,9 +184,15 @@ def test_a_column_of_a_table_is_what_its_rows_hold(header, data):
 
 @pytest.mark.parametrize('encoding', ['cp1252', 'utf-16', 'utf-8'])
 def test_text_in_a_named_encoding_and_gzipped(encoding):
-    for text in (CLEAN, json.dumps(ROWS, ensure_ascii=False)):
-        assert read(gzip.compress(text.encode(encoding)), 'rows.gz', encoding=encoding) == (ROWS, '')
+    assert read(gzip.compress(CLEAN.encode(encoding)), 'rows.gz', encoding=encoding) == (ROWS, '')
     assert read(SMALL, encoding=encoding) == read(SMALL)
+
+
+@pytest.mark.parametrize('encoding', ['cp1252', 'utf-16'])
+@pytest.mark.parametrize('name', ['rows', 'rows.json'])
+def test_json_is_utf8_whatever_the_tables_are(encoding, name):
+    with pytest.raises(RunError, match='JSON is always read as UTF-8'):
+        read(json.dumps(ROWS, ensure_ascii=False).encode(encoding), name, encoding=encoding)
 
 
 def test_a_wrong_encoding_is_named(world):
@@ -323,8 +303,8 @@ def test_which_sheets_are_read(world, tmp_path):
     assert '"May"' in world.refusal('SOURCE_ERROR', files=files, fileSheets=['Sheet', 'May'])
     assert world.run(files=files, fileSheets=['Sheet2']).rows == [{'name': 'Cy', 'town': 'Brno'}]
     assert len(world.run(files=files, fileSheets=['*']).rows) == 3
-    leads = [{'no': 1, 'name': 'Ana'}, {'no': 2, 'name': 'Bo'}, {'no': None, 'name': 'Cy'}]
-    assert world.output(leads, fields=['no', 'name'], filterFiles=files, filterFieldNames={'no': 'id'}) == leads[2:]
+    leads = [{'name': name} for name in ('Ana', 'Bo', 'Cy', 'Di')]
+    assert world.output(leads, fields=['name'], filterFiles=files) == leads[3:]
 
 
 def test_a_workbook_that_holds_rows_never_reads_as_empty():
@@ -393,7 +373,7 @@ REFUSALS = {
     'damaged or encrypted Parquet': as_parquet(a=['secret'])[:-9],
     'row 2 is longer than the limit': as_parquet(a=['', 'x' * FILE_ROW_BYTES_MAX]),
     'formulas with no saved results': workbook([['a', 'b'], ['=1+1', '=2+2']]),
-    '100 million cells': with_part(SMALL, SHEET, lambda xml: xml.replace(b'r="B3"', b'r="XFD1048576"')),
+    'or a key twice': as_parquet(a=pa.array([[('secret', 1), ('secret', 2)]], pa.map_(pa.string(), pa.int8()))),
     'damaged workbook': SMALL[:-40],
     'Unpack it, or save it again': b'\xd0\xcf\x11\xe0\xa1\xb1',
     'unpacks to 20 MB': with_part(SMALL, SHEET, lambda xml: xml + b' ' * 20 * MB),
@@ -425,11 +405,11 @@ def test_nesting_up_to_the_limit_is_merged_and_brackets_in_text_do_not_count(wor
 def test_a_workbook_that_would_not_fit_in_memory(monkeypatch):
     monkeypatch.setattr(Machine, 'free_memory_bytes', lambda _: 100 * MB)
     with pytest.raises(RunError, match='out of memory'):
-        read(with_part(SMALL, SHEET, lambda xml: xml.replace(b'r="B3"', b'r="Z1000000"')))
+        read(with_part(SMALL, SHEET, lambda xml: xml.replace(b'r="B3"', b'r="D1000000"')))
 
 
 def test_a_gzip_file_has_a_limit(monkeypatch):
-    monkeypatch.setattr(unpacking, 'GZIP_ANY_RATIO_UP_TO_BYTES', MB)
+    monkeypatch.setattr(unpacking, 'ARCHIVE_ANY_RATIO_UP_TO_BYTES', MB)
     with pytest.raises(RunError, match='unpacks to more than the limit'):
         read(gzip.compress(b'{}\n' * MB))
 

@@ -47,6 +47,26 @@ def test_a_link_that_fails(world, respx_mock, reply, code, hint):
     assert (hint in message, 's3cr3t' in message) == (True, False)
 
 
+def test_options_for_a_link_and_its_query_goes_nowhere(world, respx_mock):
+    other = f'{LINK}?signature=s3cr3t2'
+    respx_mock.get(SIGNED).respond(text='a@x.example\n')
+    respx_mock.get(other).respond(text='id\n7\n')
+    messages = [
+        world.refusal('SOURCE_ERROR', files=[SIGNED]),
+        world.refusal('SOURCE_ERROR', files=[SIGNED, other]),
+        world.refusal('INVALID_INPUT', files=[SIGNED], fileOptions={other: {'headerLine': 0}}),
+        world.refusal('INVALID_INPUT', files=[SIGNED], fileOptions={SIGNED: {'headerLine': 'x', 'separator': ''}}),
+    ]
+    assert ('{"export": {' in messages[0], 'whole link' in messages[1], 's3cr3t' in str(messages)) == (
+        True,
+        True,
+        False,
+    )
+    run = world.run(files=[SIGNED, other], fileOptions={SIGNED: {'headerLine': 0}})
+    assert run.rows == [{'column1': 'a@x.example'}, {'id': '7'}]
+    assert [key for key, body in run.store.records.items() if b's3cr3t' in body] == ['INPUT']
+
+
 def test_a_download_that_breaks_off_starts_again(world, respx_mock):
     async def broken():
         yield b'{"at": "lost"}\n' * MB

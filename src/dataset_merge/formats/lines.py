@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
 
-from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, not_text
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, JSON_IS_UTF8, BadFileError
 
 _PIECE_BYTES = 2**16  # small enough to stay in the processor's cache
 BLOCK_ROWS_MAX = 20_000
@@ -18,7 +18,8 @@ def as_text(file: BinaryIO) -> Iterator[TextIO]:
     try:
         yield text
     except UnicodeDecodeError as error:
-        raise not_text(f'line {line_number(file, file.tell() - len(error.object) + error.start)}') from None
+        line = line_number(file, file.tell() - len(error.object) + error.start)
+        raise BadFileError(f'line {line} is not UTF-8 text. {JSON_IS_UTF8}') from None
     finally:
         if not file.closed:
             text.detach()

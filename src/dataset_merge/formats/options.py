@@ -1,21 +1,47 @@
 """What a run tells the reader or the writer of a file."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from dataset_merge.machine import Machine
 from dataset_merge.rows.forms import Form
 
-EVERY_SHEET = '*'
+EVERY_FILE = EVERY_SHEET = '*'
+NO_HEADER = 0
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How to read one file. None leaves an option to the file's contents."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    header_line: int | None = None
+    footer_lines: int | None = None
+    sheets: tuple[str, ...] | None = None
+    rows_at: str | None = None
+
+    @property
+    def given(self) -> dict[str, object]:
+        return {option: value for option, value in vars(self).items() if value is not None}
+
+    def over(self, general: 'FileOptions') -> 'FileOptions':
+        return FileOptions(**general.given | self.given)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
 class FileSettings:
     """What the input says about how to read its files."""
 
-    encoding: str | None = None
-    sheets: tuple[str, ...] = ()
+    for_every_file: FileOptions = field(default_factory=FileOptions)
+    by_name: Mapping[str, FileOptions] = field(default_factory=dict)
+
+
+def as_input(file_name: str, **options: object) -> str:
+    """The input that gives these options to one file alone, for a message to end with."""
+    return f'"fileOptions": {json.dumps({file_name: options}, ensure_ascii=False)}'
 
 
 @dataclass(frozen=True)
@@ -23,15 +49,24 @@ class ReadOptions:
     machine: Machine
     warn: Callable[[str], None]
     """Takes a sentence that continues "In <file>, "."""
+    file_name: str
+    """The name by which `fileOptions` would mean this file alone."""
+    stated: FileOptions
     named_columns: Sequence[str] = ()
     """The columns that the input names. A header's name that differs only in letter case gets the input's spelling."""
-    sheets: Sequence[str] = ()
     sheets_seen: set[str] = field(default_factory=set)
     """The reader adds the name of every sheet of a workbook to this set."""
+    sheets_read: dict[str, int] = field(default_factory=dict)
+    """The reader counts here the rows of each sheet that it reads."""
     is_a_list: bool = False
     """Whether the file is a list of rows to leave out."""
+    is_calculated_over: bool = False
+    is_upserted: bool = False
+    """Whether the file is the list that an upsert updates."""
     is_rewritten: bool = False
-    """Whether the output will replace this file, as in an upsert, so that nothing in it may be skipped."""
+    """Whether the output will replace this file, so that nothing in it may be skipped."""
+    on_separator: Callable[[str, bool], None] = lambda *_: None
+    """Is called with a text table's separator, and with whether a line such as "sep=;" states it."""
     on_respelt: Callable[[bytes], None] = lambda _: None
     """Is called with an example row that has the header's own spelling of the columns that were respelt."""
 
@@ -39,9 +74,14 @@ class ReadOptions:
 @dataclass(frozen=True)
 class WriteOptions:
     machine: Machine
-    warn: Callable[[str], None]
     show_progress: Callable[[float], None] = lambda _: None
     guards_formulas: bool = True
+    sheet_name: str = 'Rows'
+    separator: str | None = None
+    """For CSV and TSV, if it is not the one that the file's name implies."""
+    states_separator: bool = False
+    states_utf8: bool = False
+    """Whether TSV starts with a byte-order mark, as CSV always does."""
 
 
 class RowWriter(Protocol):

@@ -6,8 +6,6 @@ from dataset_merge.formats.writing import JSON_SUFFIXES
 from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.values import SPOILT_FROM
 
-CELL_LENGTH_MAX = 32_767
-
 
 def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
     """The round trip of the format with this suffix, or None if the format keeps rows exactly."""
@@ -25,13 +23,6 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors='backslashreplace').decode()
 
 
-def within_a_cell(text: str) -> str:
-    """Cuts encodable text to what a workbook's cell holds, which is counted in UTF-16."""
-    if 2 * len(text) <= CELL_LENGTH_MAX:
-        return text
-    return text.encode('utf-16-le')[: 2 * CELL_LENGTH_MAX].decode('utf-16-le', 'ignore')
-
-
 def as_a_cell(value: Any) -> Any:
     """A huge float becomes text with its point or exponent, so that a rounded ID does not look exact."""
     if type(value) is float and abs(value) >= SPOILT_FROM:
@@ -40,7 +31,7 @@ def as_a_cell(value: Any) -> Any:
 
 
 def _from_a_workbook(value: Any) -> Any:
-    return within_a_cell(encodable(value)) if type(value) is str else value
+    return encodable(value) if type(value) is str else value
 
 
 def _from_unguarded_text(value: Any) -> Any:

@@ -23,4 +23,4 @@ def writer_for(suffix: str, file: BinaryIO, options: WriteOptions) -> RowWriter:
         return WorkbookWriter(file, options)
     from dataset_merge.formats.delimited.writer import DelimitedWriter  # noqa: PLC0415
 
-    return DelimitedWriter(file, options, ',' if suffix == '.csv' else '\t')
+    return DelimitedWriter(file, options, options.separator or (',' if suffix == '.csv' else '\t'))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, PlainSerializer
 
 from dataset_merge.formats.options import FileSettings
+from dataset_merge.recipe.file_options import Encoding, OptionsByFile, file_settings
 from dataset_merge.recipe.form import READ_DATASET, WRITE_DATASET, Model, Names, setting
 from dataset_merge.rows.dates import in_utc, time_span, with_iso_date
 from dataset_merge.sources.locations import check_locations
@@ -64,14 +65,6 @@ def _check_run_owner(text: str) -> str:
 def _check_bound(text: str) -> str:
     _parse_bound(text, datetime.now(UTC))
     return text
-
-
-def _check_encoding(name: str) -> str:
-    try:
-        ''.encode(name)
-    except (LookupError, ValueError):
-        raise ValueError('should be the name of a text encoding, such as "cp1252" or "utf-16"') from None
-    return name
 
 
 def _check_rows(rows: list[Any]) -> list[Any]:
@@ -155,9 +148,14 @@ class CommonInputs(Model):
         [], 'Sheets',
         'The sheets of a workbook to read, such as "January", or "*" for all. If empty, the first that holds data.',
     )  # fmt: skip
-    file_encoding: Annotated[str, AfterValidator(_check_encoding)] | None = setting(
-        None, 'Encoding of text files',
+    file_encoding: Encoding | None = setting(
+        None, 'Encoding of CSV and TSV files',
         'If they are not UTF-8: such as "cp1252", which Excel for Windows often saves, or "utf-16".',
+    )  # fmt: skip
+    file_options: OptionsByFile = setting(
+        {}, 'How to read each file',
+        'By a file\'s name, or "*" for all: "encoding", "separator", "headerLine" (0 for none), "footerLines", '
+        '"sheets" and "rowsAt", such as {"crm.csv": {"separator": ";", "headerLine": 3}}.',
     )  # fmt: skip
     raw_data: InlineRows | None = setting(
         None, 'Rows typed in', 'An array of objects, such as [{"url": "https://example.com"}].'
@@ -243,7 +241,7 @@ class CommonInputs(Model):
 
     @property
     def file_settings(self) -> FileSettings:
-        return FileSettings(self.file_encoding, tuple(self.file_sheets))
+        return file_settings(self.file_options, self.file_encoding, self.file_sheets)
 
     @property
     def is_dry(self) -> bool:

@@ -11,8 +11,10 @@ from typing import BinaryIO
 from dataset_merge.door import Door
 from dataset_merge.formats import unpacking
 from dataset_merge.formats.json.reader import NotLinesError, checked_line_blocks
-from dataset_merge.formats.options import ReadOptions
-from dataset_merge.formats.reading import Format, binary_format, file_blocks, format_of
+from dataset_merge.formats.json.wrapped import place_of_rows, unwrap
+from dataset_merge.formats.limits import BadFileError
+from dataset_merge.formats.options import ReadOptions, as_input
+from dataset_merge.formats.reading import Format, binary_format, file_blocks, format_of, needs_decoding
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form, Lines
@@ -38,6 +40,8 @@ class Copier:
     warn: Callable[[str], None]
     keep_watch: Callable[[str, int, int], Awaitable[None]]
     """Called with what is being done, the bytes done so far, and the total bytes."""
+    found: Format | None = None
+    """The file's format, once `of_file` has looked."""
     _own_files: set[Path] = field(default_factory=set)
 
     def new_file(self) -> Path:
@@ -55,12 +59,9 @@ class Copier:
         with path.open('rb') as file:
             return replace(copy, sha256=hashlib.file_digest(file, 'sha256').hexdigest())
 
-    async def of_file(self, path: Path, name: str, encoding: str | None) -> Copy:
-        if binary_format(path) is Format.GZIP:
-            path = await self._rewritten(path, unpacking.gunzip)
-        if encoding and not binary_format(path):
-            path = await self._rewritten(path, partial(unpacking.decode, encoding=encoding))
-        found, version = format_of(path, name), version_of(path)
+    async def of_file(self, path: Path, name: str) -> Copy:
+        path, found = await self._as_plain_rows(path, name)
+        self.found, version = found, version_of(path)
         # A run that can be resumed must not depend on a file that others may change.
         may_stay = not self.door.can_resume or path in self._own_files
         if found is Format.JSON and may_stay:
@@ -72,7 +73,35 @@ class Copier:
             copy = await self._converted(path, read)
             self._discard(path)
         is_table = found in (Format.DELIMITED, Format.WORKBOOK)
-        return replace(copy, is_table=is_table, fills_every_column=is_table or found is Format.PARQUET)
+        sheets = self.options.sheets_read
+        return replace(
+            copy,
+            is_table=is_table,
+            fills_every_column=is_table or found is Format.PARQUET,
+            file_name=self.options.file_name,
+            sheets=tuple(sheets.items()) if len(sheets) > 1 else (),
+        )
+
+    async def _as_plain_rows(self, path: Path, name: str) -> tuple[Path, Format]:
+        """Unpacks, decodes and unwraps the file, as far as it needs that."""
+        stated = self.options.stated
+        if binary_format(path) is Format.ZIP:
+            part = unpacking.only_file_in(path)
+            name = part.filename
+            path = await self._rewritten(path, partial(unpacking.unzip, part=part))
+        if binary_format(path) is Format.GZIP:
+            path = await self._rewritten(path, unpacking.gunzip)
+        encoding = stated.encoding if needs_decoding(path, name) else None
+        if encoding:
+            path = await self._rewritten(path, partial(unpacking.decode, encoding=encoding))
+        found = format_of(path, name, was_decoded=bool(encoding))
+        if found is Format.JSON and stated.rows_at:
+            if self.options.is_rewritten:
+                raise BadFileError(
+                    'the object around its rows would be lost when it is written again. Write to another'
+                )
+            path = await self._rewritten(path, partial(unwrap, rows_at=stated.rows_at))
+        return path, found
 
     async def _rewritten(self, source: Path, rewrite: Callable[[Path, Path], Iterator[int]]) -> Path:
         target, size = self.new_file(), source.stat().st_size
@@ -127,18 +156,13 @@ class Copier:
                 await self.keep_watch('Checking', file.tell(), size)
         if not count:
             self.warn(f'"{self.label}" has no rows.')
-        elif count == 1 and _wraps_rows(example):
+        elif count == 1 and self.found is Format.JSON and (inside := place_of_rows(codec.parse_row(example))):
             self.warn(
-                f'"{self.label}" is one object, and was read as one row. If the rows are inside it, give that array.'
+                f'"{self.label}" is one object, and was read as one row. If the rows are inside it, say where, as in '
+                f'{as_input(self.options.file_name, rowsAt=inside)}.'
             )
         return count, example
 
     def _discard(self, path: Path) -> None:
         if path in self._own_files:
             path.unlink()
-
-
-def _wraps_rows(row: bytes) -> bool:
-    """Whether the row holds a list of objects, as an API's reply such as {"items": [...]} does."""
-    lists = (value for value in codec.parse_row(row).values() if isinstance(value, list))
-    return any(len(items) > 1 and isinstance(items[0], dict) for items in lists)

@@ -1,15 +1,18 @@
 """The sources of a run that are not datasets: fetches them, and keeps a copy of each."""
 
 import asyncio
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
+
+from pydantic.alias_generators import to_camel
 
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.limits import DOWNLOAD_BYTES_MAX, DOWNLOAD_SECS_MAX
-from dataset_merge.formats.options import EVERY_SHEET, ReadOptions
+from dataset_merge.formats.options import EVERY_SHEET, FileOptions, ReadOptions
+from dataset_merge.formats.reading import OPTIONS_OF, Format
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
@@ -17,11 +20,21 @@ from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.copier import Copier
 from dataset_merge.sources.copy import Copy, explained_file
 from dataset_merge.sources.download import Downloader
-from dataset_merge.sources.locations import NOT_A_LINK, download_link, file_label, is_link
+from dataset_merge.sources.file_names import FileNames
+from dataset_merge.sources.locations import NOT_A_LINK, download_link, is_link, is_same_file
 from dataset_merge.sources.plan import Plan, Source
 from dataset_merge.sources.references import without_query
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, File, Inline, Record, SourceRequest
 from dataset_merge.wording import listed
+
+_IDLE_SETTINGS = {
+    'encoding': 'The encoding in "fileEncoding" or "fileOptions" was ignored, as no source is a CSV or TSV file.',
+    'separator': '"separator" in "fileOptions" was ignored, as no source is a CSV or TSV file.',
+    'header_line': '"headerLine" in "fileOptions" was ignored, as no source is a table.',
+    'footer_lines': '"footerLines" in "fileOptions" was ignored, as no source is a table.',
+    'sheets': 'The sheets in "fileSheets" or "fileOptions" were ignored, as no source is a workbook.',
+    'rows_at': '"rowsAt" in "fileOptions" was ignored, as no source is a JSON file.',
+}
 
 
 class Copies:
@@ -31,47 +44,40 @@ class Copies:
         self._door, self._machine, self._request = door, door.machine, request
         self._named_columns, self._warn = named_columns, warn
         self._made: dict[tuple[str, int | None], Copy] = {}
+        self._names = FileNames(request, door.machine.scratch)
         self._sheets_seen: set[str] = set()
+        self._formats_seen: set[Format] = set()
         self._one_at_a_time = asyncio.Lock()  # so that memory and disk hold one unconverted source at most
         self._shown_at = asyncio.get_running_loop().time()
 
     async def make(self, group: str, index: int, wanted: Copied) -> tuple[str, Copy | None]:
         """Copies one source. Gives its label, and the copy or None if the source is missing."""
-        label = self._label(wanted)
-        options = ReadOptions(
-            self._machine,
-            lambda note: self._warn(f'In "{label}", {note}.'),
-            self._named_columns,
-            self._request.file_settings.sheets,
-            self._sheets_seen,
-            is_a_list=group == FILTER,
-            is_rewritten=group == MASTER,
-            on_respelt=self._door.output.keep_spelling if self._door.output and group == MAIN else lambda _: None,
-        )
+        label, options = self._names.label(wanted), self._read_options(group, wanted)
+        copier = Copier(self._door, label, options, self._warn, partial(self._keep_watch, label))
         async with self._one_at_a_time:
-            with explained_file(label):
-                copy = await self._copy(
-                    wanted, Copier(self._door, label, options, self._warn, partial(self._keep_watch, label))
-                )
+            with explained_file(label, options.file_name):
+                copy = await self._copy(wanted, copier)
         if copy:
             self._made[group, index] = copy
+        if copier.found:
+            self._formats_seen.add(copier.found)
+            self._sheets_seen |= options.sheets_seen
+            own = self._names.own_options(wanted)
+            _refuse_absent_sheets(own, options.sheets_seen, f'"{label}" has no sheet', '"sheets" in "fileOptions"')
+            if idle := [to_camel(option) for option in own.given if option not in OPTIONS_OF[copier.found]]:
+                self._warn(
+                    f'In "fileOptions", {listed(idle)} was ignored for "{label}", as its format has no such thing.'
+                )
         return label, copy
 
     def check_settings(self) -> None:
-        """Checks that each named sheet is in some workbook. Call it once all the copies are made."""
-        absent = [
-            name
-            for name in self._request.file_settings.sheets
-            if name.casefold() not in {*self._sheets_seen, EVERY_SHEET}
-        ]
-        if absent and self._sheets_seen:
-            raise RunError(
-                Code.SOURCE_ERROR,
-                f'No workbook has the sheet {listed(absent)}. There are {listed(sorted(self._sheets_seen), 20)}. '
-                'Check "fileSheets" (--sheet).',
-            )
-        if self._request.file_settings.sheets and not self._sheets_seen:
-            self._warn('"fileSheets" was ignored, as no source is a workbook.')
+        """Checks that each setting for all files had some file to act on. Call it once all the copies are made."""
+        general = self._request.file_settings.for_every_file
+        _refuse_absent_sheets(general, self._sheets_seen, 'No workbook has the sheet', '"fileSheets" or "fileOptions"')
+        used = {option for found in self._formats_seen for option in OPTIONS_OF[found]}
+        for option in general.given:
+            if option not in used:
+                self._warn(_IDLE_SETTINGS[option])
 
     async def make_again(self, plan: Plan) -> None:
         """Makes the copies again on resume. Rows are numbered by their place, so a changed source is refused."""
@@ -96,10 +102,25 @@ class Copies:
     def example(self, source: Source) -> bytes:
         return self._made[source.group, source.copy_of].example if source.copy_of is not None else b''
 
-    def _label(self, wanted: Copied) -> str:
-        if isinstance(wanted, Record):
-            return f'{wanted.store.text}+{wanted.key}'
-        return wanted.label if isinstance(wanted, Inline) else file_label(wanted.location, self._machine.scratch)
+    def _read_options(self, group: str, wanted: Copied) -> ReadOptions:
+        label, stated = self._names.label(wanted), self._names.options(wanted, group)
+        options = ReadOptions(
+            self._machine,
+            lambda note: self._warn(f'In "{label}", {note}.'),
+            self._names.shortest(wanted),
+            stated,
+            self._named_columns,
+            is_a_list=group == FILTER,
+            is_calculated_over=self._request.is_summarised and group not in (FILTER, MASTER),
+            is_upserted=group == MASTER,
+        )
+        output, replaced = self._door.output, self._door.replaced_file
+        if output and group == MAIN:
+            options = replace(options, on_respelt=output.keep_spelling)
+        if output and replaced and isinstance(wanted, File) and is_same_file(wanted.location, replaced):
+            on_separator = partial(output.keep_separator, has_an_encoding=bool(stated.encoding))
+            options = replace(options, is_rewritten=True, on_separator=on_separator)
+        return options
 
     async def _copy(self, wanted: Copied, copier: Copier) -> Copy | None:
         path, label = copier.new_file(), copier.label
@@ -108,27 +129,19 @@ class Copies:
             path.write_bytes(b'\n'.join([*rows, b'']))
             return copier.of_lines(path, len(rows), b''.join(rows[:1]))
         if isinstance(wanted, Record):
-            return (
-                await copier.of_file(path, 'record.json', None)
-                if await self._fetch_record(wanted, label, path)
-                else None
-            )
+            is_there = await self._fetch_record(wanted, label, path)
+            return await copier.of_file(path, 'record.json') if is_there else None
         if is_link(wanted.location):
             is_there = await self._fetch_link(wanted, copier, path)
         elif self._machine.on_platform:
             raise RunError(Code.INVALID_INPUT, f'"{without_query(label)}" {NOT_A_LINK}.')
         else:
             is_there = (path := Path(wanted.location)).is_file()
-        encoding = (
-            None
-            if is_there and copier.options.is_rewritten and _is_as_we_write(path)
-            else self._request.file_settings.encoding
-        )
-        return await copier.of_file(path, label, encoding) if is_there else None
+        return await copier.of_file(path, label) if is_there else None
 
     async def _fetch_link(self, link: File, copier: Copier, path: Path) -> bool:
         return await Downloader(self._door.token, self._door.api_urls).download(
-            download_link(link.location, every_sheet=bool(copier.options.sheets or copier.options.is_a_list)),
+            download_link(link.location, every_sheet=bool(copier.options.stated.sheets or copier.options.is_a_list)),
             path,
             bytes_max=DOWNLOAD_BYTES_MAX,
             secs_max=DOWNLOAD_SECS_MAX,
@@ -159,7 +172,10 @@ class Copies:
             )
 
 
-def _is_as_we_write(path: Path) -> bool:
-    """Whether the file is in UTF-8 as our own are, whatever the sources' encoding. Our CSV files start with a BOM."""
-    with path.open('rb') as file:
-        return path.suffix.lower() != '.csv' or file.read(len(BOM_UTF8)) == BOM_UTF8
+def _refuse_absent_sheets(options: FileOptions, seen: set[str], problem: str, setting: str) -> None:
+    known = {name.casefold() for name in seen} | {EVERY_SHEET}
+    absent = [name for name in options.sheets or () if name.casefold() not in known]
+    if absent and seen:
+        raise RunError(
+            Code.SOURCE_ERROR, f'{problem} {listed(absent)}. There are {listed(sorted(seen), 20)}. Check {setting}.'
+        )

@@ -15,6 +15,7 @@ from dataset_merge.formats.json.reader import NotLinesError, json_blocks, utf8_l
 from dataset_merge.formats.json.unchecked import UncheckedLines
 from dataset_merge.formats.limits import BadFileError, check_rows
 from dataset_merge.formats.lines import line_blocks
+from dataset_merge.formats.options import as_input
 from dataset_merge.machine import is_disk_full
 from dataset_merge.rows.forms import Form, Lines
 
@@ -36,11 +37,13 @@ class Copy:
     """The file has not been read through, so the count is a guess, and its rows are checked as the job reads them."""
     is_table: bool = False
     fills_every_column: bool = False
+    file_name: str = ''
+    """The file's name in `fileOptions`."""
     sheets: tuple[tuple[str, int], ...] = ()
     """If several sheets of a workbook were read, the name of each and its number of rows."""
 
     def blocks(self) -> Iterator[Form]:
-        with explained_file(self.label), self.path.open('rb') as file:
+        with explained_file(self.label, self.file_name), self.path.open('rb') as file:
             # The empty block at the end forces one more check, as the file may have been cut short.
             for rows in chain(self.read(file), [Lines([])]):
                 if version_of(self.path) != self.version:
@@ -99,11 +102,13 @@ def _explained_lines(label: str, path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def explained_file(label: str) -> Iterator[None]:
+def explained_file(label: str, file_name: str = '') -> Iterator[None]:
+    """`file_name` is the file's name in `fileOptions`, for an error that an option mends."""
     try:
         yield
     except BadFileError as error:
-        raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error}.') from None
+        example = f', as in {as_input(file_name or label, **error.options)}' if error.options else ''
+        raise RunError(Code.SOURCE_ERROR, f'"{label}" cannot be read: {error}{example}.') from None
     except PermissionError:
         raise RunError(Code.PERMISSION_DENIED, f'"{label}" may not be read. Check its permissions.') from None
     except OSError as error:

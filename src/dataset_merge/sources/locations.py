@@ -19,6 +19,13 @@ def is_link(location: str) -> bool:
     return bool(_SCHEME.match(location))
 
 
+def is_same_file(location: str, path: Path) -> bool:
+    try:
+        return path.samefile(location)
+    except (OSError, ValueError):  # one of the two is not there
+        return False
+
+
 def download_link(location: str, *, every_sheet: bool) -> str:
     """Turns the link to a shared Google Sheet, which leads to a web page, into one that downloads it as a workbook."""
     if not (sheet := _GOOGLE_SHEET.match(link := location.strip())):

@@ -1,6 +1,7 @@
 """The command's options."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ _DESCRIPTION = """\
 Merges files and Apify datasets, and removes the duplicates. Rows keep their order.
 
 A SOURCE is a JSON, JSON Lines, CSV, TSV, Parquet, XLSX, XLS or ODS file, an https
-link to one or to a shared Google Sheet, or - for standard input. Text may be
-gzipped. With APIFY_TOKEN set, a SOURCE may be a dataset's ID, name or link.
+link to one or to a shared Google Sheet, or - for standard input. It may be gzipped
+or zipped. With APIFY_TOKEN set, a SOURCE may be a dataset's ID, name or link.
 """
 _EXAMPLES = """\
 examples:
@@ -45,8 +46,10 @@ def parse_arguments() -> argparse.Namespace:
     names: dict[str, Any] = {'type': _split_names, 'action': 'extend', 'default': [], 'metavar': 'NAMES'}
 
     add = parser.add_argument_group('how to read').add_argument
-    add('--encoding', metavar='NAME', help='of text files that are not UTF-8, such as cp1252 or utf-16')
+    add('--encoding', metavar='NAME', help='of CSV and TSV files that are not UTF-8, such as cp1252 or utf-16')
     add('--sheet', action='append', default=[], metavar='NAME', help='a sheet of a workbook to read, or "*" for all')
+    add('--file-options', type=_parse_json, metavar='JSON', help='how to read a file, by its name: encoding, '
+        'separator, headerLine, footerLines, sheets or rowsAt, as in \'{"a.csv": {"headerLine": 3}}\'')  # fmt: skip
 
     add = parser.add_argument_group('which rows are duplicates').add_argument
     add('-f', '--fields', **names, help='the fields that identify a row, such as url, or name,address.zip; "*" is the '
@@ -76,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
         action='store_true',
         help='keep the rows of the output file that no new row replaces; needs --fields',
     )
-    add('--in-place', action='store_true', help='allow the output to replace one of the sources')
+    add('--in-place', action='store_true', help='allow the output to replace a source, which is kept as FILE.bak')
     add('--dry-run', action='store_true', help='say what would be written, and write nothing')
     add('--records', type=Path, metavar='FOLDER', help="keep the run's summary and reports in this folder")
     add('-q', '--quiet', action='store_true', help='print only warnings and errors')
@@ -109,6 +112,13 @@ def _with_an_option_for_each_name(words: list[str]) -> Iterator[str]:
 def _is_a_source(word: str) -> bool:
     is_a_file = os.path.exists(word) and not os.path.isdir(word)  # noqa: PTH110, PTH112 - these never raise
     return is_a_file or '://' in word or word.lower().endswith(FILE_SUFFIXES)
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:  # argparse's own message would quote the text, which can hold a link's secret
+        raise argparse.ArgumentTypeError(f'is not valid JSON: {error}. Put it in single quotes') from None
 
 
 def _split_names(text: str) -> list[str]:

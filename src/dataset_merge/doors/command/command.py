@@ -27,8 +27,6 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Lines
 from dataset_merge.steps.work import OUTPUT_KEY
 
-log = logging.getLogger(__name__)
-
 _FAILED, _WRONG_USE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -79,8 +77,8 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
         show_status=bar.show_status if bar.is_on else None,
     )
     draw = partial(bar.draw, f'Writing: {path and path.name}')
-    how = WriteOptions(job.door.machine, log.warning, draw, guards_formulas=not options.no_formula_guard)
-    with open_output(path, how, is_read=options.upsert) as output:
+    how = WriteOptions(job.door.machine, draw, guards_formulas=not options.no_formula_guard)
+    with open_output(path, how, is_read=options.upsert or options.in_place) as output:
         if options.records:
             options.records.mkdir(parents=True, exist_ok=True)  # so that a wrong folder fails before the work
         summary = await job.run(given, output, partial(_check, options=options))
@@ -129,7 +127,7 @@ def _hand_over(job: LocalJob, recipe: Recipe, output: FileOutput, options: Names
 
 
 def _print(job: LocalJob, lines: list[bytes]) -> None:
-    with open_output(None, WriteOptions(job.door.machine, log.warning)) as screen:
+    with open_output(None, WriteOptions(job.door.machine)) as screen:
         screen.write(Lines(lines))
         screen.publish()
 

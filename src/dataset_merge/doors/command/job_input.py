@@ -22,6 +22,7 @@ _FLAGS = {
     'topRows': '--top',
     'fileEncoding': '--encoding',
     'fileSheets': '--sheet',
+    'fileOptions': '--file-options',
     'dryRun': '--dry-run',
 }
 _OTHER_FLAGS = {'filterFiles': '--exclude', 'datasetIdsOfFilterItems': '--exclude', 'outputWrite': '--upsert'}

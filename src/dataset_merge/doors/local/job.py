@@ -10,7 +10,7 @@ from typing import Any
 from dataset_merge.door import Door
 from dataset_merge.doors.local.late_check import local_files, may_check_late
 from dataset_merge.doors.local.locations import api_url
-from dataset_merge.doors.local.output import FileOutput
+from dataset_merge.doors.local.output import FileOutput, backup_of, refuse_to_overwrite
 from dataset_merge.errors import RunError
 from dataset_merge.machine import Machine
 from dataset_merge.recipe.recipe import Recipe
@@ -18,6 +18,7 @@ from dataset_merge.report.summary import Summary
 from dataset_merge.rows import codec
 from dataset_merge.run.run import Run
 from dataset_merge.run.writer import PREVIEW_KEY
+from dataset_merge.sources.locations import is_same_file
 from dataset_merge.sources.wanted import FILTER, MASTER
 from dataset_merge.storages.held import HoldingStorage
 from dataset_merge.storages.interface import writing
@@ -59,10 +60,13 @@ class LocalJob:
     async def run(self, given: dict[str, Any], output: FileOutput, check: Callable[[Recipe], None]) -> Summary:
         """`check` may refuse the recipe, before any source is read."""
         (self.records / 'INPUT').write_bytes(codec.dumps(given))
-        door = replace(self.door, output=output)
+        door = replace(self.door, output=output, replaced_file=output.path)
 
         def accept(recipe: Recipe) -> Door:
             check(recipe)
+            if output.path and any(is_same_file(location, output.path) for location in local_files(recipe)):
+                refuse_to_overwrite(backup_of(output.path), local_files(recipe), 'It is the backup, so rename it first')
+                output.prepare_to_rewrite(output.path)
             self.recipe, output.awaits_the_list = recipe, bool(recipe.sink.master)
             is_all_or_nothing = output.is_a_draft and not (recipe.sink.quarantine or recipe.sink.mirror)
             return replace(door, checks_rows_late=may_check_late(recipe), is_all_or_nothing=is_all_or_nothing)

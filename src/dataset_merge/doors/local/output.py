@@ -6,20 +6,23 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
 from typing import BinaryIO
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import RowWriter, WriteOptions
+from dataset_merge.formats.reading import Format, binary_format
 from dataset_merge.formats.round_trip import round_trip_of
 from dataset_merge.formats.writing import SUFFIXES, writer_for
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows import codec
 from dataset_merge.rows.content import RoundTrip, named_as
 from dataset_merge.rows.forms import Form, Lines
-from dataset_merge.sources.copy import version_of
+from dataset_merge.sources.copy import explained_file, version_of
 
 _TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx')
 
@@ -28,10 +31,16 @@ class FileOutput:
     """Nothing reaches a named file until `publish`."""
 
     def __init__(
-        self, file: BinaryIO, suffix: str, options: WriteOptions, put_in_place: Callable[[], object] | None = None
+        self,
+        file: BinaryIO,
+        options: WriteOptions,
+        path: Path | None = None,
+        put_in_place: Callable[[], object] | None = None,
     ) -> None:
+        self.path = path
         self.is_a_draft = put_in_place is not None
-        self._file, self._suffix, self._options, self._put_in_place = file, suffix, options, put_in_place
+        self._file, self._options, self._put_in_place = file, options, put_in_place
+        self._suffix = path.suffix.lower() if path else '.jsonl'
         self.error: OSError | None = None
         self._header: codec.Row = {}
         self.awaits_the_list = False
@@ -56,6 +65,23 @@ class FileOutput:
     def keep_spelling(self, example: bytes) -> None:
         if not self._header and self._suffix in _TABLE_SUFFIXES:
             self._header = codec.parse_row(example)
+
+    def keep_separator(self, separator: str, is_declared: bool, *, has_an_encoding: bool) -> None:
+        self._options = replace(
+            self._options, separator=separator, states_separator=is_declared, states_utf8=has_an_encoding
+        )
+
+    def prepare_to_rewrite(self, path: Path) -> None:
+        """Keeps the name of a workbook's sheet, and refuses one that holds more than would be written back."""
+        with explained_file(str(path)):
+            if binary_format(path) is not Format.WORKBOOK:
+                return
+            from dataset_merge.formats.workbook.rewriting import name_of_the_only_sheet  # noqa: PLC0415
+
+            try:
+                self._options = replace(self._options, sheet_name=name_of_the_only_sheet(path))
+            except BadFileError as error:
+                raise RunError(Code.SOURCE_ERROR, f'"{path}" cannot be written again: {error}.') from None
 
     def _under_the_header(self, rows: Form) -> Form:
         """Without this, "Name" in the list and "name" in the new rows would become two columns."""
@@ -95,15 +121,16 @@ def refuse_to_overwrite(target: Path | None, sources: list[str], fix: str) -> No
 
 @contextmanager
 def open_output(path: Path | None, options: WriteOptions, *, is_read: bool = False) -> Iterator[FileOutput]:
+    """With `is_read`, the run may read the file that it replaces, so that file is first kept as a backup."""
     if path is None:
         # A buffer of our own, as under PYTHONUNBUFFERED `sys.stdout` writes what fits and says nothing of the rest.
         stdout = open(sys.stdout.fileno(), 'wb', closefd=False)  # noqa: SIM115 - closing could block after Ctrl-C
-        yield FileOutput(stdout, '.jsonl', options)
+        yield FileOutput(stdout, options)
         return
     if path.suffix.lower() not in SUFFIXES:
         raise invalid([f'The output "{path}" should end in one of {", ".join(SUFFIXES)}'])
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f'.{target.name[:50]}.{token_hex(4)}.draft')  # beside it, so that the move is atomic
+    draft = _draft_of(target)
     as_it_was = _state_of(target)
 
     def put_in_place() -> None:
@@ -112,15 +139,35 @@ def open_output(path: Path | None, options: WriteOptions, *, is_read: bool = Fal
             raise RunError(
                 Code.STATE_MISMATCH, f'"{path}" has changed since it was read, and was left alone. Run again.'
             )
+        if is_read and as_it_was:
+            _keep_a_backup(target)
         draft.replace(target)
 
     try:
         _start_draft(draft, target, path)
         with draft.open('r+b') as file:  # not 'wb': file systems sync a truncated file when it is closed
-            yield FileOutput(file, path.suffix.lower(), options, put_in_place)
+            yield FileOutput(file, options, path, put_in_place)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def backup_of(path: Path) -> Path:
+    return Path(f'{os.path.realpath(path)}.bak')
+
+
+def _keep_a_backup(target: Path) -> None:
+    """An earlier backup is replaced only by a whole one."""
+    draft = _draft_of(target)
+    try:
+        shutil.copy2(target, draft)
+        draft.replace(backup_of(target))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f'.{target.name[:50]}.{token_hex(4)}.draft')  # beside it, so that the move is atomic
 
 
 def _state_of(path: Path) -> tuple[int, ...] | None:

@@ -72,15 +72,15 @@ class Result:
         self._save_the_memory()
 
     def _run(self, given: dict[str, Any], *, guards_formulas: bool) -> None:
-        job, warnings = self._job, list[str]()
-        how = WriteOptions(job.door.machine, warnings.append, guards_formulas=guards_formulas)
+        job = self._job
+        how = WriteOptions(job.door.machine, guards_formulas=guards_formulas)
         with open_output(self._to or self._rows, how, is_read='upsertFile' in given) as output:
             summary = _finished(job.run(given, output, partial(_check, to=self._to)))
             if summary.exit_code or not job.recipe:
                 raise MergeError(str(summary.status), summary.message)
             if job.recipe.sink.is_own_dataset and not job.recipe.sink.is_dry:
                 output.publish()
-        self.summary = msgspec.to_builtins(summary) | {'warnings': summary.warnings + warnings}
+        self.summary = msgspec.to_builtins(summary)
         if self._to or not job.recipe.sink.is_own_dataset:
             self._save_the_memory()
 

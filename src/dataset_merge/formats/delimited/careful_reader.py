@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec, module_from_spec
 from typing import Any, BinaryIO, NamedTuple
 
-from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX, BadFileError, not_text, too_long
+from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX, BadFileError, needs_an_encoding, too_long
 from dataset_merge.formats.lines import line_number
 
 _BOM = codecs.BOM_UTF8.decode('latin-1')
@@ -32,8 +32,8 @@ class FileRow(NamedTuple):
 
 
 class CarefulReader:
-    def __init__(self, file: BinaryIO, separator: str) -> None:
-        self._file, self._separator = file, separator
+    def __init__(self, file: BinaryIO, separator: str, stop: int) -> None:
+        self._file, self._separator, self._stop = file, separator, stop
         self._text = io.TextIOWrapper(file, 'latin-1', newline='')  # a character for each byte, so offsets hold
         mark = re.escape(separator)
         self._opening_quotes = re.compile(rf'{mark} *(?:(")[^"]*"(?:"[^"]*")*|[^{mark}]*)').findall
@@ -69,7 +69,7 @@ class CarefulReader:
         return f'line {line_number(self._file, offset)}'
 
     def _feed(self) -> Iterator[str]:
-        while line := self._text.readline(FILE_ROW_BYTES_MAX + 1):
+        while self._end < self._stop and (line := self._text.readline(FILE_ROW_BYTES_MAX + 1)):
             start, self._end = self._end, self._end + len(line)
             if self._end - self._start > FILE_ROW_BYTES_MAX:
                 raise too_long(f'the row at {self.place(self._start)}')
@@ -77,7 +77,7 @@ class CarefulReader:
                 unmarked = line if self._lines else line.removeprefix(_BOM)  # joined exports have one mid-file
                 self._lines.append(unmarked.encode('latin-1').decode())
             except UnicodeDecodeError:
-                raise not_text(self.place(start)) from None
+                raise needs_an_encoding(f'{self.place(start)} is not UTF-8 text', 'cp1252') from None
             yield self._lines[-1]
 
     def _is_a_whole_row(self, line: str) -> bool:
@@ -91,7 +91,8 @@ class CarefulReader:
         if len(self._lines) == 1 and self._is_a_whole_row(line := self._lines.pop()):
             return line.split('\t')
         raise BadFileError(
-            f'{self.place(self._start)} has a quote that is never closed, or text after a closing quote. {_QUOTE_FIX}'
+            f'{self.place(self._start)} has a quote that is never closed, or text after a closing quote. {_QUOTE_FIX}. '
+            'If the line is a title or a footer, give "headerLine" or "footerLines" in "fileOptions"'
         ) from None
 
     def _trimmed(self, cells: list[str]) -> list[str]:

@@ -14,41 +14,70 @@ from typing import BinaryIO
 import pyarrow as pa
 import re2
 
+from dataset_merge.formats.delimited.bounds import start_of_footer, start_of_line
 from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow
-from dataset_merge.formats.delimited.formulas import unguarded
+from dataset_merge.formats.delimited.formulas import unguarded, without_a_guard
 from dataset_merge.formats.delimited.parsing import parsed
-from dataset_merge.formats.delimited.separator import separator_of
+from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_of
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.tables.cells import Cells
-from dataset_merge.formats.tables.header import Header, Line, first_lines, header_index
-from dataset_merge.formats.tables.layout import named_header, tables
+from dataset_merge.formats.tables.first_lines import HeaderPlace, Line, first_lines, header_place
+from dataset_merge.formats.tables.header import Header
+from dataset_merge.formats.tables.layout import header_of, tables
 from dataset_merge.formats.tables.table import Table
 
 _SAMPLE_BYTES = 2**18
-_STATED_SEPARATOR = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
+_DECLARED_SEPARATOR = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
 _BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN = 3 * BLOCK_BYTES, 400  # each column of a block has a fixed cost
 _MENDED_AT_ONCE_MAX = 256
 _PADDING = r'\s\v\pZ\x1c-\x1f\x85\x{feff}'
 
 
 def delimited_tables(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
+    stated = options.stated
     head = file.read(_SAMPLE_BYTES)
-    text = head.decode('utf-8-sig', 'ignore')
-    stated = _STATED_SEPARATOR.match(text)
-    start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8) + (stated.end() if stated else 0)
-    separator = stated[1] if stated else separator_of(text)
-    with closing(CarefulReader(file, separator)) as careful:
-        careful.whole_row_tabs = _tabs_of_a_bare_header(text) if separator == '\t' else None
-        lines = (Line(row.start, row.cells, end=row.end) for row in careful.file_rows(start))
-        if not (sample := first_lines(lines)):
-            return
-        at = header_index(sample)
-        line = sample[at]
-        cells = unguarded(Cells.of(line.cells)).texts.to_pylist()
-        header = named_header(line._replace(number=line_number(file, line.number), cells=cells), at, 'line', options)
-        yield from tables(header, _Blocks(file, separator, header, careful, options).after(line.end), options)
+    declared = _DECLARED_SEPARATOR.match(head.decode('utf-8-sig', 'ignore'))
+    start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8) + (declared.end() if declared else 0)
+    start = max(start, start_of_line(file, stated.header_line or 1))
+    stop = start_of_footer(file, stated.footer_lines or 0)
+    file.seek(start)
+    text = file.read(max(0, min(_SAMPLE_BYTES, stop - start))).decode(errors='ignore')
+
+    given = stated.separator or (declared[1] if declared else None)
+    separator = given or separator_of(text, starts_at_the_header=bool(stated.header_line))
+    sample = _first_lines(file, separator, text, range(start, stop))
+    if not sample and not stated.header_line:
+        return
+    place = HeaderPlace(0)
+    if stated.header_line is None:
+        may_be_one_column = not given and len(sample[0].cells) == 1 and reads_as_one_column(text)
+        place = header_place(sample, may_be_one_column=may_be_one_column)
+    header, line = header_of(sample, place, 'line', options)
+    if len(header.names) == 1 and not given:  # nothing separates its names, so a semicolon in a row is only text
+        separator = ','
+    if len(header.names) > 1 or given:
+        options.on_separator(separator, bool(declared))
+    with closing(_careful_reader(file, separator, text, stop)) as careful:
+        blocks = _Blocks(file, separator, header, careful, options).between(line.end if line else start, stop)
+        yield from tables(header, blocks, options)
+
+
+def _first_lines(file: BinaryIO, separator: str, text: str, offsets: range) -> list[Line]:
+    with closing(_careful_reader(file, separator, text, offsets.stop)) as careful:
+        rows = careful.file_rows(offsets.start)
+        sample = first_lines(Line(row.start, row.cells, end=row.end) for row in rows)
+    return [
+        line._replace(number=line_number(file, line.number), cells=list(map(without_a_guard, line.cells)))
+        for line in sample
+    ]
+
+
+def _careful_reader(file: BinaryIO, separator: str, text: str, stop: int) -> CarefulReader:
+    careful = CarefulReader(file, separator, stop)
+    careful.whole_row_tabs = _tabs_of_a_bare_header(text) if separator == '\t' else None
+    return careful
 
 
 def _tabs_of_a_bare_header(text: str) -> int | None:
@@ -78,8 +107,8 @@ class _Blocks:
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
         self._has_warned = False
 
-    def after(self, start: int) -> Iterator[list[Cells]]:
-        while self._file.seek(start) and (block := self._file.read(self._size)):
+    def between(self, start: int, stop: int) -> Iterator[list[Cells]]:
+        while self._file.seek(start) < stop and (block := self._file.read(min(self._size, stop - start))):
             rows, end = self._mostly_plain(block, start)
             try:
                 cells = self._parsed(rows)
@@ -120,7 +149,9 @@ class _Blocks:
             column = next(number for number, cell in enumerate(cells, 1) if cell and number > width)
             raise BadFileError(
                 f'{self._careful.place(row.start)} has a value in column {column}, past the end of the header. Put '
-                'quotes around a cell that holds the separator, name that column, or delete any title above the header'
+                'quotes around a cell that holds the separator, or name that column. If the file has another '
+                '"separator", a title or a footer, give that or "headerLine" or "footerLines"',
+                **({'separator': '\t'} if width == 1 else {'headerLine': line_number(self._file, row.start)}),
             )
         if len(cells) < width and not self._has_warned:
             self._has_warned = True

@@ -9,14 +9,22 @@ from itertools import islice
 
 _SEPARATORS = '\t;,|'  # in a tie the earlier wins, as cells hold commas far more often than tabs
 _SAMPLE_ROWS = 50
-_ONE_COLUMN = re.compile(r'"?[\w/.-]+"?(?:\r\n?|\n)\S')
+_NAME_OVER_TEXT = re.compile(r'"?[\w/.-]+"?(?:\r\n?|\n)[^\t\r\n]+[\r\n]|[^\r\n]+(?:\r\n?|\n)[^\t\r\n]*[,;] ')
 
 
-def separator_of(sample: str) -> str:
-    """Guesses the separator. `csv.Sniffer` is misled by titles and decimal commas, and is very slow on long cells."""
-    fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best][0] and not _ONE_COLUMN.match(sample) else ','
+def separator_of(sample: str, *, starts_at_the_header: bool) -> str:
+    """Finds the separator. `csv.Sniffer` is misled by titles and decimal commas, and is very slow on long cells."""
+    first_line = re.split(r'[\r\n]', sample.lstrip('\r\n'), maxsplit=1)[0]
+    # A title may stand above a table, but not above one with bars, which are common in the titles of web pages.
+    possible = [mark for mark in _SEPARATORS if mark in first_line or not (mark == '|' or starts_at_the_header)]
+    fits = {separator: _fit(sample, separator) for separator in possible}
+    best = max(fits, key=fits.__getitem__, default=None)
+    return best if best and fits[best][0] else ','
+
+
+def reads_as_one_column(sample: str) -> bool:
+    """Whether a first line of one cell is a single word, or has a sentence with a comma or semicolon right below."""
+    return bool(_NAME_OVER_TEXT.match(sample.lstrip('\r\n')))
 
 
 def _fit(sample: str, separator: str) -> tuple[int, int, int]:

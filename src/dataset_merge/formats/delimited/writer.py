@@ -32,7 +32,7 @@ class DelimitedWriter:
     """Writes each batch under the columns known so far. If more turn up, it writes the file again at the end."""
 
     def __init__(self, file: BinaryIO, options: WriteOptions, separator: str) -> None:
-        self._file, self._options, self._separator, self._is_csv = file, options, separator, separator == ','
+        self._file, self._options, self._separator, self._is_csv = file, options, separator, separator != '\t'
         self._names: list[str] = []
         self._stretches: list[_Stretch] = []
         self._is_final = True
@@ -86,8 +86,12 @@ class DelimitedWriter:
         names = Cells.of(self._names)
         texts = (guarded(names) if self._options.guards_formulas else names).texts
         cells = _quoted(texts) if self._is_csv or self._has_quoted_tabs else self._as_in_tsv(texts)
-        line = self._separator.join(cells.to_pylist()).encode()
-        self._file.write(codecs.BOM_UTF8 + line + b'\r\n' if self._is_csv else line + b'\n')
+        if self._is_csv or self._options.states_utf8:
+            self._file.write(codecs.BOM_UTF8)
+        line_end = '\r\n' if self._is_csv else '\n'
+        if self._options.states_separator:
+            self._file.write(f'sep={self._separator}{line_end}'.encode())
+        self._file.write((self._separator.join(cells.to_pylist()) + line_end).encode())
 
     def _add(self, lines: Texts) -> None:
         self._stretches.append(_Stretch(self._names, self._file.tell(), self._file.write(bytes_of(lines).data)))
@@ -96,7 +100,7 @@ class DelimitedWriter:
         if self._options.guards_formulas and not is_guarded:
             columns = {name: guarded(cells) for name, cells in columns.items()}
         as_written = _with_quotes_doubled if self._is_csv else self._as_in_tsv
-        start, between, end = ('"', '","', '"\r\n') if self._is_csv else ('', '\t', '\n')
+        start, between, end = ('"', f'"{self._separator}"', '"\r\n') if self._is_csv else ('', '\t', '\n')
         cells: list[Texts | str] = []
         for are_there, run in groupby(self._names, columns.__contains__):
             names = list(run)

@@ -7,7 +7,7 @@ from typing import TextIO
 
 import msgspec
 
-from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError, too_deep, too_long
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError, too_deep, too_long_an_object
 from dataset_merge.rows import codec
 
 scan_value = json.JSONDecoder(parse_constant=codec.refuse_constant, parse_int=len, parse_float=len).raw_decode
@@ -60,7 +60,7 @@ class Scanner:
     def _read_more(self) -> None:
         rest = self._text[self._at :]
         if len(rest) > FILE_ROW_BYTES_MAX:
-            raise too_long(self._place(self._at))
+            raise too_long_an_object(self._place(self._at))
         self._lines_before += self._text.count('\n', 0, self._at)
         more = self._file.read(max(BLOCK_BYTES, min(len(rest), FILE_ROW_BYTES_MAX + 1 - len(rest))))
         self._text, self._at, self._ended = rest + more, 0, not more

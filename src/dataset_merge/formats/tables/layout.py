@@ -1,90 +1,125 @@
-"""Leaves out the rows of a table that are only layout, and says which those were."""
+"""Tells a table's rows from its layout: notes, the header, blank rows, repeats of the header and a footer."""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dataset_merge.formats.limits import BadFileError
-from dataset_merge.formats.options import ReadOptions
+from dataset_merge.formats.options import NO_HEADER, ReadOptions, as_input
 from dataset_merge.formats.tables.cells import Cells, Mask, bytes_of
-from dataset_merge.formats.tables.header import Header, Line
+from dataset_merge.formats.tables.first_lines import HeaderPlace, Line
+from dataset_merge.formats.tables.header import Header
 from dataset_merge.formats.tables.table import Table
-from dataset_merge.rows.values import NUMBERS, DecimalMark, is_spoilt_id, meaning_of
+from dataset_merge.rows.values import is_spoilt_id
 
-_TOTALS = re.compile(r'(grand |sub)?totals?:?|sum:?', re.IGNORECASE)
+_NAMES_A_TOTAL = re.compile(r'\W*(?:(?:grand |sub-?)?totals?|sum)\b', re.IGNORECASE)
+_HAS_A_WORD = re.compile(r'[^\W\d]{2}')
 _MAY_BE_SPOILT = r'^(?:[\d.,]+[Ee]\+\d\d|\d{16}\.0)$'
 _ROWS_SEARCHED_FOR_SPOILT_IDS = 1000
-_ROUNDING_SHARE, _ROWS_ADDED_UP_MIN = 0.0001, 100
+_WOULD_BE_LOST = 'would be lost when the file is written again. Delete that from the file, or write to another'
 
 
-def named_header(line: Line, lines_above: int, unit: str, options: ReadOptions) -> Header:
-    if lines_above and options.is_rewritten:
-        raise BadFileError(f'--upsert would lose the title above {unit} {line.number}. Move it out of the file')
-    if lines_above:
-        options.warn(f'{unit} {line.number} was taken as the header, and the title above it was left out')
-    return Header.of(line, unit, options)
+def header_of(sample: list[Line], place: HeaderPlace, unit: str, options: ReadOptions) -> tuple[Header, Line | None]:
+    """Gives the header, and its line if it has one. A stated `headerLine` is where the sample starts.
+
+    `unit` is the word for messages: "line" in a text file, and "row" in a workbook.
+    """
+    stated = options.stated.header_line
+    if options.is_rewritten and options.stated.footer_lines:
+        raise BadFileError(f'its footer {_WOULD_BE_LOST}')
+    if options.is_rewritten and stated == NO_HEADER:
+        raise BadFileError(
+            f'it would gain a header when it is written again. Add a {unit} of names, or write to another'
+        )
+    if stated == NO_HEADER:
+        return Header.of(_numbered_names(sample), options), None
+    if stated and not (sample and sample[0].number == stated):
+        raise BadFileError(
+            f'"headerLine" is {stated}, and that {unit} is blank or in the footer. Count from 1, blank {unit}s too',
+            headerLine=sample[0].number if sample else 1,
+        )
+    line = sample[0 if stated else place.at]
+    if not stated:
+        _refuse_a_doubtful_header(line, place, unit)
+    has_notes = stated > 1 if stated else place.at > 0
+    if has_notes and options.is_rewritten:
+        raise BadFileError(f'the title above {unit} {line.number} {_WOULD_BE_LOST}')
+    if has_notes and not stated:
+        options.warn(
+            f'{unit} {line.number} was taken as the header, and the title above it was left out. If the header is '
+            f'further up, say so, as in {as_input(options.file_name, headerLine=sample[0].number)}'
+        )
+    return Header.of(line.names, options), line
+
+
+def _refuse_a_doubtful_header(line: Line, place: HeaderPlace, unit: str) -> None:
+    if place.is_like_a_row:
+        raise BadFileError(
+            f'{unit} {line.number} holds values like those of a row, so it may not be a header. Give "headerLine": '
+            f'{line.number} if it is one, or {NO_HEADER} if the table has none',
+            headerLine=NO_HEADER,
+        )
+    if place.may_lose_rows:
+        raise BadFileError(
+            f'a wider table starts at {unit} {line.number}, and what is above it could be notes or rows. Say which '
+            f'{unit} is the header',
+            headerLine=line.number,
+        )
+
+
+def _numbered_names(sample: list[Line]) -> list[str]:
+    """Names for a table with no header. A column that seems empty gets none, so it shows only where it is filled."""
+    filled = {at for line in sample for at, cell in enumerate(line.cells) if cell != ''}
+    width = max(len(line.cells) for line in sample)
+    return [f'column{at + 1}' if at in filled else '' for at in range(width)]
 
 
 def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) -> Iterator[Table]:
-    """Yields the blocks as tables, without blank rows, repeated headers or a last row of totals.
+    """Yields the blocks as tables, without blank rows or repeated headers.
 
     There is always at least one table, so that a file with no rows still shows its header.
     """
-    held, above, count = list[Table](), list[Table](), 0
-    may_leave_out_totals = not (options.is_rewritten or options.is_a_list)
+    last: Table | None = None
     for cells in blocks:
         repeats = _repeats_of_the_header(header, cells)
         if repeats.any():
             options.warn('a row repeats the header, and was left out')
-        if not len(table := Table(header, cells, np.flatnonzero(_is_filled(cells) & ~repeats))):
-            continue
-        if not (count or held):
-            _warn_of_spoilt_ids(table, options)
-        ready, held = [*held, table], []
-        if may_leave_out_totals and _TOTALS.fullmatch(_first_text_of_the_last_row(table)):
-            ready[-1], held = replace(table, chosen=table.chosen[:-1]), [replace(table, chosen=table.chosen[-1:])]
-        above, count = above + ready, count + sum(map(len, ready))
-        while sum(map(len, above[1:])) >= _ROWS_ADDED_UP_MIN:
-            del above[0]
-        yield from filter(len, ready)
-    if held and any(_adds_up(held[0], above, count, mark) for mark in ('.', ',')):
-        if sum(map(len, above)) < count:  # the earlier rows are gone, so the sum could not be checked
-            raise BadFileError('its last row seems to hold the totals. Delete that row, or move it up if it is data')
-        options.warn('the last row holds the totals of the others, and was left out')
-    elif held:
-        options.warn('the last row is named like a row of totals, but does not add up, so it was read as data')
-        yield held[0]
-    elif not count:
+        if len(table := Table(header, cells, np.flatnonzero(_is_filled(cells) & ~repeats))):
+            if last is None:
+                _warn_of_spoilt_ids(table, options)
+            last = table
+            yield table
+    if last is None:
         yield Table.of(header, [Cells.of([])] * len(header.names))
+    elif options.stated.footer_lines != 0 and not options.is_a_list and _ends_with_a_total(last):
+        _point_out_the_total(options)
 
 
-def _first_text_of_the_last_row(table: Table) -> str:
-    return next(filter(None, (each.texts[table.chosen[-1]].as_py() for each in table.cells)))  # type: ignore[no-any-return]
+def _ends_with_a_total(table: Table) -> bool:
+    """Whether the last row's name, which is its first cell with a word, begins with "Total" or "Sum"."""
+    for texts, is_literal in table.cells:
+        text = texts[table.chosen[-1]].as_py()
+        if _HAS_A_WORD.search(text) and not (is_literal is not None and is_literal[table.chosen[-1]]):
+            return bool(_NAMES_A_TOTAL.match(text))
+    return False
 
 
-def _adds_up(row: Table, above: list[Table], count: int, mark: DecimalMark) -> bool:
-    """Whether the row has no other text and at least half of its numbers are sums, as "Total" is also a company.
-
-    `above` has only the last of the `count` rows of a large file. It is then enough that the number exceeds their sum.
-    """
-
-    def numbers(table: Table, at: int) -> list[Any]:
-        meanings = (meaning_of(text, mark) for text in table.cells[at].texts.take(table.chosen).to_pylist())
-        return [meaning for meaning in meanings if type(meaning) in NUMBERS]
-
-    def is_a_sum(total: float, at: int) -> bool:
-        parts = [number for table in above for number in numbers(table, at) if number]
-        excess, has_all = (total - sum(parts)) / total, sum(map(len, above)) == count
-        return len(parts) > 1 and (abs(excess) <= _ROUNDING_SHARE if has_all else -_ROUNDING_SHARE <= excess < 1)
-
-    words = sum(type(meaning_of(cells.texts[row.chosen[0]].as_py(), mark)) is str for cells in row.cells)
-    verdicts = [is_a_sum(total, at) for at in range(len(row.cells)) for total in numbers(row, at) if total]
-    return words == 1 and any(verdicts) and 2 * sum(verdicts) >= len(verdicts)
+def _point_out_the_total(options: ReadOptions) -> None:
+    """Only the user knows whether it holds totals, as "Total" is also a company."""
+    stated = options.stated.footer_lines
+    if options.is_calculated_over and stated is None:
+        raise BadFileError(
+            'the last row is named like a row of totals, which a calculation would count twice. Give "footerLines": 0 '
+            'if it is data, or 1 to leave it out',
+            footerLines=1,
+        )
+    options.warn(
+        'the last row is named like a row of totals, and was kept. To leave it out, count it as a footer, as in '
+        + as_input(options.file_name, footerLines=(stated or 0) + 1)
+    )
 
 
 def _is_filled(columns: list[Cells]) -> Mask:

@@ -1,24 +1,22 @@
-"""A program that copies a workbook's sheets into plain files: `extraction WORKBOOK FOLDER MEMORY_BYTES`.
+"""A program that copies a workbook's sheets into plain files. Calamine holds a whole sheet in memory meanwhile."""
 
-Calamine holds a whole sheet in memory, and ends the process if it cannot. So it gets a process of its own.
-"""
-
-import json
 import marshal
 import math
 import shutil
 import sys
 import zipfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time, timedelta
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
 import python_calamine as calamine
 from isal import isal_zlib
 
+from dataset_merge.formats.confined import serve
 from dataset_merge.formats.workbook.markup import OWN_CREATOR, Markup
 
 _SAMPLE_ROWS = 30
@@ -26,30 +24,77 @@ _BLOCK_CELLS, _BLOCK_ROWS_MIN = 100_000, 50
 _ROUNDED_FROM = 10**15  # Excel keeps 15 digits
 
 
-def extract(path: Path, folder: Path) -> list[dict[str, Any]]:
-    """Saves and describes each sheet. Its file holds its first rows with their numbers, and then blocks of columns."""
+NumberedRows = Iterator[tuple[int, list[Any]]]
+
+
+class _TooManyCellsError(Exception):
+    pass
+
+
+def extract(path: str, folder: str, **choices: Any) -> dict[str, Any]:
+    """Describes the sheets, or names the problem. It prints each sheet's name first, in case that sheet ends it."""
+    vars(zipfile).update(zlib=isal_zlib, crc32=isal_zlib.crc32)  # three times as fast, and this process is ours
+    try:
+        return _extracted(Path(path), Path(folder), **choices)
+    except calamine.PasswordError:
+        return {'problem': 'password'}
+    except MemoryError:
+        return {'problem': 'memory'}
+    except OSError as error:
+        return {'problem': 'damaged', 'errno': error.errno}
+    except _TooManyCellsError:
+        return {'problem': 'cells'}
+    except calamine.CalamineError as error:
+        return {'problem': 'cells' if 'limit' in str(error) else 'damaged'}
+
+
+def _extracted(
+    path: Path, folder: Path, *, named: list[str], first_row: int, footer_rows: int, cells_max: int
+) -> dict[str, Any]:
     markup, sheets, keeps_spaces = Markup(path), [], False
     workbook = _opened(path, folder / f'workbook{markup.suffix}')
     with suppress(calamine.CalamineError):
         keeps_spaces = workbook.workbook_properties.creator == OWN_CREATOR
+    needs_all = not any(name.casefold() in named for name in workbook.sheet_names)
     for number, about in enumerate(workbook.sheets_metadata):
-        if about.typ == calamine.SheetTypeEnum.WorkSheet:
-            rows, first, filled = _rows(workbook, number, markup), [], 0
-            for row_number, row in rows:
-                first.append((row_number, _values(row, keeps_spaces=keeps_spaces)))
-                if (filled := filled + any(cell != '' for cell in first[-1][1])) == _SAMPLE_ROWS:
-                    break
-            with (folder / str(number)).open('wb') as file:
-                _save(first, file)
-                at_once = max(_BLOCK_ROWS_MIN, _BLOCK_CELLS // len(first[0][1])) if first else 0
-                while block := [row for _, row in islice(rows, at_once)]:
-                    _save([_values(column, keeps_spaces=keeps_spaces) for column in zip(*block, strict=True)], file)
+        if about.typ == calamine.SheetTypeEnum.WorkSheet and (needs_all or about.name.casefold() in named):
+            sys.stdout.buffer.write(f'{about.name}\n'.encode())
+            sys.stdout.flush()
+            rows: NumberedRows = dropwhile(lambda row: row[0] < first_row, _rows(workbook, number, markup, cells_max))
+            if footer_rows:
+                rows = _without_a_footer(rows, footer_rows)
+            filled = _save_sheet(rows, folder / str(number), keeps_spaces=keeps_spaces)
             lacks_results = filled <= 1 and markup.has_formulas_with_no_result(about.name)
             is_visible = about.visible == calamine.SheetVisibleEnum.Visible
             sheets.append(
                 {'name': about.name, 'file': str(number), 'is_visible': is_visible, 'lacks_results': lacks_results}
             )
-    return sheets
+    return {'sheets': sheets, 'names': workbook.sheet_names}
+
+
+def _save_sheet(rows: NumberedRows, path: Path, *, keeps_spaces: bool) -> int:
+    """Saves the first rows with their numbers, and then blocks of columns. Gives how many of the first are filled."""
+    first, filled = [], 0
+    for row_number, row in rows:
+        first.append((row_number, _values(row, keeps_spaces=keeps_spaces)))
+        if (filled := filled + any(cell != '' for cell in first[-1][1])) == _SAMPLE_ROWS:
+            break
+    with path.open('wb') as file:
+        _save(first, file)
+        at_once = max(_BLOCK_ROWS_MIN, _BLOCK_CELLS // len(first[0][1])) if first else 0
+        while block := [row for _, row in islice(rows, at_once)]:
+            _save([_values(column, keeps_spaces=keeps_spaces) for column in zip(*block, strict=True)], file)
+    return filled
+
+
+def _without_a_footer(rows: NumberedRows, footer_rows: int) -> NumberedRows:
+    """Leaves out the last so many rows. Blank rows after the last filled one are not counted."""
+    held: deque[tuple[int, list[Any]]] = deque()
+    for number, row in rows:
+        held.append((number, row))
+        if any(str(cell).strip() for cell in row):
+            while held[0][0] <= number - footer_rows:
+                yield held.popleft()
 
 
 def _opened(path: Path, copy: Path) -> calamine.CalamineWorkbook:
@@ -69,13 +114,15 @@ def _save(value: Any, file: Any) -> None:
     file.write(len(body).to_bytes(8) + body)
 
 
-def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup) -> Iterator[tuple[int, list[Any]]]:
+def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup, cells_max: int) -> NumberedRows:
     """Yields each row's number and its cells from column A on. A run of empty rows gives only its first."""
     name = workbook.sheet_names[number]
     has_merged_cells = markup.may_have_merged_cells(name)
     sheet = workbook.get_sheet_by_index(number, load_merged_cells=has_merged_cells)
     if not sheet.start:
         return
+    if (sheet.start[1] + sheet.width) * sheet.height > cells_max:
+        raise _TooManyCellsError
     merged = sheet.merged_cell_ranges if has_merged_cells else markup.merged_cells_of_ods(name)
     starting: dict[int, list[tuple[int, int]]] = {}
     for (top, column), (bottom, _) in merged:
@@ -127,23 +174,5 @@ def _value(cell: Any) -> Any:
     return cell.value if isinstance(cell, calamine.CellError) else cell
 
 
-def main(workbook: str, folder: str, memory_bytes: str) -> dict[str, Any]:
-    with suppress(ImportError, ValueError):  # not every system can limit memory
-        import resource  # noqa: PLC0415
-
-        resource.setrlimit(resource.RLIMIT_DATA, (int(memory_bytes), int(memory_bytes)))
-    vars(zipfile).update(zlib=isal_zlib, crc32=isal_zlib.crc32)  # three times as fast, and this process is ours
-    try:
-        return {'sheets': extract(Path(workbook), Path(folder))}
-    except calamine.PasswordError:
-        return {'problem': 'password'}
-    except MemoryError:
-        return {'problem': 'memory'}
-    except OSError as error:
-        return {'problem': 'damaged', 'errno': error.errno}
-    except calamine.CalamineError as error:
-        return {'problem': 'cells' if 'limit' in str(error) else 'damaged'}
-
-
 if __name__ == '__main__':
-    sys.stdout.write(json.dumps(main(*sys.argv[1:])))
+    serve(extract)

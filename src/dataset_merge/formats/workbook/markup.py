@@ -38,16 +38,20 @@ class Markup:
 
     def may_have_merged_cells(self, sheet: str) -> bool:
         """A quick check that spares asking Calamine for merged cells, which adds half to the time to read a sheet."""
-        return self.suffix != '.ods' and (sheet not in self._sheets or self._holds(self._sheets[sheet], _MERGED_CELL))
+        return self.suffix != '.ods' and (sheet not in self.sheets or self._holds(self.sheets[sheet], _MERGED_CELL))
 
     def has_formulas_with_no_result(self, sheet: str) -> bool:
-        return sheet in self._sheets and self._holds(self._sheets[sheet], _FORMULA_WITH_NO_RESULT)
+        return sheet in self.sheets and self._holds(self.sheets[sheet], _FORMULA_WITH_NO_RESULT)
+
+    def has(self, parts: str, pattern: re.Pattern[bytes]) -> bool:
+        """Whether the pattern is in some file of the archive whose name starts as `parts` says."""
+        return any(self._holds(part, pattern) for part in self._parts if re.match(parts, part))
 
     def padded_with_zeros(self, sheet: str) -> dict[int, list[tuple[int, int]]]:
         """The column and the number of digits of each cell with a format such as 00000, by the index of its row."""
         padded: dict[int, list[tuple[int, int]]] = {}
-        if self._digits_by_style and sheet in self._sheets:
-            for row in self._elements(self._sheets[sheet], 'row'):
+        if self._digits_by_style and sheet in self.sheets:
+            for row in self._elements(self.sheets[sheet], 'row'):
                 for cell in row:
                     if (digits := self._digits_by_style.get(cell.get('s'))) and (place := cell.get('r')):
                         letters, column = place.rstrip('0123456789'), 0
@@ -70,7 +74,7 @@ class Markup:
         return ranges
 
     @cached_property
-    def _sheets(self) -> dict[str, str]:
+    def sheets(self) -> dict[str, str]:
         """The name of the file in the archive that holds each sheet of an XLSX workbook."""
         links = self._elements('xl/_rels/workbook.xml.rels', 'Relationship')
         targets = {link.get('Id'): posixpath.join('/xl', link.get('Target', ''))[1:].lower() for link in links}

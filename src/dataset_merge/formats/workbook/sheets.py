@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from dataset_merge.formats.limits import BadFileError
-from dataset_merge.formats.options import EVERY_SHEET, ReadOptions
-from dataset_merge.formats.tables.header import Line, header_index
+from dataset_merge.formats.options import EVERY_SHEET, NO_HEADER, ReadOptions, as_input
+from dataset_merge.formats.tables.first_lines import HeaderPlace, Line, header_place
 from dataset_merge.wording import listed
 
 _WORDS_IN_A_NAME_MAX = 2
@@ -17,68 +17,81 @@ class Sheet:
     name: str
     path: Path
     sample: list[Line]
+    header_line: int | None
     is_visible: bool
     lacks_results: bool
     """Whether the sheet looks empty only because its formulas were never calculated."""
 
     @cached_property
-    def header_at(self) -> int:
-        return header_index(self.sample)
+    def header_place(self) -> HeaderPlace:
+        return header_place(self.sample) if self.header_line is None else HeaderPlace(0)
 
     @cached_property
     def columns(self) -> set[str]:
-        return {name.casefold().replace('/', '.') for name in self.sample[self.header_at].names if name}
+        if self.header_line == NO_HEADER:
+            return {'column1'}
+        at = self.header_place.at
+        possible_headers = self.sample[: at + 1] if self.header_place.may_lose_rows else [self.sample[at]]
+        return {name.casefold().replace('/', '.') for line in possible_headers for name in line.names if name}
 
     @property
     def has_rows(self) -> bool:
-        return bool(self.sample) and self.header_at + 1 < len(self.sample)
+        if not self.sample:
+            return False
+        place = self.header_place
+        may_hold_more = self.header_line == NO_HEADER or place.is_like_a_row or place.may_lose_rows
+        return may_hold_more or place.at + 1 < len(self.sample)
 
     @property
-    def is_notes(self) -> bool:
+    def may_be_notes(self) -> bool:
         first_text = ''.join(self.sample[0].names)
         return all(line.filled == 1 for line in self.sample) and len(first_text.split()) > _WORDS_IN_A_NAME_MAX
 
 
 def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
-    if options.is_rewritten and len(filled := [sheet.name for sheet in sheets if sheet.sample]) > 1:
-        raise BadFileError(
-            f'it has the sheets {listed(filled)}, and --upsert writes one. Keep the list in a file of its own'
-        )
-    options.sheets_seen.update(sheet.name.casefold() for sheet in sheets)
-    named = {name.casefold() for name in options.sheets}
+    named = {name.casefold() for name in options.stated.sheets or ()}
+    wanted = [sheet for sheet in sheets if sheet.name.casefold() in named]
+    if wanted and EVERY_SHEET not in named:
+        return _with_a_header(wanted, options)
     with_rows = [sheet for sheet in sheets if sheet.has_rows]
-    visible = [sheet for sheet in with_rows if sheet.is_visible]
-    data = [sheet for sheet in visible if not sheet.is_notes] or visible or with_rows
-    if options.is_a_list:
-        chosen = data
-    elif EVERY_SHEET in named:
-        chosen = [sheet for sheet in with_rows if sheet in data or sheet.name.casefold() in named]
-    elif wanted := [sheet for sheet in sheets if sheet.name.casefold() in named]:
-        return _with_a_header(wanted)
+    data = [sheet for sheet in with_rows if sheet.is_visible] or with_rows
+    if not data:
+        return _with_a_header(sheets, options)[:1]
+    if options.is_a_list or EVERY_SHEET in named:
+        _refuse_uncalculated([sheet for sheet in sheets if sheet.is_visible])
+        chosen = [sheet for sheet in with_rows if sheet in data or sheet in wanted]
     else:
+        _refuse_to_choose(data)
         chosen = data[:1]
-        _refuse_to_choose_among_equals(data)
-    if not chosen:
-        return _with_a_header(sheets)[:1]
-    if others := [sheet.name for sheet in visible if sheet not in chosen]:
-        fix = '' if options.is_a_list else '. To read others, name them in "fileSheets" (--sheet)'
-        options.warn(f'the sheet {listed([sheet.name for sheet in chosen])} was read, and not {listed(others)}{fix}')
+    if others := [sheet.name for sheet in with_rows if sheet not in chosen]:
+        options.warn(
+            f'the sheet {listed([sheet.name for sheet in chosen])} was read, and not {listed(others)}. To read others, '
+            f'name them, as in {as_input(options.file_name, sheets=[*(sheet.name for sheet in chosen), others[0]])}'
+        )
     return chosen
 
 
-def _with_a_header(sheets: list[Sheet]) -> list[Sheet]:
+def _with_a_header(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
+    """If "headerLine" is past the end of them all, gives the first, whose reading then says so."""
+    _refuse_uncalculated(sheets)
+    filled = [sheet for sheet in sheets if sheet.sample]
+    return sheets[:1] if options.stated.header_line and not filled else filled
+
+
+def _refuse_uncalculated(sheets: list[Sheet]) -> None:
     for sheet in sheets:
         if sheet.lacks_results:
             raise BadFileError(
                 f'the sheet "{sheet.name}" holds formulas with no saved results. Open it in a spreadsheet and save it'
             )
-    return [sheet for sheet in sheets if sheet.sample]
 
 
-def _refuse_to_choose_among_equals(data: list[Sheet]) -> None:
-    alike = [sheet.name for sheet in data if sheet.columns == data[0].columns]
-    if len(alike) > 1:
-        raise BadFileError(
-            f'the sheets {listed(alike)} have the same header. Name those to read in "fileSheets" (--sheet), or give '
-            f'"{EVERY_SHEET}" for all'
-        )
+def _refuse_to_choose(data: list[Sheet]) -> None:
+    """Refuses if the first sheet of data is not plainly the one with the rows."""
+    first, *others = data
+    fix = f'Name the sheets to read, or "{EVERY_SHEET}" for all, in "fileSheets" or for this file alone'
+    if alike := [sheet.name for sheet in others if sheet.columns & first.columns]:
+        names = [first.name, *alike]
+        raise BadFileError(f'the sheets {listed(names)} have a column in common. {fix}', sheets=names)
+    if others and first.may_be_notes:
+        raise BadFileError(f'its first sheet, "{first.name}", could be notes or rows. {fix}', sheets=[others[0].name])

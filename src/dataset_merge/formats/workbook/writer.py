@@ -1,25 +1,27 @@
 """Rows as an XLSX workbook, in which text is always text."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
-from xlsxwriter.utility import xl_rowcol_to_cell
 
+from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.held import HeldRows
 from dataset_merge.formats.options import WriteOptions
-from dataset_merge.formats.round_trip import CELL_LENGTH_MAX, encodable, within_a_cell
+from dataset_merge.formats.round_trip import encodable
 from dataset_merge.formats.tables.flattening import check_width, flat_pieces, unfit
 from dataset_merge.formats.tables.nesting import side_by_side
 from dataset_merge.formats.tables.table import Table
 from dataset_merge.formats.workbook.markup import OWN_CREATOR
+from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import SPOILT_FROM
-from dataset_merge.wording import counted, listed
 
 _ROWS_MAX = 2**20 - 1  # Excel's limit, less the header
+_CELL_LENGTH_MAX, _ADVISED_LENGTH = 32_767, 32_000
 _WIDTHS = range(10, 41)
 
 
@@ -34,9 +36,12 @@ class WorkbookWriter:
     def __init__(self, file: BinaryIO, options: WriteOptions) -> None:
         self._file, self._options, self._held = file, options, HeldRows(options)
         self._names: dict[str, None] = {}
-        self._count, self._cut = 0, list[str]()
+        self._count = 0
 
     def write(self, rows: Form) -> None:
+        for number, line in enumerate(rows.lines(), self._count + 1):
+            if len(line) > _CELL_LENGTH_MAX:
+                _refuse_long_text(line, number)
         self._count += len(rows)
         if self._count > _ROWS_MAX:
             raise unfit(f'A sheet holds at most {_ROWS_MAX:,} rows')
@@ -54,11 +59,10 @@ class WorkbookWriter:
         settings = {'constant_memory': True, 'use_zip64': True, 'tmpdir': str(self._options.machine.scratch)}
         workbook, places = xlsxwriter.Workbook(self._file, settings), {}
         workbook.set_properties({'author': OWN_CREATOR})
-        sheet = self._sheet = workbook.add_worksheet('Rows')
+        sheet = self._sheet = workbook.add_worksheet(self._options.sheet_name)
         sheet.freeze_panes(1, 0)
         sheet.set_row(0, None, workbook.add_format({'bold': True}))
-        self._order = side_by_side(list(self._names))
-        for at, name in enumerate(self._order):
+        for at, name in enumerate(side_by_side(list(self._names))):
             places[name] = at
             sheet.set_column(at, at, min(max(len(name) + 2, _WIDTHS.start), _WIDTHS[-1]))
         self._write_row(0, range(len(places)), list(places))
@@ -72,12 +76,6 @@ class WorkbookWriter:
             workbook.close()
         except FileCreateError as error:
             raise error.args[0] from None
-        if self._cut:
-            self._options.warn(
-                f'A cell holds at most {CELL_LENGTH_MAX:,} characters, so the text of '
-                f'{counted(len(self._cut), "cell")} '
-                f'was cut: {listed(self._cut)}. To keep it whole, write .csv or .jsonl.'
-            )
 
     def _write_row(self, row: int, columns: Sequence[int], values: Sequence[Any]) -> None:
         for column, value in zip(columns, values, strict=True):
@@ -92,9 +90,30 @@ class WorkbookWriter:
                 self._write_text(row, column, str(value))
 
     def _write_text(self, row: int, column: int, text: str) -> None:
-        if len(text := within_a_cell(whole := encodable(text))) < len(whole):
-            self._cut.append(f'{self._order[column]}, in {xl_rowcol_to_cell(row, column)}')
+        text = encodable(text)
         if text.startswith('<r>') and text.endswith('</r>'):  # XlsxWriter would take it for its own markup
             self._sheet.write_rich_string(row, column, text[0], text[1], text[2:])
         else:
             self._sheet.write_string(row, column, text)
+
+
+def _refuse_long_text(line: bytes, row_number: int) -> None:
+    for name, [value] in next(flat_pieces([line])).items():
+        if _length_in_a_cell(name) > _CELL_LENGTH_MAX:
+            raise unfit(f'Output row {row_number:,} has a field whose name is too long for a cell')
+        if type(value) is str and _length_in_a_cell(value) > _CELL_LENGTH_MAX:
+            field = name if name in codec.parse_row(line) else name.replace('/', '.')
+            fits = _length_in_a_cell(value[:_ADVISED_LENGTH]) <= _CELL_LENGTH_MAX
+            length = _ADVISED_LENGTH if fits else _ADVISED_LENGTH // 2
+            column = '"{}"'.format(field.replace('"', '""'))
+            cutting = json.dumps({field: f'substr({column}, 1, {length})'}, ensure_ascii=False)
+            raise RunError(
+                Code.WRITE_REJECTED,
+                f'A workbook\'s cell holds at most {_CELL_LENGTH_MAX:,} characters, and "{field}" has more in output '
+                f'row {row_number:,}. Write .csv or .jsonl to keep it whole, or cut it with "compute": {cutting}.',
+            )
+
+
+def _length_in_a_cell(text: str) -> int:
+    """A spreadsheet counts in UTF-16, where an emoji is two characters."""
+    return len(encodable(text).encode('utf-16-le')) // 2

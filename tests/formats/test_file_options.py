@@ -1,0 +1,247 @@
+"""No row is dropped by a guess. What a file leaves in doubt is refused, and the option that the message shows mends it."""
+
+import io
+import json
+import re
+import zipfile
+
+import pytest
+
+from dataset_merge.errors import RunError
+from dataset_merge.formats.delimited import reader as delimited_reader
+from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX
+from dataset_merge.sources.wanted import FILTER
+from tests.files import copied, read, workbook
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    return save
+
+
+def advice_in(message):
+    return json.JSONDecoder().raw_decode(message.rpartition('"fileOptions": ')[2])[0]
+
+
+def values(rows):
+    return [list(row.values()) for row in rows]
+
+
+def as_a_sheet(text):
+    return workbook([[cell or None for cell in line.split(',')] for line in text.splitlines()])
+
+
+def zipped(**files):
+    with zipfile.ZipFile(file := io.BytesIO(), 'w', zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    'text',
+    [
+        'Page title\nHome | Alder\nAbout | Alder\nJobs | Alder\n',
+        'Page title\nHome; Alder\nAbout; Alder\nJobs; Alder\n',
+        'Page title\nHome\nAbout;Alder\nJobs\n',
+        'Links\nAlder;https://a.example\nBirch;https://b.example\n',
+    ],
+)
+def test_a_column_of_text_is_not_split(text):
+    name, *cells = text.splitlines()
+    assert read(text) == ([{name: cell} for cell in cells], '')
+
+
+@pytest.mark.parametrize('form', [str, as_a_sheet])
+@pytest.mark.parametrize(
+    'text',
+    [
+        'firm,town,,,\nAlder,Brno,a,b,c\nBirch,Oslo,d,e,f\n',
+        'firm,,\nAlder,5,x\nBirch,12,y\n',
+        'firm,\nAlder,Brno\n',
+        ',firm\na,Alder\nb,Birch\n',
+        'email,\na@x.example,\nb@x.example,called\nc@x.example,called\nd@x.example,gone\n',
+        'firm,town,\nAlder,Brno,\nBirch,Oslo,note\nCedar,Rome,\nDune,Bern,\n',
+        'shop,2025,2026-01-01\nAlder,3,4\n',
+    ],
+)
+def test_a_first_line_that_can_be_a_header_is_one(text, form):
+    rows, warnings = read(form(text))
+    filled = [[cell for cell in line.split(',') if cell] for line in text.splitlines()[1:]]
+    assert ([list(filter(None, row)) for row in values(rows)], warnings) == (filled, '')
+
+
+@pytest.mark.parametrize('form', [str, as_a_sheet])
+@pytest.mark.parametrize('notes', ['Staff\n', 'Staff list,\n', 'Staff list\nMay 2026\n', 'Staff\n\n'])
+def test_one_filled_cell_over_a_wider_table_is_a_note(notes, form):
+    rows, warnings = read(form(f'{notes}name,age\nAna,31\n'))
+    assert (rows, 'title above it was left out' in warnings) == ([{'name': 'Ana', 'age': '31'}], True)
+
+
+BANK = '18.09.2017;Grocer;-33,87\n19.09.2017;Baker;-4,10\n'
+DOUBTS = {
+    'dates': ('2026-03-01,a\n2026-03-02,b\n', [['2026-03-01', 'a'], ['2026-03-02', 'b']]),
+    'amounts': ('pen,$5\nlamp,$20\n', [['pen', '$5'], ['lamp', '$20']]),
+    'decimals': ('pen;1,5\nlamp;2,25\n', [['pen', '1,5'], ['lamp', '2,25']]),
+    'typed cells': (workbook([['pen', 1.5], ['lamp', 2.25]]), [['pen', 1.5], ['lamp', 2.25]]),
+    'one address': ('a@x.example\n', [['a@x.example']]),
+    'phones': ('Ana,+420777123456\nBo,+420777123457\n', [['Ana', '+420777123456'], ['Bo', '+420777123457']]),
+    'wide notes': ('Exported,May,\n,,\nid,name,town\n1,Ana,Brno\n', [['1', 'Ana', 'Brno']]),
+    'two tables': ('a,b\nc,d\n\nid,name,town\n1,Ana,Brno\n', [['1', 'Ana', 'Brno']]),
+    'notes or rows': (as_a_sheet('Staff\nMay\nname,town\nAna,Brno'), [['Ana', 'Brno']]),
+    'bare commas': ('Full name\nDoe, John\nRoe, Jane\n', [['Doe, John'], ['Roe, Jane']]),
+    'encoding': ('name\nMüller\n'.encode('cp1252'), [['Müller']]),
+    'utf-16': ('name\nMüller\n'.encode('utf-16'), [['Müller']]),
+    'one more column': (workbook([['id'], [1]], [['ID', 'phone'], [2, 3]]), [[1], [2, 3]]),
+    'cover sheet': (workbook([['Read this first please'], ['Thanks']], [['id'], [1]]), [[1]]),
+}
+
+
+@pytest.mark.parametrize('doubt', DOUBTS)
+def test_a_doubt_is_refused_and_its_advice_reads_the_file(world, save, doubt):
+    content, rows = DOUBTS[doubt]
+    files = [save('in/the table', content)]
+    options = advice_in(world.refusal('SOURCE_ERROR', files=files))
+    assert list(options) == ['the table']
+    assert values(world.run(files=files, fileOptions=options).rows) == rows
+
+
+def test_a_line_of_values_can_be_stated_to_be_the_header():
+    assert read(BANK, header_line=1)[0] == [{'18.09.2017': '19.09.2017', 'Grocer': 'Baker', '-33,87': '-4,10'}]
+    assert read(BANK, header_line=0)[0][0] == {'column1': '18.09.2017', 'column2': 'Grocer', 'column3': '-33,87'}
+
+
+@pytest.mark.parametrize('line_end', ['\n', '\r\n', '\r'])
+@pytest.mark.parametrize('block_bytes', [7, 60, 9000])
+def test_stated_lines_need_not_be_csv_wherever_a_block_ends(monkeypatch, block_bytes, line_end):
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES', block_bytes)
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES_FOR_A_COLUMN', 1)
+    lines = ['\ufeff"Export; of, May', '', 'id|name', *(f'{at}|é' for at in range(80)), '', '"a|b|c|d', 'End', '|', '']
+    expected = [{'id': str(at), 'name': 'é'} for at in range(80)]
+    assert read(line_end.join(lines), header_line=3, footer_lines=3) == (expected, '')
+
+
+def test_stated_rows_of_a_sheet_beyond_its_first_lines():
+    notes, rows = [['a', 'b', 'c']] * 40, [[at, 'x'] for at in range(70)]
+    content = workbook([*notes, ['id', 'name'], *rows, [], ['Total', 9], [' ']])
+    assert values(read(content, header_line=41, footer_lines=2)[0]) == rows
+
+
+@pytest.mark.parametrize('form', [str, as_a_sheet])
+@pytest.mark.parametrize('line', [2, 9])
+def test_a_stated_header_that_is_not_there(form, line):
+    with pytest.raises(RunError, match=f'"headerLine" is {line}'):
+        read(form('Title\n\nid,name\n1,Ana\n'), header_line=line)
+
+
+@pytest.mark.parametrize('block_bytes', [7, 60, 9000])
+def test_a_row_named_total_stays_wherever_a_block_ends(monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES', block_bytes)
+    monkeypatch.setattr(delimited_reader, '_BLOCK_BYTES_FOR_A_COLUMN', 1)
+    text = 'a,b\n' + 'Total,1\nx,1\n' * 25
+    rows, warnings = read(f'{text}Total,50\n\n')
+    assert (len(rows), rows[-1], '"footerLines": 1' in warnings) == (51, {'a': 'Total', 'b': '50'}, True)
+    assert read(f'{text}Summit,50\n', is_summarised=True)[1] == read(f'{text}Sum,50\n', group=FILTER)[1] == ''
+
+
+@pytest.mark.parametrize('form', [str, as_a_sheet])
+@pytest.mark.parametrize('last', [',Total (2 items),30', '3,Grand total:,30', 'SUM,,30'])
+def test_a_calculation_waits_to_be_told_about_a_total(world, save, form, last):
+    job = {'files': [save('a', form(f'no,item,n\n1,pen,10\n2,lamp,20\n{last}\n'))]}
+    job |= {'calculation': 'sum', 'calculationColumn': 'n'}
+    options = advice_in(world.refusal('SOURCE_ERROR', **job))
+    assert world.run(**job, fileOptions=options).rows == [{'n_sum': 30}]
+    assert world.run(**job, fileOptions={'*': {'footerLines': 0}}).rows == [{'n_sum': 60}]
+
+
+def test_a_list_has_every_visible_sheet_and_each_is_counted():
+    def hide(book):
+        book.worksheets[2].sheet_state = 'hidden'
+
+    sheets = [[['id'], [1], [2]], [['Do not ever call'], ['Ana']], [['id'], [3]], [['id', 'x'], *[[4, 5]] * 40]]
+    copy, _, warnings = copied(workbook(*sheets, change=hide), group=FILTER, sheets=('Sheet',))
+    assert (copy.sheets, 'and not "Sheet2"' in warnings) == ((('Sheet', 2), ('Sheet1', 1), ('Sheet3', 40)), True)
+    assert copied(workbook(*sheets), sheets=('sheet3',))[0].sheets == ()
+
+
+def test_a_list_is_narrowed_only_by_its_own_name(world, save):
+    files = [save('out.xlsx', workbook([['id'], [1]], [['id'], [2]]))]
+    job = {'rawData': [{'id': 1}, {'id': 2}], 'fields': ['id'], 'filterFiles': files}
+    assert world.run(**job, fileOptions={'*': {'sheets': ['Sheet']}}).rows == []
+    assert world.run(**job, fileOptions={'out.xlsx': {'sheets': ['Sheet']}}).rows == [{'id': 2}]
+    assert '"May"' in world.refusal('SOURCE_ERROR', **job, fileOptions={'out.xlsx': {'sheets': ['May']}})
+
+
+def test_an_encoding_spoils_neither_json_nor_marked_utf8(world, save):
+    files = [
+        save('a.jsonl', '{"name": "Café"}\n'),
+        save('no ending', '[{"name": "Café"}]'),
+        save('marked.csv', '\ufeffname\nCafé\n'),
+        save('old.csv', 'name\nCafé\n'.encode('cp1252')),
+        save('own.csv', 'name\nCafé\n'.encode('utf-16')),
+    ]
+    run = world.run(files=files, fileEncoding='cp1252', fileOptions={'own.csv': {'encoding': 'utf-16'}})
+    assert run.rows == [{'name': 'Café'}] * 5
+
+
+def test_files_of_one_name_are_told_apart(world, save):
+    files = [save('may/a.csv', 'id\nx\ny\n'), save('june/a.csv', BANK)]
+    options = advice_in(world.refusal('SOURCE_ERROR', files=files))
+    assert options == {'june/a.csv': {'headerLine': 0}}
+    rows = world.run(files=files, fileOptions=options | {'a.csv': {'footerLines': 1}}).rows
+    assert values(rows) == [['x'], ['18.09.2017', 'Grocer', '-33,87']]
+
+
+@pytest.mark.parametrize(
+    ('options', 'hint'),
+    [
+        ({'b.csv': {'separator': ';'}}, 'no such file. Name one of "a.csv"'),
+        ({'a.csv': {'separator': ';;'}}, 'one ASCII character'),
+        ({'a.csv': {'headerline': 2}}, 'Did you mean "headerLine"'),
+        ({'a.csv': {'footerLines': -1}}, 'footerLines'),
+        ({'a.csv': {'encoding': 'nope'}}, 'text encoding'),
+        ({'separator': ';'}, 'should be an object'),
+    ],
+)
+def test_wrong_options_are_refused_before_a_file_is_read(world, save, options, hint):
+    assert hint in world.refusal('INVALID_INPUT', files=[save('a.csv', b'\xff')], fileOptions=options)
+
+
+@pytest.mark.parametrize('name', ['*', 'a.json'])
+def test_an_option_with_nothing_to_act_on_is_a_warning(world, save, name):
+    run = world.run(files=[save('a.json', '[{"a": 1}]')], fileOptions={name: {'footerLines': 1, 'sheets': None}})
+    assert run.rows == [{'a': 1}]
+    assert re.search('"footerLines".* was ignored', run.summary['warnings'][0])
+
+
+@pytest.mark.parametrize('pages', [1, 2])
+def test_wrapped_rows(world, save, pages):
+    rows = [{'id': 7301234567890123456123}, {'id': 'é'}]
+    files = [save('a.json', '\ufeff' + json.dumps({'data': {'items': rows}, 'next': None}, indent=1) * pages)]
+    options = advice_in(world.refusal('SOURCE_ERROR', files=files, fileOptions={'a.json': {'rowsAt': 'data'}}))
+    assert world.run(files=files, fileOptions=options).rows == rows * pages
+
+
+def test_wrapped_rows_may_be_larger_than_one_row():
+    rows = [{'at': at, 'text': 'x' * (FILE_ROW_BYTES_MAX // 40)} for at in range(41)]
+    with pytest.raises(RunError, match='rowsAt'):
+        read(json.dumps({'items': rows}))
+    assert read(json.dumps({'items': rows}), rows_at='items')[0] == rows
+
+
+def test_a_zip_archive_of_one_file():
+    extras = {'in/': '', '__MACOSX/in/._a.csv': 'x'}
+    assert read(zipped(**{'in/a.csv': '[id]\né\n'.encode('cp1252')}, **extras), encoding='cp1252')[0] == [{'[id]': 'é'}]
+    assert read(zipped(book=workbook([['id'], [1]])))[0] == [{'id': 1}]
+    with pytest.raises(RunError, match='archive of 2 files'):
+        read(zipped(a='id\n1\n', b='id\n2\n'))
