@@ -23,7 +23,10 @@ def is_charge(request):
 
 
 def spill_at_once(monkeypatch):
-    """Identities, sorts, groups and joins then go through the disk, in many small pieces."""
+    """Identities, sorts, groups and joins then go through the disk, in many small pieces.
+
+    Gives the memory to run with, as identities go to the disk only on a machine that has a limit.
+    """
     for module, name, value in [
         ('rows.sorter', '_RUN_BYTES_MAX', 3000),
         ('rows.sorter', '_PAGE_BYTES', 300),
@@ -34,8 +37,10 @@ def spill_at_once(monkeypatch):
         ('steps.join_sides', '_BATCH_BYTES', 300),
         ('machine', '_ROOMY_SHARE', 1),
         ('rows.seen', 'SMALL_SET_MAX', 5),
-        ('rows.sorted_runs', '_HELD_SHARE', 1e-6),
+        ('rows.sorted_runs', '_HELD_SHARE', 1e-8),
         ('rows.sorted_runs', '_PREFIX_BITS', 4),
+        ('memory.identities', '_COUNTED_AT_ONCE', 50),
+        ('steps.old_rows', '_BYTES_AT_ONCE', 300),
         ('memory.pending', '_FILE_BYTES', 300),
         ('memory.pending', '_BYTES_AT_ONCE', 500),
         ('steps.changes', '_BASELINE_BYTES_AT_ONCE', 900),
@@ -44,3 +49,4 @@ def spill_at_once(monkeypatch):
         ('steps.matching.later_copies', '_BYTES_AT_ONCE', 900),
     ]:
         monkeypatch.setattr(f'dataset_merge.{module}.{name}', value)
+    return 4096

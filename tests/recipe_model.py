@@ -16,7 +16,6 @@ class Outcome:
     rows: list = field(default_factory=list)
     rejected: list = field(default_factory=list)
     remembered: set = field(default_factory=set)
-    cut_off: set = field(default_factory=set)
 
 
 def number(value):
@@ -51,15 +50,13 @@ def in_order(items, column, descending):
     return sorted(filled, key=lambda item: meaning(item.row[column]), reverse=descending) + blank
 
 
-def limited(items, count, per, outcome):
+def limited(items, count, per):
     kept, counts = [], {}
     for item in items:
         group = tuple(item.row[name] for name in per)
         counts[group] = counts.get(group, 0) + 1
         if counts[group] <= count:
             kept.append(item)
-        else:
-            outcome.cut_off |= item.keys
     return kept
 
 
@@ -81,16 +78,16 @@ def operate(items, operation, number_of_step, outcome):
         return in_order(items, operation['column'], operation['descending'])
     if kind == 'deduplicate':
         return deduplicated(items, operation['column'], operation['keep'])
-    return limited(items, operation['count'], operation.get('per', []), outcome)
+    return limited(items, operation['count'], operation.get('per', []))
 
 
 def keyed_step(items, given, listed, memory, edits):
-    spellings = {row['key'] for row in listed}
+    spellings = {row['key'].strip() for row in listed}
     for row in listed:
         for kind in edits:
             row = tidied(row, kind)  # noqa: PLW2901
-        spellings.add(row['key'])
-    items = [item for item in items if not item.row['key'] or item.row['key'] not in spellings]
+        spellings.add(row['key'].strip())
+    items = [item for item in items if not item.row['key'] or item.row['key'].strip() not in spellings]
     items = deduplicated(items, 'key', given.get('keep', 'first'))
     items = [replace(item, keys=frozenset([item.row['key'] or repr(sorted(item.row.items()))])) for item in items]
     return [item for item in items if not item.keys & memory]
@@ -104,6 +101,18 @@ def summarised(items):
         Item({'group': name, 'count': len(members)}, 0, frozenset().union(*(it.keys for it in members)))
         for name, members in groups.items()
     ]
+
+
+def could_cut_a_remembered_row(given):
+    """Whether a limit comes after an explode that itself comes after the key."""
+    kinds = [each['type'] for each in given.get('pipeline', {}).get('operations', [])]
+    after_the_key = kinds[kinds.index('limit') :] if 'limit' in kinds else []
+    after_the_key += ['limit'] if 'topRows' in given else []
+    return (
+        'memoryName' in given
+        and 'explode' in after_the_key
+        and 'limit' in after_the_key[after_the_key.index('explode') :]
+    )
 
 
 def expected(rows, given, listed=(), memory=frozenset()):
@@ -123,12 +132,12 @@ def expected(rows, given, listed=(), memory=frozenset()):
     for name in reversed(given.get('sortBy', [])):
         items = in_order(items, name.lstrip('-'), name.startswith('-'))
     if 'topRows' in given:
-        items = limited(items, given['topRows'], given.get('topRowsPer', []), outcome)
+        items = limited(items, given['topRows'], given.get('topRowsPer', []))
     if 'columns' in given:
         items = [replace(item, row={name: item.row[name] for name in given['columns']}) for item in items]
     if 'postDedupTransformFunction' in given:
         items = [edited(item, copy=copy) for item in items for copy in (1, 2)]
     outcome.rows = [item.row for item in items]
     outcome.rejected = [row for _, _, row in sorted(outcome.rejected, key=lambda each: each[:2])]
-    outcome.remembered = set(memory) | ({key for item in items for key in item.keys} - outcome.cut_off)
+    outcome.remembered = set(memory) | {key for item in items for key in item.keys}
     return outcome

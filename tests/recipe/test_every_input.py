@@ -43,6 +43,8 @@ VALUES = {
     **dict.fromkeys(['payload', 'resource'], {'defaultDatasetId': 'more', 'resource': {'defaultDatasetId': 'more'}}),
     'fileSheets': ['May'],
     'fileEncoding': 'cp1252',
+    'fileOptions': {'*': {'headerLine': 2}},
+    'renameColumns': {'Name': 'name'},
     'outputWrite': 'replace',
     'upsertFile': ['list.csv'],
     'eventType': 'ACTOR.RUN.SUCCEEDED',

@@ -9,7 +9,7 @@ import pytest
 from dataset_merge.sinks import rules, staging
 from dataset_merge.sources import read_ahead
 from tests.helpers import PRICES, spill_at_once
-from tests.recipe_model import expected
+from tests.recipe_model import could_cut_a_remembered_row, expected
 from tests.stand_in.simulation import Fault, World
 
 SEEDS = int(os.environ.get('RECIPE_SEEDS', '250'))
@@ -79,10 +79,10 @@ def random_input(rng):
     return given | sometimes(0.08, {'postDedupTransformFunction': TWO_COPIES, 'onUnknownTransform': 'rerun'} | mode)
 
 
-def run_with_a_stop(world, given, rng):
+def run_with_a_stop(world, given, rng, memory_mb):
     """It is killed, moved or stopped by its maximum charge, at a random place."""
     cap = 0.005 + 0.0001 * rng.randint(1, 40) if rng.random() < 0.4 else None
-    run = world.prepare(given, prices=PRICES, cap=cap)
+    run = world.prepare(given, prices=PRICES, cap=cap, memory_mb=memory_mb)
     world.fail(
         lambda request: request.method != 'GET', rng.randint(2, 25), rng.choice([Fault.KILL_AFTER, Fault.MIGRATE])
     )
@@ -96,16 +96,21 @@ def run_with_a_stop(world, given, rng):
 @pytest.mark.parametrize('seed', range(SEEDS))
 def test_a_random_recipe_gives_what_the_model_does(seed, monkeypatch):
     rng, world = random.Random(seed), World(seed)
-    if seed % 2:
-        spill_at_once(monkeypatch)
+    memory_mb = spill_at_once(monkeypatch) if seed % 2 else None
     given, listed = random_input(rng), [{'key': rng.choice(['k{}', 'K{} ']).format(at)} for at in range(0, 60, 7)]
     world.source(listed, 'known')
+    if could_cut_a_remembered_row(given):
+        assert 'could cut' in world.refusal('INVALID_INPUT', **given, datasetIds=['known'])
+        del given['memoryName']
     memory, rejected, yesterday = set(), [], []
     for day in range(2):
         rows = [row | {'place': row['at'] % 1000} for row in yesterday[:30] + random_rows(rng, 1000 * day)]
         sources = {'datasetIds': [world.source(rows[:40]), world.source(rows[40:])]}
         run = run_with_a_stop(
-            world, given | sources | {'parallelPushes': 1, 'uploadBatchSize': 10, 'unknownWriteWaitSecs': 1}, rng
+            world,
+            given | sources | {'parallelPushes': 1, 'uploadBatchSize': 10, 'unknownWriteWaitSecs': 1},
+            rng,
+            memory_mb,
         )
         model = expected(rows, given, listed if 'datasetIdsOfFilterItems' in given else (), memory)
         assert (run.rows, run.charged) == (model.rows, len(model.rows)), given

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dataset_merge import merge
 from tests.helpers import PRICES, ats, keyed
 from tests.stand_in.simulation import Fault
 
@@ -47,11 +48,64 @@ def test_with_itself_as_a_list_to_leave_out_it_only_grows(world):
     assert listed(world) == priced(b=2, a=1)
 
 
-def test_with_a_memory_unchanged_rows_are_carried(world):
-    for day in (priced(a=1, b=1), priced(a=1, b=2)):
-        run = world.run(rawData=day, job='changes', memoryName='seen', **UPSERT)
-    assert [(row['id'], row['price']) for row in listed(world)] == [('b', 2), ('a', 1)]
-    assert run.summary['memory'] == {'identities': 2}
+def test_with_a_memory_the_rows_seen_before_are_carried(world):
+    for day in (priced(a=1, b=1), priced(a=2, c=2)):
+        run = world.run(rawData=day, memoryName='seen', **UPSERT)
+    assert listed(world) == priced(c=2, a=1, b=1)
+    assert run.summary['memory'] == {'identities': 3}
+
+
+OLD = {'id': 'a', 'price': 1, 'tags': ['x', 'y'], 'seller': {'id': 7, 'note': 'rude'}, 'status': 'do not call'}
+
+
+@pytest.mark.parametrize(
+    ('new', 'more', 'differences'),
+    [
+        ({'price': 2}, {}, {'price': 2}),
+        ({'error': 'blocked'}, {}, {'error': 'blocked'}),
+        ({'price': None, 'status': '', 'tags': []}, {}, {'price': None, 'status': '', 'tags': []}),
+        ({'price': None, 'status': '', 'tags': [], 'more': None}, {'keep': 'merged'}, {'more': None}),
+        ({'tags': ['z'], 'seller': {'id': 8}}, {}, {'tags': ['z'], 'seller': {'id': 8, 'note': 'rude'}}),
+        ({'price': 2, 'status': 'new'}, {'columns': ['id', 'price']}, {'price': 2}),
+    ],
+)
+def test_an_upsert_updates_field_by_field(world, new, more, differences):
+    world.source([OLD], 'list')
+    world.run(rawData=[{'id': 'a'} | new], **UPSERT | more)
+    assert listed(world) == [OLD | differences]
+
+
+@pytest.mark.parametrize('suffix', ['csv', 'parquet'])
+@pytest.mark.parametrize('list_name', ['list.jsonl', 'list.csv', 'list.xlsx'])
+def test_a_tables_empty_cell_blanks_nothing(tmp_path, suffix, list_name):
+    master, new = tmp_path / list_name, tmp_path / f'new.{suffix}'
+    merge([{'id': name, 'price': 'old', 'note': 'keep', 'sale': 'yes'} for name in 'abc'], to=master)
+    merge([{'id': 'a', 'price': 'new'}, {'id': 'b', 'note': 'new'}], to=new)
+    merge(new, [{'id': 'c', 'sale': ''}], fields=['id'], sort_by=['-id'], output_write='upsert', to=master)
+    assert [list(row.values()) for row in merge(master)] == [
+        ['c', 'old', 'keep', ''],
+        ['b', 'old', 'new', 'yes'],
+        ['a', 'new', 'keep', 'yes'],
+    ]
+
+
+def test_a_header_in_another_letter_case_updates_the_same_column(tmp_path):
+    (master := tmp_path / 'list.csv').write_text('ID,Price,Note\na,1,keep\n')
+    merge([{'id': 'a', 'price': 2}], fields=['id'], output_write='upsert', to=master)
+    assert list(merge(master)) == [{'ID': 'a', 'Price': '2', 'Note': 'keep'}]
+
+
+def test_what_any_copy_in_the_list_holds_survives(world):
+    world.source([{'id': 'a', 'owner': 'Ann', 'note': ''}, {'id': 'a', 'owner': 'Bo', 'note': 'do not call'}], 'list')
+    run = world.run(rawData=priced(a=2), **UPSERT)
+    assert listed(world) == [{'id': 'a', 'owner': 'Ann', 'note': 'do not call', 'price': 2}]
+    assert run.summary['rows'].items() >= {'added': 0, 'updated': 1, 'carried': 0}.items()
+
+
+def test_old_rows_lose_their_change(world):
+    world.source([row | {'_change': {'type': 'new'}} for row in priced(a=1, b=1)], 'list')
+    world.run(rawData=priced(b=2), **UPSERT)
+    assert listed(world) == priced(b=2, a=1)
 
 
 def test_the_list_can_be_its_own_source(world):
@@ -69,7 +123,12 @@ def test_the_list_can_be_its_own_source(world):
         ('INVALID_INPUT', REPLACE | {'outputDatasetId': 'other/list'}, 'a name alone'),
         ('INVALID_INPUT', REPLACE | {'outputDatasetId': 'id000000000000001'}, 'is an ID'),
         ('INVALID_INPUT', REPLACE | {'output': 'nothing'}, 'writes no rows'),
-        ('INVALID_INPUT', REPLACE | {'datasetIds': ['list'], 'fields': ['id'], 'memoryName': 'seen'}, 'would empty'),
+        (
+            'INVALID_INPUT',
+            REPLACE | {'datasetIds': ['list'], 'fields': ['id'], 'memoryName': 'seen'},
+            'only the new rows',
+        ),
+        ('INVALID_INPUT', UPSERT | {'job': 'changes', 'memoryName': 'seen'}, 'would go stale'),
         ('SOURCE_NOT_FOUND', REPLACE | {'datasetIds': ['gone']}, 'gone'),
         ('DATA_ERROR', REPLACE | {'limit': 1}, 'maxRemovedPercent'),
         ('FIELD_NOT_FOUND', UPSERT | {'fields': ['sku']}, 'the list to be updated'),
@@ -165,17 +224,8 @@ def test_one_row_whose_key_a_function_drops_is_not_added_beside_its_copy(world):
 
 def test_a_row_with_no_key_is_not_doubled_by_its_note_of_change(world):
     world.source(rows := [*priced(a=1), {'note': 'no key'}], 'list')
-    world.run(rawData=rows, job='changes', memoryName='seen', **UPSERT)
+    world.run(rawData=[row | {'_change': {'type': 'new'}} for row in rows], **UPSERT)
     assert len(listed(world)) == 2
-
-
-@pytest.mark.parametrize('more', [{}, {'sortBy': ['id']}, {'columnsMode': 'drop', 'columns': ['_change']}])
-def test_a_row_that_has_gone_keeps_its_values_in_the_list(world, more):
-    job = {'job': 'auto', 'memoryName': 'seen', 'reportRemoved': True} | UPSERT | more
-    runs = [world.run(rawData=day, **job) for day in (priced(a=1, b=1, c=1), priced(b=2, c=1), priced(b=2, c=1))]
-    gone = {} if 'columns' in more else {'_change': {'type': 'removed', 'fields': {}}}
-    assert listed(world)[0 if 'sortBy' in more else 1] == {'id': 'a', 'price': 1} | gone
-    assert [(len(run.rows), run.summary['rows']['carried']) for run in runs[1:]] == [(3, 1), (3, 3)]
 
 
 def test_removals_that_another_run_reported_keep_their_values_through_a_restart(world):
@@ -186,9 +236,3 @@ def test_removals_that_another_run_reported_keep_their_values_through_a_restart(
     assert run.finish().status == 'SUCCEEDED'
     assert listed(world)[:26] == [*({'id': at, 'price': at} | gone for at in range(5, 30)), {'id': 30} | gone]
     assert len(listed(world)) == 31
-
-
-def test_a_removed_row_that_has_values_of_its_own_replaces_the_old_one(world):
-    world.source(priced(a=1), 'list')
-    world.run(rawData=(rows := [{'id': 'a', 'price': 2, '_change': {'type': 'removed'}}]), **UPSERT)
-    assert listed(world) == rows

@@ -61,7 +61,9 @@ def test_the_value_of_an_expression(world, expression, value):
         ('sum(n)', 'supported'),
         ("trim(LEADING 'x' FROM name)", 'supported'),
         ("now() - INTERVAL '3 fortnights'", 'supported'),
-        pytest.param('(' * 5000 + 'n' + ')' * 5000, 'SQL expression', id='deep'),
+        pytest.param('(' * 5000 + 'n' + ')' * 5000, '150 levels', id='deep'),
+        pytest.param('(' * 30 + 'n' + ' BETWEEN 1 AND 2)' * 30, 'BETWEEN', id='betweens'),
+        pytest.param('struct(' * 40 + 'n' + ')' * 40, 'simpler', id='a parser that goes back'),
         pytest.param(' OR '.join(['n = 1'] * 2000), 'IN', id='long'),
     ],
 )
@@ -111,3 +113,20 @@ def test_conditions_agree_with_duckdb(condition):
     expected = duckdb.sql(f'SELECT n FROM (VALUES {table}) t(n, a, b) WHERE {condition} ORDER BY n').fetchall()
     rows = [{'at': at, 'a': a, 'b': b if b is None else str(b)} for at, (a, b) in enumerate(pairs)]
     assert ats(World().output(rows, where=condition)) == [at for (at,) in expected]
+
+
+@pytest.mark.parametrize(
+    ('form', 'levels'),
+    [
+        ('({})', 150),
+        ('abs({})', 149),
+        ('CASE {} WHEN 1 THEN 1 WHEN 7 THEN 7 END', 100),
+        ('CASE WHEN {} BETWEEN 1 AND 9 THEN 7 END', 45),
+        ("CASE WHEN {} IN (7, NULL, '') THEN 7 END", 45),
+    ],
+)
+def test_nesting_works_up_to_the_stated_limit(world, form, levels):
+    expression = 'n'
+    for _ in range(levels):
+        expression = form.format(expression)
+    assert world.run(rawData=[{'n': 7}], compute={'x': expression}).rows == [{'n': 7, 'x': 7}]

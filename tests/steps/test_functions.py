@@ -159,7 +159,7 @@ def test_an_abort_does_not_wait_for_ever_on_a_function(world):
 def test_a_key_that_the_pre_function_misspells(world):
     given = {'rawData': keyed('ab'), 'fields': ['email'], PRE: '(a) => a.map((r) => ({ emial: r.key }))'}
     assert '"emial"' in world.refusal('FIELD_NOT_FOUND', **given)
-    assert '"emial"' in world.run(**given, **PAGES).summary['warnings'][0]
+    assert '"emial"' in world.refusal('FIELD_NOT_FOUND', **given, **PAGES)
 
 
 def test_what_a_function_prints_reaches_the_log_and_nothing_else(world, caplog):

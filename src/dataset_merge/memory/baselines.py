@@ -100,6 +100,11 @@ class LoadedBaselines:
         places, is_known = self._places(identities)
         self._was_asked[places[is_known]] = True
 
+    def are_present(self, identities: list[bytes]) -> NDArray[np.bool_]:
+        places, is_present = self._places(identities)
+        is_present[is_present] = self._was_asked[places[is_present]]
+        return is_present
+
     def keys(self, *, only_absent: bool = False) -> Iterator[dict[bytes, codec.Row]]:
         """The key fields of the rows that it knows, by identity."""
         chosen, cut = self._is_known & ~self._was_asked if only_absent else self._is_known, STORED_IDENTITY_BYTES
@@ -223,6 +228,7 @@ class BaselineMemory:
             np.array(times, '<u4').tobytes(),
             await asyncio.to_thread(isal_zlib.compress, lines, 1),  # so that rows go on being sent
             is_full=len(lines) + (cut + TIME_BYTES) * len(entries) >= SEGMENT_BYTES // 2,
+            generation=self._store.generation,
         )
 
 

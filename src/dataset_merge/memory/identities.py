@@ -1,5 +1,6 @@
 """The memory of `merge`: which identities were delivered, and when."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 
 from dataset_merge.machine import Machine
 from dataset_merge.memory.store import (
-    FORMAT_VERSION,
     STORED_IDENTITY_BYTES,
     MemoryStore,
     Segment,
@@ -20,11 +20,14 @@ from dataset_merge.rows.scratch import Scratch
 
 SEGMENT_IDENTITIES = 500_000
 PART_SEGMENTS_MAX = 6
-_COUNTED_EXACTLY_MAX = 1_000_000
+_COUNTED_AT_ONCE, _PREFIX_BYTES = 4_000_000, 8
+_ANY_GENERATION = 255
 _IDENTITY, _TIME = np.dtype(f'S{STORED_IDENTITY_BYTES}'), np.dtype('<u4')
 
 StoredIdentities = NDArray[np.bytes_]
 Times = NDArray[np.uint32]
+OlderSpelling = tuple[int, list[bytes]]
+"""The last generation of segments that spelt keys in some way, and each row's identities in that spelling."""
 
 
 def packed_identities(by_rule: Sequence[Identities]) -> list[bytes]:
@@ -38,19 +41,25 @@ class Question:
     """The identities of many rows, to be looked up together."""
 
     def __init__(self) -> None:
-        self._packed, self._counts, self._up_to_version = bytearray(), bytearray(), bytearray()
+        self._packed, self._up_to_generation, self._counts = bytearray(), bytearray(), array('I')
 
-    def add(self, rows: list[bytes], as_spelt_before: list[bytes] | None = None) -> None:
-        """Where format 1 spelt a row's key otherwise, its segments are asked for that too."""
-        if as_spelt_before in (None, rows):
-            self._up_to_version += bytes([FORMAT_VERSION]) * (sum(map(len, rows)) // STORED_IDENTITY_BYTES)
+    def add(self, rows: list[bytes], older: Sequence[OlderSpelling] = ()) -> None:
+        """Where a row's key was once spelt otherwise, the segments of that time are asked for that too."""
+        if differing := [(generation, spelt) for generation, spelt in older if spelt != rows]:
+            rows = rows.copy()
+            for at, today in enumerate(rows):
+                self._note(today, _ANY_GENERATION)
+                for generation, spelt in differing:
+                    if spelt[at] != today:
+                        self._note(spelt[at], generation)
+                        rows[at] += spelt[at]
         else:
-            older = [b'' if old == new else old for old, new in zip(as_spelt_before or (), rows, strict=True)]
-            for new, old in zip(rows, older, strict=True):
-                self._up_to_version += bytes([FORMAT_VERSION] * len(new) + [1] * len(old))[::STORED_IDENTITY_BYTES]
-            rows = list(map(bytes.__add__, rows, older))
-        self._packed += b''.join(rows)
-        self._counts += bytes([len(row) // STORED_IDENTITY_BYTES for row in rows])
+            self._note(b''.join(rows), _ANY_GENERATION)
+        self._counts.extend([len(row) // STORED_IDENTITY_BYTES for row in rows])
+
+    def _note(self, identities: bytes, up_to_generation: int) -> None:
+        self._packed += identities
+        self._up_to_generation += bytes([up_to_generation]) * (len(identities) // STORED_IDENTITY_BYTES)
 
     @property
     def size(self) -> int:
@@ -61,12 +70,12 @@ class Question:
         identities = np.frombuffer(self._packed, _IDENTITY)
         order = np.argsort(identities)
         identities, known = identities[order], np.zeros(len(order), bool)
-        up_to_version = np.frombuffer(self._up_to_version, np.uint8)[order]
-        async for segment, version in segments:
+        up_to_generation = np.frombuffer(self._up_to_generation, np.uint8)[order]
+        async for segment, generation in segments:
             if len(segment):
                 is_there = segment.take(segment.searchsorted(identities), mode='clip') == identities
-                known[order] |= is_there & (version <= up_to_version)
-        counts = np.frombuffer(self._counts, np.uint8)
+                known[order] |= is_there & (generation <= up_to_generation)
+        counts = np.asarray(self._counts)
         return np.logical_or.reduceat(known, np.cumsum(counts, dtype=np.intp) - counts).tobytes() if len(known) else b''
 
 
@@ -74,12 +83,13 @@ class IdentityMemory:
     """The memory of `merge`. An entry that travels with a row is its identities, end to end."""
 
     def __init__(
-        self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, _: Scratch
+        self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, scratch: Scratch
     ) -> None:
         self._store, self._machine = store, machine
         self._began, self._forget_before = int(began_secs), forget_before_secs
         self._mostly_expired: set[SegmentName] = set()
-        self._live_counts: dict[str, int] = {}
+        self._prefixes, self._numbers_of_prefixes = scratch.spill(), dict[str, int]()
+        """The first bytes of each segment's live identities, for counting, and where they are by the segment's key."""
         self._loaded: list[tuple[StoredIdentities, int]] | None = None
 
     def identities_in(self, entry: bytes) -> list[bytes]:
@@ -88,9 +98,9 @@ class IdentityMemory:
     def entry_for(self, identity: bytes) -> bytes:
         return identity
 
-    async def knows(self, rows: list[bytes], as_spelt_before: list[bytes] | None) -> bytes:
+    async def knows(self, rows: list[bytes], older: Sequence[OlderSpelling]) -> bytes:
         question = Question()
-        question.add(rows, as_spelt_before)
+        question.add(rows, older)
         return await question.answer(self._kept_loaded())
 
     async def added_by_others(self) -> bytes:
@@ -110,14 +120,14 @@ class IdentityMemory:
         """Gives one segment at a time, so that a memory can be larger than the run's RAM."""
         async for segment in self._store.all_segments():
             identities, _ = self._live(segment)
-            self._live_counts[segment.name.key] = len(identities)
+            self._keep_for_counting(segment.name.key, identities)
             if 2 * len(identities) < segment.name.count:
                 self._mostly_expired.add(segment.name)
-            yield identities, segment.version
+            yield identities, segment.generation
 
     async def remember(self, rows: list[bytes]) -> None:
         identities = np.frombuffer(b''.join(rows), _IDENTITY)
-        await self._write([(identities, np.full(len(identities), now_secs(), _TIME))])
+        await self._write([(identities, np.full(len(identities), now_secs(), _TIME))], self._store.generation)
 
     async def forget(self, packed: bytes, *, may_write: bool) -> int:
         """Rewrites the segments that hold these identities. It looks again, as another run may have merged some."""
@@ -129,7 +139,7 @@ class IdentityMemory:
                 if (is_unwanted := unwanted.take(unwanted.searchsorted(identities), mode='clip') == identities).any():
                     forgotten.append(identities[is_unwanted])
                     if may_write:
-                        await self._write([(identities[~is_unwanted], times[~is_unwanted])], segment.version)
+                        await self._write([(identities[~is_unwanted], times[~is_unwanted])], segment.generation)
                         stale.append(segment.name)
             if not stale:
                 break
@@ -137,31 +147,38 @@ class IdentityMemory:
         return len(np.unique(np.concatenate(forgotten)))
 
     async def size(self, *, may_repeat: bool) -> int:
-        """Runs that overlap or resume can store an identity twice. In a small memory it is still counted once."""
-        names = self._store.names
-        counts = [self._live_counts.get(it.key, it.count if it.key in self._store.own_keys else -1) for it in names]
-        if -1 not in counts and not may_repeat:
-            return sum(counts)
-        if sum(name.count for name in names) > _COUNTED_EXACTLY_MAX:
-            return sum([len(identities) async for identities, _ in self.unexpired()])
-        return len(np.unique(np.concatenate([np.empty(0, _IDENTITY), *[it async for it, _ in self.unexpired()]])))
+        """Runs that overlap or resume can store an identity twice, and it still counts once."""
+        if any(name.key not in self._numbers_of_prefixes for name in self._store.names):
+            async for _ in self.unexpired():
+                pass
+        numbers = [self._numbers_of_prefixes[name.key] for name in self._store.names]
+        shares = 1 + sum(name.count for name in self._store.names) // _COUNTED_AT_ONCE
+        distinct = 0
+        for share in range(shares):
+            segments = (np.frombuffer(self._prefixes.get(number), np.uint64) for number in numbers)
+            prefixes = np.concatenate([np.empty(0, np.uint64), *(each[each % shares == share] for each in segments)])
+            prefixes.sort()
+            distinct += len(prefixes) - int(np.count_nonzero(prefixes[1:] == prefixes[:-1]))
+        return distinct
+
+    def _keep_for_counting(self, key: str, identities: StoredIdentities) -> None:
+        if key not in self._numbers_of_prefixes:
+            self._numbers_of_prefixes[key] = self._prefixes.add(identities.astype(f'S{_PREFIX_BYTES}').tobytes())
 
     async def compact(self) -> None:
         """Merges the small segments, when there are many. Full ones are rewritten only to drop what has expired."""
         names = [name for name in await self._store.list_segments() if not name.is_full or name in self._mostly_expired]
         if len(names) < PART_SEGMENTS_MAX and not any(name.is_full for name in names):
             return
-        held = defaultdict[int, list[tuple[StoredIdentities, Times]]](
-            list
-        )  # formats differ in spelling, so they stay apart
+        held: dict[int, list[tuple[StoredIdentities, Times]]] = defaultdict(list)  # generations differ in spelling
         merged: list[SegmentName] = []
         async for segment in self._store.segments(names):
-            held[segment.version].append(self._live(segment))
+            held[segment.generation].append(self._live(segment))
             merged.append(segment.name)
-            if sum(len(times) for _, times in held[segment.version]) >= SEGMENT_IDENTITIES:
-                await self._write(held.pop(segment.version), segment.version)
-        for version, parts in held.items():
-            await self._write(parts, version)
+            if sum(len(times) for _, times in held[segment.generation]) >= SEGMENT_IDENTITIES:
+                await self._write(held.pop(segment.generation), segment.generation)
+        for generation, parts in held.items():
+            await self._write(parts, generation)
         await self._store.delete(merged)
 
     def _live(self, segment: Segment) -> tuple[StoredIdentities, Times]:
@@ -169,21 +186,20 @@ class IdentityMemory:
         is_live = times >= self._forget_before
         return (identities, times) if is_live.all() else (identities[is_live], times[is_live])
 
-    async def _write(self, parts: list[tuple[StoredIdentities, Times]], version: int = FORMAT_VERSION) -> None:
+    async def _write(self, parts: list[tuple[StoredIdentities, Times]], generation: int) -> None:
         identities, times = (np.concatenate(column) for column in zip(*parts, strict=True))
         if len(identities):
             order = np.argsort(identities, kind='stable')
             identities = identities[order]
             starts = np.flatnonzero(np.append(True, identities[1:] != identities[:-1]))
             latest = np.maximum.reduceat(times[order], starts)
-            await self._store.write(
-                identities[starts].tobytes(),
-                latest.tobytes(),
-                is_full=len(starts) >= SEGMENT_IDENTITIES // 2,
-                version=version,
+            identities, is_full = identities[starts], len(starts) >= SEGMENT_IDENTITIES // 2
+            key = await self._store.write(
+                identities.tobytes(), latest.tobytes(), is_full=is_full, generation=generation
             )
+            self._keep_for_counting(key, identities)
 
 
 def _is_anothers(segment: Segment) -> bool:
     """A segment of format 1 does not say which run wrote it, so it is not taken for another run's."""
-    return not segment.is_own and segment.version > 1
+    return not segment.is_own and segment.generation > 0

@@ -1,16 +1,26 @@
-"""Keys as memory format 1 spelt them. A memory cannot be rebuilt, so its older segments must be asked in this way."""
+"""Keys as a memory's older segments spelt them, in format 1 or before its key changed.
+
+A memory cannot be rebuilt, so those segments must be asked in their own way.
+"""
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import combinations, product
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from dataset_merge.rows.contacts import international_phone
+from dataset_merge.memory.settings import MemorySettings
+from dataset_merge.memory.store import MemoryStore
+from dataset_merge.rows import codec
+from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.contacts import PhoneKeys, international_phone
 from dataset_merge.rows.keys import Key, KeyReader
 from dataset_merge.rows.normalisers import Parsers, parsers_for
 from dataset_merge.rows.paths import MISSING
+from dataset_merge.rows.spelling import spell_number
 from dataset_merge.rows.urls import Link, owner_of, page_of, site_of
 
 _HOST_AND_PORT = re.compile(r'(?:(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3})(?::\d*)?')
@@ -20,13 +30,104 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _PLACEHOLDER_LENGTH_MAX = 24
+_HAS_A_LONG_NUMBER = re.compile(rb'\d{16}').search
+_COLUMNS_WRAPPED_IN_EVERY_WAY_MAX = 3
+
+Respell = Callable[[Batch], Batch]
 
 
-def may_be_spelt_otherwise(key: Key) -> bool:
-    return bool(key.rules or key.is_whole_row or len(key.fields) > 1 or key.normalisers & {'url', 'domain', 'phone'})
+class Spelling(NamedTuple):
+    generation: int
+    """The last generation of segments that may hold keys in this spelling."""
+    reader: KeyReader
+    changes: tuple[Respell, ...]
+
+    def rows(self, batch: Batch) -> Batch:
+        """The rows as they then came to the key."""
+        for change in self.changes:
+            batch = change(batch)
+        return batch
 
 
-class OlderKeyReader(KeyReader):
+def older_spellings(store: MemoryStore, settings: MemorySettings, *, reads_a_table: bool) -> Iterator[Spelling]:
+    key = settings.key
+    for generation, definition in enumerate(store.definitions, 1):
+        then = replace(key, fields=tuple(definition.get('fields', ())), phone_region=definition.get('phoneRegion'))
+        dropped = [name for name in then.fields if name not in key.fields]
+        ways: list[tuple[Respell, ...]] = [(), (partial(_without, dropped),)] if dropped else [()]
+        if generation < store.generation:
+            yield from (Spelling(generation, _ReaderOfAnyPhone(then, store.secret), way) for way in ways)
+        if generation == 1 and store.first_version == 1:
+            changes = list(_changes_since_format_1(then, settings, reads_a_table=reads_a_table))
+            if store.holds_baselines:  # format 1 had no "nullAsUnique" in this job
+                then = replace(then, null_as_unique=False)
+            reader = _Format1Reader(then, store.secret)
+            if generation < store.generation or _may_be_spelt_otherwise(key):
+                changes.insert(0, ())
+            yield from (Spelling(0, reader, (*way, *change)) for way, change in product(ways, changes))
+
+
+def rounded(batch: Batch) -> Batch:
+    """The rows with their long integers as JavaScript rounds them."""
+    copy = batch.part()
+    lines = copy.lines()
+    copy.rewrite([codec.dumps(_rounded(codec.parse_row(line))) if _HAS_A_LONG_NUMBER(line) else line for line in lines])
+    return copy
+
+
+def _may_be_spelt_otherwise(key: Key) -> bool:
+    has_parts = key.rules or key.is_whole_row or len(key.fields) > 1
+    return bool(has_parts or key.normalisers & {'url', 'domain', 'phone'})
+
+
+def _changes_since_format_1(
+    key: Key, settings: MemorySettings, *, reads_a_table: bool
+) -> Iterator[tuple[Respell, ...]]:
+    """Format 1 let a function round long integers, and kept the `="007"` with which an export protects a code."""
+    if settings.follows_a_function:
+        yield (rounded,)
+    if reads_a_table and (columns := key.columns):
+        few = len(columns) <= _COLUMNS_WRAPPED_IN_EVERY_WAY_MAX
+        for size in range(1, len(columns) + 1) if few else (1, len(columns)):
+            yield from ((partial(_wrapped, names),) for names in combinations(columns, size))
+
+
+def _rounded(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _rounded(part) for name, part in value.items()}
+    if type(value) is list:
+        return list(map(_rounded, value))
+    is_long = type(value) is int and 2**53 < abs(value) < 10**308
+    return codec.loads(spell_number(float(value)).encode()) if is_long else value
+
+
+def _wrapped(names: Sequence[str], batch: Batch) -> Batch:
+    copy = batch.part()
+    for name, values in zip(names, copy.columns(names), strict=True):
+        copy.put(name, [f'="{value}"' if type(value) is str and value else value for value in values])
+    return copy
+
+
+def _without(names: Sequence[str], batch: Batch) -> Batch:
+    copy = batch.part()
+    for name in names:
+        copy.put(name, [MISSING] * len(copy))
+    return copy
+
+
+class _ReaderOfAnyPhone(KeyReader):
+    """With no region, one run could not hold numbers with and without a country, but a memory can."""
+
+    def __init__(self, key: Key, secret: int) -> None:
+        super().__init__(key, secret)
+        unchecked: Parsers = {'phone': self._phone_key}
+        self._parsers = defaultdict(lambda: parsers_for(None, key.decimal_mark) | unchecked)
+
+    def _phone_key(self, text: str) -> str | None:
+        return PhoneKeys(self.key.phone_region)(text)  # a new one has seen no number of the other kind
+
+
+class _Format1Reader(KeyReader):
     def __init__(self, key: Key, secret: int) -> None:
         super().__init__(replace(key, is_as_written=True), secret)
         older: Parsers = {

@@ -3,20 +3,23 @@
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 
+import msgspec
 from isal import isal_zlib
+from msgspec.structs import replace
 
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.memory.baselines import AS_WRITTEN, SEGMENT_BYTES, BaselineMemory, LoadedBaselines
-from dataset_merge.memory.identities import IdentityMemory, Question, packed_identities
-from dataset_merge.memory.older_spelling import OlderKeyReader, may_be_spelt_otherwise
+from dataset_merge.memory.identities import IdentityMemory, OlderSpelling, Question, packed_identities
+from dataset_merge.memory.older_spelling import Spelling, older_spellings, rounded
 from dataset_merge.memory.pending import Pending
 from dataset_merge.memory.settings import MemorySettings
-from dataset_merge.memory.store import FORMAT_VERSION, STORED_IDENTITY_BYTES, MemoryStore
+from dataset_merge.memory.store import STORED_IDENTITY_BYTES, MemoryStore
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.content import content_identities
 from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
+from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.scratch import Scratch
 from dataset_merge.sinks.journal import digest
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
@@ -36,11 +39,15 @@ class Remembering:
         self.follows_rows, self.forgets = settings.follows_rows, bool(settings.forget_after_days)
         self._store = MemoryStore(door.storage, settings.name, settings.definition, digest(plan.secret)[:8])
         self._began, self._scratch = plan.made_at.timestamp(), scratch
-        self._older: KeyReader | None = None
+        self._reads_a_table = any(source.is_table for source in plan.group().values())
+        self._older: list[Spelling] = []
         self._baselines: LoadedBaselines | None = None
         self._stored_as: dict[bytes, bytes] = {}
         """Baselines keep the identity that they were first stored under."""
+        self._taken_by: dict[bytes, bytes] = {}
+        """For a baseline that was found under an older spelling, today's identity of its row."""
         self.baselines_of: Callable[[Batch], list[bytes]] | None = None
+        self._staged: list[Blob] = []
         self._noted: list[bytes] = []
         self._noted_bytes = 0
 
@@ -70,27 +77,34 @@ class Remembering:
         key = self._settings.key
         self.keys = KeyReader(key, self.secret).read
         self._whole_rows = KeyReader(Key((WHOLE_ROW,), ignored=key.ignored, is_as_written=True), self.secret + 1)
-        if self._store.first_version < FORMAT_VERSION and may_be_spelt_otherwise(key):
-            self._older = OlderKeyReader(key, self.secret)
-        as_delivered = not self._settings.waits_for_the_end
-        settled = ledger.states[OUTPUT].settled if as_delivered and OUTPUT in ledger.states else 0
-        self._pending = Pending(self._memory.remember, settled, self._scratch)
-        ledger.before_commit = self._pending.delivered if may_write and as_delivered else None
-        if is_forgetting and self._store.holds_baselines and self._older:
+        self._older = list(older_spellings(self._store, self._settings, reads_a_table=self._reads_a_table))
+        stored_fields = self._store.stored_definition.get('fields', ())
+        self._newly_dropped = [name for name in stored_fields if name not in key.fields]
+        if self._settings.waits_for_the_end:
+            self._pending = Pending(self._stage, 0, self._scratch)
+        else:
+            settled = ledger.states[OUTPUT].settled if OUTPUT in ledger.states else 0
+            self._pending = Pending(self._memory.remember, settled, self._scratch)
+            ledger.before_commit = self._pending.delivered if may_write else None
+        if is_forgetting and self._store.holds_baselines:
             await self.baselines()
 
-    def identities(self, batch: Batch, keys: Keys, *, to_ask: bool = False) -> list[bytes]:
-        """For each row, what it is remembered by, end to end. A row with no key is known by its whole content.
-
-        Older segments know such a row by its exact JSON, which `to_ask` adds.
-        """
+    def identities(self, batch: Batch, keys: Keys) -> list[bytes]:
+        """For each row, what it is remembered by, end to end. A row with no key is known by its whole content."""
         packed = packed_identities(keys.by_rule)
         if keyless := keys.known_by_content:
-            rows = batch.take(keyless)
-            exact = self._by_exact_json(rows) if to_ask else [b''] * len(rows)
-            for index, identity, other in zip(keyless, self._by_content(rows), exact, strict=True):
-                packed[index] = identity + other
-        return [self._stored_as.get(each, each) for each in packed] if self._stored_as else packed
+            for index, identity in zip(keyless, self._by_content(batch.take(keyless)), strict=True):
+                packed[index] = identity
+        return self._as_stored(packed, batch, keys, self._baselines) if self._baselines else packed
+
+    def are_present(self, stored_keys: Batch, keys: Keys) -> list[bool]:
+        """Whether this run has met a row with each of these stored keys, as they are spelt today."""
+        assert self._baselines  # noqa: S101
+        return self._baselines.are_present(self.identities(stored_keys, keys)).tolist()  # type: ignore[no-any-return]
+
+    def as_format_1_had(self, batch: Batch) -> Batch | None:
+        """The rows with their long integers rounded, if a baseline may hold them so. Otherwise None."""
+        return rounded(batch) if self._store.first_version == 1 and self._settings.follows_a_function else None
 
     async def recall(
         self,
@@ -106,9 +120,14 @@ class Remembering:
         assert isinstance(self._memory, IdentityMemory)  # noqa: S101
         journal, stored, answer = self._ledger.journal, self._ledger.answers.remembered, b''
         if stored:
-            return isal_zlib.decompress(await journal.fetch(stored)) if stored.size else b''
+            answer = isal_zlib.decompress(await journal.fetch(stored)) if stored.size else b''
+            if journal.older and answer and len(answer) != sum([len(batch) async for batch in look_ahead(())]):
+                raise RunError(Code.STATE_MISMATCH, 'Other rows would now be looked up in the memory.')
+            return answer
         if not self._store.is_empty:
-            by_key = await self._question(look_ahead, read_keys, self._settings.key.columns or None)
+            older_columns = (name for spelling in self._older for name in spelling.reader.key.columns)
+            columns = list(dict.fromkeys([*self._settings.key.columns, *older_columns]))
+            by_key = await self._question(look_ahead, read_keys, columns or None)
             question = by_key or await self._question(look_ahead, read_keys, None) or Question()
             self._door.machine.check_memory(_WORKING_COPIES * question.size)
             answer = await question.answer(self._memory.unexpired())
@@ -120,23 +139,23 @@ class Remembering:
 
     async def knows(self, batch: Batch, keys: Keys) -> bytes:
         """As `recall`, for one page of rows. It keeps the memory loaded for the next page."""
-        return await self._memory.knows(self.identities(batch, keys, to_ask=True), self._as_spelt_before(batch))
+        return await self._memory.knows(self._to_ask(batch, keys), self._as_spelt_before(batch))
 
     async def baselines(self) -> LoadedBaselines:
         assert isinstance(self._memory, BaselineMemory)  # noqa: S101
         loaded = self._baselines = await self._memory.load()
         if self._older:
             for stored in loaded.keys():  # noqa: SIM118
-                today = packed_identities(self.keys(Batch(list(map(codec.dumps, stored.values())))).by_rule)
+                keys = Batch(list(map(codec.dumps, stored.values())))
+                self._check_dropped_fields(keys)
+                today = packed_identities(self.keys(keys).by_rule)
                 self._stored_as |= {new: old for new, old in zip(today, stored, strict=True) if new and new != old}
         return loaded
 
-    def _as_spelt_before(self, batch: Batch) -> list[bytes] | None:
-        return self.identities(batch, self._older.read(batch), to_ask=True) if self._older else None
-
     def in_every_spelling(self, batch: Batch) -> bytes:
         """All the rows' identities, end to end."""
-        return b''.join([*self.identities(batch, self.keys(batch), to_ask=True), *(self._as_spelt_before(batch) or ())])
+        older = (identities for _, spelt in self._as_spelt_before(batch) for identities in spelt)
+        return b''.join([*self._to_ask(batch, self.keys(batch)), *older])
 
     async def forget(self, identities: bytes) -> int:
         """Takes these identities out of the memory, and gives how many of them it held."""
@@ -164,7 +183,7 @@ class Remembering:
             )
         rows, is_new = batch.take(untraced), [True] * len(batch)
         by_content = self._by_content(rows)
-        answers = [await self._memory.knows(asked, None) for asked in (by_content, self._by_exact_json(rows))]
+        answers = [await self._memory.knows(asked, ()) for asked in (by_content, self._by_exact_json(rows))]
         for index, identity, is_known in zip(untraced, by_content, map(max, *answers), strict=True):
             entries[index], is_new[index] = (self._memory.entry_for(identity),), not is_known
         batch.keep(is_new)
@@ -192,16 +211,28 @@ class Remembering:
         """The identities that other runs have delivered since this one began."""
         return await self._memory.added_by_others()
 
-    async def finish(self, warn: Callable[[str], None]) -> int:
-        """Gives how many identities it now holds."""
+    async def write_pending(self) -> None:
+        """Remembers the last rows. For a master list they go to the journal, where any later process finds them."""
         if self._settings.may_write:
             await self._ledger.drain()
             await self._pending.delivered(self._ledger.delivered())
+            if self._settings.waits_for_the_end:
+                await self._ledger.keep(to_remember=tuple(self._staged))
+
+    async def finish(self, warn: Callable[[str], None]) -> int:
+        """Remembers what waits in the journal and tidies up. Gives how many identities the memory now holds."""
+        if self._settings.may_write:
+            for blob in self._ledger.answers.to_remember or ():
+                await self._memory.remember(msgspec.msgpack.decode(await self._ledger.journal.fetch(blob)))
+            self._ledger.answers = replace(self._ledger.answers, to_remember=None)
             try:
                 await self._memory.compact()
             except RunError as error:
                 warn(f'The memory is complete, but could not be tidied. {error.message}')
         return await self._memory.size(may_repeat=self._ledger.journal.resumed)
+
+    async def _stage(self, entries: list[bytes]) -> None:
+        self._staged.append(await self._ledger.journal.stage(msgspec.msgpack.encode(entries)))
 
     async def _question(
         self,
@@ -213,20 +244,60 @@ class Remembering:
         question = Question()
         async with aclosing(look_ahead(columns)) as batches:
             async for batch in batches:
-                spellings = [read_keys(batch), *([self._older.read(batch)] if self._older else [])]
-                if columns and any(keys.known_by_content for keys in spellings):
+                keys = read_keys(batch)
+                is_keyless = keys.known_by_content or any(
+                    spelling.reader.read(spelling.rows(batch)).known_by_content for spelling in self._older
+                )
+                if columns and is_keyless:
                     return None
-                question.add(*(self.identities(batch, keys, to_ask=True) for keys in spellings))
+                question.add(self._to_ask(batch, keys), self._as_spelt_before(batch))
         return question
 
+    def _to_ask(self, batch: Batch, keys: Keys) -> list[bytes]:
+        """The rows' identities, and for a row with no key also its exact JSON, by which older segments know it."""
+        packed = self.identities(batch, keys)
+        if keyless := keys.known_by_content:
+            for index, exact in zip(keyless, self._by_exact_json(batch.take(keyless)), strict=True):
+                packed[index] += exact
+        return packed
+
+    def _as_spelt_before(self, batch: Batch) -> list[OlderSpelling]:
+        self._check_dropped_fields(batch)
+        spellings = []
+        for spelling in self._older:
+            rows = spelling.rows(batch)
+            packed = packed_identities((keys := spelling.reader.read(rows)).by_rule)
+            keyless = keys.known_by_content
+            for index, exact in zip(keyless, self._by_exact_json(rows.take(keyless)), strict=True):
+                packed[index] = exact
+            spellings.append((spelling.generation, packed))
+        return spellings
+
+    def _as_stored(self, packed: list[bytes], batch: Batch, keys: Keys, baselines: LoadedBaselines) -> list[bytes]:
+        """Gives each row the identity under which its baseline is stored, if that is an older one."""
+        if self._stored_as:
+            packed = [self._stored_as.get(identity, identity) for identity in packed]
+        choices = [spelt for _, spelt in self._as_spelt_before(batch)]
+        if keyless := keys.known_by_content:
+            choices.append(by_exact_json := packed.copy())
+            for index, exact in zip(keyless, self._by_exact_json(batch.take(keyless)), strict=True):
+                by_exact_json[index] = exact
+        for spelt in choices:
+            for at in (baselines.knows(spelt) & ~baselines.knows(packed)).nonzero()[0].tolist():
+                if self._taken_by.setdefault(spelt[at], packed[at]) == packed[at]:  # two IDs can round alike
+                    packed[at] = spelt[at]
+        return packed
+
+    def _check_dropped_fields(self, batch: Batch) -> None:
+        """A field may leave the key only if no row has it, as it then never told two rows apart."""
+        if self._newly_dropped:
+            for values in batch.columns(self._newly_dropped):
+                if values.count(MISSING) < len(values):
+                    raise self._store.other_definition()
+
     def _by_content(self, batch: Batch) -> list[bytes]:
-        """Identifies rows alike in every file format, but a baseline keeps the identity that it was stored under."""
-        found = packed_identities([list(content_identities(batch, self._settings.key.ignored, self.secret + 2))])
-        if self._baselines and found:
-            exact = self._by_exact_json(batch)
-            choices = zip(found, exact, self._baselines.knows(exact), strict=True)
-            return [old if is_known else new for new, old, is_known in choices]
-        return found
+        """Identifies rows alike in every file format."""
+        return packed_identities([list(content_identities(batch, self._settings.key.ignored, self.secret + 2))])
 
     def _by_exact_json(self, batch: Batch) -> list[bytes]:
         return packed_identities(self._whole_rows.read(batch).by_rule)

@@ -1,6 +1,6 @@
 """A memory's store: one head record, and segments that are written once and named by their hash.
 
-Nothing is ever overwritten with other content, so runs that overlap cannot erase each other's work.
+No segment is ever overwritten with other content, so runs that overlap cannot erase each other's work.
 """
 
 import asyncio
@@ -49,8 +49,8 @@ class Segment:
     times: memoryview
     details: memoryview
     is_own: bool
-    version: int
-    """The version of its format, which says how its keys were spelt."""
+    generation: int
+    """How its keys were spelt: 0 in format 1, and otherwise the place of its definition in `definitions`, from 1."""
 
 
 class MemoryStore:
@@ -59,12 +59,23 @@ class MemoryStore:
         self._storage, self.name, self._definition, self._signature = storage, name, definition, signature
         self._store_id: str | None = None
         self._has_head = False
+        self._earlier: list[dict[str, Any]] = []
+        self.stored_definition = definition
+        """The definition in the head, which differs from the run's until a run with a changed key has written."""
         self._names: list[SegmentName] = []
-        self.own_keys: set[str] = set()
-        """The keys of the segments that this process has written."""
         self.secret = 0
         self.first_version = FORMAT_VERSION
         """The format version with which the memory was started. No segment has an older one."""
+
+    @property
+    def definitions(self) -> list[dict[str, Any]]:
+        """The key definitions that the memory has had, from the first to this run's."""
+        return [*self._earlier, self._definition]
+
+    @property
+    def generation(self) -> int:
+        """That of the segments in which this run stores rows."""
+        return len(self.definitions)
 
     @property
     def is_empty(self) -> bool:
@@ -143,25 +154,24 @@ class MemoryStore:
             abandon(running)
 
     async def write(
-        self, identities: bytes, times: bytes, details: bytes = b'', *, is_full: bool, version: int = FORMAT_VERSION
-    ) -> None:
+        self, identities: bytes, times: bytes, details: bytes = b'', *, is_full: bool, generation: int
+    ) -> str:
+        """Writes a segment, and gives its key."""
         assert self._store_id  # noqa: S101 - only runs that leave the memory as it was open it without creating it
         count = len(identities) // STORED_IDENTITY_BYTES
         # The nonce keeps two equal segments from sharing a key, where a late delete of one would take the other.
         header = {
-            'formatVersion': version,
-            'definition': digest(self._definition),
+            'formatVersion': FORMAT_VERSION if generation else 1,
+            'definition': digest(self.definitions[max(0, generation - 1)]),
             'nonce': self._signature + secrets.token_hex(8),
         }
         body = b''.join([codec.dumps(header), b'\n', identities, times, details])
         key = f'MEMORY-{int(time.time() * 1000):013}-{count}-{"full" if is_full else "part"}-{_hash(body)}'
         with self._writing():
-            if not self._has_head:
-                head = {'formatVersion': FORMAT_VERSION, 'definition': self._definition, 'secret': f'{self.secret:x}'}
-                await self._storage.put_record(self._store_id, HEAD_KEY, codec.dumps(head | {'sha256': digest(head)}))
-                self._has_head = True
+            if not self._has_head or self.stored_definition != self._definition:
+                await self._write_head(self._store_id)
             await self._storage.put_record(self._store_id, key, body, BINARY)
-        self.own_keys.add(key)
+        return key
 
     async def delete(self, names: list[SegmentName]) -> None:
         """Call it only once other segments hold what these do."""
@@ -170,6 +180,20 @@ class MemoryStore:
             await map_together(lambda name: self._storage.delete_record(store_id, name.key), names, _PARALLEL_REQUESTS)
         if names:
             await self.list_segments()
+
+    def other_definition(self) -> RunError:
+        return RunError(
+            Code.STATE_MISMATCH,
+            f'The memory "{self.name}" was made by another job or with other key settings '
+            f'({codec.dumps(self.stored_definition).decode()}). Use those, or choose a new "memoryName".',
+        )
+
+    async def _write_head(self, store_id: str) -> None:
+        head = {'formatVersion': self.first_version, 'definition': self._definition, 'secret': f'{self.secret:x}'}
+        if self._earlier:
+            head['earlierDefinitions'] = self._earlier
+        await self._storage.put_record(store_id, HEAD_KEY, codec.dumps(head | {'sha256': digest(head)}))
+        self._has_head, self.stored_definition = True, self._definition
 
     def _read_head(self, body: bytes | None, *, of_any_job: bool) -> None:
         try:
@@ -182,8 +206,11 @@ class MemoryStore:
             raise self._corrupt(f'its record {HEAD_KEY} is missing or damaged')
         if of_any_job:
             self._definition = self._definition | {'job': head['definition']['job']}
-        if head['definition'] != self._definition:
-            raise self._other_definition(f' ({codec.dumps(head["definition"]).decode()})')
+        self.stored_definition, self._earlier = head['definition'], head.get('earlierDefinitions', [])
+        if self.stored_definition != self._definition:
+            if not _may_follow(self._definition, self.stored_definition):
+                raise self.other_definition()
+            self._earlier.append(self.stored_definition)
         self.secret, self._has_head, self.first_version = int(head['secret'], 16), True, head['formatVersion']
 
     async def _read(self, name: SegmentName) -> Segment | None:
@@ -200,15 +227,16 @@ class MemoryStore:
             raise self._corrupt(f'its record {name.key} is damaged')
         header, view = codec.loads(body[:start]), memoryview(body)
         self._check_version(header)
-        if header['definition'] != digest(self._definition):
-            raise self._other_definition('')
+        definitions = list(map(digest, self.definitions))
+        if header['definition'] not in definitions:
+            raise self.other_definition()
         return Segment(
             name,
             view[start:times],
             view[times:details],
             view[details:],
             header['nonce'].startswith(self._signature),
-            header['formatVersion'],
+            0 if header['formatVersion'] == 1 else 1 + definitions.index(header['definition']),
         )
 
     def _check_version(self, header: dict[str, Any]) -> None:
@@ -216,13 +244,6 @@ class MemoryStore:
             raise RunError(
                 Code.STATE_MISMATCH, f'The memory "{self.name}" is from a newer build. Run with the latest build.'
             )
-
-    def _other_definition(self, shown: str) -> RunError:
-        return RunError(
-            Code.STATE_MISMATCH,
-            f'The memory "{self.name}" was made by another job or with other key settings{shown}. Use those, or choose '
-            'a new "memoryName".',
-        )
 
     def _corrupt(self, reason: str) -> RunError:
         return RunError(
@@ -237,6 +258,17 @@ class MemoryStore:
     def _writing(self) -> AbstractContextManager[None]:
         action = f'write to the memory "{self.name}"'
         return writing(action, _FIX)
+
+
+def _may_follow(definition: dict[str, Any], earlier: dict[str, Any]) -> bool:
+    """Whether the key differs only by an added `phoneRegion` or by dropped fields, which a refusal can ask for."""
+    fields = definition.get('fields', [])
+    allowed = dict(earlier)
+    if 'phoneRegion' in definition:
+        allowed.setdefault('phoneRegion', definition['phoneRegion'])
+    if fields and 'fields' in earlier:
+        allowed['fields'] = [name for name in earlier['fields'] if name in fields]
+    return definition == allowed
 
 
 def _hash(body: bytes) -> str:

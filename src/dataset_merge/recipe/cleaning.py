@@ -11,6 +11,7 @@ from dataset_merge.rows.values import DecimalMark
 from dataset_merge.sources.locations import check_locations
 
 FORMULAS_MAX = 100
+RENAMES_MAX = 1000
 
 
 def _check_expression(text: str) -> str:
@@ -33,12 +34,18 @@ def _as_a_list(value: Any) -> Any:
 ExpressionText = Annotated[
     str, BeforeValidator(lambda it: spell(it) if isinstance(it, int | float) else it), AfterValidator(_check_expression)
 ]
+Name = Annotated[str, Field(min_length=1)]
 OneOrMoreNames = Annotated[Names, BeforeValidator(_as_a_list)]
 
 
 class CleaningInputs(Model):
-    compute: Annotated[dict[Annotated[str, Field(min_length=1)], ExpressionText], Field(max_length=FORMULAS_MAX)] = (
-        setting({}, 'Computed columns', 'An SQL expression for each, such as {"rate": "likes / views"}.')
+    rename_columns: Annotated[dict[Name, Name], Field(max_length=RENAMES_MAX)] = setting(
+        {}, 'Rename columns',
+        'For sources that name a column differently, such as {"business_name": "title"}. It applies as the rows are '
+        'read, so every other input uses the new names.',
+    )  # fmt: skip
+    compute: Annotated[dict[Name, ExpressionText], Field(max_length=FORMULAS_MAX)] = setting(
+        {}, 'Computed columns', 'An SQL expression for each, such as {"rate": "likes / views"}.'
     )
     where: ExpressionText | None = setting(
         None, 'Keep rows where',

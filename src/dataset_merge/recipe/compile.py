@@ -47,7 +47,7 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         rows_max=inputs.max_rows if 'provenance' in inputs.jobs else None,
         other_datasets=others,
         stated_source=document.head.source.dataset_id if document and document.head.source else None,
-        named_columns=tuple(dict.fromkeys([*inputs.fields_to_load, *_named_columns(steps)])),
+        named_columns=tuple(dict.fromkeys([*inputs.rename_columns, *inputs.fields_to_load, *_named_columns(steps)])),
         decimal_mark=inputs.decimal_mark,
         redacts_values=inputs.redact_values,
         is_verbose=inputs.verbose_log,
@@ -79,10 +79,7 @@ def _steps(inputs: Inputs, document: 'Document | None') -> list[Step]:
 
 def _named_columns(steps: list[Step]) -> Iterator[str]:
     for at, step in enumerate(steps):
-        names = [
-            *(name for need in step.needs for name in need.names),
-            *(step.reads or () if step.name == 'check-duplicates' else ()),
-        ]
+        names = [name for need in step.needs for name in need.names]
         yield from (name for name in names if not any(earlier.creates(name) for earlier in steps[:at]))
         yield from step.reads_of_inputs
 
@@ -118,6 +115,7 @@ def _sources(
         limit=inputs.limit,
         slice_combined=inputs.slicing_scope == 'combined',
         preview_rows=inputs.preview_rows,
+        new_names=inputs.rename_columns,
         fields_to_load=inputs.fields_to_load,
         # Whole rows can be equal only if both sides are cut alike. A named key may be a field that only lists have.
         projected_groups=(MAIN, FILTER) if WHOLE_ROW in inputs.fields else (MAIN,),
@@ -182,7 +180,8 @@ def _memory(inputs: Inputs, key: Key | None) -> MemorySettings | None:
         follows_rows=follows_rows,
         may_write=follows_rows and not inputs.is_dry,
         is_forgetting='forget' in inputs.jobs,
-        waits_for_the_end=inputs.output_write != 'append',
+        waits_for_the_end=inputs.output_write != 'append' and not inputs.upsert_file,
+        follows_a_function=bool(inputs.pre_dedup_transform_function),
     )
 
 

@@ -75,7 +75,9 @@ _CANNOT_HAVE = {
         *('match_preset', 'pre_dedup_transform_function', 'post_dedup_transform_function'),
     ),
 }
-_EXCLUDE_EACH_OTHER = [{'check-duplicates', 'provenance'}, {'check-duplicates', 'changes'}]
+_ADDED_TO_AUTO = ('changes', 'inspect', 'forget', 'provenance', 'check-duplicates')
+"""Naming one of these turns it on beside whatever else is filled in. No two can be one run, but for the pair below."""
+_CAN_BE_ONE_RUN = {'changes', 'provenance'}
 
 
 class Inputs(ReportInputs, CleaningInputs, MergingInputs):
@@ -95,6 +97,8 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
     @cached_property
     def jobs(self) -> dict[str, str]:
         """The jobs that apply besides merging, each with the input that asks for it."""
+        if self.job in _ADDED_TO_AUTO:
+            return self._sections(by_presence=False) | {str(self.job): 'job'}
         if self.job not in (None, 'auto'):
             return {} if self.job == 'merge' else {str(self.job): 'job'}
         # With no job stated, an input at its default asks for its job too, unless that job cannot run on defaults.
@@ -174,10 +178,6 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
             yield '"nullAsUnique" and "rowsWithoutKey" were ignored, as the report has "showMissing" for blank values.'
 
     def _storage_warnings(self) -> Iterator[str]:
-        if self.file_encoding and not (
-            self.files or self.filter_files or self.join_file or self.upsert_file or self.additional_files
-        ):
-            yield '"fileEncoding" was ignored, as no source is a file.'
         if not self.writes_rows:
             for name in filter(self.is_set, ('output_dataset_id', 'output_to')):
                 yield f'"{to_camel(name)}" was ignored, as this run writes no rows.'
@@ -190,18 +190,21 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         return {job_of(name) or '': to_camel(name) for name in reversed(filled)}
 
     def _job_problems(self) -> Problems:
-        for job, name in self._sections(by_presence=False).items():
+        filled = self._sections(by_presence=False)
+        # Counting all the rows fills no input, so under "auto" it takes one to keep that job on.
+        also = ' and "resultColumn" to "count"' if self.job == 'summarise' and self.job not in filled else ''
+        for job, name in filled.items():
             if job not in self.jobs:
                 yield (
                     name,
-                    f'belongs to the job "{job}", and "job" is "{self.job}". Remove it, or set "job" to "auto" to '
-                    'have both',
+                    f'belongs to the job "{job}", and "job" is "{self.job}". Remove it, or set "job" to "auto"{also} '
+                    'to have both',
                 )
         for name in sorted(_COULD_MEAN_ANYTHING):
             if self.is_set(name) and job_of(name) not in self.jobs:
                 yield to_camel(name), f'belongs to the job "{job_of(name)}". {_INSTEAD[name]}'
         for one, other in combinations(self.jobs, 2):
-            if {one, other} in _EXCLUDE_EACH_OTHER:
+            if one in _ADDED_TO_AUTO and other in _ADDED_TO_AUTO and {one, other} != _CAN_BE_ONE_RUN:
                 yield (
                     self.jobs[one],
                     f'asks for the job "{one}" and "{self.jobs[other]}" for "{other}", which cannot be one run. '
@@ -234,7 +237,7 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
     def _cleaning_problems(self) -> Problems:
         counts_rows, additional = self.calculation == 'count', len(self.additional_dataset_ids)
         others = additional + bool(self.join_file)
-        is_another_job = self.job not in (None, 'auto', 'merge', 'join')
+        is_another_job = self.job not in (None, 'auto', 'merge', 'join', *_ADDED_TO_AUTO)
         for is_wrong, name, problem in (
             (self.top_rows_per and not self.top_rows, 'topRows', 'is needed with "topRowsPer"'),
             (

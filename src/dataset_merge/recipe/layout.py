@@ -17,8 +17,8 @@ FIRST = 'datasetIds files fields job'
 SECTIONS = (
     FormSection(
         'More about the sources',
-        "Read a scraper's past runs or rows that you type in, or read only a part of each source.",
-        'actorOrTaskId onlyRunsNewerThan onlyRunsOlderThan rawData fileSheets fileEncoding fieldsToLoad offset limit',
+        "Read a scraper's past runs or rows that you type in, say how to read a file, or read only a part.",
+        'actorOrTaskId onlyRunsNewerThan onlyRunsOlderThan rawData fileOptions renameColumns fieldsToLoad offset limit',
     ),
     FormSection(
         'What a duplicate is',

@@ -21,7 +21,6 @@ def master_problems(inputs: 'Inputs') -> Iterator[tuple[str, str]]:
         yield 'upsertFile', 'goes only with "outputWrite" "upsert" and no "outputDatasetId"'
     if inputs.output_write == 'append':
         return
-    is_its_own_source = any(reference.same_name_as(parse_reference(source)) for source in inputs.dataset_ids)
     other_job = next((job for job in ('provenance', 'check-duplicates') if job in inputs.jobs), None)
     for is_wrong, name, problem in (
         (not (text or inputs.upsert_file), 'outputDatasetId', f'is needed with {how}, as the name of the list'),
@@ -35,9 +34,15 @@ def master_problems(inputs: 'Inputs') -> Iterator[tuple[str, str]]:
         (inputs.output_to != 'dataset', 'outputTo', f'should be "dataset" with {how}'),
         (not inputs.writes_rows, 'outputWrite', 'should be "append" in a run that writes no rows'),
         (
-            is_its_own_source and inputs.memory_name and not is_upsert,
+            inputs.memory_name and not is_upsert and 'changes' not in inputs.jobs,
             'memoryName',
-            'would empty the list. Use "upsert"',
+            f'cannot be combined with {how}, which would leave the list with only the new rows. Use "upsert"',
+        ),
+        (
+            inputs.memory_name and 'changes' in inputs.jobs,
+            'outputWrite',
+            'cannot keep a list in a run that writes only changes, as the list would go stale. Use one run for the '
+            'list, and another with "memoryName" for the changes',
         ),
         (is_upsert and not inputs.fields, 'fields', f'is needed with {how}, to say which row replaces which'),
         (is_upsert and inputs.output == 'duplicate-items', 'output', f'should be "unique-items" with {how}'),
@@ -57,4 +62,4 @@ def master_of(inputs: 'Inputs') -> MasterList | None:
 def carrying(keyed: Deduplicate) -> Step:
     from dataset_merge.steps.carrying import Carry  # noqa: PLC0415
 
-    return Carry(keyed.key, keyed.lists)
+    return Carry(keyed.key, keyed.lists, keeps_filled_values=keyed.keep == 'merged')

@@ -28,7 +28,7 @@ def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
     edits = _edits_of(key, before) if key else []
     if key and 'forget' in inputs.jobs:
         before, after = before + after, []
-    keyed = list(_key_steps(inputs, key, edits)) if key else []
+    keyed = list(_key_steps(inputs, key, edits, before)) if key else []
     if notes := [name for step in keyed for name in step.notes]:
         after = [sections.keeping(step, notes) for step in after]
     if inputs.pre_dedup_transform_function:
@@ -105,7 +105,7 @@ def _edits_of(key: Key, steps: list[Step]) -> list[Step]:
     return edits
 
 
-def _key_steps(inputs: Inputs, key: Key, edits: list[Step]) -> Iterator[Step]:
+def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) -> Iterator[Step]:
     if 'forget' in inputs.jobs:
         from dataset_merge.steps.forgetting import Forget  # noqa: PLC0415
 
@@ -123,4 +123,4 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step]) -> Iterator[Step]:
 
     yield step
     watch = Watch(inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.decimal_mark)
-    yield Changes(key, watch, inputs.report_removed, inputs.max_removed_percent, lists)
+    yield Changes(key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))

@@ -14,6 +14,18 @@ from dataset_merge.wording import nearly_spelt
 
 _UNUSED_WEBHOOK_KEYS = {'userId', 'createdAt', 'eventData'}
 _SILENTLY_ACCEPTED = {'debugPlatform', *_UNUSED_WEBHOOK_KEYS}
+_INPUTS_OF_FLAGS = {
+    'exclude': '"filterFiles" for files, or "datasetIdsOfFilterItems" for datasets',
+    'memory': '"memoryName"',
+    'upsert': '"outputWrite": "upsert"',
+    'encoding': '"fileEncoding"',
+    'sheet': '"fileSheets"',
+    'top': '"topRows"',
+    'duplicates': '"output": "duplicate-items"',
+    'inspect': '"job": "inspect"',
+    'rename': '"renameColumns"',
+}
+"""People write the command's flags in an input. A warning would not do, as ignoring `exclude` delivers its rows."""
 _SUPPLY_ROWS_OR_COLUMNS = {*map(to_camel, SOURCE_INPUTS), 'compute', 'preDedupTransformFunction', 'pipelineUrl'}
 """If one of these is refused, the steps seem to lack what it would have given them."""
 
@@ -68,6 +80,8 @@ def _check_names(given: dict[str, Any], *, has_source: bool) -> tuple[list[str],
         if name not in known and name not in _SILENTLY_ACCEPTED:
             if suggestion := nearly_spelt(name, sorted(known)):
                 problems.append(f'"{name}" is not an input. Did you mean "{suggestion}"?')
+            elif flag := nearly_spelt(name, _INPUTS_OF_FLAGS):
+                problems.append(f'"{name}" is not an input, but an option of the command. Use {_INPUTS_OF_FLAGS[flag]}')
             elif has_source:
                 warnings.append(f'"{name}" is not an input, and was ignored.')
             else:

@@ -4,6 +4,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.sources.references import without_query
@@ -15,7 +16,7 @@ JOINED = ''
 """The name of the join section's other dataset."""
 _SAMPLE_MAPPINGS = {'entityKey': f'/{SAMPLE_KEY}', 'sourceUrl': '/url', 'retrievedAt': '/scrapedAt'}
 _SOURCES = {'dataset_ids', 'dataset_id', 'actor_or_task_id', 'key_value_store_record', 'files', 'file_sheets'}
-_SOURCES |= {'only_runs_newer_than', 'only_runs_older_than', 'file_encoding'}
+_SOURCES |= {'only_runs_newer_than', 'only_runs_older_than', 'file_encoding', 'file_options', 'rename_columns'}
 _ECHOED = {'profile', 'field_mappings', 'max_rows', 'start_offset', 'include_original', 'output_mode'}
 _ECHOED |= {'offset', 'limit', 'slicing_scope', 'fields_to_load', 'append_dataset_ids', 'dry_run', 'preview_rows'}
 
@@ -98,6 +99,15 @@ def keeping(step: Step, notes: Sequence[str]) -> Step:
     return step.keeping(notes) if isinstance(step, Select) else step
 
 
+def _without_queries(value: Any) -> Any:
+    """A link's query can hold a secret, and the findings repeat the sources."""
+    if type(value) is list:
+        return list(map(_without_queries, value))
+    if type(value) is dict:
+        return {_without_queries(name): _without_queries(part) for name, part in value.items()}
+    return without_query(value) if type(value) is str and '/' in value else value
+
+
 def closing(inputs: Inputs) -> Iterator[Step]:
     if 'check-duplicates' in inputs.jobs:
         from dataset_merge.steps.duplicate_report import DuplicateReport
@@ -116,12 +126,7 @@ def closing(inputs: Inputs) -> Iterator[Step]:
         from dataset_merge.steps.inspection.step import Inspect
 
         given = inputs.model_dump(by_alias=True, include=_SOURCES, exclude_defaults=True)
-        yield Inspect(
-            {
-                name: list(map(without_query, it)) if type(it) is list else without_query(it)
-                for name, it in given.items()
-            }
-        )
+        yield Inspect({name: _without_queries(value) for name, value in given.items()})
     if 'provenance' in inputs.jobs:
         from dataset_merge.steps.provenance.manifests import hashed
         from dataset_merge.steps.provenance.step import Provenance

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.order import own_key_step
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.step import Step
+from dataset_merge.steps.step import Step, Trait
 from dataset_merge.wording import listed
 
 
@@ -15,6 +15,7 @@ def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
     at, keyed = found
     yield from _unloaded_key_fields(inputs, steps[:at])
     yield from _other_names_of_no_key_field(inputs, keyed)
+    yield from _later_steps_that_cannot_work(inputs, keyed, steps[at + 1 :])
     if inputs.output_write == 'upsert':
         yield from _removed_key_fields(keyed, steps[at + 1 :])
 
@@ -37,6 +38,40 @@ def _other_names_of_no_key_field(inputs: Inputs, keyed: Deduplicate) -> Iterator
         return
     if unknown := sorted(inputs.filter_field_names.keys() - {*key.columns, *lists.source_columns(key)}):
         yield f'"filterFieldNames" names {listed(unknown)}, which should be among the identifying fields'
+
+
+def _later_steps_that_cannot_work(inputs: Inputs, keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:
+    multiplying = None
+    for step in later:
+        if step.passes_on_its_inputs and inputs.memory_name:
+            yield (
+                f'"{step.label}" adds rows of another dataset after "memoryName" has done its work, so every run would '
+                'write them again. Use a left join, or combine the datasets in a run of their own first'
+            )
+        elif step.passes_on_its_inputs and keyed.lists and _adds_rows_with_the_key(step, keyed):
+            yield (
+                f'"{step.label}" adds rows of another dataset after the rows in "filterFiles" or '
+                '"datasetIdsOfFilterItems" are left out, so it would bring those back. Use a left join, or put it at '
+                'the start of a pipeline'
+            )
+        if step.name == 'group_by' and inputs.report_removed:
+            yield (
+                f'"reportRemoved" cannot be combined with the summary "{step.label}", in which the removals would be '
+                'lost. Summarise the changes in a second run'
+            )
+        if step.name == 'limit' and multiplying and inputs.memory_name:
+            yield (
+                f'"{step.label}" could cut between the rows that "{multiplying.label}" makes from one row, and '
+                f'"memoryName" cannot remember a part of a row. Put a "limit" before "{multiplying.label}" in a '
+                'pipeline, or leave it out'
+            )
+        if Trait.MULTIPLIES in step.traits:
+            multiplying = step
+
+
+def _adds_rows_with_the_key(step: Step, keyed: Deduplicate) -> bool:
+    """The rows that a full join adds have only its own keys filled among the first dataset's columns."""
+    return step.name != 'join' or any(name in keyed.key.columns for need in step.needs for name in need.names)
 
 
 def _removed_key_fields(keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:

@@ -31,6 +31,8 @@ class Tag(StrEnum):
     """The row's index in Node, a hash that shows whether it has been edited since, and the fields that Node rounded."""
     KEY_VIEW = auto()
     """The key fields as JavaScript spells them, where they hold a value that JSON lacks."""
+    REMOVAL = auto()
+    """The row only reports that another is gone. The tag holds that row's key fields, as JSON."""
 
 
 RowTags = dict[Tag, Any] | None
@@ -68,8 +70,6 @@ class Batch:
         self.is_past = False
         """Whether the run dealt with these rows before it resumed. They come again only so that steps can catch up."""
         self.is_free = False
-        self.holds_removals = False
-        """Whether the rows only report that other rows were removed, and so have no values to check."""
 
     def __len__(self) -> int:
         return len(self.form)

@@ -7,6 +7,7 @@ from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.spelling import spell, spell_sorted
+from dataset_merge.rows.values import is_blank
 
 RoundTrip = Callable[[Any], Any]
 """Gives the value that a scalar will have once it has been written to a file and read again."""
@@ -50,3 +51,32 @@ def named_as(value: Any, model: Any) -> Any:
         value = {name if name in model else spellings.pop(name.casefold(), name): part for name, part in value.items()}
     nested = [name for name, part in value.items() if type(part) is dict or type(part) is list]
     return value | {name: named_as(value[name], model.get(name)) for name in nested} if nested else value
+
+
+def laid_out_as(row: codec.Row, model: codec.Row) -> codec.Row:
+    """The row's values under the model's names. A table gives {"km": {"h": 5}} where JSON has {"km/h": 5}."""
+    row = dict(named_as(row, model))
+    for name in row.keys() ^ model.keys():
+        if '/' in name:
+            path = name.replace('/', '.')
+            source, target = (name, path) if name in row else (path, name)
+            if (value := paths.get(row, source)) is not paths.MISSING and paths.get(model, target) is not paths.MISSING:
+                paths.put(row, source, paths.MISSING)
+                paths.put(row, target, value)
+                if (top := name.partition('/')[0]) not in model and row.get(top) == {}:
+                    del row[top]
+    return row
+
+
+def updated(old: codec.Row, new: codec.Row, *, keeps_filled: bool = False) -> codec.Row:
+    """The old row with each field that the new one has, inside objects too. A list is taken whole.
+
+    With `keeps_filled`, a blank does not take the place of an old value.
+    """
+    row = old.copy()
+    for name, value in new.items():
+        if type(value) is dict and value and type(row.get(name)) is dict:
+            row[name] = updated(row[name], value, keeps_filled=keeps_filled)
+        elif not (keeps_filled and name in row and is_blank(value)):
+            row[name] = value
+    return row

@@ -41,6 +41,8 @@ class Keys:
     """The text of each plain field in each row."""
     loose: dict[int, InexactValues] = field(default_factory=dict)
     """The values that each inexact rule compares, by the rule's index."""
+    values: dict[str, list[Any]] = field(default_factory=dict)
+    """The values that the keys were made from, by column, unless they are whole rows or nested, and so large."""
 
     @cached_property
     def known_by_content(self) -> list[int]:
@@ -170,7 +172,7 @@ class KeyReader:
         identities: Identities = hash_components(hashed, self._secret)  # type: ignore[assignment]
         for index in unmatchable | (set() if key.rows_without_key == 'match' else without_key):
             identities[index] = None
-        return Keys([identities], sorted(without_key), components)
+        return Keys([identities], sorted(without_key), components, values=by_name)
 
     def _without_a_key(self, values: list[Any], spelt: list[str]) -> list[int]:
         return without_a_key(values, spelt)
@@ -209,7 +211,7 @@ class KeyReader:
             if others:
                 loose[number] = InexactValues(self._identities(exact, usable), similar, points)
         has_key = map(any, zip(*by_rule, strict=True))
-        return Keys(by_rule, [index for index, has in enumerate(has_key) if not has], loose=loose)
+        return Keys(by_rule, [index for index, has in enumerate(has_key) if not has], loose=loose, values=columns)
 
     def _identities(self, components: list[list[str]], usable: list[bool]) -> Identities:
         return [it if ok else None for it, ok in zip(hash_components(components, self._secret), usable, strict=True)]

@@ -190,7 +190,7 @@ class PresetColumns:
     def read(self, batch: Batch) -> dict[str, list[Any]]:
         self.seen = set(batch.form.names())
         columns = {part: list(self._spelt_as_in(names, self.seen)) for part, names in self._known.items()}
-        wanted = list(dict.fromkeys(name for names in columns.values() for name in names))
+        wanted = self.known_among(self.seen)
         values = dict(zip(wanted, batch.columns(wanted) if wanted else (), strict=True))
         parts: dict[str, list[Any]] = {part: [None] * len(batch) for part in columns}
         for part, names in columns.items():
@@ -206,6 +206,10 @@ class PresetColumns:
             self._fill(parts, part, in_links, ())
             self._has_ids_in_links |= any(in_links)
         return parts
+
+    def known_among(self, present: set[str]) -> list[str]:
+        """The columns that the preset would read in rows that have these top-level ones."""
+        return list(dict.fromkeys(name for names in self._known.values() for name in self._spelt_as_in(names, present)))
 
     def rules_used(self) -> list[dict[str, Any]]:
         """The preset's rules whose columns the rows have, written as a user would write them in `matchRules`."""

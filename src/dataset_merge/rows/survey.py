@@ -1,59 +1,68 @@
-"""Whether rows have the columns that a user named, and what to suggest if not."""
+"""Whether some rows have the columns that a user named, and what they have instead."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec, paths
+from dataset_merge.rows.batch import Batch
 from dataset_merge.wording import did_you_mean, listed, nearly_spelt
 
 FIRST_LOOK_ROWS = 50
 """So few rows usually show that the columns are there, so they are read before any more are asked for."""
+
 _KNOWN_NAMES_MAX = 20_000
 _NAMES_IN_A_MESSAGE = 20
 
 
 @dataclass
 class Survey:
-    """Which of the wanted columns no row has had so far, and what the rows have instead."""
-
     absent: list[str]
-    known: dict[str, None] = field(default_factory=dict)
+    """The wanted columns that no row has had so far."""
     rows: int = 0
-    first_row: bytes = b'{}'
+    known: dict[str, None] = field(default_factory=dict)
+    example: bytes = b'{}'
 
-    def look_at(self, rows: Iterable[bytes]) -> None:
-        depth = 1 + max((name.count('.') for name in self.absent), default=0)
-        for text in rows:
-            if not self.absent:
-                return
-            self.first_row = self.first_row if self.rows else text
-            self.rows += 1
-            row = codec.split_fields(text) if depth == 1 else codec.parse_row(text)
-            self.absent = [name for name in self.absent if paths.get(row, name) is paths.MISSING]
-            if len(self.known) < _KNOWN_NAMES_MAX:
-                self.known.update(dict.fromkeys(row if depth == 1 else paths.all_paths(row, depth)))
+    def look_at(self, batch: Batch) -> None:
+        self.rows += len(batch)
+        self.look_for_columns(batch)
+
+    def look_for_columns(self, batch: Batch) -> None:
+        """Counts the batch's columns as present, without counting its rows."""
+        if self.absent:
+            columns = zip(self.absent, batch.columns(self.absent), strict=True)
+            self.absent = [name for name, values in columns if values.count(paths.MISSING) == len(values)]
+        if self.absent and len(batch):
+            self.example = batch.part(0, 1).lines()[0]
+            self.note_names(batch)
+
+    def note_names(self, batch: Batch) -> None:
+        """Notes the columns to suggest. Nested ones come from the first rows only, as finding them means parsing."""
+        if len(self.known) < _KNOWN_NAMES_MAX:
+            self.known.update(dict.fromkeys(batch.form.names()))
+            depth = 1 + max((name.count('.') for name in self.absent), default=0)
+            if depth > 1:
+                for row in codec.parse_rows(batch.part(0, FIRST_LOOK_ROWS).lines()):
+                    self.known.update(dict.fromkeys(paths.all_paths(row, depth)))
 
     def wrapping_list(self) -> str | None:
         """The list whose objects have the absent columns, if the only row is an API's reply like {"items": [...]}."""
-        for name, items in codec.parse_row(self.first_row).items() if self.rows == 1 else ():
-            first = items[0] if type(items) is list and items else None
-            if type(first) is dict and all(paths.get(first, it) is not paths.MISSING for it in self.absent):
-                return name
+        if self.rows == 1 and self.absent:
+            for name, items in codec.parse_row(self.example).items():
+                first = items[0] if type(items) is list and items else None
+                if type(first) is dict and all(paths.get(first, each) is not paths.MISSING for each in self.absent):
+                    return name
         return None
 
-    def misspelt(self, named: Sequence[str]) -> list[str]:
-        """Absent columns that some other column nearly spells."""
-        return [name for name in self.absent if nearly_spelt(name, self.known.keys() - set(named))]
+    def nearly_spelt(self, name: str, named: Iterable[str]) -> str | None:
+        """The column that nearly spells an absent one, unless the user has `named` that too."""
+        return nearly_spelt(name, self.known.keys() - set(named))
 
     def columns(self, like: Sequence[str]) -> str:
         """Lists the known columns for a message, starting with those whose names contain a name in `like`."""
         names = sorted(self.known, key=lambda known: not any(name.casefold() in known.casefold() for name in like))
         return listed(names, _NAMES_IN_A_MESSAGE)
 
-    def describe(self, name: str) -> str:
-        hint = did_you_mean(name, self.known) or (f' The rows have {self.columns([name])}.' if self.known else '')
-        return f'No row has the field "{name}".{hint}'
-
-    def error(self, names: Sequence[str], setting: str) -> RunError:
-        return RunError(Code.FIELD_NOT_FOUND, ' '.join([*map(self.describe, names), f'Check {setting}.']))
+    def hint(self, absent: Sequence[str]) -> str:
+        """A sentence with its leading space, which names the likely column or lists them all."""
+        suggestions = ''.join(did_you_mean(name, self.known) for name in absent)
+        return suggestions or (f' The rows have {self.columns(absent)}.' if self.known else '')

@@ -21,13 +21,13 @@ NUMBERS = frozenset({int, float})
 _PLACEHOLDER_LENGTH_MAX, _NUMBER_OR_DATE_LENGTH_MAX = 24, 80
 # This must match no real name or code, such as "NA", "Nan", "Nil" or "$$".
 _PLACEHOLDER = re.compile(
-    r'[(\[<]?(?:[-\u2013\u2014\u2026.?_/\s]+|NaN|nan|nil|(?i:n ?[./] ?a|none|null|undefined|unknown|tb[ad]'
-    r'|no (?:data|e-?mail|phone|website|name)|not (?:available|applicable|provided|found|specified|listed|set)'
+    r'[(\[<]?(?:[-\u2013\u2014\u2026.?_/*\s]+|NaN|nan|nil|(?i:n ?[./] ?a|none|null|undefined|unknown|missing|tb[acd]'
+    r'|x{3,}|no (?:data|e-?mail|phone|website|name)|not (?:available|applicable|provided|found|specified|listed|set)'
     r'|object object))\.?[)\]>]?|#(?:N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!)|=""|[+(]*(?:0[-.()\s]*){7,}'
 )
 _SPOILT_ID = re.compile(r'\d(?:[.,]\d{1,14})?E\+[12]\d|\d(?:\.\d{1,16})?e\+(?:1[6-9]|20)')  # by Excel, or by Python
 SPOILT_FROM, _SPOILT_BELOW = 1e15, 1e21  # JSON spells these in full, so such a float came from a workbook
-_MAY_START_NO_KEY = frozenset('([{<-\u2013\u2014\u2026.?_/#=+0nNuUtToO')
+_MAY_START_NO_KEY = frozenset('([{<-\u2013\u2014\u2026.?_/*#=+0nNuUtToOmMxX')
 _TRUTH = {'true': True, 'True': True, 'TRUE': True, 'false': False, 'False': False, 'FALSE': False}
 _has_digit = re.compile(r'[0-9]').search
 _is_a_code = re.compile(r'\D*?(?<![.,])0\d|\+(?:\d ?){8,}\Z').match  # such as "007", or a phone number

@@ -1,155 +1,165 @@
-"""Finds the columns that users named and no row has, before anything is written.
+"""Shows each source's rows to the rule for absent columns.
 
-The check works on an outline: the rows read, with each step's edits but with no row left out. A day with nothing new is
+It works on an outline: the rows read, with each step's edits but with no row left out. A day with nothing new is
 therefore no error.
 """
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 from dataclasses import replace
+from itertools import islice, takewhile
 
-from dataset_merge.errors import RunError
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
+from dataset_merge.rows.survey import FIRST_LOOK_ROWS
+from dataset_merge.sources.extents import Extent, split_by_extent
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import MAIN
-from dataset_merge.steps.step import Batches, Need, Step, Strictness, Trait
+from dataset_merge.steps.absences import FROM_A_FUNCTION, READING
+from dataset_merge.steps.step import Batches, Step, Trait, outlined
 from dataset_merge.steps.work import Counts, Work
 
-_ROWS_TO_BE_SURE = 2
-_SOURCES_LOOKED_AT = 10
+_PURPOSE = 'Checking the fields'
+
+
+def hides_its_columns(step: Step) -> bool:
+    """Whether nothing can be known of the columns that the step gives, as with a user's function."""
+    return Trait.IMPURE in step.traits and not step.notes
 
 
 class ColumnCheck:
-    def __init__(self, steps: Sequence[Step], work: Work) -> None:
-        """The check covers the steps up to the first function, as nothing is known of what a function returns."""
-        self._work, self._steps = replace(work, is_outline=True, counts=Counts()), list[Step]()
-        self._surveys: list[tuple[int, Need, Survey]] = []
-        for number, step in enumerate(steps):
-            for need in step.needs:
-                names = [
-                    name for name in dict.fromkeys(need.names) if not any(it.adds_as_a_note(name) for it in self._steps)
-                ]
-                self._surveys.append((number, need._replace(names=names), Survey(names)))
-            if Trait.IMPURE in step.traits and not step.notes:
-                break
-            self._steps.append(step)
+    """Covers the steps from the one numbered `first` up to the next function, whose result needs a check of its own."""
+
+    def __init__(self, steps: Sequence[Step], first: int, work: Work) -> None:
+        self._steps, self._absences = steps, work.absences
+        self._work = replace(work, is_outline=True, counts=Counts())
+        covered = takewhile(lambda number: not hides_its_columns(steps[number]), range(first, len(steps)))
+        self._numbers = list(covered) if first else [READING, *covered]
 
     @property
-    def is_settled(self) -> bool:
-        return not self._unsettled()
+    def has_names(self) -> bool:
+        return any(map(self._absences.names_at, self._numbers))
 
-    def look_at(self, batch: Batch, first_step: int = 0) -> None:
+    async def read_the_sources(self, reader: Reader, last_rows: dict[int, bytes], rows_max: int | None) -> None:
+        """Reads as little as settles each source. `last_rows` has a row of each dataset, by its index in the plan."""
+        for extent in self._extents(rows_max):
+            self._set_size(extent.label, extent.stop - extent.start, self._numbers)
+            rows = [last_rows[index] for index in extent.sources if index in last_rows]
+            self._look_at(extent.label, Batch(reader.shape(rows, MAIN, '')), self._numbers)
+        numbers = await self._read_other_datasets(reader) if self._extents(rows_max) else []
+        for at, planned in enumerate(self._extents(rows_max)):
+            if not self._is_unsettled(planned.label, numbers):
+                continue
+            extent = self._extents(rows_max)[at]  # reading an earlier file may have corrected its size
+            await self._read_until_settled(reader, MAIN, extent, numbers)
+            if (loading := self._absences.survey(READING, extent.label)).absent:  # the columns that were not loaded
+                stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
+                async for batch in reader.batches(start=extent.start, stop=stop, purpose=_PURPOSE, as_stored=True):
+                    loading.note_names(batch)
+        self._absences.judge(self._numbers)
+
+    async def watch(self, reader: Reader, batches: AsyncIterator[Batch]) -> Batches:
+        """Passes on a function's result, and judges it as soon as that can be done."""
+        before_any_join = list(takewhile(lambda number: not self._steps[number].input_names, self._numbers))
+        async for batch in batches:
+            for extent, rows in split_by_extent(batch, self._absences.extents()):
+                label = extent.label if extent else FROM_A_FUNCTION
+                for number in self._numbers:
+                    self._absences.survey(number, label).rows += len(rows)
+                self._look_at(label, rows, self._numbers)
+            if self._work.is_by_pages:
+                self._absences.judge_the_key(before_any_join)
+            yield batch
+        if self._absences.surveys(self._numbers[0]):
+            await self._read_other_datasets(reader)
+        self._absences.judge(self._numbers)
+
+    def _extents(self, rows_max: int | None) -> list[Extent]:
+        extents = self._absences.extents()
+        if rows_max is None:
+            return extents
+        return [extent._replace(stop=min(extent.stop, rows_max)) for extent in extents if extent.start < rows_max]
+
+    async def _read_other_datasets(self, reader: Reader) -> list[int]:
+        """The rows of a union are a source of their own, while the columns of a join go to every source.
+
+        Gives the steps that can be judged. Nothing is known of an empty dataset's columns, so those after its join
+        cannot.
+        """
+        for at, number in enumerate(self._numbers):
+            if number == READING:
+                continue
+            step, later = self._steps[number], self._numbers[at + 1 :]
+            for group in (self._work.plan.input_groups[name] for name in step.input_names):
+                extents = self._absences.extents(group)
+                if step.name == 'join' and not extents:
+                    for unknown in later:
+                        self._absences.surveys(unknown).clear()
+                    return self._numbers[: at + 1]
+                for extent in extents:
+                    if step.name == 'join':
+                        await self._read_joined_columns(_first_rows_first(reader, group, extent), step, later)
+                    else:
+                        self._set_size(extent.label, extent.stop - extent.start, later)
+                        await self._read_until_settled(reader, group, extent, later)
+        return self._numbers
+
+    async def _read_joined_columns(self, batches: Batches, join: Step, later: list[int]) -> None:
+        labels = list(self._absences.surveys(later[0])) if later else []
+        async with aclosing(batches):
+            while unsettled := [label for label in labels if self._is_unsettled(label, later)]:
+                if (batch := await anext(batches, None)) is None:
+                    return
+                added = join.outline_of_input(batch)
+                for label in unsettled:
+                    self._follow(label, added.part(), later)
+
+    async def _read_until_settled(self, reader: Reader, group: str, extent: Extent, numbers: list[int]) -> None:
+        async with aclosing(_first_rows_first(reader, group, extent)) as batches:
+            while self._is_unsettled(extent.label, numbers) and (batch := await anext(batches, None)) is not None:
+                self._look_at(extent.label, batch, numbers)
+
+    def _set_size(self, label: str, rows: int, numbers: list[int]) -> None:
+        for number in numbers:
+            self._absences.survey(number, label).rows = rows
+
+    def _look_at(self, label: str, batch: Batch, numbers: list[int]) -> None:
         """Surveys the batch in growing pieces, because the first few rows usually show every column."""
         start, size = 0, FIRST_LOOK_ROWS
-        while start < len(batch) and (waiting := self._unsettled()):
-            piece, start, size = batch.part(start, start + size), start + size, 4 * size
-            for number in range(first_step, max(number for number, _ in waiting) + 1):
-                for survey in (survey for at, survey in waiting if at == number):
-                    survey.look_at(piece.lines())
-                if any(at > number for at, _ in waiting):
-                    piece = self._steps[number].outline(piece, self._work)
+        while start < len(batch) and self._is_unsettled(label, numbers):
+            piece = batch.part(start, start + size)
+            start += size
+            size *= 4
+            rows = len(piece)
+            self._follow(label, piece, numbers)
+            for number in numbers:
+                self._absences.survey(number, label).rows_looked_at += rows
 
-    async def read(self, main: Batches, sample: Batch | None = None) -> None:
-        """Reads rows until the check is settled, and then judges it.
+    def _follow(self, label: str, batch: Batch, numbers: list[int]) -> None:
+        """Shows the rows to the first of these steps, and their outline to the next, for as long as any needs them."""
+        number, *later = numbers
+        self._absences.survey(number, label).look_for_columns(batch)
+        if self._is_unsettled(label, later):
+            for piece in [batch] if number == READING else self._steps[number].outline(batch, self._work):
+                self._follow(label, piece, later)
+                if not self._is_unsettled(label, later):
+                    return
 
-        The other datasets take turns with the main rows, because whichever has a column usually shows it at once.
-        """
-        self.look_at(sample or Batch([]))
-        for _, _, survey in self._surveys:
-            survey.rows = 0  # the sample's rows are read again below
-        others = [
-            (at + 1, self._work.read_input(name)) for at, step in enumerate(self._steps) for name in step.input_names
-        ]
-        async with AsyncExitStack() as stack:
-            streams = {(at, await stack.enter_async_context(aclosing(rows))): None for at, rows in [(0, main), *others]}
-            have_rows = {0} if sample else set()
-            while streams and not self.is_settled:
-                at, rows = stream = next(iter(streams))
-                del streams[stream]
-                if (batch := await anext(rows, None)) is not None:
-                    streams[stream] = None
-                    have_rows.update([at] * bool(batch))
-                    self.look_at(self._steps[at - 1].outline_of_input(batch) if at else batch, at)
-        first_empty = min(
-            {0, *(at for at, _ in others if self._steps[at - 1].name == 'join')} - have_rows,
-            default=len(self._steps) + 1,
-        )
-        # Nothing is known of an empty dataset's columns, so the steps that follow it are not judged.
-        self._surveys = [each for each in self._surveys if each[0] < first_empty]
-        self.judge()
-
-    def judge(self) -> None:
-        for _, need, survey in self._surveys:
-            judge(need, survey, self._work)
-
-    def _unsettled(self) -> list[tuple[int, Survey]]:
-        """The surveys that still lack a column. An optional one is sought further only if it looks misspelt."""
-        return [
-            (number, survey)
-            for number, need, survey in self._surveys
-            if survey.absent
-            and (
-                need.strictness is not Strictness.OPTIONAL
-                or survey.rows < FIRST_LOOK_ROWS
-                or survey.misspelt(need.names)
-            )
-        ]
+    def _is_unsettled(self, label: str, numbers: list[int]) -> bool:
+        return any(self._absences.is_unsettled(number, label) for number in numbers)
 
 
 def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[bytes]:
     """Gives the rows with the columns that the steps would give them, or no rows if that cannot be known."""
-    batch, outlining = Batch(rows), replace(work, is_outline=True, counts=Counts())
-    for step in steps:
-        if step.input_names or Trait.CLOSES in step.traits or (Trait.IMPURE in step.traits and not step.notes):
-            return []
-        batch = step.outline(batch, outlining)
-    return batch.lines()
+    if any(step.input_names or Trait.CLOSES in step.traits or hides_its_columns(step) for step in steps):
+        return []
+    pieces = outlined(Batch(rows), steps, replace(work, is_outline=True, counts=Counts()))
+    return [line for piece in islice(pieces, 1) for line in piece.lines()]
 
 
-def judge(need: Need, survey: Survey, work: Work) -> None:
-    if not survey.rows:
-        return
-    has_none = survey.absent and set(survey.absent) == set(need.names)
-    if has_none and need.strictness is not Strictness.OPTIONAL and (inside := survey.wrapping_list()):
-        raise survey.error(survey.absent, f'the source, which is one object with the rows inside "{inside}"')
-    none_found = has_none and survey.rows >= _ROWS_TO_BE_SURE
-    is_certain = need.strictness is Strictness.ALL or (need.strictness is Strictness.KEY and none_found)
-    if wrong := survey.absent if is_certain else survey.misspelt(need.names):
-        raise survey.error(wrong, need.setting)
-    for name in survey.absent if need.strictness is not Strictness.OPTIONAL else ():
-        work.absent[name] = survey.describe(name)
-        work.warn(f'No row has the field "{name}", so it played no part in {need.setting}.')
-
-
-def warn_of_absent_columns(check: ColumnCheck, work: Work) -> None:
-    """Only warns, because with a function that works on pages, rows are delivered before all have been seen."""
-    try:
-        check.judge()
-    except RunError as error:
-        work.warn(f'{error.code}: {error.message}')
-
-
-async def first_rows_first(reader: Reader, stop: int | None) -> Batches:
-    """Gives all the rows, but reads ahead only once the caller has asked for more than the first few."""
-    for start, end in ((0, min(stop or FIRST_LOOK_ROWS, FIRST_LOOK_ROWS)), (FIRST_LOOK_ROWS, stop)):
-        async with aclosing(reader.batches(start=start, stop=end, purpose='Checking the fields')) as batches:
+async def _first_rows_first(reader: Reader, group: str, extent: Extent) -> Batches:
+    """Gives all of the rows, but reads ahead only once the caller has asked for more than the first few."""
+    middle = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
+    for start, stop in ((extent.start, middle), (middle, extent.stop)):
+        async with aclosing(reader.batches(group, start=start, stop=stop, purpose=_PURPOSE)) as batches:
             async for batch in batches:
                 yield batch
-
-
-async def check_fields_to_load(reader: Reader, names: Sequence[str], sample: list[bytes], work: Work) -> None:
-    survey = Survey(list(names))
-    survey.look_at(sample)
-    survey.rows = 0
-    async with aclosing(first_rows_first(reader, None)) as batches:
-        while survey.absent and (batch := await anext(batches, None)):
-            survey.look_at(batch.lines())
-    start, rows = 0, survey.rows
-    for source in list(reader.plan.group(MAIN).values())[: _SOURCES_LOOKED_AT if survey.absent else 0]:
-        stop = start + min(source.size, FIRST_LOOK_ROWS)
-        async for batch in reader.batches(start=start, stop=stop, purpose='Checking the fields', as_stored=True):
-            survey.look_at(batch.lines())  # for the names of the columns that were not loaded
-        start += source.size
-    survey.rows = rows and max(rows, _ROWS_TO_BE_SURE)
-    judge(Need(names, '"fieldsToLoad"', Strictness.KEY), survey, work)

@@ -1,21 +1,18 @@
-"""Keeps a resumed run from repeating rows that other runs delivered while it was stopped, or an older build did."""
+"""Keeps a resumed run from repeating rows that other runs delivered while it was stopped."""
 
 from collections.abc import Iterator
 from contextlib import closing
 
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import IDENTITY_BYTES, Identities, Key, KeyReader, split_identities, widened
 from dataset_merge.rows.seen import Seen
 from dataset_merge.sinks.ledger import OUTPUT
 from dataset_merge.sinks.read_back import ReadBack
-from dataset_merge.sinks.recovery import Gains
 from dataset_merge.sinks.state import Blob, DestinationState, Overtaken
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.work import Counts, Work
-from dataset_merge.storages.interface import reading
 
 
 class DeliveredMeanwhile:
@@ -28,7 +25,6 @@ class DeliveredMeanwhile:
     def __init__(self, recipe: Recipe, work: Work) -> None:
         self._recipe, self._work = recipe, work
         self._overtaken: list[tuple[int, Seen, Seen]] = []
-        self._delivered_before: dict[str, Gains] = {}
 
     async def open(self) -> None:
         ledger = self._work.ledger
@@ -43,8 +39,6 @@ class DeliveredMeanwhile:
                 for blob, size in ((each.remembered, STORED_IDENTITY_BYTES), (each.listed, IDENTITY_BYTES))
             ]
             self._overtaken.append((each.from_row, sets[0], sets[1]))
-        for name, (start, stop) in ledger.answers.delivered_before.items():
-            self._delivered_before[name] = await self._gains(ledger.stored.destinations[name], start, stop)
 
     def leave_out(self, batch: Batch, next_row: int, counts: Counts) -> None:
         verdicts = [
@@ -60,11 +54,6 @@ class DeliveredMeanwhile:
             counts.excluded += reason == 'excluded'
         if verdicts:
             batch.keep(mask)
-
-    def subtract(self, batch: Batch, destination: str) -> None:
-        """Drops the rows that an older build sent, matched as a multiset, as builds can differ in rows and order."""
-        if (gains := self._delivered_before.get(destination)) and gains.unclaimed:
-            batch.keep([not gains.claim([line]).landed for line in batch.lines()])
 
     def _verdicts(self, batch: Batch, remembered: Seen, listed: Seen) -> Iterator[str | None]:
         key, memory = self._recipe.key, self._work.memory
@@ -117,14 +106,3 @@ class DeliveredMeanwhile:
         seen = Seen()
         seen.add(widened(split_identities(await self._work.ledger.journal.fetch(blob), size)) if blob else [])
         return seen
-
-    async def _gains(self, state: DestinationState, start: int, stop: int) -> Gains:
-        door, gains = self._work.door, Gains()
-        if not state.holds_records:
-            with closing(ReadBack(door.storage, state.target, door.machine.scratch)) as dataset:
-                return await dataset.gains(start, stop)
-        for record in state.records[start:stop]:
-            with reading(f'read the record {record.key} back'):
-                body = await door.storage.get_record(state.target, record.key)
-            gains.add(list(map(codec.dumps, codec.loads(body or b'[]'))))
-        return gains

@@ -11,6 +11,7 @@ from dataset_merge.report.accounts import accounts, adds_up, are_accounts, row_t
 from dataset_merge.report.summary import CHECKPOINTED, MEMORY_SIZE, PARTIAL, SUCCEEDED, Summary, describe_result
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.scratch import Scratch
+from dataset_merge.run.delivered_before import DeliveredBefore, read_gains
 from dataset_merge.run.destinations import finders
 from dataset_merge.run.publishing import Publishing
 from dataset_merge.run.runner import Runner
@@ -19,6 +20,7 @@ from dataset_merge.sinks.charging import pricing_problems
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
+from dataset_merge.steps.absences import Absences
 from dataset_merge.steps.step import Batches, Wanted
 from dataset_merge.steps.work import OUTPUT_KEY, Work
 from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
@@ -49,13 +51,21 @@ class Execution:
             recipe.redacts_values,
             recipe.decimal_mark,
             tally.read,
+            Absences(
+                recipe.steps,
+                recipe.sources.fields_to_load,
+                reader.plan,
+                tally.read,
+                tally.warn,
+                hides_names=recipe.sources.skip_unreadable,
+            ),
         )
         master = recipe.sink.master
         self._publishing = Publishing(master, master.name, recipe, self.work) if master and master.name else None
         for close in (self.work.scratch.close, reader.close, self.outbox.close):
             cleanup.callback(close)
 
-    async def deliver(self, billing: Billing | None, sample: list[bytes]) -> None:
+    async def deliver(self, billing: Billing | None, last_rows: dict[int, bytes]) -> None:
         """Delivers the rows, then finishes the memory and reports. A run that dies before `conclude` redoes both."""
         recipe, ledger, sink = self._recipe, self.work.ledger, self._recipe.sink
         if billing and sink.event:
@@ -66,20 +76,21 @@ class Execution:
         for problem in pricing_problems(billing) if billing and recipe.uses_sample else ():
             self._tally.warn(problem)
         if ledger.is_finished:
-            log.info('This run has already finished, so there is nothing more to deliver.')
-            if not ledger.answers.is_published:  # once it is published, a later run may have deleted this dataset
-                await self.outbox.deliver(last=True)
+            await self._pick_up_the_ending()
             return
         if self._publishing:
             await self._publishing.check_before_writing()
-        work = self.work = await self._equipped(self.work)
-        runner = Runner(self._recipe, self.reader, self.writer, self.outbox, work, self._tally, sample)
-        self._cleanup.callback(runner.close)
-        await runner.run()
+        for name, (start, stop, count) in ledger.answers.reordered.items():
+            gains = await read_gains(ledger.stored.destinations[name], start, stop, self.work.door)
+            self.writer.delivered_before[name] = DeliveredBefore(gains, count, self.work.scratch)
+        await self._run_the_steps(last_rows, only_stored_stages=False)
+        work = self.work
         if shortfall := await self.writer.finish():
             self._tally.fall_short(shortfall)
         if self._publishing:
             self._publishing.check_the_result()
+        if work.memory:
+            await work.memory.write_pending()
         if not self._publishing or sink.is_dry:
             await self._finish_the_memory()
         if work.worker and recipe.functions and recipe.steps[-1].name != 'check-duplicates':
@@ -87,6 +98,11 @@ class Execution:
         if not adds_up(row_totals(recipe, self._tally, work)) and not ledger.answers.upgraded_from:
             self._tally.fall_short('The counts in OUTPUT do not add up. Check the output before using it.')
         await self.report(None)
+
+    async def rehearse(self, delivered_before: dict[str, DeliveredBefore]) -> None:
+        """Makes the rows without calling any function. The recipe must be a dry one."""
+        self.writer.delivered_before = delivered_before
+        await self._run_the_steps({}, only_stored_stages=True)
 
     async def report(self, failure: str | None) -> None:
         for step, counts in zip(self._recipe.steps, self._tally.steps, strict=True):
@@ -127,6 +143,21 @@ class Execution:
         sample = ['No source was given, so this is the built-in sample.'] if self._recipe.uses_sample else []
         return PARTIAL if notes else SUCCEEDED, ' '.join([message, *published, *notes, *sample])
 
+    async def _pick_up_the_ending(self) -> None:
+        """Readies a run whose rows are all delivered, so that `conclude` can do whatever is still owed."""
+        log.info('This run has already finished, so there is nothing more to deliver.')
+        answers = self.work.ledger.answers
+        if not answers.is_published:  # once it is published, a later run may have deleted this dataset
+            await self.outbox.deliver(last=True)
+        if answers.to_remember is not None:
+            self.work = await self._with_its_memory(self.work)
+
+    async def _run_the_steps(self, last_rows: dict[int, bytes], *, only_stored_stages: bool) -> None:
+        self.work = await self._equipped(self.work)
+        runner = Runner(self._recipe, self.reader, self.writer, self.outbox, self.work, self._tally, last_rows)
+        self._cleanup.callback(runner.close)
+        await runner.run(only_stored_stages=only_stored_stages)
+
     async def _finish_the_memory(self) -> None:
         if self.work.memory:
             self._tally.write.details[MEMORY_SIZE] = await self.work.memory.finish(self.work.warn)
@@ -138,15 +169,7 @@ class Execution:
         They are imported here because they are slow to import.
         """
         recipe, door, ledger = self._recipe, work.door, work.ledger
-        if recipe.memory:
-            from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415
-
-            self.writer.memory = Remembering(recipe.memory, door, work.plan, ledger, work.scratch)
-            await self.writer.memory.open()
-            if ledger.answers.memory_was_empty and not recipe.functions:
-                self._recipe = replace(recipe, steps=tuple(step.with_an_empty_memory() for step in recipe.steps))
-            self.writer.memory.baselines_of = self._recipe.steps[-1].baselines_of
-            work = replace(work, memory=self.writer.memory)
+        work = await self._with_its_memory(work)
         if recipe.functions:
             from dataset_merge.steps.javascript.worker import Worker  # noqa: PLC0415
 
@@ -160,6 +183,19 @@ class Execution:
             self.writer.delivered_meanwhile = DeliveredMeanwhile(recipe, work)
             await self.writer.delivered_meanwhile.open()
         return work
+
+    async def _with_its_memory(self, work: Work) -> Work:
+        recipe, ledger = self._recipe, work.ledger
+        if not recipe.memory:
+            return work
+        from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415
+
+        self.writer.memory = Remembering(recipe.memory, work.door, work.plan, ledger, work.scratch)
+        await self.writer.memory.open()
+        if ledger.answers.memory_was_empty and not recipe.functions:
+            self._recipe = replace(recipe, steps=tuple(step.with_an_empty_memory() for step in recipe.steps))
+        self.writer.memory.baselines_of = self._recipe.steps[-1].baselines_of
+        return replace(work, memory=self.writer.memory)
 
     def _read(self, group: str, only: Wanted = None, start: int = 0, stop: int | None = None) -> Batches:
         return self.reader.batches(group, start=start, stop=stop, only=only or (), purpose='Reading the other sources')

@@ -4,7 +4,7 @@ Steps pull their rows. When the source is asked for another batch, everything ma
 therefore reached the target, unless a step holds rows back. A resumed run could carry on from that point.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -57,10 +57,8 @@ class Leg:
         self._source, self._target, self._tally, self._steps = source, target, tally, [step for step, _ in steps]
         self._counts = [*source.counts, *(counts for _, counts in steps), *target.counts]
         self.work = replace(work, has_resumed=target.position is not None)
-        self.on_batch: dict[int, Callable[[Batch], None]] = {}
-        """Callbacks that see each batch, keyed by the number of steps that the batch has been through."""
-        self.on_start: Callable[[], Awaitable[None]] | None = None
-        self.at_the_end: Callable[[], None] = lambda: None
+        self.watchers: dict[int, Callable[[AsyncIterator[Batch]], Batches]] = {}
+        """What the rows pass through after a step, keyed by the number of steps that they have been through."""
         self._rejects = Rejects(work.scratch)
         self._is_paced = not any(Trait.HOLDS_ROWS in step.traits for step in self._steps)
         self._last_with_state = max(self._steps_with(Trait.HAS_STATE), default=0)
@@ -68,18 +66,16 @@ class Leg:
         self.links = [_Link(self, 0, self._read())]
         """`links[n]` gives the rows that have been through n steps."""
         for number, (step, counts) in enumerate(steps, 1):
-            own_work = replace(self.work, counts=counts, reject=partial(self._rejects.add, number))
+            reject = partial(self._rejects.add, number)
+            own_work = replace(self.work, counts=counts, reject=reject, read_rejected=self._rejected)
             self.links.append(_Link(self, number, self._live(number, step, own_work)))
 
     def position(self, rows: int) -> Position:
         return Position(rows, self._tally.saved(self._counts))
 
     async def run(self) -> None:
-        if self.on_start:
-            await self.on_start()
         async for batch in self.links[-1]:
             await self._target.write(batch)
-        self.at_the_end()
         await self._rejects.flush(self._target.reject)
 
     def can_repeat(self, count: int) -> bool:
@@ -103,8 +99,10 @@ class Leg:
 
     def must_prove(self, count: int) -> bool:
         """Whether all rows must first pass the first `count` steps, so that an error comes before any write."""
-        last_risk, last_hold = (max(self._steps_with(trait), default=0) for trait in (Trait.MAY_FAIL, Trait.HOLDS_ROWS))
         work = self.work
+        lack_a_column = [number for number, step in enumerate(self._steps, 1) if work.absences.can_cost_rows(step)]
+        last_risk = max([*self._steps_with(Trait.MAY_FAIL), *lack_a_column], default=0)
+        last_hold = max(self._steps_with(Trait.HOLDS_ROWS), default=0)
         is_safe = work.has_resumed or work.is_staged or work.delivery.is_dry or work.door.is_all_or_nothing
         return count == last_risk > max(last_hold, self._proven_up_to) and not is_safe
 
@@ -141,12 +139,19 @@ class Leg:
         batches = (
             self._target.with_history(number, step, aiter(link)) if Trait.HAS_STATE in step.traits else aiter(link)
         )
-        async for batch in _through(step, _Input(batches, link, work.counts), work):
-            if not batch.is_past:
-                self.on_batch.get(number, id)(batch)
+        results = _through(step, _Input(batches, link, work.counts), work)
+        if watcher := self.watchers.get(number):
+            results = watcher(results)
+        async for batch in results:
+            if not batch.is_past or (number < self._last_with_state and not work.is_staged):
                 yield batch
-            elif number < self._last_with_state and not work.is_staged:
-                yield batch
+
+    async def _rejected(self) -> AsyncIterator[Batch]:
+        """The rows that earlier legs have rejected, and those that this one still holds."""
+        async for batch in self.work.read_rejected():
+            yield batch
+        for batch in self._rejects.held():
+            yield batch
 
 
 class _Link:

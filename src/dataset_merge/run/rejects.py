@@ -1,13 +1,13 @@
 """Sorts rejected rows into the order of the source, so that their order does not depend on where batches were cut."""
 
 import struct
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.scratch import Scratch
 from dataset_merge.rows.sorter import Sorter
-from dataset_merge.steps.work import Rejection
+from dataset_merge.steps.work import ERRORS_FIELD, Rejection
 
 _by_origin_and_step = struct.Struct('>QI').pack
 
@@ -21,6 +21,14 @@ class Rejects:
         keys = [_by_origin_and_step(origin, step_number) for origin in batch.origins]
         self._sorter.add(keys, Batch(list(map(_with_errors, batch.lines(), rejections))))
 
+    def held(self) -> Iterator[Batch]:
+        """Gives the rows that wait to be flushed, and goes on holding them."""
+        sorter, self._sorter = self._sorter, Sorter(self._scratch)
+        for rows in sorter.keyed_rows():
+            keys, lines, _, _ = zip(*rows, strict=True)
+            self._sorter.add(keys, Batch(list(lines)))
+            yield Batch(list(lines))
+
     async def flush(self, send: Callable[[list[bytes]], Awaitable[None]]) -> None:
         sorter, self._sorter = self._sorter, Sorter(self._scratch)
         async for batch in sorter.batches():
@@ -30,4 +38,4 @@ class Rejects:
 def _with_errors(line: bytes, rejection: Rejection) -> bytes:
     operation_id, column, reason, value = rejection
     errors = {'operation_id': operation_id, 'column': column, 'reason': f'The value {reason}.', 'original_value': value}
-    return codec.with_last_fields(line, {'__errors': errors})
+    return codec.with_last_fields(line, {ERRORS_FIELD: errors})

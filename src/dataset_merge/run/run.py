@@ -87,6 +87,19 @@ class Run:
 
     async def _work(self, input_key: str) -> None:
         try:
+            recipe, reader, billing, last_rows = await self._prepare(input_key)
+        except RunError as error:
+            if self._ledger and self._ledger.journal.is_read_only:
+                from dataset_merge.run.rehearsal import as_a_mismatch  # noqa: PLC0415
+
+                raise as_a_mismatch(error) from None
+            raise
+        assert self._ledger  # noqa: S101
+        self._execution = Execution(recipe, self._door, reader, self._ledger, self._tally, self._cleanup)
+        await self._execution.deliver(billing, last_rows)
+
+    async def _prepare(self, input_key: str) -> tuple[Recipe, Reader, Billing | None, dict[int, bytes]]:
+        try:
             inputs, warnings = await parse_input(await self._read_input(input_key))
         except RunError:
             await self._find_what_was_delivered()
@@ -96,9 +109,15 @@ class Run:
         for warning in warnings:
             self._tally.warn(warning)
         assert self._ledger  # noqa: S101
-        reader, sample = await self._plan(recipe, plan, self._ledger)
-        self._execution = Execution(recipe, self._door, reader, self._ledger, self._tally, self._cleanup)
-        await self._execution.deliver(billing, sample)
+        reader, last_rows = await self._plan(recipe, plan, self._ledger)
+        if journal.older:
+            from dataset_merge.run.rehearsal import rehearsed  # noqa: PLC0415
+
+            journal.progress = await rehearsed(recipe, self._door, reader, journal)
+            journal.is_read_only = False
+            self._ledger = Ledger(journal)
+            self._restore_the_tally(journal)
+        return recipe, reader, billing, last_rows
 
     async def _read_input(self, key: str) -> Any:
         with reading_source('the input'):
@@ -137,27 +156,36 @@ class Run:
     async def _compile(self, inputs: Inputs, journal: Journal) -> tuple[Recipe, Plan | None]:
         """Gives the recipe, and the plan if an earlier process has frozen one."""
         plan = msgspec.convert(journal.plan, Plan | None)
-        if journal.older:
+        format_1 = journal.older if journal.older and journal.older.version == 1 else None
+        if format_1:
             from dataset_merge.run import upgrade  # noqa: PLC0415
 
-            plan = upgrade.older_plan(journal.older)
+            plan = upgrade.older_plan(format_1)
         self._now, self._pipeline = (plan.made_at, plan.pipeline) if plan else (datetime.now(UTC), None)
         if inputs.pipeline_url and self._pipeline is None:
             self._pipeline = await download_pipeline(inputs.pipeline_url, self._door)
         recipe = compile_recipe(inputs, self._pipeline, self._now)
         self._recipe, self._tally.steps = recipe, [Counts() for _ in recipe.steps]
-        if journal.older and plan:
-            journal.progress = await upgrade.upgraded(journal.older, journal, recipe, plan, self._door.machine)
+        if format_1 and plan:
+            journal.progress = await upgrade.upgraded(format_1, journal, recipe, plan, self._door.machine)
+        if journal.older and recipe.memory and recipe.sink.master and not journal.progress.answers.is_published:
+            # Format 2 kept nothing from which to save such a run's memory, so its rows must be made once more.
+            journal.progress = msgspec.structs.replace(journal.progress, result=None)
         self._ledger = Ledger(journal)
-        position = self._ledger.bookmarks.start.position
-        self._tally.restore(journal.progress.result or (position.tally if position else {}))
+        if not journal.older:
+            self._restore_the_tally(journal)
         self._door = self._accept(recipe) if self._accept else self._door
         if recipe.is_verbose and self._door.owns_the_process:
             logging.getLogger('dataset_merge').setLevel(logging.DEBUG)
         log.info('Steps: %s.', ', '.join(['read', *(step.label for step in recipe.steps), 'write']))
         return recipe, plan
 
-    async def _plan(self, recipe: Recipe, plan: Plan | None, ledger: Ledger) -> tuple[Reader, list[bytes]]:
+    def _restore_the_tally(self, journal: Journal) -> None:
+        bookmark = journal.progress.bookmark
+        position = bookmark.position if bookmark else None
+        self._tally.restore(journal.progress.result or (position.tally if position else {}))
+
+    async def _plan(self, recipe: Recipe, plan: Plan | None, ledger: Ledger) -> tuple[Reader, dict[int, bytes]]:
         """Makes the plan if none is frozen. Gives its reader, and a few of the main rows if planning read any."""
         door = self._door
         copies = Copies(door, recipe.sources, recipe.named_columns, self._tally.warn)
@@ -177,7 +205,7 @@ class Run:
         if recipe.uses_sample:
             self._tally.warn('No source was given, so this run used the built-in sample, free of charge.')
         log.info('Reading %s from %s.', counted(plan.size(), 'row'), counted(len(plan.group()), 'source'))
-        return Reader(door.storage, plan, recipe.sources, copies, door.machine), planner.sample_rows
+        return Reader(door.storage, plan, recipe.sources, copies, door.machine), planner.last_rows
 
     def _explain(self, error: Exception) -> tuple[str, str]:
         if isinstance(error, MemoryError):

@@ -2,18 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
-from dataset_merge.rows.batch import Batch
-from dataset_merge.run.column_check import (
-    ColumnCheck,
-    check_fields_to_load,
-    first_rows_first,
-    outline_of,
-    warn_of_absent_columns,
-)
+from dataset_merge.run.column_check import ColumnCheck, hides_its_columns, outline_of
 from dataset_merge.run.leg import Leg, LegSource, LegTarget
 from dataset_merge.run.reading import Reading
 from dataset_merge.run.stage import Stage
@@ -22,12 +16,11 @@ from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER
 from dataset_merge.steps.inspection.advice import ADVICE, FirstRows
-from dataset_merge.steps.javascript.function import POST, Function
+from dataset_merge.steps.javascript.function import Function
 from dataset_merge.steps.step import Batches, Step, Trait, Wanted
 from dataset_merge.steps.work import Counts, Work
 
 LISTS_STAGE = 'lists'
-_COLUMNS_CHECKED = 'columnsChecked'
 _SHORT_BATCH_BYTES, _SHORT_BATCH_ROWS_MIN = 1_000_000, 500
 
 
@@ -50,11 +43,11 @@ class Runner:
         outbox: Outbox,
         work: Work,
         tally: Tally,
-        sample: list[bytes],
+        last_rows: dict[int, bytes],
     ) -> None:
-        """`sample` holds a few of the main rows, if planning read any."""
+        """`last_rows` holds the main rows that planning has read, if any."""
         self._recipe, self._reader, self._writer, self._outbox, self._tally = recipe, reader, writer, outbox, tally
-        self._work, self._sample, self._stages = work, reader.shape(sample, MAIN, ''), list[Stage]()
+        self._work, self._last_rows, self._stages = work, last_rows, list[Stage]()
         self._reading = Reading(reader, MAIN, tally.read, recipe.rows_max)
         self._reading.page_rows = next((it.page_rows for it in recipe.steps if isinstance(it, Function)), None)
         self._reading.page_bytes_max = recipe.functions.page_bytes_max if recipe.functions else None
@@ -64,20 +57,23 @@ class Runner:
         if work.door.wants_advice and not needs_no_key:
             self._reading.on_batch = self._first_rows.add
 
-    async def run(self) -> None:
+    async def run(self, *, only_stored_stages: bool) -> None:
+        """With `only_stored_stages`, a stage gives the rows that it has, and nothing more is put into it."""
         steps, legs = self._recipe.steps, staged_legs(self._recipe.steps)
         stages = [
             self._stage(str(number), steps[span.stop :], by_pages) for number, (span, by_pages) in enumerate(legs)
         ]
         for position in filter(None, (stage.position for stage in stages)):
             self._tally.restore(position.tally)
+        self._work.absences.restore()
         is_past_the_lists = stages and stages[-1].manifest.is_done and not legs[-1][1] and not self._recipe.sink.master
-        await self._call_on_the_lists(is_needed=not is_past_the_lists)
+        if self._recipe.list_steps and not is_past_the_lists:
+            await self._call_on_the_lists(only_stored=only_stored_stages)
         if self._work.door.output and self._recipe.sink.master:  # the file keeps the old list's order of columns
             self._work.door.output.write_header(self._reader.examples(MASTER))
         source: LegSource = self._reading
         for number, ((span, by_pages), stage) in enumerate(zip(legs, stages, strict=True)):
-            if not any(later.manifest.is_done for later in stages[number:]):
+            if not (only_stored_stages or any(later.manifest.is_done for later in stages[number:])):
                 filling = self._fill(stage, source, span, by_pages=by_pages)
                 if by_pages and stage is stages[-1]:
                     stage.fill_while_read(filling)
@@ -91,13 +87,14 @@ class Runner:
                 await stage.let_the_call_end()
             raise
         for stage in stages:
-            async for lines in stage.rejected():
-                await self._writer.reject(lines)
+            async for batch in stage.rejected():
+                await self._writer.reject(batch.lines())
         self._tally.read.details[ADVICE] = self._first_rows.on_the_likely_key(
             self._recipe.decimal_mark, only_with_duplicates=bool(steps)
         )
         if (output := self._work.door.output) and not self._tally.write.rows_out and not self._writer.is_dry:
-            output.write_header(outline_of(self._reader.examples() + self._sample, steps, self._work))
+            examples = self._reader.examples() + self._reader.shape(list(self._last_rows.values()), MAIN, '')
+            output.write_header(outline_of(examples, steps, self._work))
 
     def close(self) -> None:
         for stage in self._stages:
@@ -124,15 +121,13 @@ class Runner:
     def _staged_work(self, by_pages: bool) -> Work:
         return replace(self._work, is_staged=True, is_by_pages=by_pages)
 
-    async def _call_on_the_lists(self, *, is_needed: bool) -> None:
+    async def _call_on_the_lists(self, *, only_stored: bool) -> None:
         """Passes the lists of rows to leave out through the pre function, and has the steps read its result."""
-        if not (self._recipe.list_steps and is_needed):
-            return
         tally, stage, read = Tally(), self._stage(LISTS_STAGE, self._recipe.list_steps, True), self._work.read
         tally.steps, reading = [Counts() for _ in self._recipe.list_steps], Reading(self._reader, FILTER, tally.read)
         reading.page_rows, stage.is_between_units = self._reading.page_rows, lambda: reading.is_between_units
         reading.page_bytes_max = self._reading.page_bytes_max
-        if not stage.manifest.is_done:
+        if not (stage.manifest.is_done or only_stored):
             work = replace(self._staged_work(True), before_calling=stage.before_calling)
             await stage.fill(
                 Leg(reading, list(zip(self._recipe.list_steps, tally.steps, strict=True)), stage, work, tally)
@@ -147,9 +142,10 @@ class Runner:
         seen_before = [await self._work.ledger.journal.fetch(blob) for blob in stage.manifest.identities]
         work = replace(self._staged_work(by_pages), before_calling=stage.before_calling, seen_before=seen_before)
         stage.is_between_units = lambda: self._reading.is_between_units
+        if isinstance(source, Stage):
+            work = replace(work, read_rejected=source.rejected)
         leg = self._leg(source, span, stage, work)
-        if late_check := await self._check_columns(leg, span):
-            leg.at_the_end = lambda: warn_of_absent_columns(late_check, work)
+        await self._check_columns(leg, span)
         await stage.fill(leg)
         if work.worker and not any(isinstance(step, Function) for step in self._recipe.steps[span.stop :]):
             await work.worker.close()
@@ -168,27 +164,13 @@ class Runner:
     def _leg(self, source: LegSource, span: range, target: LegTarget, work: Work) -> Leg:
         return Leg(source, [(self._recipe.steps[at], self._tally.steps[at]) for at in span], target, work, self._tally)
 
-    async def _check_columns(self, leg: Leg, span: range) -> ColumnCheck | None:
-        """Checks the named columns, in the first leg only. Gives the check if it can be judged only at the end."""
+    async def _check_columns(self, leg: Leg, span: range) -> None:
+        """Checks the sources before the first leg begins, and has each function's result checked as it comes."""
         steps, work = self._recipe.steps, leg.work
-        after_function = next(
-            (at + 1 for at, it in enumerate(steps) if isinstance(it, Function) and it.input_name != POST), 0
-        )
-        if span.start or self._tally.read.details.get(_COLUMNS_CHECKED):
-            return None
-        if (loaded := self._recipe.sources.fields_to_load) and not work.has_resumed:
-            await check_fields_to_load(self._reader, loaded, self._sample, replace(work, read_counts=Counts()))
-        check = ColumnCheck(steps[after_function:], work)
-        if after_function and work.is_by_pages:
-
-            def look_at(batch: Batch) -> None:
-                check.look_at(batch)
-                self._tally.read.details[_COLUMNS_CHECKED] = check.is_settled
-
-            leg.on_batch[after_function] = look_at
-            return check
-        if after_function:
-            leg.on_start = lambda: check.read(leg.links[after_function].look_ahead(None))
-        elif not work.has_resumed:
-            await check.read(first_rows_first(self._reader, self._recipe.rows_max), Batch(self._sample))
-        return None
+        if not span.start and not work.has_resumed:
+            if not (work.delivery.is_dry or work.door.is_all_or_nothing):
+                await self._reader.try_renaming()
+            await ColumnCheck(steps, 0, work).read_the_sources(self._reader, self._last_rows, self._recipe.rows_max)
+        for number in span:
+            if hides_its_columns(steps[number]) and (check := ColumnCheck(steps, number + 1, work)).has_names:
+                leg.watchers[number + 1 - span.start] = partial(check.watch, self._reader)

@@ -116,10 +116,10 @@ class Stage:
                 return
             yield batch
 
-    async def rejected(self) -> AsyncIterator[list[bytes]]:
+    async def rejected(self) -> AsyncIterator[Batch]:
         for part in self.manifest.rejected:
             for batch in await self._rejected.read(part):
-                yield batch.lines()
+                yield batch
 
     async def let_the_call_end(self) -> None:
         """Stops filling after an error elsewhere, but lets a call end first, as cutting it short leaves it in doubt."""

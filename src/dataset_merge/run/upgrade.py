@@ -1,9 +1,4 @@
-"""Turns a journal of format 1 into the current format.
-
-This build's steps may number rows differently. The output is therefore made again from its start, and all that the
-destinations gained from the older build is subtracted. Staged rows are used as they are. Provenance keeps its bookmark
-instead.
-"""
+"""Turns a journal of format 1 into the current structure. Its staged rows are used as they are."""
 
 from typing import Any
 
@@ -61,22 +56,7 @@ async def upgraded(older: Older, journal: Journal, recipe: Recipe, plan: Plan, m
     if staged_legs(recipe.steps) and job:
         shared = msgspec.convert(job.get('shared'), Blob | None)
         answers = replace(answers, stages=await _stages(job, journal, recipe, plan, machine), shared_object=shared)
-    before = {name: await _where_delivered(name, state, journal) for name, state in states.items() if state.settled}
-    for name, state in states.items():
-        # This build may give a row in doubt a later number, so the window is widened.
-        if state.reserved > state.settled and not state.holds_records:
-            states[name] = replace(state, reserved=state.reserved + plan.size())
-    bookmark = Bookmark(rows={name: state.settled for name, state in states.items()})
-    return Progress(states, bookmark, replace(answers, delivered_before=before))
-
-
-async def _where_delivered(name: str, state: DestinationState, journal: Journal) -> tuple[int, int]:
-    if state.holds_records:
-        return 0, len(state.records)
-    async for progress in journal.history():
-        if first := progress.get('lanes', {}).get(name):
-            return first.get('offset', 0) - first.get('settled', 0), state.offset
-    return 0, state.offset
+    return Progress(states, None, answers)
 
 
 def _tally(old: dict[str, Any], recipe: Recipe, details: dict[str, Any], rows_out: int = 0) -> dict[str, Any]:

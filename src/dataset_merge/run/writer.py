@@ -23,6 +23,7 @@ from dataset_merge.wording import counted
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
+    from dataset_merge.run.delivered_before import DeliveredBefore
     from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile
 
 PREVIEW_KEY, OVERSIZED_PREFIX = 'PREVIEW', 'OVERSIZED-'
@@ -40,6 +41,7 @@ class Writer:
         self.wanted: Wanted = None if sink.writes_rows else ()
         self.memory: Remembering | None = None
         self.delivered_meanwhile: DeliveredMeanwhile | None = None
+        self.delivered_before: dict[str, DeliveredBefore] = {}
         self._would_write, self._preview, self._preview_bytes = Counter[str](), list[bytes](), 0
         self._is_open, self._output = False, door.output if sink.is_own_dataset else None
 
@@ -103,29 +105,23 @@ class Writer:
             if not self._output and max(map(len, batch.lines())) > DATASET_ROW_BYTES_MAX:
                 batch.keep([await self._fits(line) for line in batch.lines()])
             if self.delivered_meanwhile:
-                self.delivered_meanwhile.leave_out(batch, self._ledger.emitted()[OUTPUT], counts)
+                self.delivered_meanwhile.leave_out(batch, self._rows_so_far(), counts)
             self._note_for_reports(batch)
             count -= len(batch)
             counts.rows_out += len(batch)
-            if self.delivered_meanwhile:
-                self.delivered_meanwhile.subtract(batch, OUTPUT)
-            if self.memory and not self.is_dry:
-                self.memory.expect(self._ledger.emitted()[OUTPUT], batch)
-            await self._send(batch, OUTPUT)
+            await self._send_in_order(batch, OUTPUT)
         counts.add_to('unwritten', count)
 
     async def reject(self, lines: list[bytes]) -> None:
         await self.open()
         batch = Batch([line for line in lines if await self._fits(line)])
         self._counts.add_to('unwritten', len(lines) - len(batch))
-        if self.delivered_meanwhile:
-            self.delivered_meanwhile.subtract(batch, QUARANTINE)
-        await self._send(batch, QUARANTINE)
+        await self._send_in_order(batch, QUARANTINE)
 
     async def bookmark(self, position: Position) -> None:
-        # A run that subtracts an older build's rows, or remembers its rows only at the end, must resume from its first
+        # A run that puts an older build's rows first, or remembers its rows only at the end, must resume from its first
         # row. It therefore stores no bookmark.
-        if not (self._ledger.answers.delivered_before or (self.memory and self._sink.master)):
+        if not (self.delivered_before or (self.memory and self._sink.master)):
             self._ledger.bookmark(position)
 
     def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
@@ -134,6 +130,8 @@ class Writer:
     async def finish(self) -> str | None:
         """Delivers the last rows. Gives a sentence for the summary if some were too large to write."""
         await self.open()
+        for delivered in self.delivered_before.values():
+            delivered.check_that_all_were_found()
         await self._outbox.deliver(last=True)
         if self._sink.is_preview:
             await self.save_record(PREVIEW_KEY, codec.array_of(self._preview))
@@ -165,8 +163,21 @@ class Writer:
             by_source, source = details.setdefault('bySource', {}), str(min(batch.place.source, SOURCES_SHOWN))
             by_source[source] = by_source.get(source, 0) + len(batch)
 
+    def _rows_so_far(self) -> int:
+        sent = self._would_write[OUTPUT] if self.is_dry else self._ledger.emitted()[OUTPUT]
+        return sent + (self.delivered_before[OUTPUT].rows_waiting if OUTPUT in self.delivered_before else 0)
+
+    async def _send_in_order(self, batch: Batch, to: str) -> None:
+        if to in self.delivered_before:
+            async for piece in self.delivered_before[to].in_order(batch):
+                await self._send(piece, to)
+        else:
+            await self._send(batch, to)
+
     async def _send(self, batch: Batch, to: str) -> None:
         if not self.is_dry:
+            if to == OUTPUT and self.memory:
+                self.memory.expect(self._ledger.emitted()[OUTPUT], batch)
             if to == OUTPUT and self._output:
                 self._output.write(batch.form)
             is_only_counted = to == OUTPUT and self._output and not self._sink.mirror

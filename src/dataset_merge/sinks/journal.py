@@ -58,7 +58,9 @@ class Journal:
         self.plan: Any = None
         """The frozen plan, which is set before the first commit and never changed after it."""
         self.older: Older | None = None
-        """Set if the journal has an earlier format. The upgrade then provides the plan and `progress`."""
+        """Set if the journal has an earlier format. For format 1, the upgrade provides the plan and `progress`."""
+        self.is_read_only = False
+        """An older journal takes no commit until it is known that this build can carry on, as its own still can."""
         self._inputs: dict[str, str] = {}
         self._keys: list[ProgressKey] = []
         self.progress = Progress()
@@ -81,7 +83,9 @@ class Journal:
         self._next = self._next._replace(generation=next_generation(self._keys, has_state=self.resumed))
         before = await self._load(body) if self.resumed else inputs
         self.read_at = asyncio.get_running_loop().time()
-        names = before.keys() - {'job'} if self.older else before.keys() | inputs  # format 1 knew only its job's inputs
+        names = before.keys() | inputs
+        if self.older and self.older.version == 1:  # it knew only its job's inputs
+            names = before.keys() - {'job'}
         if changed := sorted(name for name in names if before.get(name) != inputs.get(name)):
             raise RunError(
                 Code.STATE_MISMATCH,
@@ -90,6 +94,8 @@ class Journal:
 
     async def commit(self, progress: Progress) -> None:
         """Stores the progress. Calls must not overlap."""
+        if self.is_read_only:
+            return
         frozen = {'input': self._inputs, 'plan': self.plan}
         if not self._next.step:
             claim = self._put(str(self._next), {}) if self.resumed else self._put(STATE_KEY, _State(frozen, None))
@@ -128,7 +134,8 @@ class Journal:
                 _, frozen = _unseal(_PLAN_PREFIX + step.frozen, await self._get(_PLAN_PREFIX + step.frozen), dict)
         if version < FORMAT_VERSION:
             self.older = Older(version, frozen, progress)
-        else:
+            self.is_read_only = True
+        if version > 1:
             self.plan, self.progress = frozen['plan'], msgspec.convert(progress, Progress)
             self._plan_is_stored = latest is not None
         return frozen['input']  # type: ignore[no-any-return]

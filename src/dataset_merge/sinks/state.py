@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Stored(msgspec.Struct, rename='camel', frozen=True, omit_defaults=True):
@@ -120,9 +120,13 @@ class Answers(Stored, frozen=True):
     """What the last row of provenance says."""
     is_published: bool = False
     """The run's dataset has taken the name of its master list."""
+    to_remember: tuple[Blob, ...] | None = None
+    """What the memory is to learn once the master list is published, or None if it is owed nothing."""
     upgraded_from: int | None = None
-    delivered_before: dict[str, tuple[int, int]] = {}
-    """For each destination, the range of rows or records written by an older build, whose numbering may differ."""
+    """It is 1 for a run that began in format 1, whose counts and provenance rows are as that format had them."""
+    reordered: dict[str, tuple[int, int, int]] = {}
+    """For each destination to which an older build wrote rows that this one does not make first: the range of rows or
+    records that it gained meanwhile, and how many of those rows are this run's."""
 
 
 class Progress(Stored, frozen=True):

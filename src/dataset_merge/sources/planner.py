@@ -45,8 +45,8 @@ class Planner:
         self._lists_absent_output = False
         self._master: DatasetInfo | None = None
         self.missing: list[str] = []
-        self.sample_rows: list[bytes] = []
-        """The last row of each main dataset, which counting read anyway. They often show that a column exists."""
+        self.last_rows: dict[int, bytes] = {}
+        """Each main dataset's last row, by its index in the plan. Counting read it anyway, and it shows the columns."""
 
     async def make_plan(self, now: datetime) -> Plan:
         groups, self._master = self._request.groups, await self._find_master()
@@ -78,9 +78,10 @@ class Planner:
         apply_slice(main.sources, self._request.offset, self._request.limit, combined=self._request.slice_combined)
         if self._request.preview_rows:
             keep_first(main.sources, self._request.preview_rows)
-        for source in main.sources:
-            if source.dataset_id and source.start < source.stop == source.count:
-                self.sample_rows += filter(None, [self._counted[source.dataset_id].result()[1]])
+        for index, source in enumerate(whole.sources):
+            is_read_to_its_end = source.group == MAIN and source.start < source.stop == source.count
+            if is_read_to_its_end and source.dataset_id and (row := self._counted[source.dataset_id].result()[1]):
+                self.last_rows[index] = row
         secret = random.SystemRandom().getrandbits(64)
         return Plan(whole.sources, whole.missing, secret, now, whole.unreadable, is_output_listed)
 

@@ -16,6 +16,7 @@ from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Place
 from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Form, Lines
+from dataset_merge.rows.renaming import names_before, with_new_names
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
@@ -69,7 +70,7 @@ class Reader:
         """Gives the rows from position `start` to `stop`. With `only`, any other column may be left out.
 
         `again` says that all the rows will be read once more, so that a small group is kept and downloaded only once.
-        `as_stored` gives the rows without applying `fieldsToLoad` or `appendDatasetIds`.
+        `as_stored` gives the rows without applying `renameColumns`, `fieldsToLoad` or `appendDatasetIds`.
         """
         is_whole = not start and stop is None and not as_stored
         if group in self._kept and is_whole:
@@ -104,7 +105,7 @@ class Reader:
                     log.debug('Read rows %d to %d of "%s".', offset, offset + len(rows) - 1, label)
                     first = start + progress.done
                     batch = Batch(rows, range(first, first + len(rows)), place=Place(index, offset))
-                    if (self._request.fields_to_load or self._request.tag_rows) and not as_stored and group != MASTER:
+                    if self._request.reshapes_rows and not as_stored and group != MASTER:
                         batch.rewrite(self.shape(batch.lines(), group, label, projected=projected))
                     self.current_pass = progress
                     progress.done += len(rows)
@@ -112,13 +113,22 @@ class Reader:
                     yield batch
 
     def shape(self, rows: list[bytes], group: str, label: str, *, projected: bool = False) -> list[bytes]:
-        """Applies `fieldsToLoad` and `appendDatasetIds`."""
+        """Applies `renameColumns`, `fieldsToLoad` and `appendDatasetIds`."""
         names = self._request.fields_to_load if group in self._request.projected_groups else []
-        if names and (not projected or any('.' in name for name in names)):
+        if self._request.new_names:
+            rows = with_new_names(rows, self._request.new_names)
+        if names and (not projected or self._request.new_names or any('.' in name for name in names)):
             rows = picked(rows, names)
         if self._request.tag_rows:
             rows = codec.all_with_last_fields(rows, {SOURCE_FIELD: label})
         return rows
+
+    async def try_renaming(self) -> None:
+        """Renames the columns of every row once, so that a clash between two of them comes before any write."""
+        if new_names := list(self._request.new_names.values()):
+            for group in self._request.groups.keys() - {MASTER}:
+                async for _ in self.batches(group, only=new_names, purpose='Checking the names', again=group == MAIN):
+                    pass
 
     def examples(self, group: str = MAIN) -> list[bytes]:
         """A row from each of the group's files, which shows its columns even if it has no rows."""
@@ -138,7 +148,9 @@ class Reader:
             position += source.size
             names = () if only is None else loaded or (only if source.row_bytes >= _PROJECT_FROM_ROW_BYTES else ())
             if first < last:
-                yield Span(index, source, first, last, paths.top_level_names(names))
+                yield Span(
+                    index, source, first, last, paths.top_level_names(names_before(self._request.new_names, names))
+                )
 
     async def _dataset_pages(self, spans: list[Span]) -> AsyncGenerator[_Read]:
         budget = min(_READ_AHEAD_BYTES_MAX, self._machine.share_of_memory(_READ_AHEAD_SHARE))

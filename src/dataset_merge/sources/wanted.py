@@ -54,6 +54,8 @@ class SourceRequest:
     limit: int | None = None
     slice_combined: bool = False
     preview_rows: int | None = None
+    new_names: dict[str, str] = field(default_factory=dict)
+    """The input `renameColumns`."""
     fields_to_load: list[str] = field(default_factory=list)
     projected_groups: tuple[str, ...] = (MAIN,)
     tag_rows: bool = False
@@ -69,3 +71,7 @@ class SourceRequest:
     """Whether a step calculates over the rows, so that a row of totals among them would be counted twice."""
     skip_unreadable: bool = False
     """A missing or forbidden main source goes in the plan's `unreadable`, by number and not name, and is no error."""
+
+    @property
+    def reshapes_rows(self) -> bool:
+        return bool(self.new_names or self.fields_to_load or self.tag_rows)

@@ -2,25 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dataset_merge.machine import MB
 from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, Baseline, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.rows.keys import Key, widened
+from dataset_merge.rows.keys import Key, KeyReader, widened
 from dataset_merge.rows.paths import overlap
 from dataset_merge.rows.scratch import Spool
 from dataset_merge.rows.seen import Seen
 from dataset_merge.steps.inspection.advice import ADVICE, on_changing_fields
 from dataset_merge.steps.lists import Lists
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Strictness, Trait, Wanted
+from dataset_merge.steps.matching.listed import ListedKeys
+from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted, outlined
 from dataset_merge.steps.watching import CHANGE_FIELD, Watch, with_change, with_changes
-from dataset_merge.steps.work import Counts, Work
+from dataset_merge.steps.work import ERRORS_FIELD, Counts, Work
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
@@ -41,6 +42,8 @@ class Changes(Step):
     reports_removed: bool
     removed_percent_max: float
     lists: Lists | None
+    earlier_steps: tuple[Step, ...]
+    """The steps before it, through which a quarantined row gets the key that it would have had."""
     is_last: bool = False
     """True if no later step changes its rows, so that a new row's baseline can be made as the row is sent."""
 
@@ -50,8 +53,8 @@ class Changes(Step):
 
     @property
     def needs(self) -> Iterable[Need]:
-        yield Need(self.watch.only, '"watchFields"', Strictness.USUAL)
-        yield Need(() if self.watch.only else self.watch.ignored, '"ignoreFields"', Strictness.OPTIONAL)
+        yield Need(self.watch.only, '"watchFields"', Use.WATCHED)
+        yield Need(() if self.watch.only else self.watch.ignored, '"ignoreFields"', Use.OPTIONAL)
 
     @property
     def notes(self) -> Sequence[str]:
@@ -62,7 +65,7 @@ class Changes(Step):
         return self.watch.baselines_of_new_rows if self.is_last else None
 
     def with_an_empty_memory(self) -> Step:
-        return AllNew(self.key, self.watch, self.reports_removed, self.removed_percent_max, self.lists)
+        return AllNew(self.key, self.watch, self.reports_removed, self.removed_percent_max, self.lists, ())
 
     def adds_as_a_note(self, column: str) -> bool:
         return column == f'{CHANGE_FIELD}.type' or overlap(column, f'{CHANGE_FIELD}.fields')
@@ -72,10 +75,6 @@ class Changes(Step):
         memory, baselines, in_this_run = work.memory, await work.memory.baselines(), Seen(work.door.machine)
         changed_fields, known_without_key = Counter[str](), 0
 
-        def note_as_present(batch: Batch) -> None:
-            baselines.note_as_present(memory.identities(batch, memory.keys(batch)))
-
-        work.watching_rejects.append(note_as_present)  # a row with a bad value has not been removed
         async for batch in rows:
             identities, without_key = _each_once(batch, in_this_run, work)
             known_without_key += int(baselines.knows(without_key).sum())
@@ -84,7 +83,6 @@ class Changes(Step):
                     batch.part(piece.start, piece.stop), identities[piece], known, changed_fields, work
                 )
         await memory.note([], last=True)
-        work.watching_rejects.remove(note_as_present)
         compared = sum(work.counts.details.get(kind, 0) for kind in ('changed', 'unchanged'))
         work.counts.details[ADVICE] = on_changing_fields(changed_fields, compared, are_named=bool(self.watch.only))
         if self.reports_removed:
@@ -112,6 +110,9 @@ class Changes(Step):
         for index, (identity, before) in enumerate(zip(identities, known, strict=True)):
             now = made.get(index, AS_WRITTEN)
             fields, baseline = (None, now) if before is None else self.watch.verdict(before[0], now)
+            if before and fields and (rounded := work.memory.as_format_1_had(batch.take([index]))):
+                still_differ, _ = self.watch.verdict(before[0], *self.watch.baselines(rounded))
+                fields = {name: change for name, change in fields.items() if name in still_differ}
             if before is None or fields:
                 reported.append(index)
                 changes.append(fields)
@@ -130,27 +131,73 @@ class Changes(Step):
 
     async def _removed(self, baselines: LoadedBaselines, known: int, memory: 'Remembering', work: Work) -> Batches:
         if work.plan.missing or any(source.size < source.count for source in work.plan.sources):
-            work.warn('Removals were held back, because this run read only a part of its sources.')
+            work.fall_short('Removals were held back, because this run read only a part of its sources.')
             return
-        if self.lists:
-            async for batch in self.lists.rows(self.key, work):
-                baselines.note_as_present(memory.identities(batch, memory.keys(batch)))
+        if label := work.absences.source_lacking_the_key():
+            work.fall_short(f'Removals were held back, because the rows of {label} lack a field of the key.')
+            return
+        async for batch in self._quarantined(work):  # a row with a bad value has not been removed
+            baselines.note_as_present(memory.identities(batch, memory.keys(batch)))
+        listed = await self._listed(work)
         spool, gone = Spool(work.scratch), 0
         for keys in baselines.keys(only_absent=True):
-            absent = [identity for identity, key in keys.items() if self.watch.has_key(key)]
-            lines = [with_change(codec.dumps(keys[identity]), 'removed', {}) for identity in absent]
-            spool.add(Batch(lines, tags={Tag.ENTRIES: [(identity + REMOVED,) for identity in absent]}))
-            known, gone = known - (len(keys) - len(absent)), gone + len(absent)
+            keyless, removals = self._removals_among(keys, listed, memory, work)
+            spool.add(removals)
+            known -= keyless
+            gone += len(removals)
         if 100 * gone > self.removed_percent_max * known:
-            work.warn(
+            work.fall_short(
                 f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '
                 'If they really are, raise it.'
             )
             return
         work.counts.added = work.counts.details['removed'] = gone
         async for batch in spool.batches(last_use=True):
-            batch.holds_removals = True
             yield batch
+
+    def _removals_among(
+        self, absent: dict[bytes, codec.Row], listed: ListedKeys, memory: 'Remembering', work: Work
+    ) -> tuple[int, Batch]:
+        """Gives how many of these stored rows have no key, and a removal for each of the others that is really gone.
+
+        A row that is known only by its content is new whenever that changes, so its absence means nothing.
+        """
+        stored = Batch(codec.dump_rows(list(absent.values())))
+        keys = memory.keys(stored)
+        keyless = {
+            *keys.known_by_content,
+            *(at for at, key in enumerate(absent.values()) if not self.watch.has_key(key)),
+        }
+        is_present = memory.are_present(stored, keys)  # an older format may hold one row under two spellings
+        excluded = listed.find(stored, KeyReader(self.key, work.plan.secret).read(stored)) if self.lists else {}
+        gone = [
+            (identity, key)
+            for at, (identity, key) in enumerate(zip(absent, stored.lines(), strict=True))
+            if not (at in keyless or at in excluded or is_present[at])
+        ]
+        tags: dict[Tag, list[Any]] = {
+            Tag.ENTRIES: [(identity + REMOVED,) for identity, _ in gone],
+            Tag.REMOVAL: [key for _, key in gone],
+        }
+        return len(keyless), Batch([with_change(key, 'removed', {}) for _, key in gone], tags=tags)
+
+    async def _listed(self, work: Work) -> ListedKeys:
+        reader = KeyReader(self.key, work.plan.secret)
+        listed = ListedKeys(reader, work.door.machine)
+        if self.lists:
+            async for batch in self.lists.rows(self.key, work):
+                listed.add(batch, reader.read(batch))
+        return listed
+
+    async def _quarantined(self, work: Work) -> Batches:
+        """Gives the rejected rows as they would have come here, had no check stopped them."""
+        outlining = replace(work, is_outline=True, counts=Counts())
+        async for batch in work.read_rejected():
+            [rejected_by] = batch.columns([f'{ERRORS_FIELD}.operation_id'])
+            for at, step in enumerate(self.earlier_steps):
+                if indexes := [index for index, label in enumerate(rejected_by) if label == step.label]:
+                    for piece in outlined(batch.take(indexes), self.earlier_steps[at:], outlining):
+                        yield piece
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,19 @@
 """Leaves out the rows that are in a list or a memory, and keeps one row of each identity among the rest."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.rows.keys import Key, KeyReader
-from dataset_merge.rows.seen import Seen
+from dataset_merge.rows.keys import Key
 from dataset_merge.rows.settings import Keep
 from dataset_merge.steps.inspection.advice import ADVICE, KeyAdvice
 from dataset_merge.steps.lists import Lists
 from dataset_merge.steps.matching.choosing import Chooser, FirstCopies, Selection
 from dataset_merge.steps.matching.repeats import MostRepeated
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Strictness, Trait, Wanted
+from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import Counts, Work
 
 if TYPE_CHECKING:
@@ -68,9 +65,12 @@ class Deduplicate(Step):
     @property
     def needs(self) -> Iterable[Need]:
         operation = self.operation_id and f'operation "{self.operation_id}"'
-        yield Need(self.key.columns, operation or ('"matchRules"' if self.key.rules else '"fields"'), Strictness.KEY)
-        yield Need([self.by] if self.by else [], operation or '"keepBy"', Strictness.KEY)
-        yield Need(self.key.ignored if self.key.is_whole_row else (), '"ignoreFields"', Strictness.OPTIONAL)
+        if operation:
+            yield Need(self.key.columns, operation, Use.DECIDING)
+        else:
+            yield Need(self.key.columns, '"matchRules"' if self.key.rules else '"fields"', Use.KEY)
+        yield Need([self.by] if self.by else [], operation or '"keepBy"', Use.DECIDING)
+        yield Need(self.key.ignored if self.key.is_whole_row else (), '"ignoreFields"', Use.OPTIONAL)
 
     @property
     def reads_of_inputs(self) -> Sequence[str]:
@@ -88,11 +88,10 @@ class Deduplicate(Step):
         has_own_fields = self.key.fields and not self.key.is_whole_row and not self.operation_id
         advice = KeyAdvice(self.key) if has_own_fields and work.door.wants_advice else None
         if self.lists:
-            async for batch in self.lists.rows(self.key, work):
+            async for batch in self.lists.checked_rows(self.key, work):
                 chooser.exclude(batch)
                 if advice:
                     advice.see(batch, is_listed=True)
-        await self._check_absent_parts(rows, work)
         await chooser.study(rows)
         if memory and not work.is_by_pages:
             chooser.set_remembered(await memory.recall(rows.look_ahead, chooser.keys, is_staged=work.is_staged))
@@ -100,6 +99,8 @@ class Deduplicate(Step):
             if memory and work.is_by_pages and not batch.is_past:
                 chooser.set_remembered(await memory.knows(batch, chooser.keys(batch)))
             selection = chooser.select(batch)
+            if work.absences.can_cost_rows(self):
+                self._note_losses(batch, selection, work)
             most_repeated.add(selection)
             self._count(selection, work)
             if advice:
@@ -117,23 +118,15 @@ class Deduplicate(Step):
     def removed(self, counts: Counts) -> int:
         return counts.rows_in - counts.duplicates if self.gives_duplicates else super().removed(counts)
 
-    async def _check_absent_parts(self, rows: Rows, work: Work) -> None:
-        """Raises if no row has some field of the key, and rows are equal in the remaining fields.
+    def _note_losses(self, batch: Batch, selection: Selection, work: Work) -> None:
+        """Rows that agree on a part of the key may still differ, as the branches of a chain share their name.
 
-        Those fields may not tell rows apart, as a name alone does not tell apart the branches of a chain.
+        A rule with an absent field matches nothing, and the original Actor's rule lets a part of the key be absent.
         """
-        absent = [work.absent[name] for name in self.key.fields if name in work.absent]
-        if not absent or self.key.rows_without_key == 'match' or work.is_by_pages or work.has_resumed:
-            return
-        reader, seen = KeyReader(self.key, work.plan.secret), Seen(work.door.machine)
-        async with aclosing(rows.look_ahead(self.key.columns)) as batches:
-            async for batch in batches:
-                if not all(seen.add(reader.read(batch).by_rule[0])):
-                    raise RunError(
-                        Code.FIELD_NOT_FOUND,
-                        f'{" ".join(absent)} Without it, rows that may differ would be taken for copies. Name the '
-                        'right column, or take it out of the key.',
-                    )
+        may_lack_a_part = self.key.rules or self.key.rows_without_key == 'match'
+        only_together = self.key.columns if may_lack_a_part else ()
+        work.absences.note_loss(self, batch, selection.copy_indexes(), only_together=only_together)
+        work.absences.note_loss(self, batch, sorted(selection.dropped), only_together=self.key.fields)
 
     def _chooser(self, secret: int, work: Work) -> Chooser:
         if self.can_go_by_pages:
@@ -145,8 +138,8 @@ class Deduplicate(Step):
     def _count(self, selection: Selection, work: Work) -> None:
         counts = work.counts
         counts.duplicates += selection.duplicates
-        counts.excluded += selection.excluded
-        counts.remembered += selection.remembered
+        counts.excluded += len(selection.excluded)
+        counts.remembered += len(selection.remembered)
         counts.without_key += selection.without_key
         counts.dropped += len(selection.dropped)
 

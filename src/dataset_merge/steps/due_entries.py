@@ -28,10 +28,10 @@ class FindDueEntries(Step):
         if not self.are_in_one_page:
             async for batch in rows.look_ahead(()):
                 hashes += _hashes(batch)
-        is_due = iter(_is_last(hashes, work))
+        is_due = iter(_is_last(hashes))
         async for batch in rows:
             if self.are_in_one_page:
-                is_due = iter(_is_last(_hashes(batch), work))
+                is_due = iter(_is_last(_hashes(batch)))
             if tagged := batch.tags.get(Tag.ENTRIES):
                 batch.tags[Tag.DUE] = [[entry for entry in entries or () if next(is_due)] for entries in tagged]
             yield batch
@@ -41,12 +41,7 @@ def _hashes(batch: Batch) -> 'array[int]':
     return array('q', [hash(entry) for entries in batch.tags.get(Tag.ENTRIES, ()) for entry in entries or ()])
 
 
-def _is_last(hashes: 'array[int]', work: Work) -> bytes:
+def _is_last(hashes: 'array[int]') -> bytes:
     backwards, is_last = np.asarray(hashes)[::-1], np.zeros(len(hashes), bool)
     is_last[np.unique(backwards, return_index=True)[1]] = True
-    if (is_cut := is_last & np.isin(backwards, work.cut_off)).any():
-        work.warn(
-            f'A limit let through only some of the rows made from {is_cut.sum():,} of the source rows. Those are not '
-            'remembered, so that the rest is not lost, and their rows may come again.'
-        )
-    return (is_last & ~is_cut)[::-1].tobytes()
+    return is_last[::-1].tobytes()

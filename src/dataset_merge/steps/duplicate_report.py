@@ -6,7 +6,7 @@ pass has to hold only the rows that are to be written, and holds them on the dis
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -19,12 +19,11 @@ from dataset_merge.rows.lookup import NumberedRows, within_size
 from dataset_merge.rows.normalisers import UNMATCHABLE, Normalise, Normaliser, normaliser, parsers_for
 from dataset_merge.rows.scratch import Spill
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.survey import Survey
 from dataset_merge.rows.values import is_blank
 from dataset_merge.steps.matching.identities import PackedIdentities
 from dataset_merge.steps.matching.repeats import TOP_KEYS
 from dataset_merge.steps.occurrences import Repeats, Schedule
-from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
+from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import OUTPUT_KEY, Counts, Work
 from dataset_merge.wording import counted
 
@@ -69,6 +68,10 @@ class DuplicateReport(Step):
     def reads(self) -> Wanted:
         return self.fields
 
+    @property
+    def needs(self) -> Iterable[Need]:
+        yield Need(self.fields, '"fields"', Use.REPORTED)
+
     async def run(self, rows: Rows, work: Work) -> Batches:
         repeats, indexes = await self._study(rows, work)
         schedule, reports = Schedule(repeats, self.at_least, len(indexes)), [work.scratch.spill() for _ in self.fields]
@@ -111,13 +114,12 @@ class DuplicateReport(Step):
     async def _study(self, rows: Rows, work: Work) -> tuple[list[Repeats], 'array[int]']:
 
         identities = [PackedIdentities(work.door.machine) for _ in self.fields]
-        indexes, survey = array('q'), Survey(list(self.fields))
+        indexes = array('q')
         normalisers = [
             normaliser(self.normalize, parsers_for(self.phone_region, work.decimal_mark)) for _ in self.fields
         ]
         async for batch in rows.look_ahead(self.fields):
             indexes.extend(self._indexes(batch, work))
-            survey.look_at(batch.lines())
             for values, each, normalise in zip(batch.columns(self.fields), identities, normalisers, strict=True):
                 hashes = hash_components([_compared(values, normalise)], work.plan.secret)
                 each.add(
@@ -126,8 +128,6 @@ class DuplicateReport(Step):
                         for it, value in zip(hashes, values, strict=True)
                     ]
                 )
-        for name in survey.absent if indexes else ():
-            work.warn(survey.describe(name))
         repeats = [Repeats.of(each.groups(), each.usable, self.at_least) for each in identities]
         members = sum(len(each.members) for each in repeats)
         work.door.machine.check_memory(_WORKING_BYTES_FOR_A_MEMBER * members)

@@ -1,12 +1,11 @@
 """SQL expressions over one row. sqlglot only parses them: nothing but the forms in this file can be evaluated."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
 
 from dataset_merge.rows.dates import time_span
@@ -16,13 +15,13 @@ from dataset_merge.rows.spelling import plain_number
 from dataset_merge.rows.values import Placeholder, is_blank
 from dataset_merge.steps import sql_functions as sql
 from dataset_merge.steps.comparing import Comparer, note_unlike
+from dataset_merge.steps.sql_parsing import DEPTH_MAX, TOO_DEEP, parse_expression
 from dataset_merge.steps.work import Work
 
 ValuesByName = dict[str, list[Any]]
 Evaluate = Callable[[ValuesByName, int], list[Any]]
 """Takes the columns and the number of rows, and gives a value for each row."""
 
-LENGTH_MAX, DEPTH_MAX = 100_000, 150
 _COMPARISONS = {exp.EQ: 'eq', exp.NEQ: 'ne', exp.GT: 'gt', exp.GTE: 'gte', exp.LT: 'lt', exp.LTE: 'lte'}
 _FLIPPED = {'gt': 'lt', 'gte': 'lte', 'lt': 'gt', 'lte': 'gte'}
 _CALCULATIONS: dict[type, tuple[Callable[..., Any], tuple[str, ...]]] = {
@@ -62,6 +61,7 @@ _OTHER_FORMS: dict[type, tuple[str, ...]] = {
     exp.Case: ('this', 'ifs', 'default'),
     exp.If: ('this', 'true', 'false'),
 }
+_NODES_SHOWN_MAX = 40
 _HARMLESS_FLAGS = {'negate', 'safe', 'typed'}
 _TEXT_ARGUMENTS_MIN = {exp.Replace: 3, exp.Substring: 2}
 
@@ -72,9 +72,17 @@ class Expression:
         self.columns: list[str] = []
         self.may_fail = False
         """Whether the expression orders or calculates, in which case an ambiguous column must stop the run."""
-        self._tree = _parse(text)
+        self._tree = parse_expression(text)
         self._check(self._tree, 0)
-        self.is_a_test = isinstance(self._tree.unnest(), exp.Predicate | exp.Connector | exp.Not)
+        self.is_a_test = _is_a_test(self._tree)
+        self.has_an_and = self._tree.find(exp.And) is not None
+        tested = [(_columns_under(part), wants_a_value) for part, wants_a_value in _blank_tests(self._tree)]
+        for_a_blank = {name for names, wants_a_value in tested if not wants_a_value for name in names}
+        for_a_value = {name for names, _ in tested for name in names} - for_a_blank
+        self.tested_for_a_blank = [name for name in self.columns if name in for_a_blank]
+        """The columns under IS NULL or coalesce."""
+        self.tested_for_a_value = [name for name in self.columns if name in for_a_value]
+        """The other columns under IS NOT NULL."""
 
     def evaluator(self, work: Work) -> Evaluate:
         return _Builder(work).build(self._tree)
@@ -82,37 +90,43 @@ class Expression:
     def _check(self, node: Any, depth: int) -> None:
         kind = type(node)
         if depth > DEPTH_MAX:
-            raise ValueError(f'should have at most {DEPTH_MAX} levels. For many alternatives, use IN')
+            raise ValueError(TOO_DEEP)
         if (name := _column_name(node)) is not None:
             self.columns += [] if name in self.columns else [name]
             return
         _, parts = _CALCULATIONS.get(kind) or _FUNCTIONS.get(kind) or (None, _OTHER_FORMS.get(kind))
         given = {part for part, value in node.args.items() if value} - _HARMLESS_FLAGS
         if parts is None or not given <= set(parts) or not _is_complete(node):
-            shown = node.sql('postgres')[:60]
+            shown = _shown(node)
             raise ValueError(f'should not have {shown}, which is none of the forms and functions that are supported')
+        if kind is exp.Between and _is_a_test(node.this):
+            raise ValueError('should not ask whether a condition is BETWEEN two values. Join conditions with AND')
         self.may_fail |= kind in _CALCULATIONS or kind is exp.Between or _COMPARISONS.get(kind) in ORDERINGS
         for part in () if kind is exp.Interval else node.iter_expressions():
             self._check(part, depth + 1)
 
 
-def _parse(text: str) -> Any:
-    if len(text) > LENGTH_MAX:
-        raise ValueError(f'should have at most {LENGTH_MAX:,} characters')
-    try:
-        return sqlglot.parse_one(text, read='postgres', into=exp.Condition)
-    except sqlglot.ParseError as error:
-        fault = error.errors[0] if error.errors else {}
-        line = f'line {fault["line"]}, ' if fault.get('line', 1) > 1 else ''
-        place = f' at {line}character {fault["col"]}, near "{fault["highlight"]}"' if fault.get('col') else ''
-        raise ValueError(
-            f"should be an SQL expression, and cannot be read{place}. Put 'text' in single quotes, and a \"column "
-            'name" with spaces or signs in double quotes'
-        ) from None
-    except sqlglot.TokenError:
-        raise ValueError('should be an SQL expression, and has a quote or a comment that is never closed') from None
-    except Exception:  # noqa: BLE001 - such as RecursionError, or an error from sqlglot's parser for some function
-        raise ValueError('should be a simpler SQL expression') from None
+def _columns_under(node: Any) -> list[str]:
+    inner = node.walk(prune=lambda part: _column_name(part) is not None)
+    return [name for part in inner if (name := _column_name(part)) is not None]
+
+
+def _blank_tests(tree: Any) -> Iterator[tuple[Any, bool]]:
+    """Gives each part that is tested for a blank, and whether it takes a value to pass that test."""
+    for node in tree.find_all(exp.Coalesce, exp.Is, exp.EQ, exp.NEQ):
+        if type(node) is exp.Coalesce:
+            yield node, False
+        elif type(node.expression) is exp.Null or (node.expression.is_string and not node.expression.name):
+            negations = bool(node.args.get('negate')) + (type(node) is exp.NEQ)
+            outer = node.parent
+            while type(outer) in (exp.Not, exp.Paren):
+                negations += type(outer) is exp.Not
+                outer = outer.parent
+            yield node.this, bool(negations % 2)
+
+
+def _is_a_test(node: Any) -> bool:
+    return isinstance(node.unnest(), exp.Predicate | exp.Connector | exp.Not)
 
 
 def _is_complete(node: Any) -> bool:
@@ -141,8 +155,17 @@ def _span(node: Any) -> Any:
 class _Builder:
     def __init__(self, work: Work) -> None:
         self._work = work
+        self._shared: dict[int, Evaluate] = {}
 
     def build(self, node: Any) -> Evaluate:
+        """BETWEEN, IN and CASE compare their subject several times, but evaluate it once, as they can be nested."""
+        if node.arg_key != 'this' or type(node.parent) not in (exp.Between, exp.In, exp.Case):
+            return self._build(node)
+        if id(node) not in self._shared:
+            self._shared[id(node)] = _once_for_a_batch(self._build(node))
+        return self._shared[id(node)]
+
+    def _build(self, node: Any) -> Evaluate:
         kind = type(node)
         if (name := _column_name(node)) is not None:
             return lambda columns, _: columns[name]
@@ -238,5 +261,21 @@ def _mapped(function: Callable[..., Any], parts: list[Evaluate]) -> Evaluate:
     return lambda columns, count: list(map(function, *map(operator.call, parts, repeat(columns), repeat(count))))
 
 
+def _once_for_a_batch(evaluate: Evaluate) -> Evaluate:
+    latest_columns: ValuesByName | None = None
+    values: list[Any] = []
+
+    def evaluate_once(columns: ValuesByName, count: int) -> list[Any]:
+        nonlocal latest_columns, values
+        if columns is not latest_columns:
+            latest_columns, values = columns, evaluate(columns, count)
+        return values
+
+    return evaluate_once
+
+
 def _shown(node: Any) -> str:
+    """A name for messages. A large part goes by its kind, as writing it out at every level would take long."""
+    if next(islice(node.walk(), _NODES_SHOWN_MAX, None), None):
+        return f'{node.key.upper()}(...)'
     return _column_name(node) or str(node.sql('postgres'))[:60]

@@ -13,8 +13,8 @@ from dataset_merge.rows.settings import Comparison
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import Meaning, is_blank, is_placeholder
 from dataset_merge.steps.comparing import Comparer, warn_of_unlike
-from dataset_merge.steps.operation import Example, OnColumns, drop_unless
-from dataset_merge.steps.step import Batches, Rows, Trait
+from dataset_merge.steps.operation import Example, OnColumns
+from dataset_merge.steps.step import Batches, Rows, Trait, Use
 from dataset_merge.steps.work import Work
 
 _SEARCHES: dict[str, Callable[[str, str], bool]] = {
@@ -41,6 +41,7 @@ class Filter(OnColumns):
         None, description='For dates such as `03/04/2026`, as `parse_date` reads them. The value may be ISO.'
     )
 
+    USE = Use.DECIDING
     EXAMPLE = Example(
         {'column': 'x', 'comparison': 'gt', 'value': 9}, [{'x': '$10'}, {'x': 9}, {'x': None}], [{'x': '$10'}]
     )
@@ -62,7 +63,8 @@ class Filter(OnColumns):
         comparers = [Comparer(self.comparison, name, name, work) for name in self.chosen]
         async for batch in rows:
             verdicts = list(map(self._verdicts, comparers, batch.columns(self.chosen)))
-            drop_unless(batch, verdicts[0] if len(verdicts) == 1 else list(map(all, zip(*verdicts, strict=True))), work)
+            mask = verdicts[0] if len(verdicts) == 1 else list(map(all, zip(*verdicts, strict=True)))
+            self.drop_unless(batch, mask, work)
             yield batch
         for name, comparer in zip(self.chosen, comparers, strict=True):
             fix = 'Check "format".' if self.format else _FIXES.get(comparer.unlike_kind or '')

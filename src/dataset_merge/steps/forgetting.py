@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Strictness, Trait, Wanted
+from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.watching import CHANGE_FIELD
 from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
@@ -26,7 +26,7 @@ class Forget(Step):
 
     @property
     def needs(self) -> Iterable[Need]:
-        yield Need(self.key.columns, '"matchRules"' if self.key.rules else '"fields"', Strictness.KEY)
+        yield Need(self.key.columns, '"matchRules"' if self.key.rules else '"fields"', Use.KEY)
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         assert work.memory  # noqa: S101

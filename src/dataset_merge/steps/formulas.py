@@ -1,16 +1,16 @@
 """The operations that take an SQL expression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.paths import overlap
+from dataset_merge.rows.paths import MISSING, overlap, put
 from dataset_merge.steps.comparing import warn_of_unlike
-from dataset_merge.steps.operation import Example, Operation, drop_unless
-from dataset_merge.steps.step import Batches, Rows, Trait, Wanted
+from dataset_merge.steps.operation import Example, Operation
+from dataset_merge.steps.step import Batches, Need, Rows, Trait, Use, Wanted
 from dataset_merge.steps.work import Work
 
 if TYPE_CHECKING:
@@ -34,6 +34,15 @@ class Formula(Operation):
         return parsed(self.expression).columns
 
     @property
+    def needs(self) -> Iterable[Need]:
+        """A column that is tested for a blank may be absent. If the test keeps only filled rows, the run says so."""
+        expression = parsed(self.expression)
+        tested = [*expression.tested_for_a_blank, *expression.tested_for_a_value]
+        yield Need([name for name in self.named if name not in tested], self.setting, self.USE)
+        yield Need(expression.tested_for_a_value, self.setting, Use.WATCHED)
+        yield Need(expression.tested_for_a_blank, self.setting, Use.OPTIONAL)
+
+    @property
     def traits(self) -> Trait:
         return Trait.MAY_FAIL if parsed(self.expression).may_fail else Trait.NONE
 
@@ -55,6 +64,7 @@ class Where(Formula):
     """Keeps the rows for which an expression is true."""
 
     type: Literal['where']
+    USE = Use.DECIDING
 
     EXAMPLE = Example(
         {'expression': "likes >= 10 AND city <> 'Oslo'"},
@@ -73,7 +83,13 @@ class Where(Formula):
             ):
                 raise self.data_error('it gives text, and not true or false. Add a comparison, such as IS NOT NULL.')
             values = truths
-        drop_unless(batch, values, work)
+        self.drop_unless(batch, values, work)
+
+    def lost_for_a_blank(self, mask: Sequence[object]) -> list[int]:
+        """In `type = 'post' AND likes > 5`, a row of another type is false whatever its likes would be."""
+        if parsed(self.expression).has_an_and:
+            return [index for index, verdict in enumerate(mask) if verdict is None]
+        return super().lost_for_a_blank(mask)
 
     @property
     def traits(self) -> Trait:
@@ -107,6 +123,14 @@ class Compute(Formula):
 
         batch.put(self.into, list(map(as_json, values)))
 
-    def outline(self, batch: Batch, work: Work) -> Batch:
-        self.use(self.values(parsed(self.expression).evaluator(work), batch), batch, work)
-        return batch
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
+        """A row gets no column where the value is null for lack of another, so that later steps see that lack too."""
+        values = self.values(parsed(self.expression).evaluator(work), batch)
+        inputs = batch.columns(next(iter(self.needs)).names)
+        lacking = [
+            at for at, value in enumerate(values) if value is None and MISSING in (column[at] for column in inputs)
+        ]
+        self.use(values, batch, work)
+        for at in lacking:
+            put(batch.rows()[at], self.into, MISSING)
+        return [batch]

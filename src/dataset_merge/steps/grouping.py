@@ -14,7 +14,7 @@ from dataset_merge.rows.values import Meanings, is_blank
 from dataset_merge.steps.aggregates import AGGREGATES, Aggregate, WrongKindError
 from dataset_merge.steps.grouped_values import GroupedValues, Piece
 from dataset_merge.steps.operation import Example, OnColumns
-from dataset_merge.steps.step import Batches, Rows, Trait, Wanted
+from dataset_merge.steps.step import Batches, Need, Rows, Trait, Use, Wanted
 from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
@@ -57,6 +57,12 @@ class GroupBy(OnColumns):
     def named(self) -> Sequence[str]:
         return list(dict.fromkeys([*self.chosen, *filter(None, (each.column for each in self.aggregations))]))
 
+    @property
+    def needs(self) -> Iterable[Need]:
+        yield Need(self.chosen, self.setting, Use.DECIDING)
+        setting = '"calculationColumn"' if self._input else self.setting
+        yield Need([each.column for each in self.aggregations if each.column], setting)
+
     @model_validator(mode='after')
     def _names_differ(self) -> Self:
         names = [*self.chosen, *(each.name for each in self.aggregations)]
@@ -73,7 +79,7 @@ class GroupBy(OnColumns):
     def creates(self, column: str) -> bool:
         return any(overlap(column, each.name) and each.name != each.column for each in self.aggregations)
 
-    def outline(self, batch: Batch, work: Work) -> Batch:
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
         """Treats each row as a group of its own, whose results are the row's own values."""
         columns = dict(zip(self.named, batch.columns(self.named), strict=True))
         results = {name: columns[name] for name in self.chosen}
@@ -81,12 +87,14 @@ class GroupBy(OnColumns):
             values = columns[each.column] if each.column else [1] * len(batch)
             results[each.name] = [[value] for value in values] if each.function == 'list' else values
         batch.rewrite([codec.dumps(_row_at(results, index)) for index in range(len(batch))])
-        return batch
+        return [batch]
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         readers = [work.meanings(each.column or '') for each in self.aggregations]
         groups, count = GroupedValues(len(self.aggregations), work), 0
         async for batch in rows:
+            if work.absences.can_cost_rows(self):
+                work.absences.note_loss(self, batch, range(len(batch)))
             columns = dict(zip(self.named, batch.columns(self.named), strict=True))
             labels = [columns[name] for name in self.chosen]
             groups.add(batch, labels, list(map(partial(self._inputs, columns, len(batch)), self.aggregations, readers)))

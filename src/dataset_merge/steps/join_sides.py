@@ -1,7 +1,7 @@
 """Carries out a join. Both sides are read and checked before the first row comes out."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import compress
@@ -9,18 +9,18 @@ from operator import add, itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import renamed
 from dataset_merge.rows.keys import Identities, Key, KeyReader, combined
 from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
 from dataset_merge.rows.ordering import kind_named
 from dataset_merge.rows.scratch import Spool
 from dataset_merge.rows.spelling import spell_sorted
-from dataset_merge.rows.survey import Survey
-from dataset_merge.steps.step import Batches, Rows
+from dataset_merge.steps.step import Batches, Need, Rows
 from dataset_merge.steps.work import Work
 
 if TYPE_CHECKING:
@@ -58,16 +58,19 @@ class JoinSides:
                 stack.enter_context(closing(each))
             spool, identities = Spool(self._work.scratch), stack.enter_context(closing(self._work.scratch.spill()))
             async for batch in rows:
+                if self._work.absences.can_cost_rows(join):
+                    self._work.absences.note_loss(join, batch, range(len(batch)))
                 identities.add(found := self._look_at(batch, self._ours))
                 self._ours.identities += found if join.cardinality.startswith('one') else b''
                 self._note_columns(batch, self._ours)
                 spool.add(batch)
-            await self._read_theirs(self._work.read_input(join.input))
+            await self._read_theirs()
             index, is_matched = self._checked_index(), np.zeros(self._theirs.count, bool)
             numbers = iter(range(len(identities)))
             async for batch in spool.batches(last_use=True):
                 starts, matches = index.find(identities.get(next(numbers)))
                 is_kept = matches == 0 if join.kind == 'anti' else (matches > 0) | (join.kind in ('left', 'full'))
+                is_kept |= _removals_in(batch)
                 rows_made = (np.maximum(matches, 1) if join.adds_columns else np.ones_like(matches)) * is_kept
                 counts.dropped += int((rows_made == 0).sum())
                 counts.added += int(np.maximum(rows_made - 1, 0).sum())
@@ -94,6 +97,8 @@ class JoinSides:
             for reader, values in zip(self._readers, columns, strict=True)
         ]
         identities = combined(parts, self._work.plan.secret)
+        for at in np.flatnonzero(_removals_in(batch)).tolist():  # a removal passes untouched, and so has no partner
+            identities[at] = None
         for types, values in zip(side.key_types, columns, strict=True):
             types.update(map(type, compress(values, identities)))
         side.count += len(batch)
@@ -104,12 +109,13 @@ class JoinSides:
         if len(side.columns) > _COLUMNS_MAX:
             raise self._join.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
 
-    async def _read_theirs(self, batches: AsyncIterable[Batch]) -> None:
-        join, side = self._join, self._theirs
-        survey, shared_keys = Survey(list(side.keys)), sorted(set(join.keys).intersection(side.keys))
-        async for batch in batches:
+    async def _read_theirs(self) -> None:
+        join, side, work = self._join, self._theirs, self._work
+        shared_keys = sorted(set(join.keys).intersection(side.keys))
+        need = Need(side.keys, f'the other dataset of {join.setting}, whose names go in "joinOtherKeys"')
+        group = work.plan.input_groups[join.input]
+        async for batch in work.absences.requiring(work.read(group), group, need):
             side.identities += self._look_at(batch, side)
-            survey.look_at(batch.lines() if survey.absent else ())
             if not join.adds_columns:
                 continue
             if (rows := renamed(batch.lines(), self._new_names, shared_keys)) is None:
@@ -123,8 +129,6 @@ class JoinSides:
                 assert rows is not None  # noqa: S101
             self._key_columns.add(list(map(self._keys_as_ours, batch.lines())) if join.kind == 'full' else [])
             self._endings.add(_as_endings(rows))
-        if survey.absent and survey.rows:
-            raise survey.error(survey.absent, f'the other dataset of {join.setting}')
         self._endings.add(_as_endings([codec.dumps(dict.fromkeys(self._new_names.values()))]))
 
     def _keys_as_ours(self, line: bytes) -> bytes:
@@ -164,6 +168,7 @@ class JoinSides:
 
     def _joined(self, batch: Batch, ours: Numbers, theirs: Numbers) -> Iterator[Batch]:
         lines = batch.lines()
+        is_a_removal = _removals_in(batch)
         for piece in within_size(
             np.fromiter(map(len, lines), np.int64)[ours] + self._endings.sizes(theirs), _BATCH_BYTES
         ):
@@ -172,6 +177,8 @@ class JoinSides:
             for at in np.flatnonzero(theirs[piece] == self._theirs.count).tolist():
                 if b'"' not in lines[parents[at]]:  # an empty row has no field for the comma to follow
                     rows[at] = b'{' + endings[at].removeprefix(b',')
+            for at in np.flatnonzero(is_a_removal[ours[piece]]).tolist():
+                rows[at] = lines[parents[at]]
             yield batch.made_from(parents, rows)
 
     async def _theirs_alone(self, numbers: Numbers) -> AsyncIterator[Batch]:
@@ -183,6 +190,11 @@ class JoinSides:
                 [codec.dumps(blank | its_keys | its_rest) for its_keys, its_rest in zip(keys, rest, strict=True)]
             )
             await asyncio.sleep(0)
+
+
+def _removals_in(batch: Batch) -> NDArray[np.bool_]:
+    removals = batch.tags.get(Tag.REMOVAL)
+    return np.array(list(map(bool, removals)), bool) if removals else np.zeros(len(batch), bool)
 
 
 def _pairs(rows_made: Numbers) -> Iterator[tuple[Numbers, Numbers]]:

@@ -1,6 +1,6 @@
 """The `join` operation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from typing import Literal, Self
 
@@ -13,7 +13,7 @@ from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.settings import Cardinality, JoinKind
 from dataset_merge.rows.values import DecimalMark
 from dataset_merge.steps.operation import Example, Operation
-from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
+from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import Work
 
 
@@ -42,6 +42,11 @@ class Join(Operation):
     @property
     def named(self) -> Sequence[str]:
         return self.keys
+
+    @property
+    def needs(self) -> Iterable[Need]:
+        keeps_every_row = self.kind in ('left', 'full')
+        yield Need(self.keys, self.setting, Use.PLAIN if keeps_every_row else Use.DECIDING)
 
     @property
     def their_keys(self) -> list[str]:

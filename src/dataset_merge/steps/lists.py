@@ -1,21 +1,22 @@
 """The lists of rows to leave out. If a list cannot match any row, the run stops before it writes."""
 
-from contextlib import aclosing
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.survey import Survey
+from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
 from dataset_merge.rows.values import is_blank
+from dataset_merge.sources.extents import Extent, split_by_extent
 from dataset_merge.sources.wanted import FILTER
-from dataset_merge.steps.step import Batches, Step, Wanted
+from dataset_merge.steps.absences import list_lacks
+from dataset_merge.steps.rounded_ids import RoundedIds
+from dataset_merge.steps.step import Batches, Step, Wanted, outlined
 from dataset_merge.steps.work import Counts, Work
-from dataset_merge.wording import listed
 
-_ROWS_FOR_A_MESSAGE = 20
+_MadeUp = dict[str, list[Any]] | None
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,6 @@ class OtherNames(Step):
                     batch.put(other, [MISSING if it is MISSING else theirs for it, theirs in pairs])
 
 
-@dataclass
-class _Lacking:
-    """The columns for which one list has had no value so far."""
-
-    as_it_stands: list[str]
-    when_edited: list[str]
-    other_names: list[str]
-
-
 @dataclass(frozen=True)
 class Lists:
     other_names: OtherNames
@@ -68,41 +60,62 @@ class Lists:
         return list(dict.fromkeys(columns))
 
     async def rows(self, key: Key, work: Work) -> Batches:
-        outline, lacking = replace(work, is_outline=True, counts=Counts()), dict[int, _Lacking]()
-        made_up = dict(zip(key.columns, self._edited(Batch([b'{}']), outline).columns(key.columns), strict=True))
-        nothing_made_up = {name: [None] for name in key.columns} if self.are_from_a_function else None
+        """Gives the rows as they stand, and then as the edits leave them."""
         async for batch in work.read(FILTER, self._wanted(key)):
-            if not (len(batch) and batch.place):
+            for form in self._forms(batch, work):
+                yield form
+
+    async def checked_rows(self, key: Key, work: Work) -> Batches:
+        """As `rows`, but raises if a list cannot do its work. The run's own output is exempt."""
+        surveys: dict[str, Survey] = {}
+        other_names = Survey([other for _, other in self.other_names.names])
+        source_columns = self.source_columns(key)
+        rounded_ids = RoundedIds(key, source_columns)
+        made_up = self._made_up(key, work)
+        async for whole in work.read(FILTER, self._wanted(key)):
+            other_names.look_at(whole)
+            for extent, batch in split_by_extent(whole, work.absences.extents(FILTER)):
+                for number, form in enumerate(self._forms(batch, work)):
+                    if extent and not extent.is_own_output:
+                        survey = surveys.setdefault(extent.label, Survey(key.columns.copy()))
+                        survey.absent = _still_absent(survey.absent, form, made_up[bool(number)])
+                        if not number:
+                            rounded_ids.look_at(extent.label, form)
+                    yield form
+        rounded_ids.check()
+        for extent in work.absences.extents(FILTER):
+            if not (survey := surveys.get(extent.label, Survey([]))).absent:
                 continue
-            others = [other for _, other in self.other_names.names]
-            lacks = lacking.setdefault(batch.place.source, _Lacking(key.columns, key.columns, others))
-            lacks.other_names = _still_lacking(lacks.other_names, batch, None)
+            await self._note_names(extent, survey, work)
+            for name, other in self.other_names.names:
+                if name in survey.absent and other in other_names.absent:
+                    raise list_lacks(extent.label, survey, [name, other])
+        work.absences.take_lists(key, surveys, [name for name in source_columns if name not in key.columns])
+
+    def _edited(self, batch: Batch, work: Work) -> Iterator[Batch]:
+        return outlined(batch, self.edits, replace(work, is_outline=True, counts=Counts()))
+
+    def _forms(self, batch: Batch, work: Work) -> Iterator[Batch]:
+        if len(batch):
             self.other_names.apply(batch, work)
-            lacks.as_it_stands = _still_lacking(lacks.as_it_stands, batch, nothing_made_up)
             yield batch
             if self.edits:
-                edited = self._edited(batch.part(), outline)
-                lacks.when_edited = _still_lacking(lacks.when_edited, edited, made_up)
-                yield edited
-        await self._check(key, {at: it for at, it in lacking.items() if not work.plan.sources[at].is_own_output}, work)
+                yield from self._edited(batch.part(), work)
 
-    async def _check(self, key: Key, lacking: dict[int, _Lacking], work: Work) -> None:
-        for source, lacks in lacking.items():
-            if all(_cannot_match(key, absent, work) for absent in (lacks.as_it_stands, lacks.when_edited)):
-                made_from = [name for name in self.source_columns(key) if name not in key.columns]
-                raise await _lacks_a_column(work, source, made_from or lacks.as_it_stands)
-            for name, other in self.other_names.names:
-                if (
-                    name in lacks.as_it_stands
-                    and name in lacks.when_edited
-                    and all(other in each.other_names for each in lacking.values())
-                ):
-                    raise await _lacks_a_column(work, source, [name, other])
+    def _made_up(self, key: Key, work: Work) -> tuple[_MadeUp, _MadeUp]:
+        """The values that show no real column, for the rows as they stand and as they are edited.
 
-    def _edited(self, batch: Batch, work: Work) -> Batch:
-        for step in self.edits:
-            batch = step.outline(batch, work)
-        return batch
+        A function or an edit can give every row a column, so after one, only a value counts that an empty row lacks.
+        """
+        empty_row = next(self._edited(Batch([b'{}']), work))
+        as_edited = dict(zip(key.columns, empty_row.columns(key.columns), strict=True))
+        return {} if self.are_from_a_function else None, as_edited
+
+    async def _note_names(self, extent: Extent, survey: Survey, work: Work) -> None:
+        """Only the key's columns were read, so the list's first rows are read whole, for a message."""
+        stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
+        async for batch in work.read(FILTER, None, extent.start, stop):
+            survey.note_names(batch)
 
     def _wanted(self, key: Key) -> Wanted:
         wanted: Wanted = None if key.reads_whole_rows else key.columns
@@ -111,33 +124,8 @@ class Lists:
         return wanted
 
 
-def _still_lacking(names: list[str], batch: Batch, made_up: dict[str, list[Any]] | None) -> list[str]:
-    """Gives those of `names` for which this batch has no value either.
-
-    An edit can create a column, so after one, blanks and the values in `made_up` do not count. `made_up` holds what the
-    edits give an empty row.
-    """
+def _still_absent(names: list[str], batch: Batch, made_up: _MadeUp) -> list[str]:
     columns = zip(names, batch.columns(names) if names else (), strict=True)
     if made_up is None:
         return [name for name, values in columns if values.count(MISSING) == len(values)]
-    return [name for name, values in columns if all(is_blank(value) or value in made_up[name] for value in values)]
-
-
-def _cannot_match(key: Key, absent: list[str], work: Work) -> bool:
-    if not key.rules or key.preset:  # a preset names no column, and checks its own
-        return not work.absent.keys() >= set(absent)
-    return all(set(rule.names).intersection(absent) for rule in key.rules)
-
-
-async def _lacks_a_column(work: Work, source: int, absent: list[str]) -> RunError:
-    start = sum(each.size for at, each in work.plan.group(FILTER).items() if at < source)
-    survey, its_source = Survey([*absent, '']), work.plan.sources[source]
-    async with aclosing(work.read(FILTER, None, start, start + min(its_source.size, _ROWS_FOR_A_MESSAGE))) as batches:
-        survey.look_at((await anext(batches, Batch([]))).lines())
-    absent = [name for name in survey.absent if name] or absent
-    return RunError(
-        Code.FIELD_NOT_FOUND,
-        f'The list "{its_source.label}" lacks {listed(absent)}, so it could not leave those rows out. Its columns are '
-        f'{survey.columns(absent) or "none"}. Name the right one in "filterFieldNames", such as '
-        f'{{"{absent[0]}": "Its Name"}}.',
-    )
+    return [name for name, values in columns if all(is_blank(cell) or cell in made_up.get(name, ()) for cell in values)]

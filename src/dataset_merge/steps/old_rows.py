@@ -1,47 +1,60 @@
-"""The rows of a master list by their identity, so that a row that has gone can keep its last values there."""
+"""The rows of a master list, on the disk and by their identity, for the run's rows to update."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterable, Callable, Iterator
 from typing import Self
 
 import numpy as np
 
 from dataset_merge.machine import MB
-from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Identities
-from dataset_merge.rows.lookup import KeyIndex, NumberedRows, packed, within_size
-from dataset_merge.rows.paths import MISSING
-from dataset_merge.sources.wanted import MASTER
-from dataset_merge.steps.watching import CHANGE_FIELD
-from dataset_merge.steps.work import Work
+from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
+from dataset_merge.rows.scratch import Scratch
 
-_BYTES_AT_ONCE = 8 * MB
+_BYTES_AT_ONCE = 4 * MB
 
 
-@dataclass(frozen=True)
 class OldRows:
-    identities_of: Callable[[Batch], Identities]
-    index: KeyIndex
-    stored: NumberedRows
+    def __init__(self, index: KeyIndex, stored: NumberedRows, count: int) -> None:
+        self._index, self._stored = index, stored
+        self._is_replaced = np.zeros(count, bool)
+        self.updated = 0
+        """How many of the list's identities have been replaced."""
 
     @classmethod
-    async def read(cls, identities_of: Callable[[Batch], Identities], work: Work) -> Self:
-        identities, stored = bytearray(), NumberedRows(work.door.machine)
-        work.scratch.close_later(stored)
-        async for batch in work.read(MASTER):
+    async def read(
+        cls, batches: AsyncIterable[Batch], identities_of: Callable[[Batch], Identities], scratch: Scratch
+    ) -> Self:
+        identities, stored, count = bytearray(), NumberedRows(scratch.machine), 0
+        scratch.close_later(stored)
+        async for batch in batches:
             identities += packed(identities_of(batch))
             stored.add(batch.lines())
-        return cls(identities_of, KeyIndex(identities, work.door.machine), stored)
+            count += len(batch)
+        return cls(KeyIndex(identities, scratch.machine), stored, count)
 
-    def in_place_of(self, batch: Batch, is_removal: list[bool]) -> Iterator[Batch]:
-        """Gives the batch in pieces, in which each removal has become the list's row with the removal's `_change`."""
-        places, copies = self.index.find(packed(self.identities_of(batch)))
-        has_old_row, numbers = np.array(is_removal) & (copies > 0), self.index.rows.take(places, mode='clip')
-        for piece in within_size(self.stored.sizes(numbers) * has_old_row, _BYTES_AT_ONCE):
-            part, chosen = batch.part(piece.start, piece.stop), np.flatnonzero(has_old_row[piece])
-            lines, [notes] = part.lines().copy(), part.columns([CHANGE_FIELD])
-            for at, old in zip(chosen, self.stored.get(numbers[piece][chosen]), strict=True):
-                lines[at] = old if notes[at] is MISSING else codec.with_last_fields(old, {CHANGE_FIELD: notes[at]})
-            part.rewrite(lines)
-            yield part
+    def look_up(self, identities: Identities) -> Iterator[tuple[slice, list[list[bytes]]]]:
+        """Gives the list's rows for each identity, in pieces of a bounded size. A list may hold a key several times."""
+        starts, counts = self._index.find(packed(identities))
+        sizes = np.zeros(len(identities), np.intp)
+        is_there = counts > 0
+        sizes[is_there] = self._stored.sizes(self._index.rows[starts[is_there]]) * counts[is_there]
+        for piece in within_size(sizes, _BYTES_AT_ONCE):
+            rows = iter(self._stored.get(self._numbers(starts[piece], counts[piece])))
+            yield piece, [[next(rows) for _ in range(count)] for count in counts[piece].tolist()]
+
+    def replace(self, identities: Identities) -> None:
+        starts, counts = self._index.find(packed(identities))
+        firsts = np.unique(self._index.rows[starts[counts > 0]])
+        self.updated += int((~self._is_replaced[firsts]).sum())
+        self._is_replaced[self._numbers(starts, counts)] = True
+
+    def not_replaced(self) -> Iterator[Batch]:
+        numbers = np.flatnonzero(~self._is_replaced)
+        for piece in within_size(self._stored.sizes(numbers), _BYTES_AT_ONCE):
+            yield Batch(self._stored.get(numbers[piece]))
+
+    def _numbers(self, starts: Numbers, counts: Numbers) -> Numbers:
+        """The numbers of the rows of each identity in turn."""
+        nth = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        return self._index.rows.take(np.repeat(starts, counts) + nth)  # type: ignore[no-any-return]

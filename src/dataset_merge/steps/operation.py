@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from dataset_merge.errors import BadValueError, Code, RunError
-from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.settings import Settings
 from dataset_merge.rows.values import DecimalMark, is_blank
-from dataset_merge.steps.step import Need, Step, Trait, Wanted
+from dataset_merge.steps.step import Need, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import Counts, Rejection, Work
 
 
@@ -35,6 +35,7 @@ def cell_example(before: list[Any], after: list[Any], /, **settings: Any) -> Exa
 
 class Operation(Settings, Step):
     EXAMPLE: ClassVar[Example]
+    USE: ClassVar[Use] = Use.PLAIN
 
     type: str
     id: str = Field('', description='A name of your choice, used in reports and errors.')
@@ -63,7 +64,7 @@ class Operation(Settings, Step):
 
     @property
     def named(self) -> Sequence[str]:
-        """The columns that some row must have."""
+        """The columns that the user named for it to read."""
         return ()
 
     @property
@@ -72,7 +73,7 @@ class Operation(Settings, Step):
 
     @property
     def needs(self) -> Iterable[Need]:
-        return [Need(self.named, self.setting)]
+        return [Need(self.named, self.setting, self.USE)]
 
     @cached_property
     def decimal_mark(self) -> DecimalMark:
@@ -82,6 +83,23 @@ class Operation(Settings, Step):
         """Gives the step to run, using the run's own settings for whatever the operation does not state."""
         self._decimal_mark = decimal_mark
         return self
+
+    def drop_unless(self, batch: Batch, mask: Sequence[object], work: Work) -> None:
+        """Drops the rows that fail a condition. A removal has only its key, so no condition applies to it."""
+        if removals := batch.tags.get(Tag.REMOVAL):
+            mask = [True if removal else holds for holds, removal in zip(mask, removals, strict=True)]
+        self.cut(batch, mask, work)
+
+    def cut(self, batch: Batch, mask: Sequence[object], work: Work) -> None:
+        if work.absences.can_cost_rows(self):
+            work.absences.note_loss(self, batch, self.lost_for_a_blank(mask))
+        before = len(batch)
+        batch.keep(mask)
+        work.counts.dropped += before - len(batch)
+
+    def lost_for_a_blank(self, mask: Sequence[object]) -> list[int]:
+        """Of the rows that a mask drops, the indexes of those that a value in a named column might have kept."""
+        return [index for index, is_kept in enumerate(mask) if not is_kept]
 
     def data_error(self, problem: str) -> RunError:
         return RunError(Code.DATA_ERROR, f'{self.setting[0].upper()}{self.setting[1:]}: {problem}')
@@ -117,9 +135,9 @@ class Editing(OnColumns):
     def writes(self, column: str) -> bool:
         return self.touches(column)
 
-    def outline(self, batch: Batch, work: Work) -> Batch:
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
         self.apply(batch, work)
-        return batch
+        return [batch]
 
 
 class Edit(Editing):
@@ -155,11 +173,13 @@ class Check(Editing):
         return is_blank(value)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        if batch.holds_removals:
-            return
         rejections: dict[int, Rejection] = {}
         columns = batch.columns(self.chosen)
         results = [self._checked(name, values, rejections) for name, values in zip(self.chosen, columns, strict=True)]
+        for index in compress(count(), batch.tags.get(Tag.REMOVAL, ())):  # it has only its key, and passes untouched
+            rejections.pop(index, None)
+            for values, checked in zip(columns, results, strict=True):
+                checked[index] = values[index]
         failed = sorted(rejections) if not work.is_outline else []
         for index in failed:
             self._count(rejections[index], work.counts.rows_in - len(batch) + index, work.counts)
@@ -170,8 +190,6 @@ class Check(Editing):
         for name, values, checked in zip(self.chosen, columns, results, strict=True):
             _put_if_changed(batch, name, values, checked)
         if rejects:
-            for watch in work.watching_rejects:
-                watch(batch.take(failed))
             batch.keep([index not in rejections for index in range(len(batch))])
 
     def _checked(self, name: str, values: list[Any], rejections: dict[int, Rejection]) -> list[Any]:
@@ -208,12 +226,6 @@ class Check(Editing):
 
 def can_reject(step: Step) -> bool:
     return isinstance(step, Check) and step.on_error == 'reject_row'
-
-
-def drop_unless(batch: Batch, mask: Sequence[object], work: Work) -> None:
-    before = len(batch)
-    batch.keep(mask)
-    work.counts.dropped += before - len(batch)
 
 
 def text_of(value: Any) -> str:

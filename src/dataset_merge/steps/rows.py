@@ -1,7 +1,7 @@
 """Operations that change which rows there are, or their order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Literal, Self
 
@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import WHOLE_ROW, Key, group_identities
 from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.ordering import sort_keys
@@ -18,8 +18,8 @@ from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Rule
 from dataset_merge.rows.sorter import Sorter
 from dataset_merge.rows.values import NUMBERS, DecimalMark, Meanings, Placeholder, is_blank
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.operation import Example, OnColumns, Operation, drop_unless
-from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
+from dataset_merge.steps.operation import Example, OnColumns, Operation
+from dataset_merge.steps.step import Batches, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import Work
 
 _EXPLODED_BYTES_MAX = 4 * MB
@@ -63,6 +63,7 @@ class Limit(Operation):
     per: str | list[str] = Field([], description='Columns, to keep that many rows for each of their values.')
 
     TRAITS = Trait.HAS_STATE
+    USE = Use.DECIDING
     EXAMPLE = Example({'count': 1, 'per': 'x'}, [{'x': 1, 'y': 1}, {'x': 1}, {'x': 2}], [{'x': 1, 'y': 1}, {'x': 2}])
 
     @property
@@ -80,9 +81,7 @@ class Limit(Operation):
             else:
                 mask = [index < self.count for index in range(given, given + len(batch))]
                 given += len(batch)
-            for entries, is_kept in zip(batch.tags.get(Tag.ENTRIES, ()), mask, strict=False):
-                work.cut_off.extend(map(hash, entries) if entries and not is_kept else ())
-            drop_unless(batch, mask, work)
+            self.cut(batch, mask, work)
             yield batch
 
 
@@ -92,6 +91,7 @@ class DropNulls(OnColumns):
     type: Literal['drop_nulls']
 
     MAY_NAME_NO_COLUMN = True
+    USE = Use.DECIDING
     EXAMPLE = Example({'column': 'x'}, [{'x': 0}, {'x': None}, {'x': ''}, {}], [{'x': 0}])
 
     @property
@@ -101,7 +101,7 @@ class DropNulls(OnColumns):
     def apply(self, batch: Batch, work: Work) -> None:
         whole_rows = (codec.parse_row(line).values() for line in batch.lines())
         cells = zip(*batch.columns(self.chosen), strict=True) if self.chosen else whole_rows
-        drop_unless(batch, [not any(map(is_blank, row)) for row in cells], work)
+        self.drop_unless(batch, [not any(map(is_blank, row)) for row in cells], work)
 
 
 class Explode(OnColumns):
@@ -126,8 +126,8 @@ class Explode(OnColumns):
                 work.counts.added += len(piece)
                 yield piece
 
-    def outline(self, batch: Batch, work: Work) -> Batch:
-        return Batch.joined(list(self._pieces(batch)), batch.place)
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
+        return self._pieces(batch)
 
     def _pieces(self, batch: Batch) -> Iterator[Batch]:
         lines: list[bytes] = []

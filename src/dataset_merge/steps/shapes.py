@@ -6,9 +6,10 @@ from typing import Literal, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import picked
+from dataset_merge.rows.content import updated
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.steps.operation import Editing, Example
 from dataset_merge.steps.step import Trait, Wanted
@@ -107,6 +108,7 @@ class Select(Editing):
 
     def apply(self, batch: Batch, work: Work) -> None:
         batch.rewrite(picked(batch.lines(), [*self.chosen, *self._also]))
+        _keep_the_keys_of_removals(batch)
 
 
 class Drop(Reshape):
@@ -127,6 +129,7 @@ class Drop(Reshape):
         rows = self.rows_of(batch)
         for name in names:
             paths.remove_from_all(rows, name)
+        _keep_the_keys_of_removals(batch)
 
 
 class Flatten(Editing):
@@ -178,3 +181,13 @@ class Flatten(Editing):
                 raise self.data_error('two fields of a row would get the same name. Choose another "separator".')
             flat_rows.append(flat)
         return flat_rows
+
+
+def _keep_the_keys_of_removals(batch: Batch) -> None:
+    """Without its key fields, a removal would not say which row is gone."""
+    if any(keys := batch.tags.get(Tag.REMOVAL, ())):
+        lines = batch.lines().copy()
+        for at, key in enumerate(keys):
+            if key:
+                lines[at] = codec.dumps(updated(codec.parse_row(key), codec.parse_row(lines[at])))
+        batch.rewrite(lines)

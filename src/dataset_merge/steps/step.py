@@ -1,6 +1,6 @@
 """The interface that every step has. The runner works out how to run a step from what it declares here."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from enum import Enum, Flag, auto
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -33,22 +33,29 @@ class Trait(Flag):
     """The step writes the record OUTPUT itself, in place of the run's counts."""
 
 
-class Strictness(Enum):
-    ALL = auto()
-    """Each of the columns must be in some row."""
+class Use(Enum):
+    """What a step does with the columns that it names. `absences.py` judges an absent one by this."""
+
+    PLAIN = auto()
+    DECIDING = auto()
+    """Rows can be deleted or merged for lack of the column, and the step says when that happens."""
     KEY = auto()
-    """At least one of the columns must be in some row."""
-    USUAL = auto()
-    """An absent column is only a warning, because a failed scrape can leave one out."""
+    """The run's own key. It decides too, and it must be something that the lists to leave out can match."""
+    WRITTEN_KEY = auto()
+    """The run's own key once more, at a point where the rows that had it must still have it."""
+    WATCHED = auto()
+    """The column may be absent from all the rows, but that is worth a warning."""
     OPTIONAL = auto()
+    REPORTED = auto()
+    """The step reports on the column, so its absence is a finding and never an error."""
 
 
 class Need(NamedTuple):
-    """Columns that a user named. An absent one that looks like a misspelling is an error, whatever the strictness."""
+    """Columns that one input names."""
 
     names: Sequence[str]
     setting: str
-    strictness: Strictness = Strictness.ALL
+    use: Use = Use.PLAIN
 
 
 class Rows(Protocol):
@@ -150,9 +157,9 @@ class Step:
         """Changes one batch in place. A step that needs more overrides `run`."""
         raise NotImplementedError
 
-    def outline(self, batch: Batch, work: Work) -> Batch:
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
         """Gives the rows with the step's edits, but with none lost and no error raised. It may change the batch."""
-        return batch
+        return [batch]
 
     def outline_of_input(self, batch: Batch) -> Batch:
         """Gives what a batch from one of the step's other datasets adds to the outline."""
@@ -172,3 +179,12 @@ class Step:
     def describe(self, counts: Counts, work: Work, usual: str) -> str:
         """Gives the sentence that says how the run went, which is `usual` unless the step has a better one."""
         return usual
+
+
+def outlined(batch: Batch, steps: Sequence[Step], work: Work) -> Iterator[Batch]:
+    """The outline after several steps. It comes a piece at a time, as a step may make far more rows than it gets."""
+    if not steps:
+        yield batch
+        return
+    for piece in steps[0].outline(batch, work):
+        yield from outlined(piece, steps[1:], work)

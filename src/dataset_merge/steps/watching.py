@@ -6,13 +6,11 @@ from datetime import datetime
 from itertools import repeat
 from typing import Any
 
-from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import picked
-from dataset_merge.rows.content import named_as
-from dataset_merge.rows.keys import Key
+from dataset_merge.rows.content import laid_out_as
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key, is_placeholder, meaning_of
 from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
@@ -57,7 +55,7 @@ class Watch:
         if now == before:
             return {}, b''
         earlier, latest = self._parsed(before), self._parsed(now)
-        old_values = _laid_out_as(earlier['values'], latest['values'])
+        old_values = laid_out_as(earlier['values'], latest['values'])
         changes, baseline = self._compare(earlier | {'values': old_values}, latest)
         if baseline == latest:  # the next run can then tell from the bytes that nothing has changed
             return changes, now
@@ -140,34 +138,6 @@ class Watch:
             is_blank(new) or type(meaning_of(old, self.decimal_mark)) in (*NUMBERS, datetime)
         )
         return old if is_lost else new
-
-
-def _laid_out_as(old: Row, new: Row) -> Row:
-    """The old values under the new row's names. A table gives {"km": {"h": 5}} where JSON has {"km/h": 5}."""
-    old = dict(named_as(old, new))
-    for name in old.keys() ^ new.keys():
-        if '/' in name:
-            path = name.replace('/', '.')
-            source, target = (name, path) if name in old else (path, name)
-            if (value := paths.get(old, source)) is not paths.MISSING and paths.get(new, target) is not paths.MISSING:
-                paths.put(old, source, paths.MISSING)
-                paths.put(old, target, value)
-    return old
-
-
-def removals_in(batch: Batch, key: Key) -> list[bool]:
-    """Which rows only report a removal, whether this run made them or they come from another run's output."""
-    [kinds], bare = batch.columns([f'{CHANGE_FIELD}.type']), {*paths.top_level_names(key.columns), *key.ignored}
-    found = [
-        kind == 'removed' and codec.split_fields(line).keys() - bare == {CHANGE_FIELD}
-        for kind, line in zip(kinds, batch.lines() if 'removed' in kinds else repeat(b''), strict=False)
-    ]
-    if tagged := batch.tags.get(Tag.ENTRIES):  # later steps may have added columns, or dropped `_change`
-        from dataset_merge.memory.baselines import REMOVED  # noqa: PLC0415 - it needs numpy
-
-        for at, entries in enumerate(tagged):
-            found[at] |= any(entry[STORED_IDENTITY_BYTES:] == REMOVED for entry in entries or ())
-    return found
 
 
 def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
@@ -18,10 +17,12 @@ from dataset_merge.sources.plan import Plan, Unreadable
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
+    from dataset_merge.steps.absences import Absences
     from dataset_merge.steps.javascript.worker import Worker
 
 OUTPUT_KEY = 'OUTPUT'
 """The record that holds a job's own report, or else the counts of each step."""
+ERRORS_FIELD = '__errors'
 
 
 class Counts(msgspec.Struct, rename='camel', omit_defaults=True):
@@ -104,6 +105,10 @@ async def _nothing() -> None:
     pass
 
 
+async def _no_rows() -> AsyncIterator[Batch]:
+    yield Batch([])
+
+
 @dataclass(frozen=True)
 class Work:
     door: Door
@@ -119,16 +124,13 @@ class Work:
     redact: bool
     decimal_mark: DecimalMark
     read_counts: Counts
+    absences: Absences
     memory: Remembering | None = None
     worker: Worker | None = None
-    cut_off: array[int] = field(default_factory=lambda: array('q'))
-    """Hashes of the memory entries of rows that a limit has dropped."""
-
-    watching_rejects: list[Callable[[Batch], None]] = field(default_factory=list)
-    """Callbacks that are shown the rows that a check rejects."""
-
     counts: Counts = field(default_factory=Counts)
     reject: Callable[[Batch, list[Rejection]], None] = lambda *_: None
+    read_rejected: Callable[[], AsyncIterator[Batch]] = _no_rows
+    """Gives the rows that checks have sent to the quarantine so far, each with its `__errors`."""
     before_calling: Callable[[], Awaitable[None]] = _nothing
     seen_before: Sequence[bytes] = ()
     """The packed identities of earlier rows, from a journal of format 1, which stored them in place of the rows."""
@@ -136,11 +138,6 @@ class Work:
     is_staged: bool = False
     is_by_pages: bool = False
     has_resumed: bool = False
-
-    @property
-    def absent(self) -> dict[str, str]:
-        """Fields that no row has and that the run only warned of, each with a sentence that says what the rows have."""
-        return self.read_counts.details.setdefault('absent', {})  # type: ignore[no-any-return]
 
     def meanings(self, name: str, *, is_strict: bool = True) -> Meanings:
         return Meanings(name, self.decimal_mark, self.warn, is_strict=is_strict and not self.is_outline)

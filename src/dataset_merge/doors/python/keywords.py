@@ -16,8 +16,8 @@ class Keywords(TypedDict, total=False):
     only_runs_newer_than: str | None
     only_runs_older_than: str | None
     raw_data: Sequence[Mapping[str, Any]] | None
-    file_sheets: Sequence[str] | None
-    file_encoding: str | None
+    file_options: Mapping[str, Any] | None
+    rename_columns: Mapping[str, Any] | None
     fields_to_load: Sequence[str] | None
     offset: int | None
     limit: int | None
@@ -74,6 +74,8 @@ class Keywords(TypedDict, total=False):
     field_mappings: Mapping[str, Any] | None
     dataset_id: str | None
     key_value_store_record: str | None
+    file_sheets: Sequence[str] | None
+    file_encoding: str | None
     inline_items: Sequence[Mapping[str, Any]] | None
     slicing_scope: Literal['per-dataset', 'combined'] | None
     on_unknown_write: Literal['verify', 'stop'] | None

@@ -19,7 +19,7 @@ from dataset_merge.steps.matching.choosing import Chooser, Selection
 from dataset_merge.steps.matching.copies import merged
 from dataset_merge.steps.matching.groups import Matcher
 from dataset_merge.steps.matching.later_copies import LaterCopies
-from dataset_merge.steps.matching.links import NO_SOURCE, Groups, Links
+from dataset_merge.steps.matching.links import NO_SOURCE, Groups, Links, touching
 from dataset_merge.steps.matching.preset_check import PresetCheck
 from dataset_merge.steps.matching.ranking import Ranking
 from dataset_merge.steps.matching.review import Certainties, LeastCertain, advice_on_sources
@@ -41,16 +41,18 @@ class BestCopies(Chooser):
     """
 
     def __init__(self, step: 'Deduplicate', secret: int, work: Work) -> None:
-        super().__init__(step.key, secret)
+        super().__init__(step.key, secret, work.door.machine)
         self._step, self._work, self._matcher = step, work, Matcher(step.key, step.group_rows_max, work)
         self._secret = secret
         self._filter_rows = self._position = 0
         self._without_key, self._origins = bytearray(), array('q')
+        self._listed_by = bytearray()
+        """For each row, 1 more than the number of the exact rule by which it is in a list, or else 0."""
         self._ranking = Ranking(step.keep, step.by, work)
         self._winners: Groups = np.zeros(0, np.intp)
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
         self._later_copies: LaterCopies | None = None
-        self._preset_check = PresetCheck(step.key.preset, work.plan) if step.key.preset else None
+        self._preset_check = PresetCheck(step.key.preset, work.absences) if step.key.preset else None
         self._least_certain, self._findings = LeastCertain([], 0), dict[str, Any]()
         self._certainties: Certainties | None = None
 
@@ -59,7 +61,11 @@ class BestCopies(Chooser):
 
     def exclude(self, batch: Batch) -> None:
         self._filter_rows += len(batch)
-        self._matcher.add(self.keys(batch))
+        self._matcher.add(keys := self.keys(batch))
+        tidied = self._listed.add(batch, keys)
+        if tidied and keys.loose:  # for the exact conditions of a rule that has inexact ones too
+            self._filter_rows += len(tidied.indexes)
+            self._matcher.add(tidied.keys)
         if self._preset_check:
             self._preset_check.add_filter_rows(batch)
 
@@ -73,6 +79,7 @@ class BestCopies(Chooser):
                 source = batch.place.source if batch.place else NO_SOURCE
                 source_starts.setdefault(source, self._filter_rows + len(self._without_key))
             self._matcher.add(keys := self.keys(batch))
+            self._note_listed(batch, keys)
             flags = bytearray(len(batch))
             for index in keys.without_key:
                 flags[index] = 1
@@ -87,6 +94,9 @@ class BestCopies(Chooser):
             self._findings['matchRules'] = columns.rules_used()
         sources = self._sources() if self._step.sources_are_unique else None
         groups, excluded = await self._matcher.groups(list(source_starts.values()), sources)
+        if any(self._listed_by):
+            excluded[self._filter_rows :] |= np.frombuffer(self._listed_by, np.uint8) > 0
+            excluded = touching(groups, excluded)
         main_groups, self._excluded = groups[self._filter_rows :], excluded[self._filter_rows :]
         self._winners = self._ranking.winners(main_groups, len(groups))
         self._winners[self._excluded] = _NO_WINNER
@@ -111,7 +121,7 @@ class BestCopies(Chooser):
         dropped = without_key if self._key.rows_without_key == 'drop' else without_key[:0]
         kept, has_no_winner = winners == np.arange(start, stop), winners == _NO_WINNER
         kept[dropped] = has_no_winner[dropped] = False
-        excluded = int(self._excluded[start:stop].sum())
+        excluded = set(np.flatnonzero(self._excluded[start:stop]).tolist())
 
         def notes(indexes: list[int]) -> list[Row]:
             if self._key.rules:
@@ -121,16 +131,27 @@ class BestCopies(Chooser):
             keys = self.keys(batch.take(indexes))
             return [{'duplicationKey': keys.display(index)} for index in range(len(indexes))]
 
-        counts = len(without_key), excluded, int(has_no_winner.sum()) - excluded
+        counts = len(without_key), excluded, set(np.flatnonzero(has_no_winner).tolist()) - excluded
         return Selection(
             kept.tolist(), set(dropped.tolist()), *counts, notes, winners.tolist(), self._merged(batch, start, kept)
         )
+
+    def _note_listed(self, batch: Batch, keys: Keys) -> None:
+        start = len(self._listed_by)
+        self._listed_by += bytes(len(batch))
+        for index, rule in self._listed.find(batch, keys).items():
+            self._listed_by[start + index] = rule + 1
+        if self._preset_check:
+            self._preset_check.add_main_rows(batch)
 
     def _note(self, position: int, winner: int) -> Row:
         """Makes the fields that tell a duplicate which row it is a copy of, and why."""
         origin, before = NO_ORIGIN if winner == _NO_WINNER else self._origins[winner], self._filter_rows
         pair = before + position, None if winner == _NO_WINNER else before + winner
-        note = {'duplicateOf': None if origin == NO_ORIGIN else origin, 'matchedBy': self._matcher.matching_rule(*pair)}
+        rule = self._matcher.matching_rule(*pair)
+        if rule is None and self._listed_by[position]:
+            rule = self._matcher.rule_names[self._listed_by[position] - 1]
+        note = {'duplicateOf': None if origin == NO_ORIGIN else origin, 'matchedBy': rule}
         return note | ({'matchScore': round(self._certainties.between(*pair), 3)} if self._certainties else {})
 
     def _compared_values(self, row: Batch) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import Key, KeyReader, Keys, split_identities
 from dataset_merge.rows.seen import Seen
+from dataset_merge.steps.matching.listed import ListedKeys
 from dataset_merge.steps.step import Rows
 
 
@@ -21,8 +22,8 @@ class Selection:
     kept: list[bool]
     dropped: set[int]
     without_key: int
-    excluded: int
-    remembered: int
+    excluded: set[int]
+    remembered: set[int]
     notes: Callable[[list[int]], list[Row]]
     """Takes the indexes of duplicates, and gives the fields that go in front of their own."""
     groups: Sequence[Hashable]
@@ -39,12 +40,17 @@ class Selection:
     def duplicate_indexes(self) -> list[int]:
         return [index for index, kept in enumerate(self.kept) if not kept and index not in self.dropped]
 
+    def copy_indexes(self) -> list[int]:
+        """The duplicates that repeat another row of this run."""
+        return [index for index in self.duplicate_indexes() if not (index in self.excluded or index in self.remembered)]
+
 
 class Chooser(ABC):
     """Used in this order: `exclude` the filter rows, `study` the main rows, then `select` among them, in order."""
 
-    def __init__(self, key: Key, secret: int) -> None:
+    def __init__(self, key: Key, secret: int, machine: Machine) -> None:
         self._key, self._reader = key, KeyReader(key, secret)
+        self._listed = ListedKeys(self._reader, machine)
 
     def keys(self, batch: Batch) -> Keys:
         """Reads the keys by which a memory knows these rows."""
@@ -76,13 +82,13 @@ class FirstCopies(Chooser):
     """Keeps the first row of each identity, which needs no look ahead."""
 
     def __init__(self, key: Key, secret: int, seen_before: Sequence[bytes], machine: Machine) -> None:
-        super().__init__(key, secret)
-        self._seen, self._excluded, self._remembered = Seen(machine), Seen(machine), memoryview(b'')
+        super().__init__(key, secret, machine)
+        self._seen, self._remembered = Seen(machine), memoryview(b'')
         for packed in seen_before:
             self._seen.add(split_identities(packed))
 
     def exclude(self, batch: Batch) -> None:
-        self._excluded.add(self.keys(batch).by_rule[0])
+        self._listed.add(batch, self.keys(batch))
 
     def set_remembered(self, remembered: bytes) -> None:
         self._remembered = memoryview(remembered)
@@ -91,7 +97,7 @@ class FirstCopies(Chooser):
         keys = self.keys(batch)
         [identities], kept = keys.by_rule, self._seen.add(keys.by_rule[0])
         dropped = set(keys.without_key if self._key.rows_without_key == 'drop' else ())
-        excluded = set(compress(count(), self._excluded.holds(identities) if self._excluded else ()))
+        excluded = set(self._listed.find(batch, keys))
         remembered = set(compress(count(), self._remembered[: len(batch)])) - excluded - dropped
         self._remembered = self._remembered[len(batch) :]
         for index in (*dropped, *excluded, *remembered):
@@ -100,6 +106,4 @@ class FirstCopies(Chooser):
         def notes(indexes: list[int]) -> list[Row]:
             return [{'duplicationKey': keys.display(index)} for index in indexes]
 
-        return Selection(
-            kept, dropped, len(keys.without_key), len(excluded), len(remembered), notes, identities, keys=keys
-        )
+        return Selection(kept, dropped, len(keys.without_key), excluded, remembered, notes, identities, keys=keys)

@@ -33,7 +33,7 @@ class Matcher:
 
     def __init__(self, key: Key, group_rows_max: int, work: Work) -> None:
         self._key, self._group_rows_max, self._work = key, group_rows_max, work
-        self._names = [rule.name or f'rule {number}' for number, rule in enumerate(key.rules, 1)]
+        self.rule_names = [rule.name or f'rule {number}' for number, rule in enumerate(key.rules, 1)]
         self._searches = _searches(key, work.plan.secret)
         self._identities = [PackedIdentities(work.door.machine) for _ in range(len(key.rules) or 1)]
         self._groups_by_rule: list[NDArray[np.int32]] = []
@@ -63,12 +63,12 @@ class Matcher:
         source_of: Groups = np.broadcast_to(NO_SOURCE, len(excluded))
         if sources is not None:
             source_of = np.concatenate([source_of[:first_main], sources])
-        for number, name in enumerate(self._names):
+        for number, name in enumerate(self.rule_names):
             is_a_guess.append(await self._apply_rule(number, name, source_starts, source_of, excluded))
         if sources is not None and len(self.links) > 1:
             self._keep_sources_apart(source_of, np.concatenate(is_a_guess))
         if id_rule := ID_RULES.get(self._key.preset):
-            self._keep_ids_apart(self._identities[self._names.index(id_rule)])
+            self._keep_ids_apart(self._identities[self.rule_names.index(id_rule)])
         together = (
             self._groups_of_all_rules(source_starts, excluded)
             if self.links[1:]
@@ -112,7 +112,7 @@ class Matcher:
         """Names the rule that links the row to the kept one, or else the one that brought it into the group."""
         direct = [winner is not None and groups[row] == groups[winner] for groups in self._groups_by_rule]
         links = [*direct, *(has_partner[row] for has_partner in self._has_partner)]
-        return next((name for name, holds in zip(self._names * 2, links, strict=True) if holds), None)
+        return next((name for name, holds in zip(self.rule_names * 2, links, strict=True) if holds), None)
 
     def _keep_ids_apart(self, identities: PackedIdentities) -> None:
         """Drops the least certain similar matches that would put two of a preset's IDs into one group.
