@@ -1,7 +1,7 @@
 """What a release stored must open whole in every later one.
 
-`tests/stored/` holds runs that each release left half-way, with their memories. When a format changes, keep those files,
-and add new ones with `python -m tests.test_stored_state`.
+`tests/stored/` holds runs that each release left half-way, with their memories. Never change those files. The folders
+that are named after a version come from `tests/releases.py`, and `test_releases.py` opens them.
 """
 
 import base64
@@ -10,10 +10,8 @@ from itertools import chain
 
 import pytest
 
-from dataset_merge.memory import store
-from dataset_merge.sinks import state
 from tests.helpers import PRICES, ROOT, ats, keyed
-from tests.stand_in.simulation import Fault, World
+from tests.stand_in.simulation import Fault
 
 KEYS = [f'https://a.example/{at % 30}' for at in range(40)]
 JOBS = {
@@ -66,28 +64,3 @@ def test_a_stored_run_carries_on_and_its_memory_is_whole(world, path):
         or stored['job'] == 'afresh'
         or world.run(**run.input).summary['rows']['written'] == 0
     )
-
-
-def store_this_release():
-    for job in JOBS:
-        world = World()
-        run = unfinished_run(world, job)
-        world.run(**run.input | {'limit': 5})
-        run.set_cap(0.005 + 12 * PRICES['enriched-row' if job == 'provenance' else 'delivered-row'])
-        run.start()
-        run.set_cap(None)
-        world.fail(is_a_delivery, 1, Fault.KILL_AFTER)
-        run.start()
-        stored = {'job': job, 'rows': [line.decode() for line in run.dataset.lines]}
-        stored['charged'] = run.record['chargedEventCounts']
-        for name, source in (('journal', run.store), ('memory', world.store_named('seen'))):
-            stored[name] = {
-                key: base64.b64encode(body).decode() for key, body in source.records.items() if key != 'REPORT.html'
-            }
-        name = f'{job}-journal-{state.FORMAT_VERSION}-memory-{store.FORMAT_VERSION}.json'
-        if not (path := ROOT / 'tests/stored' / name).exists():
-            path.write_text(json.dumps(stored, indent=1))
-
-
-if __name__ == '__main__':
-    store_this_release()

@@ -1,6 +1,7 @@
 """The cleaning jobs and pipeline documents."""
 
 import json
+import tracemalloc
 
 import jsonschema
 import pytest
@@ -488,3 +489,15 @@ def test_a_clash_in_the_last_row_stops_a_flatten_whether_or_not_the_rows_fit_the
     assert world.output(rows, **given) == [{'a.b': at} for at in range(3000)]
     clash = world.source([*rows, {'a': {'b': 1}, 'a.b': 2}])
     assert 'same name' in world.refusal('DATA_ERROR', datasetIds=[clash], **given)
+
+
+def test_checking_the_columns_after_an_explode_holds_few_of_its_rows(world):
+    pages = [{'url': at, 'html': 'x' * 100_000, 'links': list(range(1000))} for at in range(2)]
+    job = pipeline(world, pages, {'type': 'explode', 'column': 'links'}, {'type': 'select', 'columns': ['links', 'no']})
+    tracemalloc.start()
+    try:
+        run = world.run(**job)
+        peak_mb = tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+    assert (len(run.rows), peak_mb < 50) == (2000, True), peak_mb  # all of them together are 200 MB

@@ -247,7 +247,7 @@ def test_a_runaway_chain_is_kept_whole_but_a_row_in_every_source_is_no_runaway(w
 
 
 def test_a_runaway_is_seen_across_sources_and_lets_no_excluded_row_through(world):
-    sources = [world.source(keyed(['ask us'] * 30)) for _ in range(10)]
+    sources = [world.source([row | {'day': day} for row in keyed(['ask us'] * 30)]) for day in range(10)]
     assert len(world.run(datasetIds=sources, matchRules=rules('key')).rows) == 300
     run = world.run(datasetIds=sources[:1], datasetIdsOfFilterItems=sources[1:], matchRules=rules('key'))
     assert (run.rows, run.summary['rows']['excluded'], run.summary['warnings']) == ([], 30, [])

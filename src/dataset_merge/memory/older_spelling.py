@@ -17,9 +17,10 @@ from dataset_merge.memory.store import MemoryStore
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.contacts import PhoneKeys, international_phone
-from dataset_merge.rows.keys import Key, KeyReader
+from dataset_merge.rows.keys import Key, KeyReader, split_identities
 from dataset_merge.rows.normalisers import Parsers, parsers_for
 from dataset_merge.rows.paths import MISSING
+from dataset_merge.rows.seen import Seen
 from dataset_merge.rows.spelling import spell_number
 from dataset_merge.rows.urls import Link, owner_of, page_of, site_of
 
@@ -67,7 +68,19 @@ def older_spellings(store: MemoryStore, settings: MemorySettings, *, reads_a_tab
             yield from (Spelling(0, reader, (*way, *change)) for way, change in product(ways, changes))
 
 
-def rounded(batch: Batch) -> Batch:
+class SeenInFormat1:
+    """The identities of the pages that a function has worked through, as a journal of format 1 stored them."""
+
+    def __init__(self, key: Key, secret: int, packed: Sequence[bytes]) -> None:
+        self._reader, self._seen = _Format1Reader(key, secret), Seen()
+        for identities in packed:
+            self._seen.add(split_identities(identities))
+
+    def holds(self, batch: Batch) -> list[bool]:
+        return self._seen.holds(self._reader.read(_with_rounded_integers(batch)).by_rule[0])
+
+
+def _with_rounded_integers(batch: Batch) -> Batch:
     """The rows with their long integers as JavaScript rounds them."""
     copy = batch.part()
     lines = copy.lines()
@@ -83,9 +96,9 @@ def _may_be_spelt_otherwise(key: Key) -> bool:
 def _changes_since_format_1(
     key: Key, settings: MemorySettings, *, reads_a_table: bool
 ) -> Iterator[tuple[Respell, ...]]:
-    """Format 1 let a function round long integers, and kept the `="007"` with which an export protects a code."""
-    if settings.follows_a_function:
-        yield (rounded,)
+    """In format 1, any function in a merge rounded long integers. It also kept the `="007"` of exports."""
+    if settings.has_a_function and not settings.holds_baselines:
+        yield (_with_rounded_integers,)
     if reads_a_table and (columns := key.columns):
         few = len(columns) <= _COLUMNS_WRAPPED_IN_EVERY_WAY_MAX
         for size in range(1, len(columns) + 1) if few else (1, len(columns)):

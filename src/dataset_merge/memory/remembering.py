@@ -11,7 +11,7 @@ from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.memory.baselines import AS_WRITTEN, SEGMENT_BYTES, BaselineMemory, LoadedBaselines
 from dataset_merge.memory.identities import IdentityMemory, OlderSpelling, Question, packed_identities
-from dataset_merge.memory.older_spelling import Spelling, older_spellings, rounded
+from dataset_merge.memory.older_spelling import Spelling, older_spellings
 from dataset_merge.memory.pending import Pending
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES, MemoryStore
@@ -101,10 +101,6 @@ class Remembering:
         """Whether this run has met a row with each of these stored keys, as they are spelt today."""
         assert self._baselines  # noqa: S101
         return self._baselines.are_present(self.identities(stored_keys, keys)).tolist()  # type: ignore[no-any-return]
-
-    def as_format_1_had(self, batch: Batch) -> Batch | None:
-        """The rows with their long integers rounded, if a baseline may hold them so. Otherwise None."""
-        return rounded(batch) if self._store.first_version == 1 and self._settings.follows_a_function else None
 
     async def recall(
         self,
@@ -284,7 +280,7 @@ class Remembering:
                 by_exact_json[index] = exact
         for spelt in choices:
             for at in (baselines.knows(spelt) & ~baselines.knows(packed)).nonzero()[0].tolist():
-                if self._taken_by.setdefault(spelt[at], packed[at]) == packed[at]:  # two IDs can round alike
+                if self._taken_by.setdefault(spelt[at], packed[at]) == packed[at]:  # two rows may have been one then
                     packed[at] = spelt[at]
         return packed
 

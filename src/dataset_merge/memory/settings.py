@@ -21,7 +21,7 @@ class MemorySettings:
     """True for the job `forget`. The memory must then exist, and may be of either kind."""
     waits_for_the_end: bool = False
     """Rows for a master list count as delivered only once it is in place. A file's whole memory waits so anyway."""
-    follows_a_function: bool = False
+    has_a_function: bool = False
 
     @property
     def definition(self) -> dict[str, Any]:

@@ -181,7 +181,7 @@ def _memory(inputs: Inputs, key: Key | None) -> MemorySettings | None:
         may_write=follows_rows and not inputs.is_dry,
         is_forgetting='forget' in inputs.jobs,
         waits_for_the_end=inputs.output_write != 'append' and not inputs.upsert_file,
-        follows_a_function=bool(inputs.pre_dedup_transform_function),
+        has_a_function=bool(inputs.code),
     )
 
 

@@ -80,7 +80,7 @@ def _check_names(given: dict[str, Any], *, has_source: bool) -> tuple[list[str],
         if name not in known and name not in _SILENTLY_ACCEPTED:
             if suggestion := nearly_spelt(name, sorted(known)):
                 problems.append(f'"{name}" is not an input. Did you mean "{suggestion}"?')
-            elif flag := nearly_spelt(name, _INPUTS_OF_FLAGS):
+            elif flag := name if name in _INPUTS_OF_FLAGS else nearly_spelt(name, _INPUTS_OF_FLAGS):
                 problems.append(f'"{name}" is not an input, but an option of the command. Use {_INPUTS_OF_FLAGS[flag]}')
             elif has_source:
                 warnings.append(f'"{name}" is not an input, and was ignored.')

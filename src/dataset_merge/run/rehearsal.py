@@ -48,6 +48,9 @@ class _Search(DeliveredBefore):
         super().__init__(delivered, state.settled, scratch)
         self._in_doubt, self._settled, self._made = in_doubt, state.settled, 0
         self.window_end = state.reserved
+        self._found_in_doubt = 0
+        self.has_a_gap = False
+        """A row that has not arrived now comes before one that has."""
 
     async def in_order(self, batch: Batch) -> AsyncIterator[Batch]:
         async for piece in super().in_order(batch):
@@ -55,6 +58,8 @@ class _Search(DeliveredBefore):
                 for made, line in enumerate(piece.lines(), self._made + 1):
                     if made > self._settled and self._in_doubt.claim([line]).landed:
                         self.window_end = max(self.window_end, made)
+                        self._found_in_doubt += 1
+                        self.has_a_gap |= made > self._settled + self._found_in_doubt
             self._made += len(piece)
             yield piece
 
@@ -89,6 +94,8 @@ async def rehearsed(recipe: Recipe, door: Door, reader: Reader, journal: Journal
         await execution.rehearse(dict(searches))
     for search in searches.values():
         search.check_that_all_were_found()
+        if search.has_a_gap and execution.outbox.keeps_order:
+            raise RunError(Code.STATE_MISMATCH, 'The rows that it was delivering would now come in another order.')
     widened = {name: structs.replace(states[name], reserved=search.window_end) for name, search in searches.items()}
     reordered = {name: (*ranges[name], states[name].settled) for name in states if searches[name].has_reordered}
     return Progress(progress.destinations | widened, None, structs.replace(answers, reordered=reordered))

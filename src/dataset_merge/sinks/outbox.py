@@ -39,6 +39,10 @@ class Outbox:
         self._open = ledger.destinations
         self.allowance = Allowance(ledger)
 
+    @property
+    def keeps_order(self) -> bool:
+        return self._rules.parallel_appends == 1
+
     def keep_order(self) -> None:
         """Has rows appended one request at a time, to keep their order. Call it before the first row is sent."""
         self._rules = self._rules.one_append_at_a_time()

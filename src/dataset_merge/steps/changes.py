@@ -110,9 +110,6 @@ class Changes(Step):
         for index, (identity, before) in enumerate(zip(identities, known, strict=True)):
             now = made.get(index, AS_WRITTEN)
             fields, baseline = (None, now) if before is None else self.watch.verdict(before[0], now)
-            if before and fields and (rounded := work.memory.as_format_1_had(batch.take([index]))):
-                still_differ, _ = self.watch.verdict(before[0], *self.watch.baselines(rounded))
-                fields = {name: change for name, change in fields.items() if name in still_differ}
             if before is None or fields:
                 reported.append(index)
                 changes.append(fields)

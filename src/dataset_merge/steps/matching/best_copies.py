@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.codec import Row
-from dataset_merge.rows.keys import KeyReader, Keys
+from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
 from dataset_merge.rows.lookup import within_size
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
@@ -18,6 +19,7 @@ from dataset_merge.steps.inspection.advice import ADVICE
 from dataset_merge.steps.matching.choosing import Chooser, Selection
 from dataset_merge.steps.matching.copies import merged
 from dataset_merge.steps.matching.groups import Matcher
+from dataset_merge.steps.matching.identities import PackedIdentities
 from dataset_merge.steps.matching.later_copies import LaterCopies
 from dataset_merge.steps.matching.links import NO_SOURCE, Groups, Links, touching
 from dataset_merge.steps.matching.preset_check import PresetCheck
@@ -47,7 +49,7 @@ class BestCopies(Chooser):
         self._filter_rows = self._position = 0
         self._without_key, self._origins = bytearray(), array('q')
         self._listed_by = bytearray()
-        """For each row, 1 more than the number of the exact rule by which it is in a list, or else 0."""
+        """For each row, 1 more than the number of the rule by which it is in a list, or else 0."""
         self._ranking = Ranking(step.keep, step.by, work)
         self._winners: Groups = np.zeros(0, np.intp)
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
@@ -93,7 +95,9 @@ class BestCopies(Chooser):
             self._preset_check.check(columns)
             self._findings['matchRules'] = columns.rules_used()
         sources = self._sources() if self._step.sources_are_unique else None
-        groups, excluded = await self._matcher.groups(list(source_starts.values()), sources)
+        groups, excluded = await self._matcher.groups(
+            list(source_starts.values()), sources, partial(self._equal_rows, rows)
+        )
         if any(self._listed_by):
             excluded[self._filter_rows :] |= np.frombuffer(self._listed_by, np.uint8) > 0
             excluded = touching(groups, excluded)
@@ -135,6 +139,13 @@ class BestCopies(Chooser):
         return Selection(
             kept.tolist(), set(dropped.tolist()), *counts, notes, winners.tolist(), self._merged(batch, start, kept)
         )
+
+    async def _equal_rows(self, rows: Rows) -> Groups:
+        reader = KeyReader(Key((WHOLE_ROW,), ignored=self._key.ignored), self._secret)
+        identities = PackedIdentities(self._work.door.machine)
+        async for batch in rows.look_ahead(None):
+            identities.add(reader.read(batch).by_rule[0])
+        return identities.groups()
 
     def _note_listed(self, batch: Batch, keys: Keys) -> None:
         start = len(self._listed_by)

@@ -9,7 +9,7 @@ from typing import Any
 from dataset_merge.machine import Machine
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
-from dataset_merge.rows.keys import Key, KeyReader, Keys, split_identities
+from dataset_merge.rows.keys import Key, KeyReader, Keys
 from dataset_merge.rows.seen import Seen
 from dataset_merge.steps.matching.listed import ListedKeys
 from dataset_merge.steps.step import Rows
@@ -84,8 +84,11 @@ class FirstCopies(Chooser):
     def __init__(self, key: Key, secret: int, seen_before: Sequence[bytes], machine: Machine) -> None:
         super().__init__(key, secret, machine)
         self._seen, self._remembered = Seen(machine), memoryview(b'')
-        for packed in seen_before:
-            self._seen.add(split_identities(packed))
+        self._seen_before = None
+        if seen_before:
+            from dataset_merge.memory.older_spelling import SeenInFormat1  # noqa: PLC0415 - hardly any run needs it
+
+            self._seen_before = SeenInFormat1(key, secret, seen_before)
 
     def exclude(self, batch: Batch) -> None:
         self._listed.add(batch, self.keys(batch))
@@ -96,6 +99,9 @@ class FirstCopies(Chooser):
     def select(self, batch: Batch) -> Selection:
         keys = self.keys(batch)
         [identities], kept = keys.by_rule, self._seen.add(keys.by_rule[0])
+        if self._seen_before:
+            for index in compress(count(), self._seen_before.holds(batch)):
+                kept[index] = False
         dropped = set(keys.without_key if self._key.rows_without_key == 'drop' else ())
         excluded = set(self._listed.find(batch, keys))
         remembered = set(compress(count(), self._remembered[: len(batch)])) - excluded - dropped

@@ -1,6 +1,6 @@
 """Puts all the rows of a run into groups of copies. A group is known by the number of its first row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,6 @@ from dataset_merge.steps.matching.links import (
     Links,
     RowFacts,
     chained,
-    dissolved,
     links_keeping_ids_apart,
     links_keeping_sources_apart,
     split_by_source,
@@ -39,6 +38,7 @@ class Matcher:
         self._groups_by_rule: list[NDArray[np.int32]] = []
         self._has_partner: list[NDArray[np.bool_]] = []
         self._first_main = 0
+        self._equal_rows: Groups | None = None
         self._ignored: set[bytes | None] = set()
         self.links: list[tuple[str, Links]] = []
         """Each rule's name and links. After `groups`, only the links that lie within a group remain."""
@@ -49,12 +49,16 @@ class Matcher:
         for number, search in self._searches.items():
             search.add(keys.loose[number])
 
-    async def groups(self, source_starts: Sequence[int], sources: Groups | None) -> tuple[Groups, NDArray[np.bool_]]:
+    async def groups(
+        self, source_starts: Sequence[int], sources: Groups | None, find_equal_rows: Callable[[], Awaitable[Groups]]
+    ) -> tuple[Groups, NDArray[np.bool_]]:
         """Gives each row's group, and marks the rows that match a filter row, even in an oversized group.
 
         `source_starts` has the number of each main source's first row. If `sources` gives the source of each main row,
-        no group holds two rows of one source.
+        no group holds two rows of one source. `find_equal_rows` groups the main rows that are equal in every field. It
+        reads them again, so it is called only if some group seems too large.
         """
+        self._find_equal_rows = find_equal_rows
         first_main = self._first_main = source_starts[0]
         if not self._key.rules:
             groups = self._identities[0].groups()
@@ -70,7 +74,7 @@ class Matcher:
         if id_rule := ID_RULES.get(self._key.preset):
             self._keep_ids_apart(self._identities[self.rule_names.index(id_rule)])
         together = (
-            self._groups_of_all_rules(source_starts, excluded)
+            await self._groups_of_all_rules(source_starts, excluded)
             if self.links[1:]
             else self._groups_by_rule[0].astype(np.intp)
         )
@@ -95,11 +99,15 @@ class Matcher:
             groups, matches_a_filter_row = split_by_source(equals, source_of), equals < self._first_main
             links, was_split = Links.within(groups), touching(equals, groups != equals)
         excluded |= matches_a_filter_row | (groups < self._first_main)
-        oversized = self._oversized(groups, source_starts, excluded, f'The rule "{name}" puts')
+        oversized = await self._oversized(groups, source_starts, excluded, f'The rule "{name}" puts')
         self._ignored.update(identities.of_rows(np.unique(groups[oversized])))
-        self._groups_by_rule.append(dissolved(groups, oversized).astype(np.int32))
+        self._groups_by_rule.append(self._dissolved(groups, oversized).astype(np.int32))
         self._has_partner.append((np.bincount(groups) > 1)[groups])
-        self.links.append((name, links := links.where(~oversized[links.one])))
+        links = links.where(~oversized[links.one])
+        if oversized.any():
+            among_equals = Links.within(groups)
+            links = Links.joined([links, among_equals.where(oversized[among_equals.one])])
+        self.links.append((name, links))
         return was_split[links.one]
 
     def without_ignored(self, keys: Keys) -> Keys:
@@ -150,22 +158,39 @@ class Matcher:
     def _groups_so_far(self, count: int) -> Groups:
         return chained(count, (each for _, each in self.links))
 
-    def _groups_of_all_rules(self, source_starts: Sequence[int], excluded: NDArray[np.bool_]) -> Groups:
+    async def _groups_of_all_rules(self, source_starts: Sequence[int], excluded: NDArray[np.bool_]) -> Groups:
         """Chains the links of all the rules, and breaks up the groups that this makes too large."""
         together = self._groups_so_far(len(excluded))
-        oversized = self._oversized(together, source_starts, excluded, 'The rules together chain')
+        oversized = await self._oversized(together, source_starts, excluded, 'The rules together chain')
         for identities, has_partner in zip(self._identities, self._has_partner, strict=True):
             self._ignored.update(identities.of_rows(np.flatnonzero(oversized & has_partner)))
-        return dissolved(together, oversized)
+        return self._dissolved(together, oversized)
 
-    def _oversized(
+    def _dissolved(self, groups: Groups, oversized: NDArray[np.bool_]) -> Groups:
+        """Breaks up the marked groups in place. Rows that are equal in every field stay together."""
+        if self._equal_rows is not None:
+            groups[oversized] = self._equal_rows[oversized]
+        return groups
+
+    def _too_large(self, groups: Groups, source_starts: Sequence[int]) -> NDArray[np.bool_]:
+        """Marks the rows of groups beyond `maxGroupSize`. Equal rows count once, and one in each source not at all."""
+        is_counted = np.ones(len(groups), bool)
+        if self._equal_rows is not None:
+            is_counted = self._equal_rows == np.arange(len(groups))
+        repeats = np.bincount(groups[is_counted], minlength=len(groups))
+        for start, stop in pairwise([0, *source_starts, len(groups)]):
+            repeats[groups[start:stop][is_counted[start:stop]]] -= 1  # NumPy subtracts once, even if a group repeats
+        return (repeats >= self._group_rows_max)[groups]
+
+    async def _oversized(
         self, groups: Groups, source_starts: Sequence[int], excluded: NDArray[np.bool_], cause: str
     ) -> NDArray[np.bool_]:
-        """Marks the rows of groups beyond `maxGroupSize`, and warns. One copy in each source is not counted."""
-        repeats = np.bincount(groups, minlength=len(groups))
-        for start, stop in pairwise([0, *source_starts, len(groups)]):
-            repeats[groups[start:stop]] -= 1  # NumPy subtracts once for each group, even if it repeats
-        rows: NDArray[np.bool_] = (repeats >= self._group_rows_max)[groups]
+        """Marks the rows of groups that are too large to believe, and warns."""
+        rows = self._too_large(groups, source_starts)
+        if rows.any() and self._equal_rows is None:
+            main_rows = self._first_main + await self._find_equal_rows()
+            self._equal_rows = np.concatenate([np.arange(self._first_main), main_rows])
+            rows = self._too_large(groups, source_starts)
         if (in_main := (rows & ~excluded)[self._first_main :]).any():
             self._work.warn(
                 f'{cause} more than {self._group_rows_max:,} rows into one group, so {in_main.sum():,} rows were not '

@@ -69,12 +69,6 @@ def _with_links(groups: Groups, one: Groups, other: Groups) -> Groups:
     return groups
 
 
-def dissolved(groups: Groups, rows: NDArray[np.bool_]) -> Groups:
-    """Puts each of the marked rows into a group of its own, in place."""
-    groups[rows] = np.flatnonzero(rows)
-    return groups
-
-
 def touching(groups: Groups, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Marks every row whose group has one of the marked rows."""
     has_one = np.zeros(len(groups), bool)

@@ -27,28 +27,23 @@ class Tidied(NamedTuple):
 
 
 class ListedKeys:
-    """Holds the identities under the exact rules. Every method takes the keys that `reader` has made of the batch."""
+    """Every method takes the keys that `reader` has made of the batch."""
 
     def __init__(self, reader: KeyReader, machine: Machine) -> None:
         self._reader, self._identities = reader, Seen(machine)
-        self._exact_rules = [number for number, rule in enumerate(reader.key.rules) if rule.is_exact]
-        if not reader.key.rules:
-            self._exact_rules = [0]
 
     def add(self, batch: Batch, keys: Keys) -> Tidied | None:
         tidied = self._tidied(batch, keys)
-        for number in self._exact_rules:
-            self._identities.add(keys.by_rule[number])
-            if tidied:
-                self._identities.add(tidied.keys.by_rule[number])
+        for identities in [*keys.by_rule, *(tidied.keys.by_rule if tidied else ())]:
+            self._identities.add(identities)
         return tidied
 
     def find(self, batch: Batch, keys: Keys) -> dict[int, int]:
-        """Gives the index of each row that is in a list, with the number of the first rule that matches it."""
+        """Gives the index of each row whose compared values are in a list, with the number of the first such rule."""
         found: dict[int, int] = {}
         if self._identities:
             tidied = self._tidied(batch, keys)
-            for number in reversed(self._exact_rules):
+            for number in reversed(range(len(keys.by_rule))):
                 found |= dict.fromkeys(compress(count(), self._identities.holds(keys.by_rule[number])), number)
                 if tidied:
                     is_held = self._identities.holds(tidied.keys.by_rule[number])
