@@ -225,6 +225,7 @@ class Remembering:
                 await self._memory.compact()
             except RunError as error:
                 warn(f'The memory is complete, but could not be tidied. {error.message}')
+                await self._store.list_segments()  # the count needs this run's segments too
         return await self._memory.size(may_repeat=self._ledger.journal.resumed)
 
     async def _stage(self, entries: list[bytes]) -> None:
