@@ -245,3 +245,17 @@ def test_a_zip_archive_of_one_file():
     assert read(zipped(book=workbook([['id'], [1]])))[0] == [{'id': 1}]
     with pytest.raises(RunError, match='archive of 2 files'):
         read(zipped(a='id\n1\n', b='id\n2\n'))
+
+
+@pytest.mark.parametrize('form', [str, as_a_sheet])
+def test_a_calculation_also_sees_a_total_above_notes(world, save, form):
+    job = {'files': [save('a', form('item,n\npen,10\nlamp,20\nTotal,30\n,\nExported on Monday,\n'))]}
+    job |= {'calculation': 'sum', 'calculationColumn': 'n'}
+    assert '"footerLines"' in world.refusal('SOURCE_ERROR', **job)
+    assert world.run(**job, fileOptions={'*': {'footerLines': 3}}).rows == [{'n_sum': 30}]
+
+
+@pytest.mark.parametrize('name', ['name', 'Full name'])
+def test_a_tsv_file_of_one_column_keeps_its_commas(world, save, name):
+    people = ['Doe,John', 'Roe,Ann', 'Poe;Ed']
+    assert world.run(files=[save('a.tsv', '\n'.join([name, *people]))]).rows == [{name: each} for each in people]

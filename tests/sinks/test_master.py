@@ -96,7 +96,7 @@ def test_a_header_in_another_letter_case_updates_the_same_column(tmp_path):
 
 
 def test_what_any_copy_in_the_list_holds_survives(world):
-    world.source([{'id': 'a', 'owner': 'Ann', 'note': ''}, {'id': 'a', 'owner': 'Bo', 'note': 'do not call'}], 'list')
+    world.source([{'id': 'a', 'owner': 'Ann', 'note': ''}, {'id': 'a', 'owner': '', 'note': 'do not call'}], 'list')
     run = world.run(rawData=priced(a=2), **UPSERT)
     assert listed(world) == [{'id': 'a', 'owner': 'Ann', 'note': 'do not call', 'price': 2}]
     assert run.summary['rows'].items() >= {'added': 0, 'updated': 1, 'carried': 0}.items()
@@ -236,3 +236,21 @@ def test_removals_that_another_run_reported_keep_their_values_through_a_restart(
     assert run.finish().status == 'SUCCEEDED'
     assert listed(world)[:26] == [*({'id': at, 'price': at} | gone for at in range(5, 30)), {'id': 30} | gone]
     assert len(listed(world)) == 31
+
+
+@pytest.mark.parametrize('killed_at', [None, 2, 4, 5])
+def test_copies_in_the_list_that_disagree_are_both_updated_and_kept(world, killed_at):
+    notes = ['called', 'do not call', 'called']
+    world.source([{'id': at, 'price': price, 'note': notes[price]} for price in range(3) for at in range(30)], 'list')
+    world.fail(lambda request: request.is_append, killed_at, Fault.KILL_AFTER)
+    for price in (5, 6):
+        scraped = [{'id': at, 'price': price} for at in range(30)]
+        run = world.prepare(UPSERT | {'rawData': scraped, 'uploadBatchSize': 10}).finish()
+        assert listed(world) == [row | {'note': note} for note in notes[:2] for row in scraped]
+        assert '30 rows' in run.summary['warnings'][0]
+
+
+def test_a_name_with_a_slash_is_updated_beside_one_with_a_dot(tmp_path):
+    (path := tmp_path / 'list.csv').write_text('id,State/Region,No.\n1,CA,q\n')
+    merge([{'id': 1, 'State/Region': 'TX', 'No.': 'z'}], fields=['id'], output_write='upsert', to=path)
+    assert path.read_text('utf-8-sig').split() == ['"id","State/Region","No."', '"1","TX","z"']

@@ -26,6 +26,11 @@ COSTLY = {
     'where': {'where': 'score >= 0'},
     'where with equality': {'where': "title = 'good 1' OR town = 'Brno'"},
     'where on a computed column': {'compute': {'twice': 'score * 2'}, 'where': 'twice >= 0'},
+    'where on a choice': {'compute': {'ok': 'CASE WHEN score >= 0 THEN 1 ELSE 0 END'}, 'where': 'ok = 1'},
+    'whole rows of the loaded fields': {'fieldsToLoad': ['title', 'town'], 'fields': ['*']},
+    'whole rows of the chosen columns': pipeline(
+        {'type': 'select', 'columns': ['title', 'town']}, {'type': 'deduplicate', 'columns': ['*']}
+    ),
     'filter': {'filterColumn': 'title', 'filterComparison': 'contains', 'filterValue': 'o'},
     'drop_nulls': pipeline({'type': 'drop_nulls', 'column': 'title'}),
     'a key under match': {'fields': ['title'], 'nullAsUnique': False},
@@ -190,3 +195,17 @@ def test_fields_to_load_and_keys_use_the_new_names(world):
     rows = [{'business': name, 'text': 'long enough for the server to be asked for columns ' * 9} for name in 'aab']
     job = {'renameColumns': {'business': 'title'}, 'fields': ['title'], 'keep': 'last', 'fieldsToLoad': ['title']}
     assert world.output(rows, **job) == [{'title': 'a'}, {'title': 'b'}]
+
+
+def test_a_choice_may_take_each_sources_own_column(world, sources):
+    stars = {'stars': "CASE WHEN town = 'Brno' THEN score ELSE rating END"}
+    assert len(world.run(**sources, compute=stars, where='stars >= 60').rows) == 20
+
+
+@pytest.mark.parametrize('order', [1, -1])
+def test_renaming_items_of_one_list_leaves_the_others(world, order):
+    names = dict([('tags.0', 'a'), ('tags.2', 'c'), ('tags.10', 'k')][::order])
+    operation = pipeline({'type': 'rename', 'columns': list(names), 'to': list(names.values())})
+    for job in ({'renameColumns': names}, operation):
+        renamed = world.output([{'tags': list('abcdefghijkl')}], **job)
+        assert renamed == [{'tags': list('bdefghijl'), 'a': 'a', 'c': 'c', 'k': 'k'}]

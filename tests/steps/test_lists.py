@@ -63,7 +63,7 @@ def test_a_rounded_id_in_a_list_stops_the_run(world, key, rounded):
 
 
 def test_an_id_that_happens_to_end_in_zeros_is_not_taken_for_rounded(world):
-    for listed in ([7301234567890120000, 7301234567890123457], [10**18], [7301234567890120]):
+    for listed in ([7301234567890120000, 7301234567890123457], [10**18], [1700000001234000000], [7301234567890120]):
         lists = [world.source(keyed(listed))]
         assert ats(world.output(keyed([*listed, 5]), fields=['key'], datasetIdsOfFilterItems=lists)) == [len(listed)]
 
@@ -103,3 +103,19 @@ def test_equal_rows_are_copies_however_many_there_are(world, rules):
     run = world.run(rawData=different[:1] * 250, **job)
     assert (run.rows, run.summary['warnings']) == (different[:1], [])
     assert world.output(different * 3, **job) == different
+
+
+@pytest.mark.parametrize('key', ['fields', 'rules'])
+@pytest.mark.parametrize('blank', ['', None])
+def test_a_list_whose_key_is_blank_throughout_stops_the_run(world, key, blank):
+    lists = [world.source([{'key': blank, 'contact': name} for name in 'ab'])]
+    job = {'rawData': keyed('abc'), 'datasetIdsOfFilterItems': lists} | KEYS[key]
+    assert '"contact"' in world.refusal('FIELD_NOT_FOUND', **job)
+    assert ats(world.run(**job, filterFieldNames={'key': 'contact'}).rows) == [2]
+    assert len(world.run(**job | {'datasetIdsOfFilterItems': [world.source([{'key': blank}])]}).rows) == 3
+
+
+def test_one_row_that_spells_the_key_otherwise_does_not_pass_a_list(world):
+    job = {'fields': ['key'], 'datasetIdsOfFilterItems': [world.source(keyed('q'))]}
+    world.refusal('FIELD_NOT_FOUND', datasetIds=[world.source(keyed('ab')), world.source([{'Key': 'q'}])], **job)
+    assert len(world.run(datasetIds=[world.source(keyed('ab')), world.source([{'error': 403}])], **job).rows) == 3

@@ -56,14 +56,17 @@ def named_as(value: Any, model: Any) -> Any:
 def laid_out_as(row: codec.Row, model: codec.Row) -> codec.Row:
     """The row's values under the model's names. A table gives {"km": {"h": 5}} where JSON has {"km/h": 5}."""
     row = dict(named_as(row, model))
-    for name in row.keys() ^ model.keys():
+    for name in sorted(row.keys() ^ model.keys()):
         if '/' in name:
             path = name.replace('/', '.')
             source, target = (name, path) if name in row else (path, name)
             if (value := paths.get(row, source)) is not paths.MISSING and paths.get(model, target) is not paths.MISSING:
+                top = name.partition('/')[0]
                 paths.put(row, source, paths.MISSING)
+                if target == path:
+                    row.setdefault(top, {})  # `put` would otherwise make a flat name in a row that has one with a dot
                 paths.put(row, target, value)
-                if (top := name.partition('/')[0]) not in model and row.get(top) == {}:
+                if top not in model and row.get(top) == {}:
                     del row[top]
     return row
 

@@ -67,6 +67,11 @@ def remove_from_all(rows: Iterable[Row], name: str) -> None:
         remove(row, name, how)
 
 
+def in_order_of_removal(names: Iterable[str]) -> list[str]:
+    """Higher list indexes go first, so that removing an element does not shift the others."""
+    return sorted(names, key=lambda name: [(len(step), step) for step in name.split('.')], reverse=True)
+
+
 def all_paths(value: Any, depth: int, prefix: str = '') -> Iterator[str]:
     """The names by which a value's parts can be reached, down to this many steps."""
     if depth and isinstance(value, dict | list):

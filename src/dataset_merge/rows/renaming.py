@@ -35,7 +35,7 @@ def _renamed(row: codec.Row, new_names: dict[str, str]) -> codec.Row:
         is_vacated = any(paths.overlap(new, old) for old in moved)
         if not is_vacated and (held := paths.get(row, new)) is not MISSING:
             values[new] = held
-    for old in moved.keys() - row.keys():
+    for old in paths.in_order_of_removal(moved.keys() - row.keys()):
         paths.put(row, old, MISSING)
     # A column keeps its place, unless its new name is a path.
     places = ((new_names[name] if name in moved else name, name) for name in row)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.sources.plan import Plan, Source
 
+A_SHEET = 'the sheet'
+
 
 class Extent(NamedTuple):
     label: str
@@ -41,7 +43,7 @@ def extents_of(plan: Plan, group: str, *, by_number: bool = False) -> list[Exten
             sheet_start = start - first.start
             for name, rows in first.sheets:
                 within = max(start, sheet_start), min(stop, sheet_start + rows)
-                extents.append(Extent(f'the sheet "{name}" of {label}', *within, sources))
+                extents.append(Extent(f'{A_SHEET} "{name}" of {label}', *within, sources))
                 sheet_start += rows
         else:
             extents.append(Extent(label, start, stop, sources))

@@ -13,7 +13,7 @@ from dataset_merge.formats.options import EVERY_FILE, as_input
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
-from dataset_merge.sources.extents import Extent, extents_of, split_by_extent
+from dataset_merge.sources.extents import A_SHEET, Extent, extents_of, split_by_extent
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.wanted import MAIN
 from dataset_merge.steps.step import Need, Step, Trait, Use
@@ -55,7 +55,7 @@ class Absences:
         self._steps, self._plan, self._counts, self._warn = steps, plan, counts, warn
         self._hides_names = hides_names
         self._numbers = {id(step): number for number, step in enumerate(steps)}
-        self._needs = {READING: [Need(fields_to_load, '"fieldsToLoad"')]}
+        self._needs = {READING: [Need(fields_to_load, '"fieldsToLoad"', Use.KEPT)]}
         for number, step in enumerate(steps):
             self._needs[number] = [_without_notes(need, steps[:number]) for need in step.needs]
         self._surveys: dict[int, dict[str, SourceSurvey]] = {number: {} for number in self._needs}
@@ -224,17 +224,19 @@ class Absences:
             raise list_lacks(list_label, its_list, unknown or lacking)
         if misspelt := [name for name in its_list.absent if its_list.nearly_spelt(name, key.columns)]:
             raise list_lacks(list_label, its_list, misspelt)
-        for label, survey in self._judged_sources(number):
+        for label, survey in self._surveys[number].items():
             lacking = [name for name in key.columns if name in survey.absent and name not in its_list.absent]
+            if survey.rows < ROWS_TO_JUDGE_BY:  # it may be a failed scrape, unless it only spells the key otherwise
+                lacking = [name for name in lacking if survey.nearly_spelt(name, key.columns)]
             if all(names.intersection([*lacking, *its_list.absent]) for names in enough):
-                raise self._error(number, need, label, lacking, f'The list {list_label} could leave none of them out. ')
+                raise self._error(number, need, label, lacking, 'A list could leave none of them out. ')
 
     def _warn_of(self, number: int, need: Need) -> None:
         if need.use not in (Use.OPTIONAL, Use.WRITTEN_KEY):
             nowhere = self._nowhere(number, need)
             for name in nowhere:
                 hint = next(iter(self._surveys[number].values())).hint([name]) if need.use is Use.REPORTED else ''
-                self._warn(f'No row has the field "{name}", so it played no part in {need.setting}.{hint}')
+                self._warn(f'No row has the field "{name}", which is named in {need.setting}.{hint}')
             for name in need.names:
                 labels = [label for label, survey in self._judged_sources(number) if name in survey.absent]
                 if labels and name not in nowhere:
@@ -274,6 +276,9 @@ class Absences:
         if Trait.HAS_STATE in step.traits:
             sorts = (number for number in range(own) if Trait.SETS_ORDER in self._steps[number].traits)
             deciding += [(number, need) for number in sorts for need in self._needs[number]]
+        if any(need.use is Use.WHOLE_ROW for need in self._needs[own]):
+            earlier = ((number, need) for number in range(READING, own) for need in self._needs[number])
+            deciding += [(number, need) for number, need in earlier if need.use is Use.KEPT]
         for number, need in deciding:
             for label, survey in self._surveys[number].items():
                 if absent := self._judged_absent(number, need, survey):
@@ -313,12 +318,14 @@ class Absences:
         return ((number, need) for number, needs in self._needs.items() for need in needs if need.use is Use.KEY)
 
 
-def list_lacks(label: str, survey: Survey, names: Sequence[str]) -> RunError:
+def list_lacks(label: str, survey: Survey, names: Sequence[str], *, is_blank: bool = False) -> RunError:
+    problem = 'has no value in' if is_blank else 'lacks'
+    sheets = ' If that sheet is no part of the list, name the "sheets" that are in "fileOptions" for that file.'
     return RunError(
         Code.FIELD_NOT_FOUND,
-        f'The list {label} lacks {listed(names)}, so it could not leave those rows out. Its columns are '
+        f'The list in {label} {problem} {listed(names)}, so it could not leave those rows out. Its columns are '
         f'{survey.columns(names) or "none"}. Name the right one in "filterFieldNames", such as '
-        f'{{"{names[0]}": "Its Name"}}, or in "renameColumns".',
+        f'{{"{names[0]}": "Its Name"}}, or in "renameColumns".{sheets if label.startswith(A_SHEET) else ""}',
     )
 
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import compress
 from typing import Any
 
@@ -55,7 +54,12 @@ class Carry(Step):
             return
         work.counts.details['updated'] = old_rows.updated
         excluded = await self._excluded(identities, work)
-        for batch in old_rows.not_replaced():
+        if doubles := old_rows.disagreeing:
+            work.warn(
+                f'The list has {counted(doubles, "row")} with the key of an earlier row, and other values in fields '
+                'that this run does not bring. Both were updated and kept.'
+            )
+        for batch in old_rows.to_carry():
             if excluded and (listed := excluded.find(batch, identities.keys(batch))):
                 batch.keep([index not in listed for index in range(len(batch))])
                 work.counts.add_to('removed', len(listed))
@@ -89,18 +93,24 @@ class Carry(Step):
         for piece, olds in old_rows.look_up(identities):
             part = batch.part(piece.start, piece.stop)
             if any(olds):
-                lines = part.lines().copy()
+                lines, other_copies = part.lines().copy(), dict[int, list[bytes]]()
                 for at, sources in enumerate(sources_of(part, work.plan)):
                     if olds[at]:
-                        lines[at] = _updated(
+                        lines[at], *others = _updated(
                             olds[at],
                             lines[at],
                             keeps_filled=self.keeps_filled_values
                             or all(source.fills_every_column for source in sources),
                             has_a_table=list_is_a_table or any(source.is_table for source in sources),
                         )
+                        if others:
+                            other_copies[at] = others
                 part.rewrite(lines)
-                old_rows.replace(list(compress(identities[piece], _will_be_written(part, work))))
+                are_written, keys = _will_be_written(part, work), identities[piece]
+                for at, others in other_copies.items():
+                    if are_written[at]:
+                        old_rows.replace([keys[at]], leaving=others)
+                old_rows.replace(list(compress(keys, are_written)))
             yield part
 
     async def _excluded(self, identities: '_Identities', work: Work) -> ListedKeys | None:
@@ -149,16 +159,24 @@ class _Identities:
         return [flat(it, round_trip) if type(it) in (dict, list) else it for it in kept]
 
 
-def _updated(olds: list[bytes], new: bytes, *, keeps_filled: bool, has_a_table: bool) -> bytes:
-    """Where the list has a key several times, its first row is filled from the later ones before it is updated."""
+def _updated(olds: list[bytes], new: bytes, *, keeps_filled: bool, has_a_table: bool) -> list[bytes]:
+    """Updates each row that the list has for a key. They become one row, but for those that would lose a value."""
     if olds == [new]:
-        return new
-    old = reduce(
-        lambda later, earlier: updated(later, earlier, keeps_filled=True), map(codec.parse_row, reversed(olds))
-    )
-    old.pop(CHANGE_FIELD, None)
+        return [new]
     row = codec.parse_row(new)
-    return codec.dumps(updated(old, laid_out_as(row, old) if has_a_table else row, keeps_filled=keeps_filled))
+    copies = []
+    for old in map(codec.parse_row, olds):
+        old.pop(CHANGE_FIELD, None)
+        copies.append(updated(old, laid_out_as(row, old) if has_a_table else row, keeps_filled=keeps_filled))
+    first, *later = copies
+    others = []
+    for copy in later:
+        joined = updated(copy, first, keeps_filled=True)
+        if flat(joined, None) == flat(updated(first, copy, keeps_filled=True), None):
+            first = joined
+        else:
+            others.append(copy)
+    return list(dict.fromkeys(map(codec.dumps, [first, *others])))
 
 
 def _without_its_change(line: bytes) -> bytes:

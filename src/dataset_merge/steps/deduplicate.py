@@ -70,7 +70,9 @@ class Deduplicate(Step):
         else:
             yield Need(self.key.columns, '"matchRules"' if self.key.rules else '"fields"', Use.KEY)
         yield Need([self.by] if self.by else [], operation or '"keepBy"', Use.DECIDING)
-        yield Need(self.key.ignored if self.key.is_whole_row else (), '"ignoreFields"', Use.OPTIONAL)
+        if self.key.is_whole_row:
+            yield Need((), operation or '"fields"', Use.WHOLE_ROW)
+            yield Need(self.key.ignored, '"ignoreFields"', Use.OPTIONAL)
 
     @property
     def reads_of_inputs(self) -> Sequence[str]:

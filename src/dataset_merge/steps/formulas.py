@@ -124,11 +124,16 @@ class Compute(Formula):
         batch.put(self.into, list(map(as_json, values)))
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
-        """A row gets no column where the value is null for lack of another, so that later steps see that lack too."""
+        """A row gets no column where its value is null for lack of another, or where it lacks all that is named.
+
+        Later steps then see that lack too.
+        """
         values = self.values(parsed(self.expression).evaluator(work), batch)
-        inputs = batch.columns(next(iter(self.needs)).names)
+        required = next(iter(self.needs)).names
         lacking = [
-            at for at, value in enumerate(values) if value is None and MISSING in (column[at] for column in inputs)
+            at
+            for at, cells in enumerate(zip(*batch.columns(required), strict=True))
+            if MISSING in cells and (values[at] is None or cells.count(MISSING) == len(self.named))
         ]
         self.use(values, batch, work)
         for at in lacking:

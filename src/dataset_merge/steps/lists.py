@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.paths import MISSING
@@ -26,7 +27,7 @@ class OtherNames(Step):
     NAME = 'other-names'
 
     names: tuple[tuple[str, str], ...] = ()
-    """Pairs of a key field and the name that it has in the lists that lack it."""
+    """Pairs of a key field and the name that it has in the lists that lack it, or leave it blank."""
     removes_the_other: bool = False
     """True when whole rows are compared, since a column left under both names would make the rows differ."""
 
@@ -37,11 +38,12 @@ class OtherNames(Step):
     def apply(self, batch: Batch, work: Work) -> None:
         for name, other in self.names:
             own, others = batch.columns([name, other])
-            if MISSING in own:
-                pairs = list(zip(own, others, strict=True))
-                batch.put(name, [theirs if it is MISSING else it for it, theirs in pairs])
+            moves = [theirs is not MISSING and is_blank(it) for it, theirs in zip(own, others, strict=True)]
+            if any(moves):
+                cells = list(zip(moves, own, others, strict=True))
+                batch.put(name, [theirs if is_moved else it for is_moved, it, theirs in cells])
                 if self.removes_the_other:
-                    batch.put(other, [MISSING if it is MISSING else theirs for it, theirs in pairs])
+                    batch.put(other, [MISSING if is_moved else theirs for is_moved, _, theirs in cells])
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Lists:
         source_columns = self.source_columns(key)
         rounded_ids = RoundedIds(key, source_columns)
         made_up = self._made_up(key, work)
+        with_a_key: set[str] = set()
         async for whole in work.read(FILTER, self._wanted(key)):
             other_names.look_at(whole)
             for extent, batch in split_by_extent(whole, work.absences.extents(FILTER)):
@@ -79,14 +82,19 @@ class Lists:
                     if extent and not extent.is_own_output:
                         survey = surveys.setdefault(extent.label, Survey(key.columns.copy()))
                         survey.absent = _still_absent(survey.absent, form, made_up[bool(number)])
+                        if extent.label not in with_a_key and _can_match(key, form):
+                            with_a_key.add(extent.label)
                         if not number:
                             rounded_ids.look_at(extent.label, form)
                     yield form
         rounded_ids.check()
         for extent in work.absences.extents(FILTER):
-            if not (survey := surveys.get(extent.label, Survey([]))).absent:
+            survey = surveys.get(extent.label, Survey([]))
+            if extent.label not in surveys or (extent.label in with_a_key and not survey.absent):
                 continue
-            await self._note_names(extent, survey, work)
+            holds_values = await self._note_names(extent, survey, work)
+            if holds_values and not survey.absent:
+                raise list_lacks(extent.label, survey, key.columns, is_blank=True)
             for name, other in self.other_names.names:
                 if name in survey.absent and other in other_names.absent:
                     raise list_lacks(extent.label, survey, [name, other])
@@ -111,17 +119,25 @@ class Lists:
         as_edited = dict(zip(key.columns, empty_row.columns(key.columns), strict=True))
         return {} if self.are_from_a_function else None, as_edited
 
-    async def _note_names(self, extent: Extent, survey: Survey, work: Work) -> None:
-        """Only the key's columns were read, so the list's first rows are read whole, for a message."""
-        stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
+    async def _note_names(self, extent: Extent, survey: Survey, work: Work) -> bool:
+        """Only the key's columns were read, so the first rows are read whole. Gives whether any is not blank."""
+        stop, holds_values = min(extent.stop, extent.start + FIRST_LOOK_ROWS), False
         async for batch in work.read(FILTER, None, extent.start, stop):
             survey.note_names(batch)
+            holds_values |= not all(map(is_blank, codec.parse_rows(batch.lines())))
+        return holds_values
 
     def _wanted(self, key: Key) -> Wanted:
         wanted: Wanted = None if key.reads_whole_rows else key.columns
         for step in reversed([self.other_names, *self.edits]):
             wanted = step.asks_for(wanted)
         return wanted
+
+
+def _can_match(key: Key, batch: Batch) -> bool:
+    if key.reads_whole_rows or key.rows_without_key == 'match':
+        return True
+    return not all(is_blank(cell) for values in batch.columns(key.columns) for cell in values)
 
 
 def _still_absent(names: list[str], batch: Batch, made_up: _MadeUp) -> list[str]:

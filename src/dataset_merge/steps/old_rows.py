@@ -1,6 +1,6 @@
 """The rows of a master list, on the disk and by their identity, for the run's rows to update."""
 
-from collections.abc import AsyncIterable, Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,8 @@ class OldRows:
     def __init__(self, index: KeyIndex, stored: NumberedRows, count: int) -> None:
         self._index, self._stored = index, stored
         self._is_replaced = np.zeros(count, bool)
+        self.disagreeing = 0
+        """How many further copies of a replaced identity stay. They are stored after the list's own rows."""
         self.updated = 0
         """How many of the list's identities have been replaced."""
 
@@ -43,14 +45,19 @@ class OldRows:
             rows = iter(self._stored.get(self._numbers(starts[piece], counts[piece])))
             yield piece, [[next(rows) for _ in range(count)] for count in counts[piece].tolist()]
 
-    def replace(self, identities: Identities) -> None:
+    def replace(self, identities: Identities, leaving: Sequence[bytes] = ()) -> None:
+        """`leaving` has rows that stay in the list beside the one that replaces these."""
         starts, counts = self._index.find(packed(identities))
         firsts = np.unique(self._index.rows[starts[counts > 0]])
-        self.updated += int((~self._is_replaced[firsts]).sum())
+        newly_replaced = int((~self._is_replaced[firsts]).sum())
+        self.updated += newly_replaced
         self._is_replaced[self._numbers(starts, counts)] = True
+        if leaving and newly_replaced:
+            self._stored.add(list(leaving))
+            self.disagreeing += len(leaving)
 
-    def not_replaced(self) -> Iterator[Batch]:
-        numbers = np.flatnonzero(~self._is_replaced)
+    def to_carry(self) -> Iterator[Batch]:
+        numbers = np.flatnonzero(np.append(~self._is_replaced, np.ones(self.disagreeing, bool)))
         for piece in within_size(self._stored.sizes(numbers), _BYTES_AT_ONCE):
             yield Batch(self._stored.get(numbers[piece]))
 

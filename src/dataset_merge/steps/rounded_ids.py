@@ -10,8 +10,8 @@ from dataset_merge.rows.presets import PresetColumns
 from dataset_merge.rows.spelling import spell_all
 from dataset_merge.rows.values import is_spoilt_id, without_a_key
 
-_LONG_ID = re.compile(r'^[1-9]\d{10}(\d{4})(\d+)$', re.MULTILINE)  # a spreadsheet keeps 15 digits
-_ZEROS_BEYOND_CHANCE = 4
+_LONG_ID = re.compile(r'^[1-9]\d{12}(\d{2})(\d+)$', re.MULTILINE)  # a spreadsheet keeps 15 digits
+_ZEROS_BEYOND_CHANCE = 3
 
 
 class RoundedIds:
@@ -33,7 +33,7 @@ class RoundedIds:
                 for last_kept, rest in _LONG_ID.findall('\n'.join(texts)):
                     if rest.strip('0'):
                         self._with_exact_ids.add((label, name))
-                    elif last_kept.strip('0'):  # a number such as 10^18 was round to begin with
+                    elif last_kept.strip('0'):  # milliseconds given as nanoseconds were round to begin with
                         self._zeros[label, name] += len(rest)
 
     def check(self) -> None:
@@ -50,6 +50,6 @@ class RoundedIds:
 def _rounded(label: str, name: str) -> RunError:
     return RunError(
         Code.DATA_ERROR,
-        f'In the list {label}, "{name}" holds an ID that a spreadsheet has rounded, so it could not leave that row '
+        f'In the list in {label}, "{name}" holds an ID that a spreadsheet has rounded, so it could not leave that row '
         'out. Export the list again with that column as text, and do not save it from a spreadsheet on the way.',
     )

@@ -12,7 +12,7 @@ from dataset_merge.rows.columns import picked
 from dataset_merge.rows.content import updated
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.steps.operation import Editing, Example
-from dataset_merge.steps.step import Trait, Wanted
+from dataset_merge.steps.step import Trait, Use, Wanted
 from dataset_merge.steps.work import Work
 
 
@@ -72,7 +72,7 @@ class Rename(Reshape):
                 raise self.data_error(f'a row has "{new}" already. Drop that column first, or choose another name.')
             row.pop(new, None)
         nested = [old for old in moved if old not in row]
-        for old in nested:
+        for old in paths.in_order_of_removal(nested):
             paths.put(row, old, MISSING)
         return {renames.get(name, name): value for name, value in row.items()} | {
             renames[it]: moved[it] for it in nested
@@ -83,6 +83,7 @@ class Select(Editing):
     """Keeps only these columns, in this order. A nested one stays nested."""
 
     type: Literal['select']
+    USE = Use.KEPT
     EXAMPLE = Example(
         {'columns': ['b', 'a.id']},
         [{'a': {'id': 1, 'x': 2}, 'b': 3, 'c': 4}, {'b': 5}],
@@ -124,10 +125,8 @@ class Drop(Reshape):
         return self.touches(column)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        # Higher list indexes go first, so that removing an element does not shift the others.
-        names = sorted(self.chosen, key=lambda name: (len(name), name), reverse=True)
         rows = self.rows_of(batch)
-        for name in names:
+        for name in paths.in_order_of_removal(self.chosen):
             paths.remove_from_all(rows, name)
         _keep_the_keys_of_removals(batch)
 

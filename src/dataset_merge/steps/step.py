@@ -43,6 +43,10 @@ class Use(Enum):
     """The run's own key. It decides too, and it must be something that the lists to leave out can match."""
     WRITTEN_KEY = auto()
     """The run's own key once more, at a point where the rows that had it must still have it."""
+    KEPT = auto()
+    """The rows keep only these columns, which are therefore the key of a later step that compares whole rows."""
+    WHOLE_ROW = auto()
+    """The step names no column, and decides by all that the rows have."""
     WATCHED = auto()
     """The column may be absent from all the rows, but that is worth a warning."""
     OPTIONAL = auto()

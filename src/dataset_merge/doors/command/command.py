@@ -98,7 +98,8 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
 
 def _check(recipe: Recipe, options: Namespace) -> None:
     if not (options.in_place and options.output):
-        refuse_to_overwrite(options.output, _files_read(recipe, options), 'Choose another, or use -o with --in-place')
+        fix = 'Choose another. To add to that file, use -o with --upsert, and to replace it, -o with --in-place'
+        refuse_to_overwrite(options.output, _files_read(recipe, options), fix)
     if recipe.sink.master and not options.upsert:
         raise invalid(
             ['"outputWrite" is for datasets in runs of the Actor. For a file, use -o, with or without --upsert']

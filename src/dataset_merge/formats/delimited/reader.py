@@ -18,7 +18,7 @@ from dataset_merge.formats.delimited.bounds import start_of_footer, start_of_lin
 from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow
 from dataset_merge.formats.delimited.formulas import unguarded, without_a_guard
 from dataset_merge.formats.delimited.parsing import parsed
-from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_of
+from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_by_name, separator_of
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
 from dataset_merge.formats.options import ReadOptions
@@ -45,7 +45,7 @@ def delimited_tables(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
     file.seek(start)
     text = file.read(max(0, min(_SAMPLE_BYTES, stop - start))).decode(errors='ignore')
 
-    given = stated.separator or (declared[1] if declared else None)
+    given = stated.separator or (declared[1] if declared else None) or separator_by_name(options.file_name, text)
     separator = given or separator_of(text, starts_at_the_header=bool(stated.header_line))
     sample = _first_lines(file, separator, text, range(start, stop))
     if not sample and not stated.header_line:

@@ -14,7 +14,7 @@ _NAME_OVER_TEXT = re.compile(r'"?[\w/.-]+"?(?:\r\n?|\n)[^\t\r\n]+[\r\n]|[^\r\n]+
 
 def separator_of(sample: str, *, starts_at_the_header: bool) -> str:
     """Finds the separator. `csv.Sniffer` is misled by titles and decimal commas, and is very slow on long cells."""
-    first_line = re.split(r'[\r\n]', sample.lstrip('\r\n'), maxsplit=1)[0]
+    first_line = _first_line(sample)
     # A title may stand above a table, but not above one with bars, which are common in the titles of web pages.
     possible = [mark for mark in _SEPARATORS if mark in first_line or not (mark == '|' or starts_at_the_header)]
     fits = {separator: _fit(sample, separator) for separator in possible}
@@ -22,9 +22,20 @@ def separator_of(sample: str, *, starts_at_the_header: bool) -> str:
     return best if best and fits[best][0] else ','
 
 
+def separator_by_name(file_name: str, sample: str) -> str | None:
+    """A TSV file of one column has no tab to go by, and does not quote the commas in its cells."""
+    first_line = _first_line(sample)
+    is_one_column = '\t' not in sample and not any(mark in first_line for mark in _SEPARATORS)
+    return '\t' if is_one_column and file_name.lower().removesuffix('.gz').endswith('.tsv') else None
+
+
 def reads_as_one_column(sample: str) -> bool:
     """Whether a first line of one cell is a single word, or has a sentence with a comma or semicolon right below."""
     return bool(_NAME_OVER_TEXT.match(sample.lstrip('\r\n')))
+
+
+def _first_line(sample: str) -> str:
+    return re.split(r'[\r\n]', sample.lstrip('\r\n'), maxsplit=1)[0]
 
 
 def _fit(sample: str, separator: str) -> tuple[int, int, int]:

@@ -19,6 +19,7 @@ _NAMES_A_TOTAL = re.compile(r'\W*(?:(?:grand |sub-?)?totals?|sum)\b', re.IGNOREC
 _HAS_A_WORD = re.compile(r'[^\W\d]{2}')
 _MAY_BE_SPOILT = r'^(?:[\d.,]+[Ee]\+\d\d|\d{16}\.0)$'
 _ROWS_SEARCHED_FOR_SPOILT_IDS = 1000
+_NOTES_BELOW_A_TOTAL_MAX = 5
 _WOULD_BE_LOST = 'would be lost when the file is written again. Delete that from the file, or write to another'
 
 
@@ -94,22 +95,42 @@ def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) 
             yield table
     if last is None:
         yield Table.of(header, [Cells.of([])] * len(header.names))
-    elif options.stated.footer_lines != 0 and not options.is_a_list and _ends_with_a_total(last):
-        _point_out_the_total(options)
+    elif options.stated.footer_lines != 0 and not options.is_a_list:
+        _look_for_a_total(last, options)
 
 
-def _ends_with_a_total(table: Table) -> bool:
-    """Whether the last row's name, which is its first cell with a word, begins with "Total" or "Sum"."""
-    for texts, is_literal in table.cells:
-        text = texts[table.chosen[-1]].as_py()
-        if _HAS_A_WORD.search(text) and not (is_literal is not None and is_literal[table.chosen[-1]]):
+def _look_for_a_total(table: Table, options: ReadOptions) -> None:
+    """Looks at the last row, and above any notes at the end, which have one filled cell."""
+    for notes, row in enumerate(reversed(table.chosen[-_NOTES_BELOW_A_TOTAL_MAX - 1 :])):
+        filled = [cells for cells in table.cells if cells.texts[row].as_py()]
+        if _names_a_total(filled, row):
+            _point_out_the_total(options, has_notes_below=bool(notes))
+            return
+        if len(filled) > 1 or len(table.cells) == 1:
+            return
+
+
+def _names_a_total(columns: list[Cells], row: int) -> bool:
+    """Whether the row's name, which is its first cell with a word, begins with "Total" or "Sum"."""
+    for texts, is_literal in columns:
+        text = texts[row].as_py()
+        if _HAS_A_WORD.search(text) and not (is_literal is not None and is_literal[row]):
             return bool(_NAMES_A_TOTAL.match(text))
     return False
 
 
-def _point_out_the_total(options: ReadOptions) -> None:
+def _point_out_the_total(options: ReadOptions, *, has_notes_below: bool) -> None:
     """Only the user knows whether it holds totals, as "Total" is also a company."""
     stated = options.stated.footer_lines
+    if has_notes_below:
+        problem = (
+            'a row near the end is named like a row of totals. In "fileOptions", give "footerLines": 0 if it is data, '
+            'or else the number of lines from it to the last filled one'
+        )
+        if options.is_calculated_over and stated is None:
+            raise BadFileError(problem)
+        options.warn(problem)
+        return
     if options.is_calculated_over and stated is None:
         raise BadFileError(
             'the last row is named like a row of totals, which a calculation would count twice. Give "footerLines": 0 '
