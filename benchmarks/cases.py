@@ -9,6 +9,8 @@ from benchmarks import shapes
 BY_URL = {'fields': ['url']}
 LOWER = '(items) => items.map((row) => ({ ...row, url: row.url.toLowerCase() }))'
 JOIN = {'job': 'join', 'joinKeys': ['url'], 'joinCardinality': 'many-to-one'}
+UPSERT = BY_URL | {'outputWrite': 'upsert', 'outputDatasetId': 'list'}
+LISTS = 'datasetIdsOfFilterItems'
 AS_LOADING = {'mode': 'dedup-as-loading'}
 
 
@@ -21,7 +23,8 @@ class Case:
     duplicates: float = 0.3
     datasets: int = 4
     other_size: float = 0
-    """Of the dataset to join, against the main one."""
+    """Of the dataset to join or to leave out, against the main one."""
+    other_input: str = 'additionalDatasetIds'
     after_an_earlier_run: bool = False
     memory_mb: int = 1024
 
@@ -70,6 +73,8 @@ CASES = {
     'normalize-phone': Case({'fields': ['phone'], 'normalize': ['phone'], 'phoneRegion': 'US'}),
     'two-rules': Case(rules({'field': 'url'}, {'field': 'phone'})),
     'similarity': Case(rules({'fields': ['name', 'address'], 'similarity': 'auto'}), shapes.places, size=0.25),
+    'rename-columns': Case(BY_URL | {'renameColumns': {'likes': 'score'}}),
+    'leave-out': Case({'fields': ['email']}, other_size=0.5, other_input=LISTS),
     'memory': Case(BY_URL | {'memoryName': 'seen'}, after_an_earlier_run=True),
     'changes': Case(
         BY_URL | {'job': 'changes', 'memoryName': 'seen', 'reportRemoved': True}, after_an_earlier_run=True
@@ -80,7 +85,8 @@ CASES = {
     'where': Case({'where': "likes > 6000 AND city <> 'none' AND email LIKE '%@%'"}),
     'compute': Case({'compute': {'rate': 'round(likes / (author.id + 1), 3)'}}),
     'top-rows': Case({'sortBy': ['-likes'], 'topRows': 3, 'topRowsPer': ['author.id']}),
-    'upsert': Case(BY_URL | {'outputWrite': 'upsert', 'outputDatasetId': 'list'}, after_an_earlier_run=True),
+    'upsert': Case(UPSERT, after_an_earlier_run=True),
+    'upsert-changed': Case(UPSERT | {'compute': {'seen': 'now()'}}, after_an_earlier_run=True),
     'filter': Case({'job': 'filter', 'filterColumn': 'likes', 'filterComparison': 'gt', 'filterValue': '6000'}),
     'columns': Case({'job': 'columns', 'columnsMode': 'drop', 'columns': ['body', 'tags']}),
     'summarise': Case({'job': 'summarise', 'groupBy': ['city'], 'calculation': 'mean', 'calculationColumn': 'likes'}),

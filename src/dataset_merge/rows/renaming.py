@@ -23,7 +23,19 @@ def with_new_names(lines: list[bytes], new_names: dict[str, str]) -> list[bytes]
     present = {old: new for (old, new), values in columns if values.count(MISSING) < len(values)}
     if not present:
         return lines
+    if _cannot_clash(batch, present):
+        new_name = present.get
+        rows = batch.rows(opening=())
+        return codec.dump_rows([{new_name(name, name): value for name, value in row.items()} for row in rows])
     return codec.dump_rows([_renamed(row, present) for row in batch.rows(opening=[*present, *present.values()])])
+
+
+def _cannot_clash(batch: Batch, new_names: dict[str, str]) -> bool:
+    """Whether top-level fields just get names that nothing else has, which is the usual case and much quicker."""
+    targets = list(new_names.values())
+    if len(set(targets)) < len(targets) or any('.' in name for name in (*new_names, *targets)):
+        return False
+    return all(values.count(MISSING) == len(values) for values in batch.columns(targets))
 
 
 def _renamed(row: codec.Row, new_names: dict[str, str]) -> codec.Row:
