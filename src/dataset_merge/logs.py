@@ -19,5 +19,6 @@ class _WithoutToken(logging.Formatter):
 def start_logging(handler: logging.Handler, layout: str, token: str, level: int) -> None:
     handler.setFormatter(_WithoutToken(layout, token))
     log = logging.getLogger('dataset_merge')
-    log.handlers, log.propagate = [handler], False
+    log.handlers = [handler]
+    log.propagate = False
     log.setLevel(level)

@@ -39,7 +39,8 @@ async def main() -> int:
     collect_between_batches()
     stop = Stop()
     async with AsyncExitStack() as stack:
-        has_started, config = await _start_the_sdk(stack, stop), Actor.configuration
+        has_started = await _start_the_sdk(stack, stop)
+        config = Actor.configuration
         transport = await stack.enter_async_context(aclosing(AiohttpTransport()))
         tier = os.environ.get('APIFY_USER_PRICING_TIER', '')
         api = ApiStorage(transport, config.api_base_url, config.token or '', config.actor_run_id or '', tier)

@@ -46,13 +46,15 @@ def outcome(process: 'subprocess.Popen[bytes]', log: Path) -> dict[str, Any]:
 
 def serve(work: Callable[..., dict[str, Any]]) -> None:
     """Does the task that `confined` was given."""
-    task, memory_bytes = json.loads(sys.argv[1]), int(sys.argv[2])
+    task = json.loads(sys.argv[1])
+    memory_bytes = int(sys.argv[2])
     with suppress(OSError, ValueError):  # only Linux has this file, and enforces the limit
         pages = Path('/proc/self/statm').read_text().split()
         import resource  # noqa: PLC0415
 
         # Libraries reserve far more than they use as they load, and the limit counts what is reserved.
-        used_pages, reserved_pages = int(pages[1]) - int(pages[2]), int(pages[5])
+        used_pages = int(pages[1]) - int(pages[2])
+        reserved_pages = int(pages[5])
         limit = memory_bytes + max(0, reserved_pages - used_pages) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))

@@ -9,7 +9,8 @@ from dataset_merge.formats.options import WriteOptions
 
 class HeldRows(JsonLinesWriter):
     def __init__(self, options: WriteOptions) -> None:
-        self._path, self._show_progress = options.machine.new_file('.jsonl'), options.show_progress
+        self._path = options.machine.new_file('.jsonl')
+        self._show_progress = options.show_progress
         super().__init__(self._path.open('wb'), options)
 
     def blocks(self) -> Iterator[list[bytes]]:

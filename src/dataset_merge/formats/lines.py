@@ -26,11 +26,14 @@ def as_text(file: BinaryIO) -> Iterator[TextIO]:
 
 
 def line_number(file: BinaryIO, offset: int) -> int:
-    position, feeds, returns = file.tell(), 0, 0
+    position = file.tell()
+    feeds = 0
+    returns = 0
     file.seek(0)
     for start in range(0, offset, BLOCK_BYTES):
         piece = file.read(min(BLOCK_BYTES, offset - start))
-        feeds, returns = feeds + piece.count(b'\n'), returns + piece.count(b'\r')
+        feeds = feeds + piece.count(b'\n')
+        returns = returns + piece.count(b'\r')
     file.seek(position)
     return 1 + (feeds or returns)
 
@@ -43,7 +46,8 @@ def line_blocks(
     `check` is called with each piece of the file before it is split into lines.
     """
     rows: list[bytes] = []
-    size, piece = 0, file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)
+    size = 0
+    piece = file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)
     while piece:
         piece += file.readline(FILE_ROW_BYTES_MAX)
         if check:
@@ -51,7 +55,8 @@ def line_blocks(
         rows += filter(None, map(bytes.strip, io.BytesIO(piece)))  # three times as fast as `split`
         if (size := size + len(piece)) >= block_bytes or len(rows) >= BLOCK_ROWS_MAX:
             yield rows
-            rows, size = [], 0
+            rows = []
+            size = 0
         piece = file.read(_PIECE_BYTES)
     if rows:
         yield rows

@@ -63,7 +63,8 @@ def _copied(packed: IO[bytes], target: Path, packed_bytes: int) -> Iterator[None
 
 
 def decode(source: Path, target: Path, encoding: str) -> Iterator[int]:
-    decoder, lines = codecs.getincrementaldecoder(encoding)(), 1
+    decoder = codecs.getincrementaldecoder(encoding)()
+    lines = 1
     with source.open('rb') as raw, target.open('wb') as file:
         try:
             while piece := raw.read(BLOCK_BYTES):

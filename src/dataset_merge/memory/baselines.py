@@ -42,7 +42,8 @@ class LoadedBaselines:
     """The entries as they were when a run read them. The baselines are on the disk, and an index in memory."""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._stored = machine, NumberedRows(machine)
+        self._machine = machine
+        self._stored = NumberedRows(machine)
         self._identities, self._versions, self._times, self._removals = (bytearray() for _ in range(4))
 
     def add(self, segment: Segment) -> None:
@@ -56,12 +57,14 @@ class LoadedBaselines:
     def settle(self, forget_before: float) -> None:
         """Finds each identity's latest baseline, and when its row was last seen, by its place in the index."""
         self._index = index = KeyIndex(self._identities, self._machine)
-        starts, versions = index.starts(), np.frombuffer(self._versions, np.int64)[index.rows]
+        starts = index.starts()
+        versions = np.frombuffer(self._versions, np.int64)[index.rows]
         self.count = len(starts)
         self._seen = np.frombuffer(self._times, '<u4')[index.rows]
         self._is_known, self._is_worth_keeping, self._was_asked = (np.zeros(len(versions), bool) for _ in range(3))
         if self.count:
-            copies, latest = np.diff(starts, append=len(versions)), np.maximum.reduceat(versions, starts)
+            copies = np.diff(starts, append=len(versions))
+            latest = np.maximum.reduceat(versions, starts)
             winners = np.flatnonzero(versions == np.repeat(latest, copies))
             index.rows[starts] = index.rows[winners[winners.searchsorted(starts)]]
             self._seen[starts] = np.maximum.reduceat(self._seen, starts)
@@ -70,7 +73,8 @@ class LoadedBaselines:
             self._is_known[starts] = is_live & ~is_removed
             # A removal lasts while any older entry could outlive it.
             self._is_worth_keeping[starts] = is_live & (~is_removed | (copies > 1))
-        self._times, self._removals = bytearray(), bytearray()
+        self._times = bytearray()
+        self._removals = bytearray()
 
     @property
     def size(self) -> int:
@@ -107,7 +111,8 @@ class LoadedBaselines:
 
     def keys(self, *, only_absent: bool = False) -> Iterator[dict[bytes, codec.Row]]:
         """The key fields of the rows that it knows, by identity."""
-        chosen, cut = self._is_known & ~self._was_asked if only_absent else self._is_known, STORED_IDENTITY_BYTES
+        chosen = self._is_known & ~self._was_asked if only_absent else self._is_known
+        cut = STORED_IDENTITY_BYTES
         for entries in self._entries(chosen, _BYTES_AT_ONCE):
             yield {entry[:cut]: codec.loads(entry[cut:])['key'] for entry in entries.stored}
 
@@ -124,7 +129,8 @@ class LoadedBaselines:
 
     def _entries(self, chosen: NDArray[np.bool_], bytes_max: int) -> Iterator[StoredEntries]:
         places = np.flatnonzero(chosen)
-        numbers, versions = self._index.rows[places], np.frombuffer(self._versions, np.int64)
+        numbers = self._index.rows[places]
+        versions = np.frombuffer(self._versions, np.int64)
         for piece in within_size(self._stored.sizes(numbers) + _ENTRY_OVERHEAD_BYTES, bytes_max):
             yield StoredEntries(
                 self._stored.get(numbers[piece]), self._seen[places[piece]].tolist(), versions[numbers[piece]].tolist()
@@ -137,8 +143,12 @@ class BaselineMemory:
     def __init__(
         self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, scratch: Scratch
     ) -> None:
-        self._store, self._forget_before, self._machine, self._scratch = store, forget_before_secs, machine, scratch
-        self._began, self._version = int(began_secs), int(began_secs * 1e6)
+        self._store = store
+        self._forget_before = forget_before_secs
+        self._machine = machine
+        self._scratch = scratch
+        self._began = int(began_secs)
+        self._version = int(began_secs * 1e6)
         self._loaded: LoadedBaselines | None = None
         self._loaded_names: list[SegmentName] = []
         self._gained = 0
@@ -182,7 +192,9 @@ class BaselineMemory:
     async def load(self) -> LoadedBaselines:
         if self._loaded:
             self._loaded.close()
-        self._loaded, self._loaded_names, self._gained = None, [], 0
+        self._loaded = None
+        self._loaded_names = []
+        self._gained = 0
         self._scratch.close_later(loaded := LoadedBaselines(self._machine))
         async for segment in self._store.all_segments():
             loaded.add(segment)
@@ -195,7 +207,8 @@ class BaselineMemory:
         """Rewrites a memory that is small or mostly outdated. In a large one, only the small segments are joined."""
         names = await self._store.list_segments()
         small = [name for name in names if not name.is_full]
-        rows, full_count = self._loaded.kept_count + self._gained if self._loaded else 0, len(names) - len(small)
+        rows = self._loaded.kept_count + self._gained if self._loaded else 0
+        full_count = len(names) - len(small)
         is_bloated = full_count > 1 and sum(name.count for name in names) > _ENTRIES_FOR_A_BASELINE_MAX * rows
         if is_bloated or (len(small) >= PART_SEGMENTS_MAX and full_count <= 1):
             for entries in (await self.load()).entries():
@@ -206,7 +219,9 @@ class BaselineMemory:
 
     async def _join(self, names: list[SegmentName]) -> None:
         """Keeps every entry, as one that seems outdated here may overrule an entry in another segment."""
-        held, joined, size = StoredEntries([], [], []), [], 0
+        held = StoredEntries([], [], [])
+        joined = []
+        size = 0
         async for segment in self._store.segments(names):
             identities, versions, baselines = _columns(segment)
             held.stored.extend(map(bytes.__add__, identities, baselines))
@@ -215,7 +230,8 @@ class BaselineMemory:
             joined.append(segment.name)
             if (size := size + sum(map(len, baselines)) + _ENTRY_OVERHEAD_BYTES * len(baselines)) >= SEGMENT_BYTES:
                 await self._write(*held)
-                held, size = StoredEntries([], [], []), 0
+                held = StoredEntries([], [], [])
+                size = 0
         if held.stored:
             await self._write(*held)
         await self._store.delete(joined)

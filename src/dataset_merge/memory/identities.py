@@ -20,9 +20,11 @@ from dataset_merge.rows.scratch import Scratch
 
 SEGMENT_IDENTITIES = 500_000
 PART_SEGMENTS_MAX = 6
-_COUNTED_AT_ONCE, _PREFIX_BYTES = 4_000_000, 8
+_COUNTED_AT_ONCE = 4_000_000
+_PREFIX_BYTES = 8
 _ANY_GENERATION = 255
-_IDENTITY, _TIME = np.dtype(f'S{STORED_IDENTITY_BYTES}'), np.dtype('<u4')
+_IDENTITY = np.dtype(f'S{STORED_IDENTITY_BYTES}')
+_TIME = np.dtype('<u4')
 
 StoredIdentities = NDArray[np.bytes_]
 Times = NDArray[np.uint32]
@@ -41,7 +43,9 @@ class Question:
     """The identities of many rows, to be looked up together."""
 
     def __init__(self) -> None:
-        self._packed, self._up_to_generation, self._counts = bytearray(), bytearray(), array('I')
+        self._packed = bytearray()
+        self._up_to_generation = bytearray()
+        self._counts = array('I')
 
     def add(self, rows: list[bytes], older: Sequence[OlderSpelling] = ()) -> None:
         """Where a row's key was once spelt otherwise, the segments of that time are asked for that too."""
@@ -69,7 +73,8 @@ class Question:
         """For each row, 1 if any of its identities is in a segment."""
         identities = np.frombuffer(self._packed, _IDENTITY)
         order = np.argsort(identities)
-        identities, known = identities[order], np.zeros(len(order), bool)
+        identities = identities[order]
+        known = np.zeros(len(order), bool)
         up_to_generation = np.frombuffer(self._up_to_generation, np.uint8)[order]
         async for segment, generation in segments:
             if len(segment):
@@ -85,10 +90,13 @@ class IdentityMemory:
     def __init__(
         self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, scratch: Scratch
     ) -> None:
-        self._store, self._machine = store, machine
-        self._began, self._forget_before = int(began_secs), forget_before_secs
+        self._store = store
+        self._machine = machine
+        self._began = int(began_secs)
+        self._forget_before = forget_before_secs
         self._mostly_expired: set[SegmentName] = set()
-        self._prefixes, self._numbers_of_prefixes = scratch.spill(), dict[str, int]()
+        self._prefixes = scratch.spill()
+        self._numbers_of_prefixes = dict[str, int]()
         """The first bytes of each segment's live identities, for counting, and where they are by the segment's key."""
         self._loaded: list[tuple[StoredIdentities, int]] | None = None
 
@@ -131,7 +139,8 @@ class IdentityMemory:
 
     async def forget(self, packed: bytes, *, may_write: bool) -> int:
         """Rewrites the segments that hold these identities. It looks again, as another run may have merged some."""
-        unwanted, forgotten = np.unique(np.frombuffer(packed, _IDENTITY)), [np.empty(0, _IDENTITY)]
+        unwanted = np.unique(np.frombuffer(packed, _IDENTITY))
+        forgotten = [np.empty(0, _IDENTITY)]
         while len(unwanted):
             stale = []
             async for segment in self._store.all_segments():
@@ -182,7 +191,8 @@ class IdentityMemory:
         await self._store.delete(merged)
 
     def _live(self, segment: Segment) -> tuple[StoredIdentities, Times]:
-        identities, times = np.frombuffer(segment.identities, _IDENTITY), np.frombuffer(segment.times, _TIME)
+        identities = np.frombuffer(segment.identities, _IDENTITY)
+        times = np.frombuffer(segment.times, _TIME)
         is_live = times >= self._forget_before
         return (identities, times) if is_live.all() else (identities[is_live], times[is_live])
 
@@ -193,7 +203,8 @@ class IdentityMemory:
             identities = identities[order]
             starts = np.flatnonzero(np.append(True, identities[1:] != identities[:-1]))
             latest = np.maximum.reduceat(times[order], starts)
-            identities, is_full = identities[starts], len(starts) >= SEGMENT_IDENTITIES // 2
+            identities = identities[starts]
+            is_full = len(starts) >= SEGMENT_IDENTITIES // 2
             key = await self._store.write(
                 identities.tobytes(), latest.tobytes(), is_full=is_full, generation=generation
             )

@@ -72,7 +72,8 @@ class SeenInFormat1:
     """The identities of the pages that a function has worked through, as a journal of format 1 stored them."""
 
     def __init__(self, key: Key, secret: int, packed: Sequence[bytes]) -> None:
-        self._reader, self._seen = _Format1Reader(key, secret), Seen()
+        self._reader = _Format1Reader(key, secret)
+        self._seen = Seen()
         for identities in packed:
             self._seen.add(split_identities(identities))
 

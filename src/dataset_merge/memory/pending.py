@@ -11,7 +11,8 @@ from dataset_merge.concurrency import together
 from dataset_merge.machine import MB
 from dataset_merge.rows.scratch import Scratch, Spill
 
-_FILE_BYTES, _BYTES_AT_ONCE = 32 * MB, 5 * MB
+_FILE_BYTES = 32 * MB
+_BYTES_AT_ONCE = 5 * MB
 _PARALLEL_WRITES = 2
 
 Entries = list[Sequence[bytes] | None]
@@ -29,8 +30,11 @@ class Pending:
     def __init__(
         self, remember: Callable[[list[bytes]], Awaitable[None]], already_below: int, scratch: Scratch
     ) -> None:
-        self._remember, self._done, self._scratch = remember, already_below, scratch
-        self._pieces, self._spill = deque[_Piece](), scratch.spill()
+        self._remember = remember
+        self._done = already_below
+        self._scratch = scratch
+        self._pieces = deque[_Piece]()
+        self._spill = scratch.spill()
         self._remembered_below = 0
 
     def expect(self, first_row: int, entries: Entries) -> None:
@@ -53,7 +57,8 @@ class Pending:
                 spill.close()
 
     def _due(self, pieces: list[_Piece], below: int) -> Iterator[list[bytes]]:
-        due, size = list[bytes](), 0
+        due = list[bytes]()
+        size = 0
         for first, rows, spill, number in pieces:
             if (start := max(0, self._remembered_below - first)) < min(rows, below - first):
                 entries: Entries = msgspec.msgpack.decode(spill.get(number))
@@ -61,6 +66,7 @@ class Pending:
                 size += sum(map(len, more))
             if size > _BYTES_AT_ONCE:
                 yield due
-                due, size = [], 0
+                due = []
+                size = 0
         if due:
             yield due

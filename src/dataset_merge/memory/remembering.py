@@ -35,10 +35,14 @@ class Remembering:
     """An entry is what the memory is to learn of one row. It travels with the row until that is delivered."""
 
     def __init__(self, settings: MemorySettings, door: Door, plan: Plan, ledger: Ledger, scratch: Scratch) -> None:
-        self._settings, self._door, self._ledger = settings, door, ledger
-        self.follows_rows, self.forgets = settings.follows_rows, bool(settings.forget_after_days)
+        self._settings = settings
+        self._door = door
+        self._ledger = ledger
+        self.follows_rows = settings.follows_rows
+        self.forgets = bool(settings.forget_after_days)
         self._store = MemoryStore(door.storage, settings.name, settings.definition, digest(plan.secret)[:8])
-        self._began, self._scratch = plan.made_at.timestamp(), scratch
+        self._began = plan.made_at.timestamp()
+        self._scratch = scratch
         self._reads_a_table = any(source.is_table for source in plan.group().values())
         self._older: list[Spelling] = []
         self._baselines: LoadedBaselines | None = None
@@ -57,8 +61,11 @@ class Remembering:
         return self._store.secret
 
     async def open(self) -> None:
-        reference, ledger, may_write = parse_reference(self._store.name), self._ledger, self._settings.may_write
-        is_forgetting, days = self._settings.is_forgetting, self._settings.forget_after_days
+        reference = parse_reference(self._store.name)
+        ledger = self._ledger
+        may_write = self._settings.may_write
+        is_forgetting = self._settings.is_forgetting
+        days = self._settings.forget_after_days
         create_as = reference.name if may_write and not is_forgetting and reference.is_a_name_alone else None
         await self._store.open(reference.candidates, create_as, of_any_job=is_forgetting)
         if (is_forgetting and not self._store.exists) or not (reference.is_a_name_alone or self._store.is_found):
@@ -114,7 +121,9 @@ class Remembering:
         Unless the rows will be staged, the answer is, since the memory moves on and a resumed run must get the same.
         """
         assert isinstance(self._memory, IdentityMemory)  # noqa: S101
-        journal, stored, answer = self._ledger.journal, self._ledger.answers.remembered, b''
+        journal = self._ledger.journal
+        stored = self._ledger.answers.remembered
+        answer = b''
         if stored:
             answer = isal_zlib.decompress(await journal.fetch(stored)) if stored.size else b''
             if journal.older and answer and len(answer) != sum([len(batch) async for batch in look_ahead(())]):
@@ -167,8 +176,10 @@ class Remembering:
 
         The others are remembered by their content, and left out if they have been delivered before.
         """
-        rows, entries = batch.take(afresh), batch.tags.setdefault(Tag.ENTRIES, [None] * len(batch))
-        keys, untraced = self.keys(rows), []
+        rows = batch.take(afresh)
+        entries = batch.tags.setdefault(Tag.ENTRIES, [None] * len(batch))
+        keys = self.keys(rows)
+        untraced = []
         for index, packed in zip(afresh, packed_identities(keys.by_rule), strict=True):
             entries[index] = next(filter(None, map(went_in.get, self.identities_in(packed))), None)
             untraced += [] if entries[index] else [index]
@@ -177,11 +188,13 @@ class Remembering:
                 'A function made rows without the identifying fields, so the memory cannot tell which rows they '
                 'report, and will find those new again. Keep the fields, as in ({ ...row, text }).'
             )
-        rows, is_new = batch.take(untraced), [True] * len(batch)
+        rows = batch.take(untraced)
+        is_new = [True] * len(batch)
         by_content = self._by_content(rows)
         answers = [await self._memory.knows(asked, ()) for asked in (by_content, self._by_exact_json(rows))]
         for index, identity, is_known in zip(untraced, by_content, map(max, *answers), strict=True):
-            entries[index], is_new[index] = (self._memory.entry_for(identity),), not is_known
+            entries[index] = (self._memory.entry_for(identity),)
+            is_new[index] = not is_known
         batch.keep(is_new)
 
     async def note(self, entries: list[bytes], *, last: bool = False) -> None:
@@ -189,7 +202,9 @@ class Remembering:
         self._noted += entries if self._settings.may_write else ()
         self._noted_bytes += sum(map(len, entries))
         if self._noted and (last or self._noted_bytes > SEGMENT_BYTES):
-            noted, self._noted, self._noted_bytes = self._noted, [], 0
+            noted = self._noted
+            self._noted = []
+            self._noted_bytes = 0
             await self._memory.remember(noted)
 
     def expect(self, first_row: int, batch: Batch) -> None:

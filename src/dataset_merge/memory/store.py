@@ -22,7 +22,8 @@ from dataset_merge.storages.interface import BINARY, Storage, absent_if_forbidde
 
 FORMAT_VERSION = 2
 HEAD_KEY = 'MEMORY'
-STORED_IDENTITY_BYTES, TIME_BYTES = 12, 4
+STORED_IDENTITY_BYTES = 12
+TIME_BYTES = 4
 _SEGMENT_KEY = re.compile(r'MEMORY-(?P<secs>\d{10})\d{3}-(?P<count>\d+)-(?P<fill>full|part)-(?P<hash>[0-9a-f]{32})')
 _HASH_DIGITS = 32
 _PARALLEL_REQUESTS = 5
@@ -56,7 +57,10 @@ class Segment:
 class MemoryStore:
     def __init__(self, storage: Storage, name: str, definition: dict[str, Any], signature: str = '') -> None:
         """The signature starts the nonce of each segment that this run writes, so that it can tell them later."""
-        self._storage, self.name, self._definition, self._signature = storage, name, definition, signature
+        self._storage = storage
+        self.name = name
+        self._definition = definition
+        self._signature = signature
         self._store_id: str | None = None
         self._has_head = False
         self._earlier: list[dict[str, Any]] = []
@@ -141,7 +145,8 @@ class MemoryStore:
 
     async def segments(self, names: list[SegmentName]) -> AsyncIterator[Segment]:
         """Reads these segments, and passes over any that has been deleted meanwhile."""
-        waiting, running = deque(names), deque[asyncio.Task[Segment | None]]()
+        waiting = deque(names)
+        running = deque[asyncio.Task[Segment | None]]()
         try:
             while waiting or running:
                 while waiting and len(running) < _PARALLEL_REQUESTS:
@@ -206,12 +211,15 @@ class MemoryStore:
             raise self._corrupt(f'its record {HEAD_KEY} is missing or damaged')
         if of_any_job:
             self._definition = self._definition | {'job': head['definition']['job']}
-        self.stored_definition, self._earlier = head['definition'], head.get('earlierDefinitions', [])
+        self.stored_definition = head['definition']
+        self._earlier = head.get('earlierDefinitions', [])
         if self.stored_definition != self._definition:
             if not _may_follow(self._definition, self.stored_definition):
                 raise self.other_definition()
             self._earlier.append(self.stored_definition)
-        self.secret, self._has_head, self.first_version = int(head['secret'], 16), True, head['formatVersion']
+        self.secret = int(head['secret'], 16)
+        self._has_head = True
+        self.first_version = head['formatVersion']
 
     async def _read(self, name: SegmentName) -> Segment | None:
         with self._reading():
@@ -219,13 +227,12 @@ class MemoryStore:
         if body is None:
             return None
         start = body.find(b'\n') + 1
-        times, details = (
-            start + name.count * STORED_IDENTITY_BYTES,
-            start + name.count * (STORED_IDENTITY_BYTES + TIME_BYTES),
-        )
+        times = start + name.count * STORED_IDENTITY_BYTES
+        details = start + name.count * (STORED_IDENTITY_BYTES + TIME_BYTES)
         if not name.key.endswith(_hash(body)) or len(body) < details:
             raise self._corrupt(f'its record {name.key} is damaged')
-        header, view = codec.loads(body[:start]), memoryview(body)
+        header = codec.loads(body[:start])
+        view = memoryview(body)
         self._check_version(header)
         definitions = list(map(digest, self.definitions))
         if header['definition'] not in definitions:

@@ -300,5 +300,6 @@ class CommonInputs(Model):
         return []
 
     def _bounds(self, now: datetime) -> tuple[datetime | None, datetime | None]:
-        newer, older = self.only_runs_newer_than, self.only_runs_older_than
+        newer = self.only_runs_newer_than
+        older = self.only_runs_older_than
         return _parse_bound(newer, now) if newer else None, _parse_bound(older, now) if older else None

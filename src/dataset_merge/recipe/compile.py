@@ -28,8 +28,11 @@ if TYPE_CHECKING:
 
 def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Recipe:
     """`downloaded` is what `pipelineUrl` holds."""
-    document, key = _document(inputs, downloaded), key_of(inputs)
-    others, sink, steps = _other_datasets(inputs, document), _sink(inputs, document), _steps(inputs, document)
+    document = _document(inputs, downloaded)
+    key = key_of(inputs)
+    others = _other_datasets(inputs, document)
+    sink = _sink(inputs, document)
+    steps = _steps(inputs, document)
     if problems := _problems(inputs, steps, has_other_datasets=bool(others)):
         raise invalid(problems)
     if sink.master and sink.master.is_upsert and (keyed := own_key_step(steps)):
@@ -140,7 +143,8 @@ def _additional(inputs: Inputs) -> Iterator[tuple[str, list[WantedSource]]]:
 
 
 def _sink(inputs: Inputs, document: 'Document | None') -> Sink:
-    rows, pushes = inputs.upload_batch_size or 1000, inputs.parallel_pushes or 5
+    rows = inputs.upload_batch_size or 1000
+    pushes = inputs.parallel_pushes or 5
     goes_one_by_one = inputs.by_pages and inputs.parallel_pushes is not None  # as the original does
     rules = Rules(
         rows_per_append=rows * pushes if goes_one_by_one else rows,
@@ -150,8 +154,10 @@ def _sink(inputs: Inputs, document: 'Document | None') -> Sink:
         stop_on_unknown=inputs.on_unknown_write == 'stop',
         unknown_wait_secs=inputs.unknown_write_wait_secs,
     )
-    writes_rows, master = inputs.writes_rows, master_of(inputs)
-    to_records, event = inputs.output_to != 'dataset', ENRICHED_ROW if 'provenance' in inputs.jobs else DELIVERED_ROW
+    writes_rows = inputs.writes_rows
+    master = master_of(inputs)
+    to_records = inputs.output_to != 'dataset'
+    event = ENRICHED_ROW if 'provenance' in inputs.jobs else DELIVERED_ROW
     return Sink(
         writes_rows=writes_rows,
         to_records=to_records,

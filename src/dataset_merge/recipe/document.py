@@ -81,7 +81,8 @@ def _operation(number: int, entry: Any, problems: list[str]) -> Operation | None
     if not isinstance(entry, dict):
         problems.append(f'operation {number} should be an object with a "type"')
         return None
-    where, kind = f'operation "{entry["id"]}"' if entry.get('id') else f'operation {number}', entry.get('type')
+    where = f'operation "{entry["id"]}"' if entry.get('id') else f'operation {number}'
+    kind = entry.get('type')
     if isinstance(kind, str) and kind in OPERATIONS:
         return _validated(OPERATIONS[kind], entry | {'id': entry.get('id') or f'{kind}-{number}'}, where, problems)
     hint = did_you_mean(str(kind), OPERATIONS) or f' The types are {", ".join(OPERATIONS)}.'

@@ -132,7 +132,8 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
 
     def is_set(self, name: str) -> bool:
         """Whether the input differs from its default. An empty value does not."""
-        value, default = getattr(self, name), type(self).model_fields[name].default
+        value = getattr(self, name)
+        default = type(self).model_fields[name].default
         return value != default and (default is not None or value not in ({}, []))
 
     def as_frozen(self) -> dict[str, Any]:
@@ -235,7 +236,8 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
             yield 'fields', 'should name what stays the same when a row changes, such as its ID, and not "*"'
 
     def _cleaning_problems(self) -> Problems:
-        counts_rows, additional = self.calculation == 'count', len(self.additional_dataset_ids)
+        counts_rows = self.calculation == 'count'
+        additional = len(self.additional_dataset_ids)
         others = additional + bool(self.join_file)
         is_another_job = self.job not in (None, 'auto', 'merge', 'join', *_ADDED_TO_AUTO)
         for is_wrong, name, problem in (

@@ -15,8 +15,10 @@ _NAME_LENGTH_MAX = 63 - len(BEFORE)
 
 
 def master_problems(inputs: 'Inputs') -> Iterator[tuple[str, str]]:
-    how, text = f'"outputWrite" "{inputs.output_write}"', inputs.output_dataset_id
-    is_upsert, reference = inputs.output_write == 'upsert', parse_reference(text or '')
+    how = f'"outputWrite" "{inputs.output_write}"'
+    text = inputs.output_dataset_id
+    is_upsert = inputs.output_write == 'upsert'
+    reference = parse_reference(text or '')
     if inputs.upsert_file and (text or not is_upsert):
         yield 'upsertFile', 'goes only with "outputWrite" "upsert" and no "outputDatasetId"'
     if inputs.output_write == 'append':

@@ -18,16 +18,19 @@ _MUST_FOLLOW_THE_KEY = ('limit', 'group_by')
 
 
 def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
-    key, before = key_of(inputs), [*sections.before_the_pipeline(inputs)]
+    key = key_of(inputs)
+    before = [*sections.before_the_pipeline(inputs)]
     at = (
         _operations_before_the_key(pipeline, [*key.columns, *filter(None, [inputs.ranked_by]), *inputs.watch_fields])
         if key
         else 0
     )
-    before, after = before + pipeline[:at], [*pipeline[at:], *sections.after_the_key(inputs)]
+    before = before + pipeline[:at]
+    after = [*pipeline[at:], *sections.after_the_key(inputs)]
     edits = _edits_of(key, before) if key else []
     if key and 'forget' in inputs.jobs:
-        before, after = before + after, []
+        before = before + after
+        after = []
     keyed = list(_key_steps(inputs, key, edits, before)) if key else []
     if notes := [name for step in keyed for name in step.notes]:
         after = [sections.keeping(step, notes) for step in after]

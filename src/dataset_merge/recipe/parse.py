@@ -56,7 +56,8 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
         # An input that was refused above would be reported again here as absent.
         if name not in invalid_names and not (name == 'datasetIds' and problems):
             problems.append(f'"{name}" {problem}')
-    document, in_the_pipeline = None, list[str]()
+    document = None
+    in_the_pipeline = list[str]()
     if inputs.pipeline is not None:
         from dataset_merge.recipe.document import read_document  # noqa: PLC0415 - it imports every operation
 
@@ -73,7 +74,9 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
 
 
 def _check_names(given: dict[str, Any], *, has_source: bool) -> tuple[list[str], list[str]]:
-    problems, warnings, known = [], [], known_inputs()
+    problems = []
+    warnings = []
+    known = known_inputs()
     if not has_source and given.keys() & _UNUSED_WEBHOOK_KEYS:
         problems.append(f'"datasetIds" {NO_WEBHOOK_DATASET}')
     for name in given:

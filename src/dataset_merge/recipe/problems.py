@@ -44,7 +44,8 @@ def describe(detail: ErrorDetails, model: type[BaseModel]) -> str:
     elif detail['type'] == 'extra_forbidden':
         message = f'should not be here.{did_you_mean(steps[-1], _settings_in(model)) or " Remove it."}'
     elif len(steps) > 1 and (steps[-1] in _UNION_MEMBERS or steps[-1].startswith('list[')):
-        steps, message = steps[:-1], 'should have another type of value'
+        steps = steps[:-1]
+        message = 'should have another type of value'
     return f'"{".".join(steps)}"{" " if message.startswith("should") else ": "}{message}' if steps else f'it {message}'
 
 

@@ -13,7 +13,8 @@ from dataset_merge.wording import did_you_mean
 
 
 def _check_mappings(mappings: dict[Any, Any]) -> dict[Any, Any]:
-    given, problems = {name: pointer for name, pointer in mappings.items() if pointer not in (None, '')}, []
+    given = {name: pointer for name, pointer in mappings.items() if pointer not in (None, '')}
+    problems = []
     for name, pointer in given.items():
         if name not in MAPPABLE:
             advice = did_you_mean(name, MAPPABLE) or f' Choose from {", ".join(MAPPABLE)}.'

@@ -46,7 +46,9 @@ def before_the_pipeline(inputs: Inputs) -> Iterator[Step]:
     if 'filter' in inputs.jobs:
         from dataset_merge.steps.filtering import Filter
 
-        column, comparison, value = inputs.filter_column, inputs.filter_comparison, inputs.filter_value
+        column = inputs.filter_column
+        comparison = inputs.filter_comparison
+        value = inputs.filter_value
         yield Filter.for_input(
             'filterColumn', type='filter', id='filter', column=column, comparison=comparison, value=value
         )
@@ -80,7 +82,8 @@ def after_the_key(inputs: Inputs) -> Iterator[Step]:
         from dataset_merge.steps.rows import Limit, Sort
 
         if order := inputs.sort_by:
-            columns, descending = [name.removeprefix('-') for name in order], [name[0] == '-' for name in order]
+            columns = [name.removeprefix('-') for name in order]
+            descending = [name[0] == '-' for name in order]
             yield Sort.for_input('sortBy', type='sort', id='sortBy', columns=columns, descending=descending)
         if inputs.top_rows:
             yield Limit.for_input(

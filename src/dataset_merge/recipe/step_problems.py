@@ -33,7 +33,8 @@ def _may_supply(step: Step, column: str) -> bool:
 
 
 def _other_names_of_no_key_field(inputs: Inputs, keyed: Deduplicate) -> Iterator[str]:
-    key, lists = keyed.key, keyed.lists
+    key = keyed.key
+    lists = keyed.lists
     if not lists or key.reads_whole_rows or inputs.pre_dedup_transform_function:  # any column may then count
         return
     if unknown := sorted(inputs.filter_field_names.keys() - {*key.columns, *lists.source_columns(key)}):

@@ -37,7 +37,8 @@ def adds_up(rows: dict[str, int]) -> bool:
 
 
 def accounts(recipe: Recipe, tally: Tally, work: Work, error: dict[str, str] | None) -> dict[str, Any]:
-    rows, states = row_totals(recipe, tally, work), work.ledger.states
+    rows = row_totals(recipe, tally, work)
+    states = work.ledger.states
 
     def output(name: str, reference: Reference | None) -> dict[str, Any]:
         dataset_id = states[name].target if name in states and not states[name].holds_records else None

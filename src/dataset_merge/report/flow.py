@@ -7,7 +7,8 @@ from dataset_merge.report.tally import Tally
 from dataset_merge.steps.step import Step
 from dataset_merge.steps.work import Counts
 
-_WIDEST, _THINNEST = 84, 1.5
+_WIDEST = 84
+_THINNEST = 1.5
 _WORD_FOR_DROPPED = {'group_by': 'combined', 'changes': 'unchanged', 'inspect': 'looked at', 'forget': 'looked up'}
 _WORD_FOR_ADDED = {'carry': 'carried over', 'changes': 'removed since'}
 
@@ -45,7 +46,8 @@ def flow_of(recipe: Recipe, tally: Tally, written: int) -> list[Stretch]:
         ]
         return Stretch(label, rows_out, width(rows_in), width(rows_out), branches)
 
-    read, arrived = tally.read.rows_out, tally.write.rows_in
+    read = tally.read.rows_out
+    arrived = tally.write.rows_in
     flow = [stretch('read', read, read, {})]
     for step, counts in zip(recipe.steps, tally.steps, strict=True):
         flow.append(stretch(step.label, counts.rows_in, counts.rows_out, _leaving(step, counts)))

@@ -72,7 +72,8 @@ def _links(public_api: str, dataset_id: str) -> dict[str, str]:
 
 
 def _shares(plan: Plan, tally: Tally, *, hides_names: bool) -> list[SourceShare]:
-    kept, main = tally.write.details.get('bySource', {}), list(plan.group().values())
+    kept = tally.write.details.get('bySource', {})
+    main = list(plan.group().values())
     shares = [
         (f'source {source.number}' if hides_names else source.label, source.size) for source in main[:SOURCES_SHOWN]
     ]

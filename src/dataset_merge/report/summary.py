@@ -15,7 +15,9 @@ from dataset_merge.wording import counted
 SUMMARY_KEY = 'SUMMARY'
 MEMORY_SIZE = 'memoryIdentities'
 SOURCES_SHOWN = 30
-SUCCEEDED, PARTIAL, CHECKPOINTED = 'SUCCEEDED', 'PARTIAL', 'CHECKPOINTED'
+SUCCEEDED = 'SUCCEEDED'
+PARTIAL = 'PARTIAL'
+CHECKPOINTED = 'CHECKPOINTED'
 
 
 class Summary(msgspec.Struct, rename='camel', kw_only=True):
@@ -45,7 +47,8 @@ def summarise(
     status: str, message: str, tally: Tally, steps: Sequence[Step] | None, ledger: Ledger | None, missing: list[str]
 ) -> Summary:
     states = ledger.states if ledger else {}
-    output, written = states.get(OUTPUT), ledger.delivered() if ledger else 0
+    output = states.get(OUTPUT)
+    written = ledger.delivered() if ledger else 0
     names = [] if steps is None else ['read', *(step.name for step in steps), 'write']
     return Summary(
         status=status,
@@ -87,7 +90,8 @@ def summarise(
 
 
 def describe_result(tally: Tally, written: int, *, is_dry: bool) -> str:
-    excluded, remembered = tally.total('excluded'), tally.total('remembered')
+    excluded = tally.total('excluded')
+    remembered = tally.total('remembered')
     repeats = tally.total('duplicates') - excluded - remembered
     counts = [
         (repeats, counted(repeats, 'duplicate')),

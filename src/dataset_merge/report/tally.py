@@ -11,7 +11,8 @@ log = logging.getLogger(__name__)
 
 class Tally:
     def __init__(self) -> None:
-        self.read, self.write = Counts(), Counts()
+        self.read = Counts()
+        self.write = Counts()
         self.steps: list[Counts] = []
         self.warnings: list[str] = []
         self.shortfalls: list[str] = []

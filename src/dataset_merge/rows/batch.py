@@ -83,7 +83,8 @@ class Batch:
 
     @origins.setter
     def origins(self, origins: Sequence[int]) -> None:
-        self._origins, self._masks = origins, []
+        self._origins = origins
+        self._masks = []
 
     @property
     def is_as_read(self) -> bool:
@@ -134,7 +135,8 @@ class Batch:
 
     def pages(self, size: int) -> Iterator['Batch']:
         """Cuts the batch where its source's pages of `size` rows end, assuming that no row has been dropped yet."""
-        start, offset = 0, self.place.offset if self.place else 0
+        start = 0
+        offset = self.place.offset if self.place else 0
         while start < len(self):
             stop = start + size - (offset + start) % size
             yield self.part(start, stop)
@@ -183,7 +185,8 @@ def unpack(body: bytes) -> list[Batch]:
 
 def cut_by_size(lines: list[bytes], size: int) -> Iterator[list[bytes]]:
     """Cuts the lines into pieces of about `size` bytes."""
-    ends, start = list(accumulate(map(len, lines), initial=0)), 0
+    ends = list(accumulate(map(len, lines), initial=0))
+    start = 0
     while start < len(lines):
         stop = bisect_left(ends, ends[start] + size)
         yield lines[start:stop]

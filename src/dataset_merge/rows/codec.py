@@ -152,7 +152,8 @@ def with_last_fields(row: bytes, fields: Row) -> bytes:
 
 
 def all_with_last_fields(rows: list[bytes], fields: Row) -> list[bytes]:
-    ending, pairs = b',' + dumps(fields)[1:], zip(rows, _can_splice(rows, fields), strict=True)
+    ending = b',' + dumps(fields)[1:]
+    pairs = zip(rows, _can_splice(rows, fields), strict=True)
     return [row[:-1] + ending if can else dumps(split_fields(row) | fields) for row, can in pairs]
 
 

@@ -18,13 +18,17 @@ from dataset_merge.rows.paths import MISSING, descend, get, pick
 
 _UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _NO_OBJECT = list[Any] | str | float | bool | None
-_DEPTH_MAX, _PARTS_OF_AN_ODD_BATCH = 8, 64
-_FIRST_LOOK_ROWS, _LOOK_ROWS_MAX, _STRUCT_FIELDS_MAX = 16, 1024, 200
+_DEPTH_MAX = 8
+_PARTS_OF_AN_ODD_BATCH = 64
+_FIRST_LOOK_ROWS = 16
+_LOOK_ROWS_MAX = 1024
+_STRUCT_FIELDS_MAX = 200
 
 
 class Columns:
     def __init__(self, names: Sequence[str]) -> None:
-        self._names, tree = list(names), _Tree()
+        self._names = list(names)
+        tree = _Tree()
         self._routes = [(tree.route([name]), tree.route(name.split('.')) if '.' in name else None) for name in names]
         is_fit = not any(map(_UNFIT_FOR_A_STRUCT.search, names))
         self._decode = msgspec.json.Decoder(tree.struct()).decode if is_fit else None
@@ -57,7 +61,8 @@ class _Tree:
     is_whole: bool = False
 
     def route(self, steps: list[str]) -> '_Route':
-        branch, route = self, []
+        branch = self
+        route = []
         for depth, step in enumerate(steps):
             branch.is_whole |= bool(depth) and (step.isdigit() or depth > _DEPTH_MAX)  # a number may index a list
             route.append((branch, step))
@@ -100,11 +105,13 @@ def names_in(rows: Sequence[bytes]) -> dict[str, None]:
     Checking that rows have no new name is quicker than listing their names, so that is tried first.
     """
     names: dict[str, None] = {}
-    start, size = 0, _FIRST_LOOK_ROWS
+    start = 0
+    size = _FIRST_LOOK_ROWS
     while piece := rows[start : start + size]:
         if not (start and _have_only(piece, tuple(names))):
             names |= dict.fromkeys(chain.from_iterable(map(codec.split_fields, piece)))
-        start, size = start + size, min(4 * size, _LOOK_ROWS_MAX)
+        start = start + size
+        size = min(4 * size, _LOOK_ROWS_MAX)
     return names
 
 
@@ -123,12 +130,14 @@ def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[
 
     Gives None if some row has a field that is neither renamed nor dropped.
     """
-    old, new = _struct_of((*new_names, *dropped), forbids_others=True), _struct_of(tuple(new_names.values()))
+    old = _struct_of((*new_names, *dropped), forbids_others=True)
+    new = _struct_of(tuple(new_names.values()))
     if old and new:
         with suppress(*codec.REFUSALS):
             fields = map(astuple, map(msgspec.json.Decoder(old).decode, rows))
             return codec.dump_rows(list(starmap(new, map(itemgetter(slice(len(new_names))), fields))))
-    split, places = codec.split_rows(rows), {name: place for place, name in enumerate(new_names)}
+    split = codec.split_rows(rows)
+    places = {name: place for place, name in enumerate(new_names)}
     if not {*new_names, *dropped}.issuperset(chain.from_iterable(split)):
         return None
     in_order = (sorted(filter(places.__contains__, row), key=places.__getitem__) for row in split)

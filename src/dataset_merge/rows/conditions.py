@@ -36,7 +36,8 @@ def enough_filled(rule: Rule, fields: list[list[str]]) -> list[bool]:
 
 def coordinates_of(latitudes: list[str], longitudes: list[str]) -> Coordinates:
     """Parses the coordinates. The latitude is NaN for an invalid point, and for 0, 0, which failed look-ups give."""
-    north, east = list(map(_degrees, latitudes)), list(map(_degrees, longitudes))
+    north = list(map(_degrees, latitudes))
+    east = list(map(_degrees, longitudes))
     pairs = zip(north, east, strict=True)
     return [lat if abs(lat) <= 90 and abs(lng) <= 360 and (lat or lng) else nan for lat, lng in pairs], east
 

@@ -57,7 +57,8 @@ class PhoneKeys:
     """
 
     def __init__(self, region: str | None) -> None:
-        self._region, self._names_a_country = region, set[bool]()
+        self._region = region
+        self._names_a_country = set[bool]()
 
     def __call__(self, text: str) -> str | None:
         if self._region:

@@ -102,7 +102,8 @@ class KeyReader:
 
     def __init__(self, key: Key, secret: int) -> None:
         """The secret seeds the hash, so that scraped text cannot be prepared to collide."""
-        self.key, self._secret = key, secret
+        self.key = key
+        self._secret = secret
         own: Parsers = {'phone': end_of_a_phone} if key.preset and not key.phone_region else {}
         self._parsers: dict[str, Parsers] = defaultdict(lambda: parsers_for(key.phone_region, key.decimal_mark) | own)
         self.preset_columns = PresetColumns(key.preset) if key.preset else None
@@ -136,7 +137,8 @@ class KeyReader:
         return self._by_rules(columns) if self.key.rules else self._by_fields(columns)
 
     def _whole_rows(self, batch: Batch) -> list[str]:
-        texts, by_column = [], dict[str, Any]()
+        texts = []
+        by_column = dict[str, Any]()
         for row in map(codec.parse_row, batch.lines()):
             for name in self.key.ignored:
                 put(row, name, MISSING)
@@ -147,7 +149,11 @@ class KeyReader:
         return texts
 
     def _by_fields(self, by_name: dict[str, list[Any]]) -> Keys:
-        key, components, hashed, unmatchable, lacking = self.key, [], [], set[int](), list[set[int]]()
+        key = self.key
+        components = []
+        hashed = []
+        unmatchable = set[int]()
+        lacking = list[set[int]]()
         for name in key.fields:
             values = by_name[name]
             self._has_nested_keys |= any(type(value) in (dict, list) for value in values[:1])
@@ -191,7 +197,8 @@ class KeyReader:
 
     def _by_rules(self, columns: dict[str, list[Any]]) -> Keys:
         by_rule: list[Identities] = []
-        loose, count = dict[int, InexactValues](), len(next(iter(columns.values())))
+        loose = dict[int, InexactValues]()
+        count = len(next(iter(columns.values())))
 
         @cache  # several rules often compare one field
         def texts_of(name: str, pattern: str | None, normalize: tuple[Normaliser, ...]) -> list[str]:

@@ -20,7 +20,9 @@ Numbers = NDArray[np.intp]
 _NO_IDENTITY = bytes(IDENTITY_BYTES)  # it sorts first, and no hash is ever 0
 _WORKING_COPIES = 4
 _HELD_SHARE = 1 / 16
-_DICTIONARY_BYTES, _TRAINING_ROWS_MIN, _TRAINING_ROWS_MAX = 2**15, 200, 1500
+_DICTIONARY_BYTES = 2**15
+_TRAINING_ROWS_MIN = 200
+_TRAINING_ROWS_MAX = 1500
 
 
 def packed(identities: Identities) -> bytes:
@@ -53,7 +55,8 @@ class KeyIndex:
         """For each of these identities, gives where its rows start in `rows`, and how many there are."""
         wanted = as_sortable(identities)
         order = stable_order(wanted)  # sorted searches keep to the cache
-        starts, counts = np.zeros_like(order), np.zeros_like(order)
+        starts = np.zeros_like(order)
+        counts = np.zeros_like(order)
         starts[order] = self._identities.searchsorted(wanted[order])
         if len(self._repeats):
             counts[order] = self._identities.searchsorted(wanted[order], 'right') - starts[order]
@@ -86,9 +89,13 @@ class NumberedRows:
     """Rows that are fetched by number. They move from memory to the disk, and are compressed if that gets full."""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._ends, self._sizes = machine, array('q', [0]), array('i')
+        self._machine = machine
+        self._ends = array('q', [0])
+        self._sizes = array('i')
         self._file: BinaryIO = io.BytesIO()
-        self._path, self._packer, self._compressed_from = machine.new_file('.rows'), _Packer(), sys.maxsize
+        self._path = machine.new_file('.rows')
+        self._packer = _Packer()
+        self._compressed_from = sys.maxsize
 
     def add(self, rows: list[bytes]) -> None:
         stored = self._packer.pack(rows) if len(self._sizes) >= self._compressed_from else rows
@@ -99,7 +106,8 @@ class NumberedRows:
             if self._machine.is_short_of_disk():
                 self._compressed_from = min(self._compressed_from, len(self._sizes))
         elif self._ends[-1] > self._machine.share_of_memory(_HELD_SHARE):
-            held, self._file = self._file, self._path.open('w+b')
+            held = self._file
+            self._file = self._path.open('w+b')
             self._file.write(held.getbuffer())
 
     def sizes(self, numbers: Numbers) -> Numbers:
@@ -107,13 +115,15 @@ class NumberedRows:
 
     def get(self, numbers: Numbers) -> list[bytes]:
         ends = np.frombuffer(self._ends, np.int64)
-        starts, stops = ends[numbers], ends[numbers + 1]
+        starts = ends[numbers]
+        stops = ends[numbers + 1]
         if isinstance(self._file, io.BytesIO):
             stored = map(self._file.getvalue().__getitem__, map(slice, starts.tolist(), stops.tolist()))
         else:
             self._file.flush()
             stored = map(read_at, repeat(self._file.fileno()), (stops - starts).tolist(), starts.tolist())
-        rows, unpack = list(stored), self._packer.unpack
+        rows = list(stored)
+        unpack = self._packer.unpack
         for at in np.flatnonzero(numbers >= self._compressed_from).tolist():
             rows[at] = unpack(rows[at])
         return rows

@@ -12,12 +12,14 @@ _UNSEEN = ['script', 'style', 'template']
 _SEEN_TAG = re.compile(rf'</?(?!(?:{"|".join(_UNSEEN)}|wbr)[\s/>])[a-z][^\s/>]*', re.IGNORECASE | re.ASCII)
 _BEFORE_A_PARAMETER = re.compile(r'&(?=\w+=)')  # "?a=1&copy=2" holds no copyright sign
 _BETWEEN_TEXTS = f' {token_hex(8)} '
-_TEXTS_AT_ONCE, _SHORT_LENGTH_MAX = 16, 10_000
+_TEXTS_AT_ONCE = 16
+_SHORT_LENGTH_MAX = 10_000
 
 
 def without_html(texts: list[str]) -> list[str]:
     """The visible text of each piece of HTML, on one line. A text with no "<" or "&" stays as it is."""
-    results, marked_up = texts.copy(), [at for at, text in enumerate(texts) if '<' in text or '&' in text]
+    results = texts.copy()
+    marked_up = [at for at, text in enumerate(texts) if '<' in text or '&' in text]
     for start in range(0, len(marked_up), _TEXTS_AT_ONCE):
         indexes = marked_up[start : start + _TEXTS_AT_ONCE]
         for at, shown in zip(indexes, _parsed_together([texts[at] for at in indexes]), strict=True):

@@ -39,7 +39,8 @@ _WIDE_OR_NARROW = re.compile('[\uff00-\uffef]+')  # only these get NFKC, which w
 _LONG_NUMBER = re.compile(r'(-?[1-9]\d{14,})(?:\.0*|(\.\d*?[1-9])0*)?')
 _DIGITS_OF_A_FLOAT = 15
 _STROKED = 'øØłŁđĐħĦ\u0131'
-_has_a_stroke, _WITHOUT_STROKES = re.compile(f'[{_STROKED}]').search, str.maketrans(_STROKED, 'oOlLdDhHi')
+_has_a_stroke = re.compile(f'[{_STROKED}]').search
+_WITHOUT_STROKES = str.maketrans(_STROKED, 'oOlLdDhHi')
 
 
 class _Punctuation(dict[int, str | None]):
@@ -111,7 +112,8 @@ def normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> Normali
     """A function that applies the named normalisers, or None if there are none. Their order does not matter."""
     if not names:
         return None
-    normalise_text, order = _text_normaliser(names, known_parsers), sorted if 'sort-keys' in names else list
+    normalise_text = _text_normaliser(names, known_parsers)
+    order = sorted if 'sort-keys' in names else list
 
     def normalise_inside(value: Any) -> Any:
         return value if (normal := normalise(value)) is UNMATCHABLE else normal
@@ -134,7 +136,8 @@ def _text_normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> C
 
     def normalise(text: str) -> Any:
         if 'spaces' in names:
-            as_written, text = text, _plainly_spaced(text)
+            as_written = text
+            text = _plainly_spaced(text)
             if text and text != as_written and is_placeholder(text) and not is_placeholder(as_written):
                 return UNMATCHABLE  # such as "N/A" with an invisible mark
         for parse in parsers:

@@ -54,7 +54,8 @@ def _sign_and_currency(before: str, after: str) -> tuple[int, str, str]:
     """The sign and the currency around the digits. Accountants' brackets mean minus, and other text is refused."""
     is_bracketed = before.startswith('(') and after.endswith(')')
     if is_bracketed:
-        before, after = before[1:], after[:-1]
+        before = before[1:]
+        after = after[:-1]
     sides = re.sub('[+-]', '', before, count=1).strip(), after.strip()
     for side in sides:
         letters = ''.join(character for character in side if unicodedata.category(character) != 'Sc').strip()

@@ -30,7 +30,8 @@ UNLIKE: Final = object()
 _DOUBLE = struct.Struct('>d')
 _pack_plain_number = struct.Struct('>2sdc').pack  # the same bytes as `order_key` gives
 _INVERTED = bytes(reversed(range(256)))
-_AFTER_VALUES, _LAST = b'\xff\0', b'\xff\1'
+_AFTER_VALUES = b'\xff\0'
+_LAST = b'\xff\1'
 _KINDS = {bool: 'true/false', int: 'number', float: 'number', datetime: 'date', list: 'list', dict: 'object'}
 _KINDS |= {str: 'text', Placeholder: 'text'}
 
@@ -71,7 +72,8 @@ def are_alike(one: Any, other: Any, decimal_mark: DecimalMark, *, within_percent
         return True
     if kind and one == other:
         return True
-    first, second = meaning_of(one, decimal_mark), meaning_of(other, decimal_mark)
+    first = meaning_of(one, decimal_mark)
+    second = meaning_of(other, decimal_mark)
     if isinstance(first, str) and isinstance(second, str):  # a table may not keep the spaces around a cell
         return first.strip() == second.strip()
     if type(first) in NUMBERS and type(second) in NUMBERS:
@@ -83,7 +85,8 @@ def _is_near(was: Any, now: Any, percent: float) -> bool:
     """Whether the number moved by less than `percent`. This is exact, so a move of just that much is not near."""
     if was == now or not percent or inf in (abs(was), abs(now)):
         return bool(was == now)
-    before, after = Fraction(str(was)), Fraction(str(now))
+    before = Fraction(str(was))
+    after = Fraction(str(now))
     return abs(after - before) * 100 < Fraction(str(percent)) * abs(before)
 
 
@@ -107,7 +110,8 @@ def _verdict(comparison: str, one: Any, other: Any) -> Any:
     if kind != _KINDS[type(other)]:
         return None if type(one) is Placeholder or type(other) is Placeholder else UNLIKE
     if comparison in ORDERINGS and kind == 'text':
-        one, other = _folded(one), _folded(other)
+        one = _folded(one)
+        other = _folded(other)
     elif comparison in ORDERINGS and kind in ('list', 'object'):
         return UNLIKE
     return COMPARISONS[comparison](one, other)
@@ -140,7 +144,8 @@ def sort_keys(meanings: list[Any], *, is_descending: bool, has_values: bool) -> 
     if meanings and set(map(type, meanings)) <= NUMBERS and 0 <= min(meanings) <= max(meanings) < 2**53:
         keys = list(map(_pack_plain_number, repeat(b'\2\x81'), map(abs, meanings), repeat(b'\x80')))
         return list(map(bytes.translate, keys, repeat(_INVERTED))) if is_descending else keys
-    blank_from, direction = Rank.PLACEHOLDER if has_values else Rank.BLANK, _INVERTED if is_descending else None
+    blank_from = Rank.PLACEHOLDER if has_values else Rank.BLANK
+    direction = _INVERTED if is_descending else None
     return [
         _LAST if its_rank >= blank_from else (_AFTER_VALUES if its_rank else b'') + order_key(it).translate(direction)
         for it, its_rank in zip(meanings, map(rank, meanings), strict=True)

@@ -53,7 +53,8 @@ def put(row: Row, name: str, value: Any) -> None:
     """Sets a column, or with MISSING removes it. Nested containers are copied, as rows can share them."""
     top, *steps = name.split('.')
     if name in row or not steps or not _can_hold(row.get(top), steps, may_build=_may_build(row, top, value)):
-        top, steps = name, []
+        top = name
+        steps = []
     changed = _with(row.get(top), steps, value) if steps else value
     if changed is MISSING:
         row.pop(top, None)
@@ -99,7 +100,8 @@ def _can_hold(container: Any, steps: list[str], *, may_build: bool) -> bool:
 
 
 def _with(container: Any, steps: list[str], value: Any) -> Any:
-    copy, key = container.copy() if container else {}, int(steps[0]) if type(container) is list else steps[0]
+    copy = container.copy() if container else {}
+    key = int(steps[0]) if type(container) is list else steps[0]
     copy[key] = _with(descend(copy, steps[:1]) or None, steps[1:], value) if steps[1:] else value
     if copy[key] is MISSING:
         del copy[key]

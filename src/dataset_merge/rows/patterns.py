@@ -10,8 +10,10 @@ from pydantic import AfterValidator
 
 from dataset_merge.errors import Code, RunError
 
-_SHORT_BYTES, _CPU_SECS_FOR_A_VALUE = 5000, 10
-_TOGETHER_FROM, _GROUP_MAX = 400, 9
+_SHORT_BYTES = 5000
+_CPU_SECS_FOR_A_VALUE = 10
+_TOGETHER_FROM = 400
+_GROUP_MAX = 9
 _INSIDE_A_CHARACTER = range(0x80, 0xC0)
 _GROUP_REFERENCE = re.compile(rb'\$\$|[$\\](\d)|\$\{(\w+)\}')
 
@@ -43,7 +45,9 @@ class Pattern:
 
     def replacer(self, replacement: str) -> Callable[[list[str]], list[str]]:
         """`$1`, `\\1` and `${name}` stand for groups, and `$$` for a dollar sign."""
-        template, parts, done = _encode(replacement), list[bytes | int](), 0
+        template = _encode(replacement)
+        parts = list[bytes | int]()
+        done = 0
         for reference in _GROUP_REFERENCE.finditer(template):
             parts += [
                 template[done : reference.start()],
@@ -73,7 +77,9 @@ class Pattern:
             return None
 
     def _replaced(self, text: str, parts: list[bytes | int]) -> str:
-        data, pieces, done = _encode(text), list[bytes](), 0
+        data = _encode(text)
+        pieces = list[bytes]()
+        done = 0
         deadline = time.process_time() + _CPU_SECS_FOR_A_VALUE if len(data) > _SHORT_BYTES else None
         for match in self._compiled.finditer(data):
             start, end = match.span()

@@ -155,7 +155,8 @@ _IS_REAL: dict[str, Callable[[str], object]] = {
     'text': lambda text: len(text) >= ENOUGH_ALONE_FROM_CHARACTERS,
 }
 """Tests that tell a real value from a scraper's stand-in, such as "Does not apply" or "Please enable JavaScript"."""
-_PHONE_DIGITS_MIN, _PHONE_DIGITS_COMPARED = 7, 8
+_PHONE_DIGITS_MIN = 7
+_PHONE_DIGITS_COMPARED = 8
 
 
 @cache
@@ -180,7 +181,8 @@ class PresetColumns:
     """Finds the values that a preset compares. Each row is read by the columns that it has, so sources can differ."""
 
     def __init__(self, preset: Preset) -> None:
-        self._preset, self._known = preset, {part: names.split(', ') for part, names in _COLUMNS[preset].items()}
+        self._preset = preset
+        self._known = {part: names.split(', ') for part, names in _COLUMNS[preset].items()}
         self.found: dict[str, set[str]] = {part: set() for part in self._known}
         """The columns that have held a value so far, for each thing that the rules compare."""
         self._has_ids_in_links = False
@@ -253,7 +255,8 @@ class PresetColumns:
             parts['email' if _is_a_shared_mailbox(spell(address)) else 'shared email'][at] = None
 
     def _fill(self, parts: dict[str, list[Any]], part: str, values: list[Any], names: Iterable[str]) -> None:
-        held, blanks = parts[part], set(without_a_key(values, texts := spell_all(values)))
+        held = parts[part]
+        blanks = set(without_a_key(values, texts := spell_all(values)))
         if is_real := _IS_REAL.get(part):
             blanks.update(at for at, text in enumerate(texts) if not is_real(text))
         if len(blanks) < len(values):

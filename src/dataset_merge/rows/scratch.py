@@ -23,7 +23,8 @@ class Closable(Protocol):
 
 class Scratch:
     def __init__(self, machine: Machine) -> None:
-        self.machine, self._open = machine, list[Closable]()
+        self.machine = machine
+        self._open = list[Closable]()
 
     def spill(self) -> Spill:
         self.close_later(spill := Spill(self.machine))
@@ -42,8 +43,11 @@ class Spill:
     """Pieces of bytes on the disk. They are compressed only once the disk is getting full."""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._path = machine, machine.new_file('.spill')
-        self._file, self._ends, self._checked_at = self._path.open('w+b'), array('q', [0]), 0
+        self._machine = machine
+        self._path = machine.new_file('.spill')
+        self._file = self._path.open('w+b')
+        self._ends = array('q', [0])
+        self._checked_at = 0
         self._compressed_from = sys.maxsize
 
     def __len__(self) -> int:

@@ -36,7 +36,8 @@ class Seen:
 
     def _add(self, identities: list[bytes]) -> list[bool]:
         if self._large is None and len(self._small) + len(identities) <= self._small_max:
-            small, remember = self._small, self._small.add
+            small = self._small
+            remember = self._small.add
             return [not (identity in small or remember(identity)) for identity in identities]
         if self._large is None:
             from dataset_merge.rows.sorted_runs import SortedRuns  # noqa: PLC0415

@@ -11,10 +11,14 @@ from dataset_merge.machine import Machine
 
 Sortable = NDArray[np.complex128]
 
-_SIZE_RATIO, _AT_ONCE = 12, 500_000
-_GUESSES, _LAST_STEPS = 3, (8, 4, 2, 1)
-_HALF_BITS, _FIRST_FILTER_BITS = 62, 21
-_HELD_SHARE, _PREFIX_BITS = 1 / 4, 32
+_SIZE_RATIO = 12
+_AT_ONCE = 500_000
+_GUESSES = 3
+_LAST_STEPS = (8, 4, 2, 1)
+_HALF_BITS = 62
+_FIRST_FILTER_BITS = 21
+_HELD_SHARE = 1 / 4
+_PREFIX_BITS = 32
 _FINITE_AND_POSITIVE = np.uint64(2**_HALF_BITS - 1)
 
 
@@ -55,20 +59,26 @@ class _OnDisk:
     def __init__(self, run: Sortable, machine: Machine) -> None:
         machine.check_disk()
         run.tofile(path := machine.new_file('.identities'))
-        self._file, self._prefixes = path.open('rb'), np.empty(len(run), np.uint32)
+        self._file = path.open('rb')
+        self._prefixes = np.empty(len(run), np.uint32)
         weakref.finalize(self, self._file.close)
         for start in range(0, len(run), _AT_ONCE):
             self._prefixes[start : start + _AT_ONCE] = _prefixes(run[start : start + _AT_ONCE])
 
     def holds(self, wanted: Sortable) -> NDArray[np.bool_]:
-        prefixes, found, size = _prefixes(wanted), np.zeros(len(wanted), bool), wanted.itemsize
-        unsure, at = np.arange(len(wanted)), self._prefixes.searchsorted(prefixes)
+        prefixes = _prefixes(wanted)
+        found = np.zeros(len(wanted), bool)
+        size = wanted.itemsize
+        unsure = np.arange(len(wanted))
+        at = self._prefixes.searchsorted(prefixes)
         while len(unsure):
             may_be = (at < len(self._prefixes)) & (self._prefixes.take(at, mode='clip') == prefixes[unsure])
-            unsure, at = unsure[may_be], at[may_be]
+            unsure = unsure[may_be]
+            at = at[may_be]
             stored = b''.join(map(read_at, repeat(self._file.fileno()), repeat(size), (at * size).tolist()))
             found[unsure] = is_it = np.frombuffer(stored, wanted.dtype) == wanted[unsure]
-            unsure, at = unsure[~is_it], at[~is_it] + 1
+            unsure = unsure[~is_it]
+            at = at[~is_it] + 1
         return found
 
 
@@ -95,7 +105,8 @@ class SortedRuns:
         unsure = np.flatnonzero(is_new & self._slot_is_taken[slots])
         for run in self._runs:
             found = _holds(run, ordered[unsure])
-            is_new[unsure[found]], unsure = False, unsure[~found]
+            is_new[unsure[found]] = False
+            unsure = unsure[~found]
         for stored in self._on_disk:
             is_new[is_new] = ~stored.holds(ordered[is_new])
         self._slot_is_taken[slots] = True
@@ -127,7 +138,8 @@ class SortedRuns:
 
     def _build_filter(self, bits: int) -> None:
         """A byte for each prefix that some identity has, which spares most new identities the search."""
-        self._filter_bits, self._slot_is_taken = bits, np.zeros(2**bits, bool)
+        self._filter_bits = bits
+        self._slot_is_taken = np.zeros(2**bits, bool)
         for run in self._runs:
             for start in range(0, len(run), _AT_ONCE):
                 self._slot_is_taken[self._slots(run[start : start + _AT_ONCE])] = True
@@ -139,7 +151,8 @@ class SortedRuns:
 def _holds(run: Sortable, wanted: Sortable) -> NDArray[np.bool_]:
     """A guess touches far less memory than a binary search, which is left with the few that were guessed wrong."""
     at = _guess_places(run.view(np.int64), wanted.real.view(np.int64))
-    here, after = run.take(at, mode='clip'), run.take(at + 1, mode='clip')
+    here = run.take(at, mode='clip')
+    after = run.take(at + 1, mode='clip')
     found: NDArray[np.bool_] = here == wanted
     unsure = np.flatnonzero(~(found | (here.real < wanted.real) & (wanted.real < after.real)))
     found[unsure] = run.take(run.searchsorted(wanted[unsure]), mode='clip') == wanted[unsure]

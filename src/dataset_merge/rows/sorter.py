@@ -16,11 +16,16 @@ from dataset_merge.rows.scratch import Scratch, Spill
 
 KeyedRow = tuple[bytes, bytes, int, RowTags]
 """A key, a row, its origin and its tags."""
-_key, _row = itemgetter(0), itemgetter(1)
+_key = itemgetter(0)
+_row = itemgetter(1)
 _decode = msgspec.msgpack.Decoder(list[KeyedRow]).decode
-_RUN_SHARE, _RUN_BYTES_MAX, _ROW_OVERHEAD_BYTES = 1 / 12, 256 * MB, 200
-_RUN_BYTES_MIN, _SHORT_RUNS = 6 * MB, 40
-_PAGE_BYTES, _BATCH_BYTES = 2**16, 3 * MB
+_RUN_SHARE = 1 / 12
+_RUN_BYTES_MAX = 256 * MB
+_ROW_OVERHEAD_BYTES = 200
+_RUN_BYTES_MIN = 6 * MB
+_SHORT_RUNS = 40
+_PAGE_BYTES = 2**16
+_BATCH_BYTES = 3 * MB
 
 
 @dataclass
@@ -35,7 +40,8 @@ class Sorter:
     """A stable sort: rows with equal keys keep their order. The result can be read only once."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch, self._run_bytes_max = scratch, min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
+        self._scratch = scratch
+        self._run_bytes_max = min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
         self._runs: list[_Run] = []
         self._held: list[KeyedRow] = []
         self._size = self._spilled_bytes = 0
@@ -63,7 +69,8 @@ class Sorter:
     def keyed_rows(self) -> Iterator[list[KeyedRow]]:
         """Yields the rows in order, about a batch at a time."""
         self._held.sort(key=_key)
-        runs, self._held = [*self._runs, _Run(deque(), self._held)], []
+        runs = [*self._runs, _Run(deque(), self._held)]
+        self._held = []
         ready: list[KeyedRow] = []
         size = 0
         while runs := [run for run in runs if run.pages or run.loaded]:
@@ -71,7 +78,8 @@ class Sorter:
             ready += more
             if (size := size + sum(map(len, map(_row, more)))) > _BATCH_BYTES or not any(run.pages for run in runs):
                 yield from _pieces(ready) if size > 2 * _BATCH_BYTES else filter(None, [ready])
-                ready, size = [], 0
+                ready = []
+                size = 0
         if self._runs:
             self._spill.close()
 
@@ -80,7 +88,8 @@ class Sorter:
         for run in runs:
             if run.pages and len(run.loaded) < run.wanted:
                 page = _decode(self._spill.get(run.pages.popleft()))
-                run.loaded, run.wanted = run.loaded + page, len(page)
+                run.loaded = run.loaded + page
+                run.wanted = len(page)
         bound = min(((_key(run.loaded[-1]), number) for number, run in enumerate(runs) if run.pages), default=None)
         rows: list[KeyedRow] = []
         for number, run in enumerate(runs):
@@ -94,7 +103,8 @@ class Sorter:
 
 def _pages(rows: list[KeyedRow]) -> Iterator[bytes]:
     """Encodes the rows as pages. Each is sized from the one before, as measuring rows in their sorted order is slow."""
-    start, count = 0, 1
+    start = 0
+    count = 1
     while start < len(rows):
         page = msgspec.msgpack.encode(rows[start : start + count])
         if count == 1 or len(page) < 2 * _PAGE_BYTES:

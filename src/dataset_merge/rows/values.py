@@ -18,7 +18,8 @@ from dataset_merge.rows.spelling import plain_number
 DecimalMark = Literal['.', ',']
 NUMBERS = frozenset({int, float})
 
-_PLACEHOLDER_LENGTH_MAX, _NUMBER_OR_DATE_LENGTH_MAX = 24, 80
+_PLACEHOLDER_LENGTH_MAX = 24
+_NUMBER_OR_DATE_LENGTH_MAX = 80
 # This must match no real name or code, such as "NA", "Nan", "Nil" or "$$".
 _PLACEHOLDER = re.compile(
     r'[(\[<]?(?:[-\u2013\u2014\u2026.?_/*\s]+|NaN|nan|nil|(?i:n ?[./] ?a|none|null|undefined|unknown|missing|tb[acd]'
@@ -33,11 +34,15 @@ _has_digit = re.compile(r'[0-9]').search
 _is_a_code = re.compile(r'\D*?(?<![.,])0\d|\+(?:\d ?){8,}\Z').match  # such as "007", or a phone number
 _has_a_unit = re.compile(r'\W{0,2}\d[\d.,]* ?(?:%|[kKMB]\+?|\+)').fullmatch
 _are_whole = re.compile(r'(?:[1-9][0-9]{0,30}+\n|0\n)*+').fullmatch
-_DIGITS_AS_ONES, _COMMA_AS_POINT, _ZERO = bytes.maketrans(b'023456789', b'1' * 9), bytes.maketrans(b',', b'.'), ord('0')
+_DIGITS_AS_ONES = bytes.maketrans(b'023456789', b'1' * 9)
+_COMMA_AS_POINT = bytes.maketrans(b',', b'.')
+_ZERO = ord('0')
 _ALL_BUT = {mark: bytes(set(range(256)) - set(f'0123456789{mark}'.encode())) for mark in '.,'}
 _start = itemgetter(slice(1))
 _NOTATIONS = {mark: Notation(mark, None) for mark in '.,'}
-_BOTH_MARKS, _AMBIGUOUS_DATE, _UNIT = 'both', 'ambiguous date', 'unit'
+_BOTH_MARKS = 'both'
+_AMBIGUOUS_DATE = 'ambiguous date'
+_UNIT = 'unit'
 
 
 class Placeholder(str):
@@ -102,7 +107,8 @@ def without_a_key(values: list[Any], spelt: list[str]) -> list[int]:
     """The indexes of the values that cannot be a key. The first character rules out most, and often a whole batch."""
     if not values:
         return []
-    lowest, highest = min(spelt)[:1], max(spelt)[:1]
+    lowest = min(spelt)[:1]
+    highest = max(spelt)[:1]
     if lowest == highest and lowest.isalpha() and lowest not in _MAY_START_NO_KEY:
         return []
     starts = {lowest, *map(_start, spelt)}
@@ -153,8 +159,12 @@ class Meanings:
     def __init__(
         self, name: str, decimal_mark: DecimalMark, warn: Callable[[str], None] | None = None, *, is_strict: bool = True
     ) -> None:
-        self._name, self._mark, self._warn, self._is_strict = name, decimal_mark, warn, is_strict
-        self._clues, self._currencies = set[str](), set[str]()
+        self._name = name
+        self._mark = decimal_mark
+        self._warn = warn
+        self._is_strict = is_strict
+        self._clues = set[str]()
+        self._currencies = set[str]()
         self.kinds: set[type] = set()
         """The types of the meanings that have been read so far."""
 

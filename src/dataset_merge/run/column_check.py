@@ -30,7 +30,8 @@ class ColumnCheck:
     """Covers the steps from the one numbered `first` up to the next function, whose result needs a check of its own."""
 
     def __init__(self, steps: Sequence[Step], first: int, work: Work) -> None:
-        self._steps, self._absences = steps, work.absences
+        self._steps = steps
+        self._absences = work.absences
         self._work = replace(work, is_outline=True, counts=Counts())
         covered = takewhile(lambda number: not hides_its_columns(steps[number]), range(first, len(steps)))
         self._numbers = list(covered) if first else [READING, *covered]
@@ -88,7 +89,8 @@ class ColumnCheck:
         for at, number in enumerate(self._numbers):
             if number == READING:
                 continue
-            step, later = self._steps[number], self._numbers[at + 1 :]
+            step = self._steps[number]
+            later = self._numbers[at + 1 :]
             for group in (self._work.plan.input_groups[name] for name in step.input_names):
                 extents = self._absences.extents(group)
                 if step.name == 'join' and not extents:
@@ -124,7 +126,8 @@ class ColumnCheck:
 
     def _look_at(self, label: str, batch: Batch, numbers: list[int]) -> None:
         """Surveys the batch in growing pieces, because the first few rows usually show every column."""
-        start, size = 0, FIRST_LOOK_ROWS
+        start = 0
+        size = FIRST_LOOK_ROWS
         while start < len(batch) and self._is_unsettled(label, numbers):
             piece = batch.part(start, start + size)
             start += size

@@ -19,8 +19,10 @@ class DeliveredBefore:
 
     def __init__(self, delivered: Gains, count: int, scratch: Scratch) -> None:
         """`delivered` may also hold the rows of other writers, and `count` of them are this run's."""
-        self._delivered, self._to_find = delivered, count
-        self._waiting, self._are_free = Spool(scratch), list[bool]()
+        self._delivered = delivered
+        self._to_find = count
+        self._waiting = Spool(scratch)
+        self._are_free = list[bool]()
         self.rows_waiting = 0
         self.has_reordered = False
 
@@ -28,7 +30,8 @@ class DeliveredBefore:
         if not self._to_find:
             yield batch
             return
-        found, others = list[int](), list[int]()
+        found = list[int]()
+        others = list[int]()
         for index, line in enumerate(batch.lines()):
             is_found = len(found) < self._to_find and self._delivered.claim([line]).landed
             (found if is_found else others).append(index)
@@ -39,7 +42,8 @@ class DeliveredBefore:
         self.rows_waiting += len(others)
         yield _charged_as(batch.take(found), is_free=batch.is_free)
         if not self._to_find:
-            are_free, self.rows_waiting = iter(self._are_free), 0
+            are_free = iter(self._are_free)
+            self.rows_waiting = 0
             async for waiting in self._waiting.batches(last_use=True):
                 yield _charged_as(waiting, is_free=next(are_free))
 

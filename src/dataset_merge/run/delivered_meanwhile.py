@@ -23,7 +23,8 @@ class DeliveredMeanwhile:
     """
 
     def __init__(self, recipe: Recipe, work: Work) -> None:
-        self._recipe, self._work = recipe, work
+        self._recipe = recipe
+        self._work = work
         self._overtaken: list[tuple[int, Seen, Seen]] = []
 
     async def open(self) -> None:
@@ -56,7 +57,8 @@ class DeliveredMeanwhile:
             batch.keep(mask)
 
     def _verdicts(self, batch: Batch, remembered: Seen, listed: Seen) -> Iterator[str | None]:
-        key, memory = self._recipe.key, self._work.memory
+        key = self._recipe.key
+        memory = self._work.memory
         by_rule = map(listed.holds, self._keys(key, batch)) if key and listed else ()
         is_listed = [any(each) for each in zip([False] * len(batch), *by_rule, strict=True)]
         tagged = (batch.tags.get(Tag.ENTRIES) if remembered else None) or [None] * len(batch)
@@ -79,7 +81,9 @@ class DeliveredMeanwhile:
 
     async def _listed(self, output: DestinationState | None) -> Blob | None:
         """Stages the keys that the output has gained since the last checkpoint, if it is also a list to leave out."""
-        work, key, last = self._work, self._recipe.key, self._recipe.steps[-1] if self._recipe.steps else None
+        work = self._work
+        key = self._recipe.key
+        last = self._recipe.steps[-1] if self._recipe.steps else None
         if not (output and key and work.plan.is_own_output_listed) or output.holds_records:
             return None
         # After a kill, the output's gains may include this run's own rows. Their keys would wrongly leave out later

@@ -35,7 +35,10 @@ class Execution:
     def __init__(
         self, recipe: Recipe, door: Door, reader: Reader, ledger: Ledger, tally: Tally, cleanup: AsyncExitStack
     ) -> None:
-        self._recipe, self._tally, self._cleanup, self.reader = recipe, tally, cleanup, reader
+        self._recipe = recipe
+        self._tally = tally
+        self._cleanup = cleanup
+        self.reader = reader
         rules = recipe.sink.rules.fitted_to(door.machine, only_counts=bool(door.output) and recipe.sink.is_one_output)
         self.outbox = Outbox(door.storage, ledger, rules, door.machine.scratch, finders(recipe.sink, door))
         self.writer = Writer(recipe.sink, door, reader.plan, ledger, self.outbox, tally.write)
@@ -67,9 +70,12 @@ class Execution:
 
     async def deliver(self, billing: Billing | None, last_rows: dict[int, bytes]) -> None:
         """Delivers the rows, then finishes the memory and reports. A run that dies before `conclude` redoes both."""
-        recipe, ledger, sink = self._recipe, self.work.ledger, self._recipe.sink
+        recipe = self._recipe
+        ledger = self.work.ledger
+        sink = self._recipe.sink
         if billing and sink.event:
-            storage, carries = self.work.door.storage, bool(sink.master and sink.master.is_upsert)
+            storage = self.work.door.storage
+            carries = bool(sink.master and sink.master.is_upsert)
             self.outbox.allowance.charge_for(
                 sink.event, billing, storage, sink.rules.unknown_wait_secs, carries=carries
             )
@@ -113,7 +119,8 @@ class Execution:
 
         A run that is only checkpointed saves no counts either.
         """
-        door, recipe = self.work.door, self._recipe
+        door = self.work.door
+        recipe = self._recipe
         if summary.status == CHECKPOINTED or recipe.is_a_report:
             return None
         try:
@@ -128,7 +135,8 @@ class Execution:
 
     async def conclude(self) -> tuple[str, str]:
         """Records the run as finished, publishes any master list, and gives the status and its message."""
-        tally, missing = self._tally, self.reader.plan.missing
+        tally = self._tally
+        missing = self.reader.plan.missing
         published = []
         if not self.writer.is_dry:
             await self.outbox.finish(tally.saved())
@@ -168,7 +176,9 @@ class Execution:
 
         They are imported here because they are slow to import.
         """
-        recipe, door, ledger = self._recipe, work.door, work.ledger
+        recipe = self._recipe
+        door = work.door
+        ledger = work.ledger
         work = await self._with_its_memory(work)
         if recipe.functions:
             from dataset_merge.steps.javascript.worker import Worker  # noqa: PLC0415
@@ -185,7 +195,8 @@ class Execution:
         return work
 
     async def _with_its_memory(self, work: Work) -> Work:
-        recipe, ledger = self._recipe, work.ledger
+        recipe = self._recipe
+        ledger = work.ledger
         if not recipe.memory:
             return work
         from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415

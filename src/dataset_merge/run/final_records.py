@@ -31,7 +31,8 @@ async def save_records(
 
     `quiet_from` is the time by which the last write of any earlier process must have landed.
     """
-    storage, is_in_doubt = door.storage, False
+    storage = door.storage
+    is_in_doubt = False
     with suppress(RefusedError, UnansweredError):
         is_in_doubt = bool(is_final and quiet_from and await storage.get_record(door.store_id, _IN_FLIGHT_KEY))
         if may_go_on:

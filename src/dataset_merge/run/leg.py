@@ -54,7 +54,10 @@ class Leg:
     def __init__(
         self, source: LegSource, steps: Sequence[tuple[Step, Counts]], target: LegTarget, work: Work, tally: Tally
     ) -> None:
-        self._source, self._target, self._tally, self._steps = source, target, tally, [step for step, _ in steps]
+        self._source = source
+        self._target = target
+        self._tally = tally
+        self._steps = [step for step, _ in steps]
         self._counts = [*source.counts, *(counts for _, counts in steps), *target.counts]
         self.work = replace(work, has_resumed=target.position is not None)
         self.watchers: dict[int, Callable[[AsyncIterator[Batch]], Batches]] = {}
@@ -84,7 +87,8 @@ class Leg:
     async def repeat(self, count: int, wanted: Wanted) -> Batches:
         """Makes the rows that come out of the first `count` steps once more, counting and rejecting nothing."""
         if count:
-            step, work = self._steps[count - 1], replace(self.work, counts=Counts(), warn=lambda _: None)
+            step = self._steps[count - 1]
+            work = replace(self.work, counts=Counts(), warn=lambda _: None)
             earlier = self.repeat(count - 1, step.asks_for(wanted))
             batches = _through(step, _Input(earlier, self.links[count - 1], work.counts), work)
         else:
@@ -158,11 +162,14 @@ class _Link:
     """The rows between two steps. To look ahead it makes them again if it can, and otherwise keeps them on the disk."""
 
     def __init__(self, leg: Leg, count: int, live: Batches) -> None:
-        self._leg, self._count, self._live = leg, count, live
+        self._leg = leg
+        self._count = count
+        self._live = live
         self._spool: Spool | None = None
 
     async def __aiter__(self) -> AsyncIterator[Batch]:
-        leg, count = self._leg, self._count
+        leg = self._leg
+        count = self._count
         if leg.must_prove(count) and not (leg.is_costly_to_repeat(count) and await self._hold_all()):
             async for _ in self.look_ahead(()):
                 pass

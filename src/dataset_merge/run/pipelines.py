@@ -12,11 +12,13 @@ from dataset_merge.sources.planner import doubled, none_found
 from dataset_merge.sources.references import Reference, parse_reference, without_query
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File
 
-DOCUMENT_BYTES_MAX, DOWNLOAD_SECS_MAX = MB, 30
+DOCUMENT_BYTES_MAX = MB
+DOWNLOAD_SECS_MAX = 30
 
 
 async def download_pipeline(url: str, door: Door) -> str:
-    shown, downloader = without_query(url), Downloader(door.token, door.api_urls)
+    shown = without_query(url)
+    downloader = Downloader(door.token, door.api_urls)
     if not downloader.is_allowed(url):
         raise invalid(['"pipelineUrl" should be an https link'])
     path = door.machine.new_file('.json')
@@ -30,7 +32,8 @@ async def download_pipeline(url: str, door: Door) -> str:
 
 async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, str]:
     """Ties the datasets that steps name to those that the run was given. Gives the plan's group for each name."""
-    problems, groups = [], dict[str, str]()
+    problems = []
+    groups = dict[str, str]()
     if recipe.stated_source:
         main = {str(index): {each.label, each.dataset_id} for index, each in plan.group().items()}
         if await _which(recipe.stated_source, main, door) is None or len(main) > 1:
@@ -51,7 +54,8 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
                 f'The pipeline input "{name}" is not in "additionalDatasetIds". Add it there, so that the run may '
                 'read it'
             )
-    spare, unnamed = [it for it in given if it not in groups.values()], recipe.other_datasets.keys() - groups.keys()
+    spare = [it for it in given if it not in groups.values()]
+    unnamed = recipe.other_datasets.keys() - groups.keys()
     if len(spare) != len(unnamed) and not problems:
         wanted = ", and one more for the join's section" if unnamed else '. Move any other to "datasetIds"'
         problems.append(f'"additionalDatasetIds" should hold just the pipeline\'s "inputs"{wanted}')

@@ -13,12 +13,16 @@ from dataset_merge.steps.work import Work
 
 class Publishing:
     def __init__(self, master: MasterList, name: str, recipe: Recipe, work: Work) -> None:
-        self._master, self._name, self._recipe, self._work = master, name, recipe, work
+        self._master = master
+        self._name = name
+        self._recipe = recipe
+        self._work = work
         present = next((Present(it.dataset_id or '', it.count) for it in work.plan.group(MASTER).values()), None)
         self._publisher = Publisher(work.door.storage, name, work.door.dataset_id, present)
 
     async def check_before_writing(self) -> None:
-        plan, steps = self._work.plan, self._recipe.steps
+        plan = self._work.plan
+        steps = self._recipe.steps
         if plan.missing and not self._master.is_upsert:
             raise none_found(plan.missing, f'A part cannot replace "{self._name}", so nothing was written. ')
         may_add_rows = Trait.MULTIPLIES | Trait.IMPURE | Trait.CLOSES

@@ -14,13 +14,17 @@ from dataset_merge.steps.provenance.free_rows import explain
 from dataset_merge.steps.step import Batches, Wanted
 from dataset_merge.steps.work import Counts, Delivery
 
-_UNIT_BYTES, _UNIT_ROWS = 12 * MB, 50_000
+_UNIT_BYTES = 12 * MB
+_UNIT_ROWS = 50_000
 _EMPTY_ROWS_AT_ONCE = 50_000
 
 
 class Reading:
     def __init__(self, reader: Reader, group: str, counts: Counts, stop: int | None = None) -> None:
-        self._reader, self._group, self._counts, self._stop = reader, group, counts, stop
+        self._reader = reader
+        self._group = group
+        self._counts = counts
+        self._stop = stop
         self.counts: Sequence[Counts] = [counts]
         self.page_rows: int | None = None
         """If set, each batch is one whole page of up to this many rows, for a function."""
@@ -52,7 +56,8 @@ class Reading:
                 yield batch
 
     async def batches(self, start: int, wanted: Wanted) -> AsyncIterator[tuple[Batch, int]]:
-        position, end = start, min(self._reader.plan.size(self._group), self._stop or 2**62)
+        position = start
+        end = min(self._reader.plan.size(self._group), self._stop or 2**62)
         while position < end:
             room = self.within_the_cap.room() if self.within_the_cap else None
             if self.within_the_cap and room == 0:
@@ -101,7 +106,8 @@ class Reading:
             async for batch in batches:
                 self._unit.append(batch)
                 if self.page_rows:
-                    size, rows = size + sum(map(len, batch.lines())), rows + len(batch)
+                    size = size + sum(map(len, batch.lines()))
+                    rows = rows + len(batch)
                     if size < _UNIT_BYTES and rows < _UNIT_ROWS:
                         continue
                 size = rows = 0

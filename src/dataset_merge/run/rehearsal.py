@@ -46,7 +46,9 @@ class _Search(DeliveredBefore):
 
     def __init__(self, delivered: Gains, in_doubt: Gains, state: DestinationState, scratch: Scratch) -> None:
         super().__init__(delivered, state.settled, scratch)
-        self._in_doubt, self._settled, self._made = in_doubt, state.settled, 0
+        self._in_doubt = in_doubt
+        self._settled = state.settled
+        self._made = 0
         self.window_end = state.reserved
         self._found_in_doubt = 0
         self.has_a_gap = False

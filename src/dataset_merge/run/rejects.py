@@ -14,7 +14,8 @@ _by_origin_and_step = struct.Struct('>QI').pack
 
 class Rejects:
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch, self._sorter = scratch, Sorter(scratch)
+        self._scratch = scratch
+        self._sorter = Sorter(scratch)
 
     def add(self, step_number: int, batch: Batch, rejections: list[Rejection]) -> None:
         """Takes the rejected rows, and the reason for each."""
@@ -23,14 +24,16 @@ class Rejects:
 
     def held(self) -> Iterator[Batch]:
         """Gives the rows that wait to be flushed, and goes on holding them."""
-        sorter, self._sorter = self._sorter, Sorter(self._scratch)
+        sorter = self._sorter
+        self._sorter = Sorter(self._scratch)
         for rows in sorter.keyed_rows():
             keys, lines, _, _ = zip(*rows, strict=True)
             self._sorter.add(keys, Batch(list(lines)))
             yield Batch(list(lines))
 
     async def flush(self, send: Callable[[list[bytes]], Awaitable[None]]) -> None:
-        sorter, self._sorter = self._sorter, Sorter(self._scratch)
+        sorter = self._sorter
+        self._sorter = Sorter(self._scratch)
         async for batch in sorter.batches():
             await send(batch.lines())
 

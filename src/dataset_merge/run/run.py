@@ -42,13 +42,17 @@ from dataset_merge.wording import counted
 
 log = logging.getLogger(__name__)
 
-PAGE_KEY, RECEIPTS_PREFIX = 'REPORT.html', 'DEDUP-RECEIPTS-'
+PAGE_KEY = 'REPORT.html'
+RECEIPTS_PREFIX = 'DEDUP-RECEIPTS-'
 
 
 class Run:
     def __init__(self, door: Door, accept: Callable[[Recipe], Door] | None = None) -> None:
         """`accept` sees the recipe before any source is read. It may refuse it, and gives the door to go on with."""
-        self._door, self._accept, self._tally, self._cleanup = door, accept, Tally(), AsyncExitStack()
+        self._door = door
+        self._accept = accept
+        self._tally = Tally()
+        self._cleanup = AsyncExitStack()
         self._missing: list[str] = []
         self._recipe: Recipe | None = None
         self._ledger: Ledger | None = None
@@ -165,7 +169,8 @@ class Run:
         if inputs.pipeline_url and self._pipeline is None:
             self._pipeline = await download_pipeline(inputs.pipeline_url, self._door)
         recipe = compile_recipe(inputs, self._pipeline, self._now)
-        self._recipe, self._tally.steps = recipe, [Counts() for _ in recipe.steps]
+        self._recipe = recipe
+        self._tally.steps = [Counts() for _ in recipe.steps]
         if format_1 and plan:
             journal.progress = await upgrade.upgraded(format_1, journal, recipe, plan, self._door.machine)
         if journal.older and recipe.memory and recipe.sink.master and not journal.progress.answers.is_published:
@@ -199,7 +204,8 @@ class Run:
         elif not ledger.is_finished:
             log.info('Carrying on, after %s.', counted(ledger.delivered(), 'delivered row'))
             await copies.make_again(plan)
-        ledger.journal.plan, self._missing = msgspec.to_builtins(plan), plan.missing
+        ledger.journal.plan = msgspec.to_builtins(plan)
+        self._missing = plan.missing
         if plan.missing and door.needs_every_source:
             raise none_found(plan.missing)
         if recipe.uses_sample:

@@ -21,7 +21,8 @@ from dataset_merge.steps.step import Batches, Step, Trait, Wanted
 from dataset_merge.steps.work import Counts, Work
 
 LISTS_STAGE = 'lists'
-_SHORT_BATCH_BYTES, _SHORT_BATCH_ROWS_MIN = 1_000_000, 500
+_SHORT_BATCH_BYTES = 1_000_000
+_SHORT_BATCH_ROWS_MIN = 500
 
 
 def staged_legs(steps: Sequence[Step]) -> list[tuple[range, bool]]:
@@ -46,8 +47,14 @@ class Runner:
         last_rows: dict[int, bytes],
     ) -> None:
         """`last_rows` holds the main rows that planning has read, if any."""
-        self._recipe, self._reader, self._writer, self._outbox, self._tally = recipe, reader, writer, outbox, tally
-        self._work, self._last_rows, self._stages = work, last_rows, list[Stage]()
+        self._recipe = recipe
+        self._reader = reader
+        self._writer = writer
+        self._outbox = outbox
+        self._tally = tally
+        self._work = work
+        self._last_rows = last_rows
+        self._stages = list[Stage]()
         self._reading = Reading(reader, MAIN, tally.read, recipe.rows_max)
         self._reading.page_rows = next((it.page_rows for it in recipe.steps if isinstance(it, Function)), None)
         self._reading.page_bytes_max = recipe.functions.page_bytes_max if recipe.functions else None
@@ -59,7 +66,8 @@ class Runner:
 
     async def run(self, *, only_stored_stages: bool) -> None:
         """With `only_stored_stages`, a stage gives the rows that it has, and nothing more is put into it."""
-        steps, legs = self._recipe.steps, staged_legs(self._recipe.steps)
+        steps = self._recipe.steps
+        legs = staged_legs(self._recipe.steps)
         stages = [
             self._stage(str(number), steps[span.stop :], by_pages) for number, (span, by_pages) in enumerate(legs)
         ]
@@ -102,7 +110,8 @@ class Runner:
 
     def _rows_in_a_short_batch(self) -> int | None:
         """Limits a batch so that the steps take less time on it than a request, as none can start while they work."""
-        steps, sizes = self._recipe.steps, [source.row_bytes for source in self._work.plan.group().values()]
+        steps = self._recipe.steps
+        sizes = [source.row_bytes for source in self._work.plan.group().values()]
         streams = not any(step.traits & (Trait.HOLDS_ROWS | Trait.IMPURE) for step in steps)
         is_sent = self._recipe.sink.writes_rows and not self._work.door.output
         if len(steps) > 1 and streams and is_sent and any(sizes):
@@ -110,7 +119,8 @@ class Runner:
         return None
 
     def _stage(self, name: str, later: Sequence[Step], by_pages: bool) -> Stage:
-        functions, wanted = self._recipe.functions, None if later else self._writer.wanted
+        functions = self._recipe.functions
+        wanted = None if later else self._writer.wanted
         stage = Stage(
             name, self._staged_work(by_pages), wanted, may_call_again=not functions or functions.may_be_called_again
         )
@@ -123,7 +133,9 @@ class Runner:
 
     async def _call_on_the_lists(self, *, only_stored: bool) -> None:
         """Passes the lists of rows to leave out through the pre function, and has the steps read its result."""
-        tally, stage, read = Tally(), self._stage(LISTS_STAGE, self._recipe.list_steps, True), self._work.read
+        tally = Tally()
+        stage = self._stage(LISTS_STAGE, self._recipe.list_steps, True)
+        read = self._work.read
         tally.steps, reading = [Counts() for _ in self._recipe.list_steps], Reading(self._reader, FILTER, tally.read)
         reading.page_rows, stage.is_between_units = self._reading.page_rows, lambda: reading.is_between_units
         reading.page_bytes_max = self._reading.page_bytes_max
@@ -166,7 +178,8 @@ class Runner:
 
     async def _check_columns(self, leg: Leg, span: range) -> None:
         """Checks the sources before the first leg begins, and has each function's result checked as it comes."""
-        steps, work = self._recipe.steps, leg.work
+        steps = self._recipe.steps
+        work = leg.work
         if not span.start and not work.has_resumed:
             if not (work.delivery.is_dry or work.door.is_all_or_nothing):
                 await self._reader.try_renaming()

@@ -30,7 +30,10 @@ class Stage:
     counts: Sequence[Counts] = ()
 
     def __init__(self, name: str, work: Work, wanted: Wanted, *, may_call_again: bool) -> None:
-        self._name, self._work, self._may_call_again, self.wanted = name, work, may_call_again, wanted
+        self._name = name
+        self._work = work
+        self._may_call_again = may_call_again
+        self.wanted = wanted
         self.manifest = work.ledger.answers.stages.get(name, Manifest())
         self.position = self.manifest.position
         self.is_between_units: Callable[[], bool] = lambda: False
@@ -161,13 +164,16 @@ class Stage:
         return True
 
     async def _commit(self, position: Position, *, is_done: bool = False) -> None:
-        ledger, worker = self._work.ledger, self._work.worker
-        parts, rejected = await self._rows.flush(), await self._rejected.flush()
+        ledger = self._work.ledger
+        worker = self._work.worker
+        parts = await self._rows.flush()
+        rejected = await self._rejected.flush()
         seen = {number: await each.flush() for number, each in self._seen_by_step.items()}
         shared = await worker.stage_shared_object() if worker else None
         ledger.answers = replace(ledger.answers, shared_object=shared)
         await self._store(Manifest(parts, rejected, seen, self.manifest.identities, position, is_done=is_done))
-        self._committed, self._unit_ends_at = parts, None
+        self._committed = parts
+        self._unit_ends_at = None
         await self._unit.aclose()
 
     async def _store(self, manifest: Manifest) -> None:
@@ -175,12 +181,14 @@ class Stage:
         await self._work.ledger.commit_now()
 
     def _note(self, manifest: Manifest) -> None:
-        ledger, self.manifest = self._work.ledger, manifest
+        ledger = self._work.ledger
+        self.manifest = manifest
         ledger.answers = replace(ledger.answers, stages=ledger.answers.stages | {self._name: manifest})
 
 
 def _only(batch: Batch, columns: Wanted) -> Batch:
     if columns is None:
         return batch
-    lines, views = picked(batch.lines(), paths.top_level_names(columns)), batch.tags.get(Tag.KEY_VIEW)
+    lines = picked(batch.lines(), paths.top_level_names(columns))
+    views = batch.tags.get(Tag.KEY_VIEW)
     return Batch(lines, range(len(lines)), {Tag.KEY_VIEW: views} if views else None)

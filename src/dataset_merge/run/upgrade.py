@@ -40,8 +40,10 @@ def older_plan(older: Older) -> Plan:
 
 
 async def upgraded(older: Older, journal: Journal, recipe: Recipe, plan: Plan, machine: Machine) -> Progress:
-    frozen, stored = older.frozen, older.progress
-    states, job = msgspec.convert(stored.get('lanes', {}), dict[str, DestinationState]), stored.get('job', {})
+    frozen = older.frozen
+    stored = older.progress
+    states = msgspec.convert(stored.get('lanes', {}), dict[str, DestinationState])
+    job = stored.get('job', {})
     answers = Answers(
         memory_secret=frozen.get('memory'),
         remembered=Blob(*frozen['remembered']) if 'remembered' in frozen else None,
@@ -61,7 +63,8 @@ async def upgraded(older: Older, journal: Journal, recipe: Recipe, plan: Plan, m
 
 def _tally(old: dict[str, Any], recipe: Recipe, details: dict[str, Any], rows_out: int = 0) -> dict[str, Any]:
     """Converts the counts. Format 1 had one set for the whole run, so they go to the reading and the last step."""
-    read, totals = old.get('read', 0), {new: old.get(name, 0) for name, new in _COUNTS.items()}
+    read = old.get('read', 0)
+    totals = {new: old.get(name, 0) for name, new in _COUNTS.items()}
     rows_out = rows_out or read + totals['added'] - totals['duplicates'] - totals['dropped'] - totals['rejected']
     counts = {str(number): {'rowsIn': read, 'rowsOut': read} for number in range(len(recipe.steps) + 1)}
     last = next((at for at in range(len(recipe.steps), 0, -1) if recipe.steps[at - 1].name != 'check-duplicates'), 0)
@@ -72,8 +75,11 @@ def _tally(old: dict[str, Any], recipe: Recipe, details: dict[str, Any], rows_ou
 def _provenance_bookmark(old: dict[str, Any] | None, recipe: Recipe, plan: Plan) -> Bookmark | None:
     if old is None:
         return None
-    place, rows = old['job'], old.get('rows', {})
-    tally, totals, sent = _tally(place['tally'], recipe, place['counts']), place['counts'], rows.get('output', 0)
+    place = old['job']
+    rows = old.get('rows', {})
+    tally = _tally(place['tally'], recipe, place['counts'])
+    totals = place['counts']
+    sent = rows.get('output', 0)
     tally['counts']['0']['lostSources'] = [*totals['unreadable'], *place['unreported']][len(plan.unreadable) :]
     last = tally['counts'][str(len(recipe.steps))]
     last |= {'rowsOut': sent, 'added': last['rejected'] + len(totals['unreadable'])}
@@ -84,9 +90,12 @@ def _provenance_bookmark(old: dict[str, Any] | None, recipe: Recipe, plan: Plan)
 async def _stages(
     job: dict[str, Any], journal: Journal, recipe: Recipe, plan: Plan, machine: Machine
 ) -> dict[str, Manifest]:
-    parts, positions, legs = Parts(journal, machine), job.get('positions', {}), staged_legs(recipe.steps)
+    parts = Parts(journal, machine)
+    positions = job.get('positions', {})
+    legs = staged_legs(recipe.steps)
     untraced = [await journal.fetch(blob) for blob in msgspec.convert(job.get('toRemember', []), list[Blob])]
-    blobs, count = msgspec.convert(job.get('parts', []), list[Blob]), 0
+    blobs = msgspec.convert(job.get('parts', []), list[Blob])
+    count = 0
     for blob in blobs:
         batches = _batches(zstandard.decompress(await journal.fetch(blob)), recipe, plan)
         if untraced and batches and blob is blobs[-1]:  # format 1 remembered these entries after the last row
@@ -111,10 +120,13 @@ async def _stages(
 def _batches(body: bytes, recipe: Recipe, plan: Plan) -> list[Batch]:
     """Reads a part of format 1: a line that lists its sections, then their rows. Some hold memory entries, in hex."""
     header, *lines = body.split(b'\n')
-    batches, start, waiting = list[Batch](), 0, None
+    batches = list[Batch]()
+    start = 0
+    waiting = None
     watch = next((step.watch for step in recipe.steps if isinstance(step, Changes)), None)
     for stem, source, count in codec.loads(header):
-        rows, start = lines[start : start + count], start + count
+        rows = lines[start : start + count]
+        start = start + count
         if stem == 'to remember':
             waiting = {Tag.ENTRIES: [(bytes.fromhex(row.decode()),) if row else None for row in rows]}
         elif stem == 'entries' and watch:

@@ -26,24 +26,34 @@ if TYPE_CHECKING:
     from dataset_merge.run.delivered_before import DeliveredBefore
     from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile
 
-PREVIEW_KEY, OVERSIZED_PREFIX = 'PREVIEW', 'OVERSIZED-'
+PREVIEW_KEY = 'PREVIEW'
+OVERSIZED_PREFIX = 'OVERSIZED-'
 _PREVIEW_BYTES_MAX = 32 * MB
-_COLUMNS_IN_THE_REPORT, _ROWS_LOOKED_AT = 500, 100
+_COLUMNS_IN_THE_REPORT = 500
+_ROWS_LOOKED_AT = 100
 
 
 class Writer:
     def __init__(self, sink: Sink, door: Door, plan: Plan, ledger: Ledger, outbox: Outbox, counts: Counts) -> None:
-        self._sink, self._door, self._plan = sink, door, plan
-        self._ledger, self._outbox, self._counts = ledger, outbox, counts
+        self._sink = sink
+        self._door = door
+        self._plan = plan
+        self._ledger = ledger
+        self._outbox = outbox
+        self._counts = counts
         self.counts: Sequence[Counts] = [counts]
-        self.is_dry, self.position = sink.is_dry, ledger.bookmarks.start.position
+        self.is_dry = sink.is_dry
+        self.position = ledger.bookmarks.start.position
         self.is_preview = sink.is_preview
         self.wanted: Wanted = None if sink.writes_rows else ()
         self.memory: Remembering | None = None
         self.delivered_meanwhile: DeliveredMeanwhile | None = None
         self.delivered_before: dict[str, DeliveredBefore] = {}
-        self._would_write, self._preview, self._preview_bytes = Counter[str](), list[bytes](), 0
-        self._is_open, self._output = False, door.output if sink.is_own_dataset else None
+        self._would_write = Counter[str]()
+        self._preview = list[bytes]()
+        self._preview_bytes = 0
+        self._is_open = False
+        self._output = door.output if sink.is_own_dataset else None
 
     @property
     def charged(self) -> int:
@@ -94,7 +104,8 @@ class Writer:
 
     async def write(self, batch: Batch) -> None:
         await self.open()
-        counts, count = self._counts, len(batch)
+        counts = self._counts
+        count = len(batch)
         counts.rows_in += count
         if self._sink.writes_rows and count:
             if not self._output:
@@ -160,7 +171,8 @@ class Writer:
                 first = batch.part(0, None if self.is_dry else _ROWS_LOOKED_AT - self._counts.rows_out)
                 details['columns'] = list(columns | dict.fromkeys(first.form.names()))[:_COLUMNS_IN_THE_REPORT]
         if batch.place:
-            by_source, source = details.setdefault('bySource', {}), str(min(batch.place.source, SOURCES_SHOWN))
+            by_source = details.setdefault('bySource', {})
+            source = str(min(batch.place.source, SOURCES_SHOWN))
             by_source[source] = by_source.get(source, 0) + len(batch)
 
     def _rows_so_far(self) -> int:
@@ -192,7 +204,8 @@ class Writer:
     def _section(self, batch: Batch) -> Section:
         if not (batch.place and (page_rows := self._sink.record_page_rows)):
             return WHOLE
-        source, offset = self._plan.sources[batch.place.source], batch.place.offset
+        source = self._plan.sources[batch.place.source]
+        offset = batch.place.offset
         name = source.dataset_id if source.dataset_id and '://' in source.label else source.label
         first = max(source.start, offset - offset % page_rows)
         return Section(f'OUTPUT-{name}-{first}' if first else f'OUTPUT-{name}', batch.place.source)

@@ -20,7 +20,8 @@ class Allowance:
 
     def charge_for(self, event: str, billing: Billing, storage: Storage, wait_secs: float, *, carries: bool) -> None:
         """Starts charging. An upsert's carried rows come after all others, and are free if they have no price."""
-        ledger, self._billing = self._ledger, billing
+        ledger = self._ledger
+        self._billing = billing
         output = ledger.stored.destinations.get(OUTPUT, DestinationState(''))
         charger = partial(Charger, storage, billing, read_at=ledger.journal.read_at, wait_secs=wait_secs)
         self._charger = charger(event, journalled=output.billable)

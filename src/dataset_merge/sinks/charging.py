@@ -15,7 +15,9 @@ from dataset_merge.storages.interface import Billing, Exchange, Storage, Unanswe
 
 log = logging.getLogger(__name__)
 
-DELIVERED_ROW, ENRICHED_ROW, CARRIED_ROW = 'delivered-row', 'enriched-row', 'carried-row'
+DELIVERED_ROW = 'delivered-row'
+ENRICHED_ROW = 'enriched-row'
+CARRIED_ROW = 'carried-row'
 _AUTOMATIC_ROW_FEE = 'apify-default-dataset-item'
 _ATTEMPTS = 4
 
@@ -72,7 +74,9 @@ class Charger:
     def __init__(
         self, storage: Storage, billing: Billing, event: str, *, journalled: int, read_at: float, wait_secs: float
     ) -> None:
-        self._storage, self._event, self._wait_secs = storage, event, wait_secs
+        self._storage = storage
+        self._event = event
+        self._wait_secs = wait_secs
         self.allowance = rows_allowed(billing, event)
         self.charged = billing.counts.get(event, 0)
         if self.charged > journalled:
@@ -108,7 +112,8 @@ class Charger:
             async for _ in polls_until(self._unsure_until):
                 if (counted := await self._counted()) >= self._unsure_of:
                     break
-            self.charged, self._unsure_of = counted, 0
+            self.charged = counted
+            self._unsure_of = 0
         while (count := self._owed - self.charged) > 0:
             receipt = Receipt(self._event, self.charged, count)
             if exchange := await self._charge(count):

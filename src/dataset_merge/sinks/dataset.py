@@ -23,7 +23,8 @@ WRITE_FIX = (
     'Pick it in "outputDatasetId", choose a new name, or run with full permissions. Under limited permissions a run '
     'can write only to datasets that it was given or that this Actor created.'
 )
-_RESENDS_MIN, _RESEND_SECS = 3, 120
+_RESENDS_MIN = 3
+_RESEND_SECS = 120
 _VISIBLE_WITHIN_SECS = 10
 
 
@@ -32,7 +33,8 @@ class DatasetDestination(Destination):
         self, storage: Storage, journal: Journal, state: DestinationState, rules: Rules, emitted: int, scratch: Path
     ) -> None:
         super().__init__(state, rules, emitted)
-        self._storage, self._journal = storage, journal
+        self._storage = storage
+        self._journal = journal
         self._read_back = ReadBack(storage, state.target, scratch)
         self._resume = how_to_resume(state, stop_on_unknown=rules.stop_on_unknown)
         self._old = OldWindow(state.reserved, rules.rows_in_flight)
@@ -98,7 +100,8 @@ class DatasetDestination(Destination):
             self._gains = await self._read_back.gains(self.state.offset, await self._count())
 
     def _launch(self, chunk: Chunk) -> None:
-        rows, inherited = chunk.rows, self._old.end - self.launched
+        rows = chunk.rows
+        inherited = self._old.end - self.launched
         if inherited > 0 and self._gains:
             claim = self._gains.claim(rows[:inherited])
             self._keep_order(claim, after_absent=self._old.absent > 0)
@@ -134,7 +137,8 @@ class DatasetDestination(Destination):
 
     async def _clear_doubts(self) -> None:
         """Finds out which rows in doubt have landed, and sends the others again. Nothing may be in flight."""
-        started, resends = now(), 0
+        started = now()
+        resends = 0
         while True:
             await super()._get_ready()
             if not (doubted := sum(len(chunk.rows) for chunk in self._in_doubt)):
@@ -147,7 +151,9 @@ class DatasetDestination(Destination):
                 raise _unknown(f'{doubted:,} rows were sent {resends + 1} times with no clear answer')
             for claim in claims:
                 self._keep_order(claim)
-            chunks, self._in_doubt, self._gains = self._in_doubt, [], gains
+            chunks = self._in_doubt
+            self._in_doubt = []
+            self._gains = gains
             for chunk, claim in zip(chunks, claims, strict=True):
                 self._acknowledge(claim.landed)
                 self._suspects.update(map(fingerprint, claim.absent))
@@ -168,7 +174,9 @@ class DatasetDestination(Destination):
 
     async def _advance(self) -> None:
         """Moves the window's start to the next row to send, and counts any doubled rows in the part left behind."""
-        count, doubled, suspects = await self._count(), self.state.doubled, self.state.suspects
+        count = await self._count()
+        doubled = self.state.doubled
+        suspects = self.state.suspects
         if self._suspects and count > self._expected_count():
             doubled += (await self._read_back.gains(self.state.offset, count)).doubles(self._suspects)
         if len(self._suspects) > self._suspects_stored:
@@ -178,14 +186,16 @@ class DatasetDestination(Destination):
             self.state, settled=at, offset=count, reserved=at, acked=at, unknown=0, doubled=doubled, suspects=suspects
         )
         self._suspects_stored = len(self._suspects)
-        self._old.end, self._gains = 0, None
+        self._old.end = 0
+        self._gains = None
         self._read_back.start_window()
 
     def _expected_count(self) -> int:
         return self.state.offset + self.acked - self.state.settled
 
     async def _count(self) -> int:
-        expected, count = self._expected_count(), 0
+        expected = self._expected_count()
+        count = 0
         async for _ in polls_until(now() + max(self._rules.unknown_wait_secs, _VISIBLE_WITHIN_SECS)):
             if (count := await self._read_back.count(expected)) >= expected:
                 return count

@@ -68,7 +68,9 @@ class Destination(ABC):
         self._rules = rules
 
     def begin_window(self) -> None:
-        self._window_first, self._window_bytes, self._window_began = self.launched, 0, now()
+        self._window_first = self.launched
+        self._window_bytes = 0
+        self._window_began = now()
 
     def would_pass_its_window(self, chunk: Chunk) -> bool:
         return self.launched > self._window_first and (
@@ -97,7 +99,8 @@ class Destination(ABC):
         if size > bytes_max:
             ends = list(accumulate((len(row) + 1 for row in rows), initial=_BRACKETS - 1))
             count = max(1, bisect_right(ends, bytes_max) - 1)
-            rows, size = rows[:count], ends[count]
+            rows = rows[:count]
+            size = ends[count]
         elif len(rows) < rows_max and len(self._waiting) == 1 and not flush:
             return None
         del waiting[: len(rows)]

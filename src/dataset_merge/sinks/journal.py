@@ -54,7 +54,8 @@ def digest(value: Any) -> str:
 
 class Journal:
     def __init__(self, storage: Storage, store_id: str) -> None:
-        self._storage, self._store_id = storage, store_id
+        self._storage = storage
+        self._store_id = store_id
         self.plan: Any = None
         """The frozen plan, which is set before the first commit and never changed after it."""
         self.older: Older | None = None
@@ -126,7 +127,8 @@ class Journal:
         version, state = _unseal(STATE_KEY, state_body, _State)
         if state.latest and state.latest not in map(str, self._keys):
             raise _corrupt(state.latest, None)
-        frozen, progress = state.frozen, {}
+        frozen = state.frozen
+        progress = {}
         if latest := latest_progress(self._keys):
             version, step = _unseal(str(latest), await self._get(str(latest)), _Step)
             progress = step.progress
@@ -136,7 +138,8 @@ class Journal:
             self.older = Older(version, frozen, progress)
             self.is_read_only = True
         if version > 1:
-            self.plan, self.progress = frozen['plan'], msgspec.convert(progress, Progress)
+            self.plan = frozen['plan']
+            self.progress = msgspec.convert(progress, Progress)
             self._plan_is_stored = latest is not None
         return frozen['input']  # type: ignore[no-any-return]
 

@@ -68,8 +68,10 @@ class Ledger:
         """Takes a snapshot of the progress, and stores it in the background after the earlier commits."""
         # Until a resumed run has caught up, it is not known which of the rows already sent are free.
         if (output := self.destinations.get(OUTPUT)) and output.emitted >= output.launched:
-            free, state = self.bookmarks.free_below(output.launched), output.state
-            billable, free = output.acked - free, output.acked - (output.launched - free)
+            free = self.bookmarks.free_below(output.launched)
+            state = output.state
+            billable = output.acked - free
+            free = output.acked - (output.launched - free)
             output.state = replace(state, billable=max(billable, state.billable), free=max(free, state.free))
         states = self.stored.destinations | {
             name: each.state if closing else each.with_window(self.reserved.get(name, 0))
@@ -106,5 +108,6 @@ class Ledger:
             await self.before_commit(delivered_below)
         if progress.result is None or progress != self.stored:
             await self.journal.commit(progress)
-        self.stored, self._may_send = progress, reserved
+        self.stored = progress
+        self._may_send = reserved
         self.after_commit(progress)

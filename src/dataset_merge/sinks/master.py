@@ -65,7 +65,10 @@ class Publisher:
     """Moves the name to the run's dataset. A resumed run can call any method again, wherever it was cut off."""
 
     def __init__(self, storage: Storage, name: str, own_id: str, present: Present | None) -> None:
-        self._storage, self._name, self._own_id, self._present = storage, name, own_id, present
+        self._storage = storage
+        self._name = name
+        self._own_id = own_id
+        self._present = present
         self._present_id = present.dataset_id if present else None
 
     async def check_unchanged(self) -> None:
@@ -96,7 +99,8 @@ class Publisher:
 
         `<name>-before-merge` is looked up first, so that it is never the newer of the two.
         """
-        before, holder = await self._id_of(self._name + BEFORE), await self._id_of(self._name)
+        before = await self._id_of(self._name + BEFORE)
+        holder = await self._id_of(self._name)
         if self._own_id not in (holder, before):
             present = self._present
             if (holder or before) != self._present_id or (

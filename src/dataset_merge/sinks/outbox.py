@@ -34,8 +34,11 @@ class Outbox:
     def __init__(
         self, storage: Storage, ledger: Ledger, rules: Rules, scratch: Path, finders: dict[str, Finder]
     ) -> None:
-        self._storage, self._ledger, self._rules = storage, ledger, rules
-        self._scratch, self._finders = scratch, finders
+        self._storage = storage
+        self._ledger = ledger
+        self._rules = rules
+        self._scratch = scratch
+        self._finders = finders
         self._open = ledger.destinations
         self.allowance = Allowance(ledger)
 
@@ -52,7 +55,8 @@ class Outbox:
     async def open(self, name: str = OUTPUT) -> Destination:
         if name not in self._open:
             stored = self._ledger.stored.destinations.get(name)
-            state, emitted = stored or await self._find(name), self._ledger.emitted().get(name, 0)
+            state = stored or await self._find(name)
+            emitted = self._ledger.emitted().get(name, 0)
             if state.holds_records:
                 self._open[name] = RecordDestination(self._storage, state, self._rules, emitted)
             else:
@@ -70,7 +74,8 @@ class Outbox:
     async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:
         if not rows:
             return
-        destination, is_charged = await self.open(to), to == OUTPUT and not free
+        destination = await self.open(to)
+        is_charged = to == OUTPUT and not free
         room = self.allowance.room(free=free) if to == OUTPUT else None
         if free and to == OUTPUT:
             self._ledger.bookmarks.note_free(range(destination.emitted, destination.emitted + len(rows[:room])))
@@ -101,7 +106,8 @@ class Outbox:
 
         It cannot if an earlier process may have sent later rows, or if a record would have to end here.
         """
-        ledger, inherited = self._ledger, self._ledger.journal.progress.destinations.get(OUTPUT)
+        ledger = self._ledger
+        inherited = self._ledger.journal.progress.destinations.get(OUTPUT)
         is_overtaken = inherited and inherited.reserved > ledger.emitted().get(OUTPUT, 0)
         if is_overtaken or any(state.holds_records for state in ledger.states.values()):
             return False
@@ -206,7 +212,8 @@ class Outbox:
         self._ledger.commit()
 
     def _reserve_ahead(self, name: str, at_least: int = 0) -> None:
-        destination, reserved = self._open[name], self._ledger.reserved
+        destination = self._open[name]
+        reserved = self._ledger.reserved
         ahead = destination.launched + self._rules.rows_reserved_ahead
         if destination.state.holds_records and (room := self.allowance.room()) is not None:
             ahead = min(ahead, destination.emitted + room)

@@ -12,7 +12,9 @@ from dataset_merge.machine import MB
 from dataset_merge.sinks.recovery import Gains
 from dataset_merge.storages.interface import Storage, UnansweredError, explained
 
-_FIRST_PAGE_ROWS, _PAGE_ROWS_MAX, _PAGE_BYTES = 1000, 50_000, 2 * MB
+_FIRST_PAGE_ROWS = 1000
+_PAGE_ROWS_MAX = 50_000
+_PAGE_BYTES = 2 * MB
 _READERS = 5
 
 
@@ -20,7 +22,8 @@ class ReadBack:
     """Reads a dataset back. It keeps the window's acknowledged rows on the disk, to tell them from those in doubt."""
 
     def __init__(self, storage: Storage, dataset_id: str, scratch: Path) -> None:
-        self._storage, self._dataset_id = storage, dataset_id
+        self._storage = storage
+        self._dataset_id = dataset_id
         self._acknowledged = SpooledTemporaryFile(MB, dir=str(scratch))  # noqa: SIM115 - `close` does it
 
     def note(self, rows: list[bytes]) -> None:
@@ -66,7 +69,8 @@ class ReadBack:
             page_rows = max(1, min(_PAGE_ROWS_MAX, _PAGE_BYTES * len(page.rows) // sum(map(len, page.rows))))
 
     def _noted(self) -> Iterator[list[bytes]]:
-        file, end = self._acknowledged, self._acknowledged.tell()
+        file = self._acknowledged
+        end = self._acknowledged.tell()
         file.seek(0)
         while file.tell() < end:
             yield [file.readline()]

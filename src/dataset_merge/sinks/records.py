@@ -24,7 +24,8 @@ class RecordDestination(Destination):
         self._records = {record.key: record for record in state.records}
         self._unanswered: set[str] = set()
         self._written: list[OutputRecord] = []
-        self._section, self._section_records = state.section, state.section_records
+        self._section = state.section
+        self._section_records = state.section_records
         self._old_end = state.reserved
 
     def may_end_short_at(self, row: int) -> bool:
@@ -42,7 +43,8 @@ class RecordDestination(Destination):
             self._advance()
         else:
             unknown = sum(self._records[key].count for key in self._unanswered)
-            reserved, acked = max(self.launched, self._old_end), max(self.acked, self.state.acked)
+            reserved = max(self.launched, self._old_end)
+            acked = max(self.acked, self.state.acked)
             self.state = replace(
                 self.state, reserved=reserved, acked=acked, unknown=unknown, later_records=tuple(self._written)
             )
@@ -70,7 +72,8 @@ class RecordDestination(Destination):
         stem = _UNFIT_FOR_A_KEY.sub('-', chunk.section.stem)[:_STEM_LENGTH_MAX]
         section = f'{chunk.section.source} {stem}'
         index = self._section_records if section == self._section else 0
-        self._section, self._section_records = section, index + 1
+        self._section = section
+        self._section_records = index + 1
         key = f'{stem}-{index}'
         while key in self._records:  # the same source was named twice
             key += f'-source-{chunk.section.source}'

@@ -11,7 +11,8 @@ APPEND_BYTES = 4 * MB
 """Larger appends are no faster, and hold more memory."""
 
 WINDOW_REQUESTS = 100
-WINDOW_ROWS_MIN, WINDOW_ROWS_MAX = 10_000, 50_000
+WINDOW_ROWS_MIN = 10_000
+WINDOW_ROWS_MAX = 50_000
 """A checkpoint costs two record writes, as much as 20 rows. After a crash, up to two windows are read back."""
 WINDOW_BYTES = 160 * MB
 WINDOW_SECS = 60

@@ -19,7 +19,9 @@ class Parts:
     """A sequence of staged batches. A copy stays on the disk while there is room, which spares the download."""
 
     def __init__(self, journal: Journal, machine: Machine, stored: Iterable[Part] = ()) -> None:
-        self._journal, self._machine, self._stored = journal, machine, list(stored)
+        self._journal = journal
+        self._machine = machine
+        self._stored = list(stored)
         self._on_disk: dict[Blob, Path] = {}
         self._uploads: deque[asyncio.Task[Part]] = deque()
         self._waiting: list[Batch] = []
@@ -53,8 +55,10 @@ class Parts:
 
     def _cut(self) -> None:
         if self._waiting:
-            body, rows = pack(self._waiting), sum(map(len, self._waiting))
-            self._waiting, self._size = [], 0
+            body = pack(self._waiting)
+            rows = sum(map(len, self._waiting))
+            self._waiting = []
+            self._size = 0
             self._uploads.append(asyncio.create_task(self._upload(body, rows)))
 
     async def _upload(self, body: bytes, rows: int) -> Part:

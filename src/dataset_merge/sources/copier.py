@@ -61,7 +61,8 @@ class Copier:
 
     async def of_file(self, path: Path, name: str) -> Copy:
         path, found = await self._as_plain_rows(path, name)
-        self.found, version = found, version_of(path)
+        self.found = found
+        version = version_of(path)
         # A run that can be resumed must not depend on a file that others may change.
         may_stay = not self.door.can_resume or path in self._own_files
         if found is Format.JSON and may_stay:
@@ -104,7 +105,8 @@ class Copier:
         return path, found
 
     async def _rewritten(self, source: Path, rewrite: Callable[[Path, Path], Iterator[int]]) -> Path:
-        target, size = self.new_file(), source.stat().st_size
+        target = self.new_file()
+        size = source.stat().st_size
         for done in rewrite(source, target):
             await self.keep_watch('Unpacking', done, size)
         self._discard(source)
@@ -128,7 +130,8 @@ class Copier:
             return None
         version = version_of(path)
         with path.open('rb') as file, closing(read_first(file)) as blocks:  # type: ignore[type-var]
-            rows, done = next(blocks, Lines([])), file.tell()
+            rows = next(blocks, Lines([]))
+            done = file.tell()
         if not len(rows) or 2 * done > version[0]:
             return None
         return Copy(
@@ -147,12 +150,15 @@ class Copier:
         return copy if self.door.can_resume else replace(copy, read=read_pickled)
 
     async def _pass(self, path: Path, read: ReadBlocks, keep: Callable[[Form], object]) -> tuple[int, bytes]:
-        count, example, size = 0, b'', path.stat().st_size
+        count = 0
+        example = b''
+        size = path.stat().st_size
         with path.open('rb') as file, closing(read(file)) as blocks:  # type: ignore[type-var]
             for rows in blocks:
                 if len(rows):
                     keep(rows)
-                count, example = count + len(rows), example or rows.example()
+                count = count + len(rows)
+                example = example or rows.example()
                 await self.keep_watch('Checking', file.tell(), size)
         if not count:
             self.warn(f'"{self.label}" has no rows.')

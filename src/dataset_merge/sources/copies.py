@@ -41,8 +41,11 @@ class Copies:
     def __init__(
         self, door: Door, request: SourceRequest, named_columns: Sequence[str], warn: Callable[[str], None]
     ) -> None:
-        self._door, self._machine, self._request = door, door.machine, request
-        self._named_columns, self._warn = named_columns, warn
+        self._door = door
+        self._machine = door.machine
+        self._request = request
+        self._named_columns = named_columns
+        self._warn = warn
         self._made: dict[tuple[str, int | None], Copy] = {}
         self._names = FileNames(request, door.machine.scratch)
         self._sheets_seen: set[str] = set()
@@ -52,7 +55,8 @@ class Copies:
 
     async def make(self, group: str, index: int, wanted: Copied) -> tuple[str, Copy | None]:
         """Copies one source. Gives its label, and the copy or None if the source is missing."""
-        label, options = self._names.label(wanted), self._read_options(group, wanted)
+        label = self._names.label(wanted)
+        options = self._read_options(group, wanted)
         copier = Copier(self._door, label, options, self._warn, partial(self._keep_watch, label))
         async with self._one_at_a_time:
             with explained_file(label, options.file_name):
@@ -92,7 +96,8 @@ class Copies:
                     )
 
     def blocks(self, source: Source) -> Iterator[Form]:
-        copy, count = self._made[source.group, source.copy_of], 0
+        copy = self._made[source.group, source.copy_of]
+        count = 0
         for rows in copy.blocks():
             count += len(rows)
             yield rows
@@ -103,7 +108,8 @@ class Copies:
         return self._made[source.group, source.copy_of].example if source.copy_of is not None else b''
 
     def _read_options(self, group: str, wanted: Copied) -> ReadOptions:
-        label, stated = self._names.label(wanted), self._names.options(wanted, group)
+        label = self._names.label(wanted)
+        stated = self._names.options(wanted, group)
         options = ReadOptions(
             self._machine,
             lambda note: self._warn(f'In "{label}", {note}.'),
@@ -114,7 +120,8 @@ class Copies:
             is_calculated_over=self._request.is_summarised and group not in (FILTER, MASTER),
             is_upserted=group == MASTER,
         )
-        output, replaced = self._door.output, self._door.replaced_file
+        output = self._door.output
+        replaced = self._door.replaced_file
         if output and group == MAIN:
             options = replace(options, on_respelt=output.keep_spelling)
         if output and replaced and isinstance(wanted, File) and is_same_file(wanted.location, replaced):
@@ -123,7 +130,8 @@ class Copies:
         return options
 
     async def _copy(self, wanted: Copied, copier: Copier) -> Copy | None:
-        path, label = copier.new_file(), copier.label
+        path = copier.new_file()
+        label = copier.label
         if isinstance(wanted, Inline):
             rows = list(map(codec.dumps, wanted.rows))
             path.write_bytes(b'\n'.join([*rows, b'']))
@@ -163,7 +171,8 @@ class Copies:
         await asyncio.sleep(0)
         self._machine.check_memory()
         self._machine.check_disk()
-        now, door = asyncio.get_running_loop().time(), self._door
+        now = asyncio.get_running_loop().time()
+        door = self._door
         if door.show_status and not self._machine.on_platform and now - self._shown_at >= door.status_every_secs:
             self._shown_at = now
             amount = f'{done // MB:,} of {total // MB:,} MB' if total >= done else f'{done // MB:,} MB'

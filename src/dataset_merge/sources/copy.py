@@ -73,7 +73,8 @@ def write_pickled(file: BinaryIO, rows: Form) -> None:
 
 
 def read_unchecked_lines(block_bytes: int, label: str, file: BinaryIO) -> Iterator[Form]:
-    explained, count = partial(_explained_lines, label, Path(file.name)), 0
+    explained = partial(_explained_lines, label, Path(file.name))
+    count = 0
     with explained():
         for rows in utf8_line_blocks(file, block_bytes):
             check_rows(rows, count)

@@ -115,7 +115,8 @@ class Downloader:
 @contextmanager
 def _links_unlogged() -> Iterator[None]:
     """httpx logs each link with its query, which can hold a secret."""
-    log, thread = logging.getLogger('httpx'), threading.get_ident()
+    log = logging.getLogger('httpx')
+    thread = threading.get_ident()
     log.addFilter(is_another_threads := lambda record: record.thread != thread)
     try:
         yield

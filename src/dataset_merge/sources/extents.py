@@ -31,7 +31,8 @@ def extents_of(plan: Plan, group: str, *, by_number: bool = False) -> list[Exten
 
     Ask again when a file has been read, as the size of a big one is only an estimate until then.
     """
-    extents, start = [], 0
+    extents = []
+    start = 0
     for number, entry in groupby(plan.group(group).items(), lambda item: item[1].number):
         sources = dict(entry)
         first = next(iter(sources.values()))

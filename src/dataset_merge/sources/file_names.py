@@ -19,7 +19,8 @@ class FileNames:
     """Refuses a name that matches no file as soon as it is made, which is before any file is read."""
 
     def __init__(self, request: SourceRequest, scratch: Path) -> None:
-        self._settings, self._scratch = request.file_settings, scratch
+        self._settings = request.file_settings
+        self._scratch = scratch
         files = {each for group in request.groups.values() for each in group if isinstance(each, File | Record)}
         self._files_by_name = Counter(name for file in files for name in set(self._names(file)))
         if unknown := [name for name in self._settings.by_name if name not in self._files_by_name]:

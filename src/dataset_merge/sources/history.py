@@ -17,7 +17,8 @@ async def list_history(storage: Storage, history: History) -> list[RunInfo] | No
         owner = await storage.find_run_owner(f'~{reference}')
     if owner is None:
         return None
-    runs, offset = list[RunInfo](), 0
+    runs = list[RunInfo]()
+    offset = 0
     while True:
         page = await storage.list_runs(owner, offset, PAGE_RUNS)
         ids = [run.id for run in page.items]

@@ -39,8 +39,11 @@ class _Found:
 
 class Planner:
     def __init__(self, door: Door, request: SourceRequest, copies: Copies) -> None:
-        self._storage, self._request, self._copies = door.storage, request, copies
-        self._own_run_id, self._own_dataset = door.run_id, DatasetInfo(door.dataset_id, 0) if door.run_id else None
+        self._storage = door.storage
+        self._request = request
+        self._copies = copies
+        self._own_run_id = door.run_id
+        self._own_dataset = DatasetInfo(door.dataset_id, 0) if door.run_id else None
         self._counted: dict[str, asyncio.Future[tuple[int, bytes | None]]] = {}
         self._lists_absent_output = False
         self._master: DatasetInfo | None = None
@@ -49,15 +52,18 @@ class Planner:
         """Each main dataset's last row, by its index in the plan. Counting read it anyway, and it shows the columns."""
 
     async def make_plan(self, now: datetime) -> Plan:
-        groups, self._master = self._request.groups, await self._find_master()
+        groups = self._request.groups
+        self._master = await self._find_master()
         output, quarantine, mirror, *found = await together(
             self._find_output(),
             self._find_quarantine(),
             self._find_mirror(),
             *(self._find_group(*group) for group in groups.items()),
         )
-        by_group, whole = dict(zip(groups, found, strict=True)), _joined(found)
-        main, self.missing = by_group[MAIN], whole.missing
+        by_group = dict(zip(groups, found, strict=True))
+        whole = _joined(found)
+        main = by_group[MAIN]
+        self.missing = whole.missing
         if main.missing and not (main.sources or main.has_empty_history or self._request.skip_unreadable):
             raise none_found(main.missing)
         if missing_lists := by_group.get(FILTER, _Found()).missing:
@@ -94,7 +100,8 @@ class Planner:
         if not (reference := self._master_name):
             return None
         with reading_dataset(reference.text):
-            found, has_that_id = await find_list(self._storage, reference.name or ''), False
+            found = await find_list(self._storage, reference.name or '')
+            has_that_id = False
             with suppress(RefusedError):
                 has_that_id = bool(not found and reference.run_id and await self._storage.find_dataset(reference.text))
         if has_that_id:
@@ -128,7 +135,8 @@ class Planner:
         return _joined(await map_together(lambda item: self._find(group, *item), enumerate(wanted), PARALLEL_LOOKUPS))
 
     async def _find(self, group: str, index: int, wanted: WantedSource) -> _Found:
-        found, number = await self._unless_unreadable(group, self._look_up(group, index, wanted)), index + 1
+        found = await self._unless_unreadable(group, self._look_up(group, index, wanted))
+        number = index + 1
         for source in found.sources:
             source.number = number
         if self._request.skip_unreadable and group == MAIN:
@@ -232,8 +240,11 @@ class Planner:
         if copy is None:
             return _Found(missing=[] if group == MASTER else [label])
         source = Source(group=group, label=label, count=copy.count, stop=copy.count, copy_of=index)
-        source.sha256, source.is_estimate, source.is_table = copy.sha256, copy.is_estimate, copy.is_table
-        source.fills_every_column, source.sheets = copy.fills_every_column, copy.sheets
+        source.sha256 = copy.sha256
+        source.is_estimate = copy.is_estimate
+        source.is_table = copy.is_table
+        source.fills_every_column = copy.fills_every_column
+        source.sheets = copy.sheets
         return _Found([source])
 
 

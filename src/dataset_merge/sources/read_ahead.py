@@ -19,7 +19,8 @@ from dataset_merge.storages.interface import Page, Storage
 
 PAGE_ROWS_MAX = 20_000
 _FIRST_PAGE_ROWS_MAX = 2000
-_PAGE_BYTES_MIN, _PAGE_BYTES_MAX = MB, 6 * MB
+_PAGE_BYTES_MIN = MB
+_PAGE_BYTES_MAX = 6 * MB
 ROW_OVERHEAD_BYTES = 48  # what a bytes object in a list costs besides its content
 _PROJECTED_PAGE_GAIN = 8  # pages of a few columns grow by this at most, as the server still reads whole rows
 _REREAD_AFTER_SECS = (0.5, 5)

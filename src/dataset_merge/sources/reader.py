@@ -26,7 +26,8 @@ from dataset_merge.storages.interface import Storage
 log = logging.getLogger(__name__)
 
 SOURCE_FIELD = '__datasetId__'
-_READ_AHEAD_SHARE, _READ_AHEAD_BYTES_MAX = 1 / 18, 256 * MB
+_READ_AHEAD_SHARE = 1 / 18
+_READ_AHEAD_BYTES_MAX = 256 * MB
 _KEPT_SHARE = 1 / 20
 _PROJECT_FROM_ROW_BYTES = 200  # below this, whole rows cost no more than their keys
 
@@ -52,7 +53,10 @@ class Reader:
     def __init__(self, storage: Storage, plan: Plan, request: SourceRequest, copies: Copies, machine: Machine) -> None:
         self.plan = plan
         self.current_pass: Pass | None = None
-        self._storage, self._request, self._copies, self._machine = storage, request, copies, machine
+        self._storage = storage
+        self._request = request
+        self._copies = copies
+        self._machine = machine
         self._open: set[ReadAhead] = set()
         self._kept: dict[str, list[Batch]] = {}
 
@@ -141,7 +145,8 @@ class Reader:
             read_ahead.close()
 
     def _spans(self, group: str, start: int, stop: int | None, only: Sequence[str] | None) -> Iterator[Span]:
-        position, loaded = 0, self._request.fields_to_load if group in self._request.projected_groups else []
+        position = 0
+        loaded = self._request.fields_to_load if group in self._request.projected_groups else []
         for index, source in self.plan.group(group).items():
             first = source.start + max(0, start - position)
             last = source.stop if stop is None else min(source.stop, source.start + stop - position)
@@ -191,9 +196,11 @@ async def whole_pages(
                 piece = piece.part(0, fitting)
             assert piece.place  # noqa: S101
             pieces.append(piece)
-            end, room = piece.place.offset + len(piece), room - ends[len(piece) - 1]
+            end = piece.place.offset + len(piece)
+            room = room - ends[len(piece) - 1]
             if end % size == 0 or end == plan.sources[piece.place.source].stop or room <= 0:
                 yield Batch.joined(pieces, pieces[0].place)
-                pieces, room = [], limit
+                pieces = []
+                room = limit
     if pieces:
         yield Batch.joined(pieces, pieces[0].place)

@@ -74,7 +74,8 @@ def is_apify_host(host: str | None) -> bool:
 
 
 def _parse_link(text: str) -> Reference:
-    link, shown = urlsplit(text if '://' in text else f'//{text}'), without_query(text)
+    link = urlsplit(text if '://' in text else f'//{text}')
+    shown = without_query(text)
     if is_apify_host(link.hostname) or link.path.startswith('/v2/'):
         route = f'{link.path}#{link.fragment}'
         if (dataset := _DATASET_IN_LINK.search(route)) and (found := parse_reference(unquote(dataset[1]))).candidates:

@@ -52,7 +52,10 @@ class Absences:
         hides_names: bool,
     ) -> None:
         """What is known is kept in `counts`, so that a resumed run knows it too."""
-        self._steps, self._plan, self._counts, self._warn = steps, plan, counts, warn
+        self._steps = steps
+        self._plan = plan
+        self._counts = counts
+        self._warn = warn
         self._hides_names = hides_names
         self._numbers = {id(step): number for number, step in enumerate(steps)}
         self._needs = {READING: [Need(fields_to_load, '"fieldsToLoad"', Use.KEPT)]}
@@ -152,7 +155,9 @@ class Absences:
 
         If steps make the key, `made_from` has the columns that they read, which are the ones that a message names.
         """
-        self._listed_key, self._lists, self._key_is_made_from = key, lists, made_from
+        self._listed_key = key
+        self._lists = lists
+        self._key_is_made_from = made_from
         self._judge_the_lists()
 
     async def requiring(self, batches: AsyncIterable[Batch], group: str, need: Need) -> AsyncGenerator[Batch]:
@@ -250,7 +255,8 @@ class Absences:
         for earlier in reversed(range(number)):  # a computed column is absent because what it is made from is
             earlier_survey = self._surveys[earlier].get(label)
             if earlier_survey and earlier_survey.absent and any(map(self._steps[earlier].creates, names)):
-                survey, names = earlier_survey, earlier_survey.absent
+                survey = earlier_survey
+                names = earlier_survey.absent
         for later in self._steps[number + 1 :]:
             if any(map(later.creates, names)):
                 advice = f'"{later.label}" makes it only after {need.setting}. Use it after that step in a pipeline.'

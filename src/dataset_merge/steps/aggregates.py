@@ -90,7 +90,9 @@ class OfNumbers(Aggregate):
 class Sum(OfNumbers):
     """Adds in decimal, so that the sum is exact."""
 
-    _count, _whole, _rest = 0, 0, Decimal(0)
+    _count = 0
+    _whole = 0
+    _rest = Decimal(0)
 
     def add(self, values: list[Any]) -> None:
         self._count += len(values)
@@ -131,7 +133,8 @@ class Median(OfNumbers):
             ordered.sort()
         if not count:
             return None
-        low, high = float(ordered[(count - 1) // 2]), float(ordered[count // 2])
+        low = float(ordered[(count - 1) // 2])
+        high = float(ordered[count // 2])
         return _as_number(low if low == high else _EXACT.divide(_EXACT.add(Decimal(repr(low)), Decimal(repr(high))), 2))
 
 
@@ -152,7 +155,8 @@ class Min(Aggregate):
         ]
 
     def add(self, values: list[Any]) -> None:
-        choose, values = type(self).CHOOSE, self._best + values
+        choose = type(self).CHOOSE
+        values = self._best + values
         if numbers := [value for value in values if type(value) is not list]:
             self._best = [choose(numbers)]
         elif values:

@@ -44,7 +44,8 @@ class Carry(Step):
         yield Need(self.key.columns, 'that the rows still have their key when they are written', Use.WRITTEN_KEY)
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        identities, old_rows = _Identities(self.key, work), None
+        identities = _Identities(self.key, work)
+        old_rows = None
         async for batch in rows:
             old_rows = old_rows or await self._read_the_list(identities, work)
             for piece in self._updates(batch, identities.of(batch), old_rows, work):
@@ -93,7 +94,8 @@ class Carry(Step):
         for piece, olds in old_rows.look_up(identities):
             part = batch.part(piece.start, piece.stop)
             if any(olds):
-                lines, other_copies = part.lines().copy(), dict[int, list[bytes]]()
+                lines = part.lines().copy()
+                other_copies = dict[int, list[bytes]]()
                 for at, sources in enumerate(sources_of(part, work.plan)):
                     if olds[at]:
                         lines[at], *others = _updated(
@@ -106,7 +108,8 @@ class Carry(Step):
                         if others:
                             other_copies[at] = others
                 part.rewrite(lines)
-                are_written, keys = _will_be_written(part, work), identities[piece]
+                are_written = _will_be_written(part, work)
+                keys = identities[piece]
                 for at, others in other_copies.items():
                     if are_written[at]:
                         old_rows.replace([keys[at]], leaving=others)
@@ -128,7 +131,8 @@ class _Identities:
     """A row must have the same identity before it is written to the list and after it is read from there."""
 
     def __init__(self, key: Key, work: Work) -> None:
-        self._key, self._secret = replace(key, ignored=(*key.ignored, CHANGE_FIELD)), work.plan.secret
+        self._key = replace(key, ignored=(*key.ignored, CHANGE_FIELD))
+        self._secret = work.plan.secret
         self.reader = KeyReader(self._key, self._secret)
         self._round_trip = work.door.output.round_trip if work.door.output else None
 

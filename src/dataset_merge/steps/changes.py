@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
 
 _KINDS = ('new', 'changed', 'removed', 'unchanged')
-_SEEN_IS_RECENT_SECS, _BASELINE_BYTES_AT_ONCE = 86_400, 8 * MB
+_SEEN_IS_RECENT_SECS = 86_400
+_BASELINE_BYTES_AT_ONCE = 8 * MB
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,11 @@ class Changes(Step):
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         assert work.memory  # noqa: S101
-        memory, baselines, in_this_run = work.memory, await work.memory.baselines(), Seen(work.door.machine)
-        changed_fields, known_without_key = Counter[str](), 0
+        memory = work.memory
+        baselines = await work.memory.baselines()
+        in_this_run = Seen(work.door.machine)
+        changed_fields = Counter[str]()
+        known_without_key = 0
 
         async for batch in rows:
             identities, without_key = _each_once(batch, in_this_run, work)
@@ -106,7 +110,10 @@ class Changes(Step):
         compared = [index for index, before in enumerate(known) if before or not self.is_last]
         made = dict(zip(compared, self.watch.baselines(batch.take(compared)), strict=True))
         recent_from = inf if work.memory.forgets else now_secs() - _SEEN_IS_RECENT_SECS
-        reported, changes, entries, unreported = [], list[codec.Row | None](), [], []
+        reported = []
+        changes = list[codec.Row | None]()
+        entries = []
+        unreported = []
         for index, (identity, before) in enumerate(zip(identities, known, strict=True)):
             now = made.get(index, AS_WRITTEN)
             fields, baseline = (None, now) if before is None else self.watch.verdict(before[0], now)
@@ -118,7 +125,8 @@ class Changes(Step):
                 unreported.append(identity + baseline)
         await work.memory.note(unreported)
         changed_fields.update(chain.from_iterable(filter(None, changes)))
-        new, unchanged = changes.count(None), len(batch) - len(reported)
+        new = changes.count(None)
+        unchanged = len(batch) - len(reported)
         for kind, rows in (('new', new), ('changed', len(changes) - new), ('unchanged', unchanged)):
             work.counts.add_to(kind, rows)
         work.counts.dropped += unchanged
@@ -136,7 +144,8 @@ class Changes(Step):
         async for batch in self._quarantined(work):  # a row with a bad value has not been removed
             baselines.note_as_present(memory.identities(batch, memory.keys(batch)))
         listed = await self._listed(work)
-        spool, gone = Spool(work.scratch), 0
+        spool = Spool(work.scratch)
+        gone = 0
         for keys in baselines.keys(only_absent=True):
             keyless, removals = self._removals_among(keys, listed, memory, work)
             spool.add(removals)

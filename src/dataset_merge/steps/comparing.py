@@ -15,7 +15,9 @@ _UNLIKE_VALUES = 'unlike'
 
 class Comparer:
     def __init__(self, comparison: str, name: str, other_name: str, work: Work) -> None:
-        self._comparison, self._work, is_ordering = comparison, work, comparison in ORDERINGS
+        self._comparison = comparison
+        self._work = work
+        is_ordering = comparison in ORDERINGS
         self._left, self._right = (work.meanings(each, is_strict=is_ordering) for each in (name, other_name))
         self.has_compared = False
         self.unlike_kind: str | None = None
@@ -25,13 +27,15 @@ class Comparer:
 
     def with_value(self, values: list[Any], value: Any) -> list[bool | None]:
         """Compares each value with a given one. Against a date, an age such as "7 days" is the moment that long ago."""
-        given, left = self._left.read_given(value), self._left.read(values)
+        given = self._left.read_given(value)
+        left = self._left.read(values)
         if type(given) in NUMBERS and self._left.kinds <= NUMBERS:  # the usual case needs no look at each value's kind
             self.has_compared |= bool(left)
             return list(map(COMPARISONS[self._comparison], left, repeat(given)))
         if type(value) is str and (age := time_span(value)) is not None:
             with suppress(OverflowError, ValueError):
-                moment, is_ordering = self._work.plan.made_at - age, self._comparison in ORDERINGS
+                moment = self._work.plan.made_at - age
+                is_ordering = self._comparison in ORDERINGS
                 return self.of_meanings(left, [moment if is_ordering or type(it) is datetime else given for it in left])
         return self.of_meanings(left, [given] * len(left))
 

@@ -85,7 +85,8 @@ class Deduplicate(Step):
         return names if self.gives_duplicates else ()
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        memory, most_repeated = work.memory if self.only_new else None, MostRepeated(redact=work.redact)
+        memory = work.memory if self.only_new else None
+        most_repeated = MostRepeated(redact=work.redact)
         chooser = self._chooser(memory.secret if memory else work.plan.secret, work)
         has_own_fields = self.key.fields and not self.key.is_whole_row and not self.operation_id
         advice = KeyAdvice(self.key) if has_own_fields and work.door.wants_advice else None
@@ -148,7 +149,8 @@ class Deduplicate(Step):
     def _chosen(self, batch: Batch, selection: Selection) -> Batch:
         if self.gives_duplicates:
             indexes = selection.duplicate_indexes()
-            notes, batch = selection.notes(indexes), batch.take(indexes)
+            notes = selection.notes(indexes)
+            batch = batch.take(indexes)
             # As in the original Actor, a row's own "duplicationKey" stays.
             noted = partial(codec.with_first_fields, replacing=bool(self.key.rules))
             batch.rewrite(list(map(noted, batch.lines(), notes)))

@@ -42,6 +42,7 @@ def _hashes(batch: Batch) -> 'array[int]':
 
 
 def _is_last(hashes: 'array[int]') -> bytes:
-    backwards, is_last = np.asarray(hashes)[::-1], np.zeros(len(hashes), bool)
+    backwards = np.asarray(hashes)[::-1]
+    is_last = np.zeros(len(hashes), bool)
     is_last[np.unique(backwards, return_index=True)[1]] = True
     return is_last[::-1].tobytes()

@@ -74,8 +74,10 @@ class DuplicateReport(Step):
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         repeats, indexes = await self._study(rows, work)
-        schedule, reports = Schedule(repeats, self.at_least, len(indexes)), [work.scratch.spill() for _ in self.fields]
-        rows_before, start = await work.delivery.rows_before(), 0
+        schedule = Schedule(repeats, self.at_least, len(indexes))
+        reports = [work.scratch.spill() for _ in self.fields]
+        rows_before = await work.delivery.rows_before()
+        start = 0
         work.scratch.close_later(waiting := NumberedRows(work.door.machine))
         async for batch in rows:
             stop = start + len(batch)
@@ -106,7 +108,8 @@ class DuplicateReport(Step):
         return counts.rows_in - counts.rows_out
 
     def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        checked, found = counted(counts.rows_in, 'row'), counted(counts.duplicates, 'duplicate')
+        checked = counted(counts.rows_in, 'row')
+        found = counted(counts.duplicates, 'duplicate')
         verb = 'Would write' if work.delivery.is_dry else 'Wrote'
         written = f' {verb} {counted(work.delivery.written(), "row")}.' if self.shows_rows else ''
         return f'Checked {checked} and found {found}, listed in OUTPUT.{written}'
@@ -131,7 +134,8 @@ class DuplicateReport(Step):
         repeats = [Repeats.of(each.groups(), each.usable, self.at_least) for each in identities]
         members = sum(len(each.members) for each in repeats)
         work.door.machine.check_memory(_WORKING_BYTES_FOR_A_MEMBER * members)
-        work.counts.duplicates, work.counts.top_keys = members - sum(len(each.firsts) for each in repeats), []
+        work.counts.duplicates = members - sum(len(each.firsts) for each in repeats)
+        work.counts.top_keys = []
         return repeats, indexes
 
     def _indexes(self, batch: Batch, work: Work) -> list[int]:
@@ -157,7 +161,9 @@ class DuplicateReport(Step):
         work: Work,
     ) -> bytes:
         """Gives the report's entries, as JSON, for the values whose first row is in this batch."""
-        groups, entries, top = list(repeats.beginning_within(start, start + len(batch))), [], work.counts.top_keys
+        groups = list(repeats.beginning_within(start, start + len(batch)))
+        entries = []
+        top = work.counts.top_keys
         [values] = batch.take([first - start for first, _ in groups]).columns([name])
         for value, (first, members) in zip(values, groups, strict=True):
             count = members.stop - members.start

@@ -220,7 +220,8 @@ class _Builder:
     def _comparison(self, comparison: str, left: Any, right: Any) -> Evaluate:
         if self._constant(left) is not MISSING:
             comparison, left, right = _FLIPPED.get(comparison, comparison), right, left
-        values, value = self.build(left), self._constant(right)
+        values = self.build(left)
+        value = self._constant(right)
         if value == '' and comparison not in ORDERINGS:  # people write = '' to ask whether a value is blank
             return _mapped(lambda each: is_blank(each) == (comparison == 'eq'), [values])
         comparer = Comparer(comparison, _shown(left), _shown(right), self._work)
@@ -231,7 +232,8 @@ class _Builder:
 
     def _membership(self, node: Any) -> Evaluate:
         """Builds IN. Constants go in a set, so that a long list costs no more than a short one."""
-        reader, values = self._work.meanings(_shown(node.this), is_strict=False), self.build(node.this)
+        reader = self._work.meanings(_shown(node.this), is_strict=False)
+        values = self.build(node.this)
         listed = [(each, self._constant(each)) for each in node.expressions]
         known = set(map(identity_of, reader.read([value for _, value in listed if not is_blank(value)])))
         has_text = any(kind == 'text' for kind, _ in known)
@@ -245,7 +247,8 @@ class _Builder:
 
     def _choice(self, node: Any) -> Evaluate:
         is_case = type(node) is exp.Case
-        subject, parts = node.this if is_case else None, list[Evaluate]()
+        subject = node.this if is_case else None
+        parts = list[Evaluate]()
         for branch in node.args['ifs'] if is_case else [node]:
             test = self._comparison('eq', subject, branch.this) if subject else self.build(branch.this)
             parts += [test, self.build(branch.args['true'])]

@@ -17,22 +17,28 @@ from dataset_merge.steps.work import Work
 
 Piece = Sequence[Any]
 """Part of one group: its label, and then a list of values for each calculation."""
-_HELD_SHARE, _GROUP_BYTES, _VALUE_BYTES, _TEXT_BYTES = 1 / 10, 250, 40, 60
+_HELD_SHARE = 1 / 10
+_GROUP_BYTES = 250
+_VALUE_BYTES = 40
+_TEXT_BYTES = 60
 _RESULTS_AT_ONCE = 2000
 
 
 class GroupedValues:
     def __init__(self, calculations: int, work: Work) -> None:
-        self._work, self._room = work, work.door.machine.share_of_memory(_HELD_SHARE)
+        self._work = work
+        self._room = work.door.machine.share_of_memory(_HELD_SHARE)
         self._labels: dict[bytes, Sequence[Any]] = {}
         self._values: list[dict[bytes, list[Any]]] = [defaultdict(list) for _ in range(calculations)]
         self._entries: dict[bytes, list[bytes]] = defaultdict(list)
         self._size = 0
-        self._spilled, self._spilled_count = Sorter(work.scratch), 0
+        self._spilled = Sorter(work.scratch)
+        self._spilled_count = 0
         """The pieces on the disk, sorted by group. Each has its serial number in place of an origin."""
 
     def add(self, batch: Batch, labels: list[list[Any]], inputs: list[list[Any]]) -> None:
-        keys, known = identities_of_labels(labels, len(batch), self._work.plan.secret), len(self._labels)
+        keys = identities_of_labels(labels, len(batch), self._work.plan.secret)
+        known = len(self._labels)
         for by_key, values in zip(self._values, inputs, strict=True):
             _exhaust(map(list.append, map(by_key.__getitem__, keys), values))
         new_keys = list(islice(reversed(self._values[0]), len(self._values[0]) - known))[::-1]
@@ -58,7 +64,8 @@ class GroupedValues:
                 await asyncio.sleep(0)
             return
         self._spill()
-        results, keyed_rows = Sorter(self._work.scratch), chain.from_iterable(self._spilled.keyed_rows())
+        results = Sorter(self._work.scratch)
+        keyed_rows = chain.from_iterable(self._spilled.keyed_rows())
         made = (_result(group, row_of) for _, group in groupby(keyed_rows, itemgetter(0)))
         while some := list(islice(made, _RESULTS_AT_ONCE)):
             firsts, its_rows, its_entries = zip(*some, strict=True)
@@ -90,7 +97,8 @@ def _result(
     keyed_rows: Iterator[KeyedRow], row_of: Callable[[Iterable[Piece]], bytes]
 ) -> tuple[int, bytes, list[bytes]]:
     """Gives the number of the group's first piece, its row, and the entries that a memory is to learn with it."""
-    first, entries = next(keyed_rows), list[bytes]()
+    first = next(keyed_rows)
+    entries = list[bytes]()
 
     def read(keyed_row: KeyedRow) -> Any:
         _, piece, _, tags = keyed_row

@@ -46,7 +46,8 @@ class GroupBy(OnColumns):
         'counts '
         'rows.',
     )
-    MAY_NAME_NO_COLUMN, TRAITS = True, Trait.HOLDS_ROWS
+    MAY_NAME_NO_COLUMN = True
+    TRAITS = Trait.HOLDS_ROWS
     EXAMPLE = Example(
         {'column': 'shop', 'aggregations': [{'function': 'mean', 'column': 'price', 'into': 'average'}]},
         [{'shop': 'a', 'price': 1}, {'shop': 'b', 'price': None}, {'shop': 'a', 'price': 2}],
@@ -91,7 +92,8 @@ class GroupBy(OnColumns):
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         readers = [work.meanings(each.column or '') for each in self.aggregations]
-        groups, count = GroupedValues(len(self.aggregations), work), 0
+        groups = GroupedValues(len(self.aggregations), work)
+        count = 0
         async for batch in rows:
             if work.absences.can_cost_rows(self):
                 work.absences.note_loss(self, batch, range(len(batch)))
@@ -121,7 +123,9 @@ class GroupBy(OnColumns):
 
     def _row(self, pieces: Iterable[Piece]) -> bytes:
         label_names, names, kinds = self._calculations
-        aggregates, row, at = [kind() for kind in kinds], None, 0
+        aggregates = [kind() for kind in kinds]
+        row = None
+        at = 0
         try:
             for label, *inputs in pieces:
                 row = row or {name: None if is_blank(it) else it for name, it in zip(label_names, label, strict=True)}

@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from dataset_merge.steps.joining import Join
 
 _COLUMNS_MAX = 20_000
-_PAIRS_AT_ONCE, _BATCH_BYTES = 10_000, 4 * MB
-_without_closing_brace, _without_opening_brace = itemgetter(slice(-1)), itemgetter(slice(1, None))
+_PAIRS_AT_ONCE = 10_000
+_BATCH_BYTES = 4 * MB
+_without_closing_brace = itemgetter(slice(-1))
+_without_opening_brace = itemgetter(slice(1, None))
 
 
 @dataclass
@@ -43,7 +45,9 @@ class _Side:
 class JoinSides:
     def __init__(self, join: 'Join', key: Key, work: Work) -> None:
         """`key` has a single field, and is used to read each of the join's keys in turn."""
-        self._join, self._work, self._machine = join, work, work.door.machine
+        self._join = join
+        self._work = work
+        self._machine = work.door.machine
         self._readers = [KeyReader(key, work.plan.secret) for _ in join.keys]
         self._ours, self._theirs = (_Side(names, [set() for _ in names]) for names in (join.keys, join.their_keys))
         self._new_names: dict[str, str] = {}
@@ -52,11 +56,13 @@ class JoinSides:
         """An ending replaces a row's closing brace, to add columns. The last one is for a row with no match."""
 
     async def batches(self, rows: Rows) -> Batches:
-        join, counts = self._join, self._work.counts
+        join = self._join
+        counts = self._work.counts
         with ExitStack() as stack:
             for each in (self._endings, self._key_columns):
                 stack.enter_context(closing(each))
-            spool, identities = Spool(self._work.scratch), stack.enter_context(closing(self._work.scratch.spill()))
+            spool = Spool(self._work.scratch)
+            identities = stack.enter_context(closing(self._work.scratch.spill()))
             async for batch in rows:
                 if self._work.absences.can_cost_rows(join):
                     self._work.absences.note_loss(join, batch, range(len(batch)))
@@ -65,7 +71,8 @@ class JoinSides:
                 self._note_columns(batch, self._ours)
                 spool.add(batch)
             await self._read_theirs()
-            index, is_matched = self._checked_index(), np.zeros(self._theirs.count, bool)
+            index = self._checked_index()
+            is_matched = np.zeros(self._theirs.count, bool)
             numbers = iter(range(len(identities)))
             async for batch in spool.batches(last_use=True):
                 starts, matches = index.find(identities.get(next(numbers)))
@@ -110,7 +117,9 @@ class JoinSides:
             raise self._join.data_error(f'a dataset has over {_COLUMNS_MAX:,} different columns. Select some first.')
 
     async def _read_theirs(self) -> None:
-        join, side, work = self._join, self._theirs, self._work
+        join = self._join
+        side = self._theirs
+        work = self._work
         shared_keys = sorted(set(join.keys).intersection(side.keys))
         need = Need(side.keys, f'the other dataset of {join.setting}, whose names go in "joinOtherKeys"')
         group = work.plan.input_groups[join.input]
@@ -132,7 +141,8 @@ class JoinSides:
         self._endings.add(_as_endings([codec.dumps(dict.fromkeys(self._new_names.values()))]))
 
     def _keys_as_ours(self, line: bytes) -> bytes:
-        row, keys = codec.parse_row(line), codec.Row()
+        row = codec.parse_row(line)
+        keys = codec.Row()
         for ours, theirs in zip(self._ours.keys, self._theirs.keys, strict=True):
             keys |= {ours: None} if ours in row else {}  # a flat name stays flat
             paths.put(keys, ours, paths.get(row, theirs))
@@ -140,7 +150,8 @@ class JoinSides:
 
     def _checked_index(self) -> KeyIndex:
         """Checks the keys' kinds, the cardinality and the new names, and gives the index of the other side."""
-        join, plan = self._join, self._work.plan
+        join = self._join
+        plan = self._work.plan
         sources = (*plan.group().values(), *plan.group(plan.input_groups[join.input]).values())
         if not (join.keys_as_text or join.normalize or any(source.is_table for source in sources)):
             self._check_kinds()
@@ -172,7 +183,8 @@ class JoinSides:
         for piece in within_size(
             np.fromiter(map(len, lines), np.int64)[ours] + self._endings.sizes(theirs), _BATCH_BYTES
         ):
-            parents, endings = ours[piece].tolist(), self._endings.get(theirs[piece])
+            parents = ours[piece].tolist()
+            endings = self._endings.get(theirs[piece])
             rows = list(map(add, map(_without_closing_brace, map(lines.__getitem__, parents)), endings))
             for at in np.flatnonzero(theirs[piece] == self._theirs.count).tolist():
                 if b'"' not in lines[parents[at]]:  # an empty row has no field for the comma to follow

@@ -121,7 +121,8 @@ class Lists:
 
     async def _note_names(self, extent: Extent, survey: Survey, work: Work) -> bool:
         """Only the key's columns were read, so the first rows are read whole. Gives whether any is not blank."""
-        stop, holds_values = min(extent.stop, extent.start + FIRST_LOOK_ROWS), False
+        stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
+        holds_values = False
         async for batch in work.read(FILTER, None, extent.start, stop):
             survey.note_names(batch)
             holds_values |= not all(map(is_blank, codec.parse_rows(batch.lines())))

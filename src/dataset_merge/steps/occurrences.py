@@ -47,12 +47,14 @@ class Schedule:
     def __init__(self, fields: Sequence[Repeats], at_least: int, row_count: int) -> None:
         due = np.concatenate([repeats.due_at(at_least) for repeats in fields])
         order = np.argsort(due, kind='stable')  # ties stay by field, and then by row
-        self._due, rows = due[order], np.concatenate([repeats.members for repeats in fields])[order]
+        self._due = due[order]
+        rows = np.concatenate([repeats.members for repeats in fields])[order]
         del due
         self._is_a_member = np.zeros(row_count, bool)
         self._is_a_member[rows] = True
         self._numbers = np.flatnonzero(self._is_a_member).searchsorted(rows)
-        places, start = np.argsort(order), 0
+        places = np.argsort(order)
+        start = 0
         for repeats in fields:
             repeats.output_indexes = places[start : start + len(repeats.members)]
             start += len(repeats.members)

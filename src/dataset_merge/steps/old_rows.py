@@ -16,7 +16,8 @@ _BYTES_AT_ONCE = 4 * MB
 
 class OldRows:
     def __init__(self, index: KeyIndex, stored: NumberedRows, count: int) -> None:
-        self._index, self._stored = index, stored
+        self._index = index
+        self._stored = stored
         self._is_replaced = np.zeros(count, bool)
         self.disagreeing = 0
         """How many further copies of a replaced identity stay. They are stored after the list's own rows."""
@@ -27,7 +28,9 @@ class OldRows:
     async def read(
         cls, batches: AsyncIterable[Batch], identities_of: Callable[[Batch], Identities], scratch: Scratch
     ) -> Self:
-        identities, stored, count = bytearray(), NumberedRows(scratch.machine), 0
+        identities = bytearray()
+        stored = NumberedRows(scratch.machine)
+        count = 0
         scratch.close_later(stored)
         async for batch in batches:
             identities += packed(identities_of(batch))

@@ -205,7 +205,9 @@ class Check(Editing):
     def _outcome(self) -> Callable[[Any], Any]:
         """Gives a function that turns a value into the value to keep, or into its BadValueError."""
         # These are bound once, because a pydantic model's attributes are slow to look up.
-        is_blank, check_blank, check = self.is_blank, self.check_blank, self.check
+        is_blank = self.is_blank
+        check_blank = self.check_blank
+        check = self.check
 
         def outcome(value: Any) -> Any:
             try:

@@ -71,7 +71,8 @@ class Limit(Operation):
         return [self.per] if isinstance(self.per, str) else self.per
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        given, by_group = 0, Counter[bytes]()
+        given = 0
+        by_group = Counter[bytes]()
         async for batch in rows:
             if self.named:
                 mask = []
@@ -131,7 +132,8 @@ class Explode(OnColumns):
 
     def _pieces(self, batch: Batch) -> Iterator[Batch]:
         lines: list[bytes] = []
-        parents, size = [], 0
+        parents = []
+        size = 0
         for parent, row in enumerate(batch.rows(opening=self.chosen)):
             lists = {name: value for name in self.chosen if type(value := paths.get(row, name)) is list}
             for index in range(max([1, *map(len, lists.values())])):
@@ -141,7 +143,9 @@ class Explode(OnColumns):
                 parents.append(parent)
                 if (size := size + len(lines[-1])) > _EXPLODED_BYTES_MAX:
                     yield batch.made_from(parents, lines)
-                    lines, parents, size = [], [], 0
+                    lines = []
+                    parents = []
+                    size = 0
         yield batch.made_from(parents, lines)
 
 
@@ -167,7 +171,8 @@ class Sort(OnColumns):
         return self
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        readers, sorter = list(map(work.meanings, self.chosen)), Sorter(work.scratch)
+        readers = list(map(work.meanings, self.chosen))
+        sorter = Sorter(work.scratch)
         undecided: Spool | None = None  # where a placeholder belongs depends on whether its column has any value
         async for batch in rows:
             keys = self._keys(batch, readers)

@@ -58,7 +58,8 @@ class Rename(Reshape):
     def apply(self, batch: Batch, work: Work) -> None:
         renames = dict(zip(self.chosen, self.targets, strict=True))
         held = dict(zip(self.targets, batch.columns(self.targets), strict=True))
-        rows, new_name = self.rows_of(batch), renames.get
+        rows = self.rows_of(batch)
+        new_name = renames.get
         if any('.' in name for name in renames) or any(it.count(MISSING) < len(it) for it in held.values()):
             for index, row in enumerate(rows):
                 rows[index] = self._renamed(row, renames, {new: it[index] for new, it in held.items()}, work)
@@ -136,7 +137,8 @@ class Flatten(Editing):
 
     type: Literal['flatten']
     separator: str = Field('.', min_length=1, description='What joins the names.')
-    MAY_NAME_NO_COLUMN, TRAITS = True, Trait.MAY_FAIL
+    MAY_NAME_NO_COLUMN = True
+    TRAITS = Trait.MAY_FAIL
     EXAMPLE = Example({'separator': '_'}, [{'a': {'b': {'c': 1}, 'd': [2]}}], [{'a_b_c': 1, 'a_d': [2]}])
 
     @property
@@ -169,7 +171,8 @@ class Flatten(Editing):
             return rows
         flat_rows = []
         for index, row in enumerate(rows):
-            flat, size = codec.Row(), len(row)
+            flat = codec.Row()
+            size = len(row)
             for name, value in row.items():
                 if name in inner and (parts := inner[name][index]):
                     flat |= parts

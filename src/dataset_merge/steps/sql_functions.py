@@ -21,7 +21,9 @@ from dataset_merge.rows.spelling import plain_number, spell
 from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank, tidy_number, truth_of
 
 _DIGITS = Context(prec=700)
-_INTEGER_MAX, _TEXT_LENGTH_MAX, _SECS_IN_A_DAY = 10**308, 10**7, 86_400
+_INTEGER_MAX = 10**308
+_TEXT_LENGTH_MAX = 10**7
+_SECS_IN_A_DAY = 86_400
 _PLACES_MAX = 20
 _WILDCARD_OR_CHARACTER = re.compile(r'\\(.)|(.)', re.DOTALL)
 
@@ -39,7 +41,8 @@ def truth(value: Any) -> bool | None:
 
 
 def both(one: Any, other: Any) -> bool | None:
-    one, other = truth(one), truth(other)
+    one = truth(one)
+    other = truth(other)
     return False if one is False or other is False else one and other
 
 
@@ -124,7 +127,8 @@ def length(value: Any) -> int | None:
 
 def substring(value: Any, *bounds: Any) -> str | None:
     """`bounds` are the start and an optional length. The start counts from 1, or from the end if it is negative."""
-    text, numbers = _text(value), [plain_number(spell(as_json(bound))) for bound in bounds]
+    text = _text(value)
+    numbers = [plain_number(spell(as_json(bound))) for bound in bounds]
     start, *count = (number for number in [*numbers, 0] if type(number) is int)
     if text is None or len(count) < len(bounds):
         return None
@@ -133,7 +137,8 @@ def substring(value: Any, *bounds: Any) -> str | None:
 
 
 def is_like(value: Any, pattern: Any, *, ignoring_case: bool) -> bool | None:
-    text, layout = _text(value), _text(pattern)
+    text = _text(value)
+    layout = _text(pattern)
     if text is None or layout is None or is_blank(value):
         return None
     return _matcher(layout.lower())(text.lower()) if ignoring_case else _matcher(layout)(text)

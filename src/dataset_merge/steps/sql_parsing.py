@@ -8,7 +8,8 @@ from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.parsers.postgres import PostgresParser
 
-LENGTH_MAX, DEPTH_MAX = 100_000, 150
+LENGTH_MAX = 100_000
+DEPTH_MAX = 150
 TOO_DEEP = f'should have at most {DEPTH_MAX} levels. For many alternatives, use IN'
 
 _LEVELS_ON_A_THREAD = 12

@@ -163,7 +163,8 @@ class NullIf(Edit):
         return set(identities_of(self.values, self.decimal_mark))
 
     def edit(self, values: list[Any]) -> list[Any]:
-        known, pairs = self.known, zip(values, identities_of(values, self.decimal_mark), strict=True)
+        known = self.known
+        pairs = zip(values, identities_of(values, self.decimal_mark), strict=True)
         return [None if identity in known and value is not MISSING else value for value, identity in pairs]
 
 

@@ -54,7 +54,8 @@ class Watch:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""
         if now == before:
             return {}, b''
-        earlier, latest = self._parsed(before), self._parsed(now)
+        earlier = self._parsed(before)
+        latest = self._parsed(now)
         old_values = laid_out_as(earlier['values'], latest['values'])
         changes, baseline = self._compare(earlier | {'values': old_values}, latest)
         if baseline == latest:  # the next run can then tell from the bytes that nothing has changed
@@ -83,12 +84,15 @@ class Watch:
 
     def _compare(self, before: Row, now: Row) -> tuple[Row, Row]:
         """Gives the changes and the next baseline, in which a field that is not reported keeps its old value."""
-        changes, after = {}, before if self.only else now
-        old_values, new_values = before['values'], now['values']
+        changes = {}
+        after = before if self.only else now
+        old_values = before['values']
+        new_values = now['values']
         values = old_values.copy() if self.only else {}
         watches_the_same = not self.only and before.get('ignored') == now['ignored']
         for name in new_values if self.only else self._still_watched(before) | new_values:
-            new, old = new_values.get(name), old_values.get(name)
+            new = new_values.get(name)
+            old = old_values.get(name)
             if type(new) is type(old) and new == old and type(new) in _PLAIN:
                 values[name] = new
                 continue

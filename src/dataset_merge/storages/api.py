@@ -87,7 +87,8 @@ class ApiStorage(Storage):
         if _starts_an_array(reply.content):  # as Apify's emulator may answer
             if not reply.cut:
                 return Page(_rows_of_an_array(reply.content), projected=projected)
-            fewer, room = max(1, limit // 8), enough_bytes if limit > 1 else sys.maxsize
+            fewer = max(1, limit // 8)
+            room = enough_bytes if limit > 1 else sys.maxsize
             page = await self.read_rows(dataset_id, offset, fewer, enough_bytes=room, fields=fields)
             return Page(page.rows, page.cut or len(page.rows) == fewer < limit, projected)
         rows = reply.content.split(b'\n')
@@ -137,7 +138,8 @@ class ApiStorage(Storage):
         await self._requests.send('PUT', url, body=gzipped(pieces), headers={'Content-Encoding': 'gzip'})
 
     async def list_keys(self, store_id: str, prefix: str) -> list[str]:
-        keys, after = list[str](), None
+        keys = list[str]()
+        after = None
         while True:
             url = self._url('key-value-stores', store_id, 'keys', prefix=prefix or None, exclusiveStartKey=after)
             page = await self._requests.data('GET', url, _Keys)
@@ -192,7 +194,8 @@ class ApiStorage(Storage):
         return f'{path}?{given}' if given else path
 
     async def _pace_reads(self, dataset_id: str) -> None:
-        times, now = self._read_times[dataset_id], asyncio.get_running_loop().time()
+        times = self._read_times[dataset_id]
+        now = asyncio.get_running_loop().time()
         due = max(now, times[0] + 1) if len(times) == times.maxlen else now
         times.append(due)
         if due > now:

@@ -23,7 +23,8 @@ class HoldingStorage(LocalStorage):
     def __init__(self, root: Path, own_store: Path) -> None:
         super().__init__(root)
         self._count = 0
-        self._own_store, self._file_numbers = own_store, count()
+        self._own_store = own_store
+        self._file_numbers = count()
         self._held: dict[tuple[str, str], _Held | None] = {}
         """None for a record that is to be deleted."""
 

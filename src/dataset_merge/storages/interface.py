@@ -197,7 +197,8 @@ class Storage(ABC):
 
     async def tail(self, dataset_id: str, at_least: int) -> Tail:
         """The true row count, found by reading past a known one. It is below `at_least` if that row is not there."""
-        count, last_row = max(0, at_least - 1), None
+        count = max(0, at_least - 1)
+        last_row = None
         while True:
             page = await self.read_rows(dataset_id, count, _PROBE_ROWS, enough_bytes=_PROBE_BYTES)
             count += len(page.rows)
@@ -206,7 +207,8 @@ class Storage(ABC):
                 return Tail(count, last_row)
             leap = len(page.rows)
             while (await self.read_rows(dataset_id, count + leap, 1, enough_bytes=1)).rows:
-                count, leap = count + leap, 2 * leap
+                count = count + leap
+                leap = 2 * leap
 
     async def sure_tail(self, dataset_id: str, at_least: int) -> Tail:
         """A reply can be short, so a second request must also find nothing past the end."""

@@ -37,7 +37,8 @@ class LocalStorage(Storage):
     """A storage's ID is the name of its folder. What is not in the folder is read from `remote`, if there is one."""
 
     def __init__(self, root: Path, remote: Storage | None = None) -> None:
-        self._datasets, self._stores = root / 'datasets', root / 'key_value_stores'
+        self._datasets = root / 'datasets'
+        self._stores = root / 'key_value_stores'
         self.remote = remote
         self._row_files: dict[str, list[str]] = {}
         self._former_names: dict[str, str] = {}
@@ -59,7 +60,8 @@ class LocalStorage(Storage):
         return DatasetInfo(name, len(self._files(name)))
 
     async def rename_dataset(self, dataset_id: str, name: str | None) -> None:
-        old, new = self._own_folder(dataset_id), self._datasets / (name or DEFAULT)
+        old = self._own_folder(dataset_id)
+        new = self._datasets / (name or DEFAULT)
         if new.exists():
             raise RefusedError(HTTPStatus.BAD_REQUEST, 'name-not-unique')
         old.rename(new)
@@ -179,7 +181,8 @@ class LocalStorage(Storage):
         return self._row_files[dataset_id]
 
     def _describe_dataset(self, name: str) -> None:
-        path, now = self._datasets / name / _METADATA, datetime.now(UTC).isoformat()
+        path = self._datasets / name / _METADATA
+        now = datetime.now(UTC).isoformat()
         new: dict[str, Any] = {'id': name, 'name': None if name == DEFAULT else name, 'created_at': now}
         metadata = codec.loads(path.read_bytes()) if path.exists() else new
         metadata |= {'accessed_at': now, 'modified_at': now, 'item_count': len(self._files(name))}

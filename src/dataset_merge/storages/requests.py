@@ -17,9 +17,11 @@ from dataset_merge.storages.transport import NotSentError, Reply, Transport
 Data = TypeVar('Data')
 
 RETRY_SECS = 120
-_FIRST_PAUSE_SECS, _PAUSE_SECS_MAX = 0.25, 10
+_FIRST_PAUSE_SECS = 0.25
+_PAUSE_SECS_MAX = 10
 _GZIP_FROM_BYTES = 1024
-_GZIP_LEVEL, _GZIP_FORMAT = 1, 31
+_GZIP_LEVEL = 1
+_GZIP_FORMAT = 31
 
 
 def _may_try_again(error: BaseException, *, repeatable: bool) -> bool:

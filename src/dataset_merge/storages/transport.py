@@ -69,7 +69,8 @@ class AiohttpTransport:
     ) -> Reply:
         async with self._request(method, url, headers, body) as response:
             pieces: list[bytes] = []
-            size, has_line = 0, False
+            size = 0
+            has_line = False
             async for piece in response.content.iter_any():
                 if enough_bytes is not None and size >= enough_bytes and has_line:
                     return Reply(response.status, b''.join(pieces), cut=True)

@@ -27,7 +27,10 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Lines
 from dataset_merge.steps.work import OUTPUT_KEY
 
-_FAILED, _WRONG_USE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_FAILED = 1
+_WRONG_USE = 2
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def run_command(options: Namespace) -> int:
@@ -66,7 +69,8 @@ def _interrupt_on_signals() -> None:
 
 async def _run_in(scratch: Path, options: Namespace) -> int:
     collect_between_batches()
-    given, path = job_input(options, scratch), options.output
+    given = job_input(options, scratch)
+    path = options.output
     # The bar is off when rows are printed to the terminal, as it would garble them.
     bar = ProgressBar(wanted=not options.quiet and bool(path or options.inspect or not sys.stdout.isatty()))
     job = LocalJob(

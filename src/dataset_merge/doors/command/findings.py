@@ -10,7 +10,8 @@ _NAME_WIDTH_MAX = 48
 
 
 def as_text(findings: dict[str, Any]) -> str:
-    columns, about = findings['columns'], ', with counts estimated from a sample' * findings['estimated']
+    columns = findings['columns']
+    about = ', with counts estimated from a sample' * findings['estimated']
     width = min(_NAME_WIDTH_MAX, max(map(len, ['Column', *(column['name'] for column in columns)])))
     lines = [f'{counted(findings["rows"], "row")}{about}.', '']
     lines += [f'{"Column":{width}}  {"Kind":8}{"Filled":>12}{"Distinct":>12}']

@@ -23,7 +23,8 @@ def say(text: str) -> None:
 class ProgressBar:
     def __init__(self, *, wanted: bool) -> None:
         self.is_on = wanted and _can_redraw()
-        self._started, self._is_drawn = time.monotonic(), False
+        self._started = time.monotonic()
+        self._is_drawn = False
         self._idle_line = status_line(None, 0, 0)
 
     def draw(self, line: str, fraction: float) -> None:

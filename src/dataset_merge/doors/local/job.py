@@ -67,7 +67,8 @@ class LocalJob:
             if output.path and any(is_same_file(location, output.path) for location in local_files(recipe)):
                 refuse_to_overwrite(backup_of(output.path), local_files(recipe), 'It is the backup, so rename it first')
                 output.prepare_to_rewrite(output.path)
-            self.recipe, output.awaits_the_list = recipe, bool(recipe.sink.master)
+            self.recipe = recipe
+            output.awaits_the_list = bool(recipe.sink.master)
             is_all_or_nothing = output.is_a_draft and not (recipe.sink.quarantine or recipe.sink.mirror)
             return replace(door, checks_rows_late=may_check_late(recipe), is_all_or_nothing=is_all_or_nothing)
 

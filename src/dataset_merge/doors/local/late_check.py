@@ -20,7 +20,8 @@ def local_files(recipe: Recipe, but_for: Container[str] = ()) -> list[str]:
 
 def may_check_late(recipe: Recipe) -> bool:
     """False if a run that failed half-way would leave something behind, or if it needs the row count beforehand."""
-    request, files = recipe.sources, local_files(recipe)
+    request = recipe.sources
+    files = local_files(recipe)
     is_sliced = request.offset or request.limit is not None or request.preview_rows or request.fields_to_load
     leaves_a_trace = recipe.functions or recipe.sink.quarantine or not recipe.sink.is_own_dataset
     if is_sliced or leaves_a_trace or any(Trait.CLOSES in step.traits for step in recipe.steps):

@@ -27,7 +27,8 @@ def with_sources(given: dict[str, Any], sources: Sequence[str], lists: Sequence[
     """Appends each source and each list to the Actor's input for files, or to that for datasets."""
     if [*sources, *lists].count('-') > 1:
         raise invalid(['Standard input can be read only once, so give - only once'])
-    given, has_token = given.copy(), bool(os.environ.get('APIFY_TOKEN'))
+    given = given.copy()
+    has_token = bool(os.environ.get('APIFY_TOKEN'))
     for texts, files, datasets in ((sources, 'files', 'datasetIds'), (lists, 'filterFiles', 'datasetIdsOfFilterItems')):
         for source in texts:
             location = _file_location(source, scratch, has_token=has_token)
@@ -40,7 +41,8 @@ def _file_location(source: str, scratch: Path, *, has_token: bool) -> str | None
     """The path or link to read, or None if the source is a dataset."""
     if is_link(source):
         return _link_location(source, has_token=has_token)
-    path, shown = Path(source), without_query(source)
+    path = Path(source)
+    shown = without_query(source)
     try:
         if source == '-' or path.is_fifo() or path.is_char_device():
             return str(_held_on_disk(source, scratch))

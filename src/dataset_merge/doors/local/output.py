@@ -59,7 +59,8 @@ class FileOutput:
     def write_header(self, examples: list[bytes]) -> None:
         """The first call of an upsert gives the list's own header, whose spelling a table then keeps."""
         if examples and self.awaits_the_list and self._suffix in _TABLE_SUFFIXES:
-            self._header, self.awaits_the_list = codec.parse_row(examples[0]), False
+            self._header = codec.parse_row(examples[0])
+            self.awaits_the_list = False
         self._writer.add_columns(self._under_the_header(Lines(examples)).lines())
 
     def keep_spelling(self, example: bytes) -> None:

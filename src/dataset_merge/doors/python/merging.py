@@ -40,7 +40,8 @@ class MergeError(Exception):
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
-        self.code, self.message = code, message
+        self.code = code
+        self.message = message
 
     def __str__(self) -> str:
         return f'{self.code}: {self.message}'
@@ -53,7 +54,8 @@ class Result:
         self.summary: dict[str, Any] = {}
         self.discard = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         """Frees the disk at once."""
-        self._job, self._to = LocalJob(scratch, owns_the_process=False), to
+        self._job = LocalJob(scratch, owns_the_process=False)
+        self._to = to
         self._rows = scratch / 'rows.jsonl'
 
     @cached_property
@@ -102,7 +104,8 @@ def merge(
     A source is a path, a link, a dataset or an iterable of dicts, and `exclude` lists sources of rows to leave out.
     With `to`, the rows are written to that file. The other keywords are the Actor's inputs in snake case.
     """
-    scratch, target = Path(mkdtemp(prefix='dataset-merge-')), Path(to).absolute() if to else None
+    scratch = Path(mkdtemp(prefix='dataset-merge-'))
+    target = Path(to).absolute() if to else None
     result = Result(scratch, target)
     try:
         given = job_input(sources, exclude, inputs, scratch)  # an error in the caller's iterable stays as it is

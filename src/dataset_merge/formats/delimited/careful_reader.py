@@ -33,7 +33,9 @@ class FileRow(NamedTuple):
 
 class CarefulReader:
     def __init__(self, file: BinaryIO, separator: str, stop: int) -> None:
-        self._file, self._separator, self._stop = file, separator, stop
+        self._file = file
+        self._separator = separator
+        self._stop = stop
         self._text = io.TextIOWrapper(file, 'latin-1', newline='')  # a character for each byte, so offsets hold
         mark = re.escape(separator)
         self._opening_quotes = re.compile(rf'{mark} *(?:(")[^"]*"(?:"[^"]*")*|[^{mark}]*)').findall
@@ -51,7 +53,8 @@ class CarefulReader:
         self._end = start
         rows = csv.reader(self._feed(), delimiter=self._separator, skipinitialspace=True, strict=True)
         while True:
-            self._start, self._lines = self._end, []
+            self._start = self._end
+            self._lines = []
             try:
                 cells = next(rows)
             except StopIteration:
@@ -70,7 +73,8 @@ class CarefulReader:
 
     def _feed(self) -> Iterator[str]:
         while self._end < self._stop and (line := self._text.readline(FILE_ROW_BYTES_MAX + 1)):
-            start, self._end = self._end, self._end + len(line)
+            start = self._end
+            self._end = self._end + len(line)
             if self._end - self._start > FILE_ROW_BYTES_MAX:
                 raise too_long(f'the row at {self.place(self._start)}')
             try:

@@ -10,7 +10,8 @@ _COLUMNS_AT_ONCE = 4000  # Arrow takes some 12 KB for each column while it parse
 
 def parsed(rows: bytes | memoryview, separator: str, width: int) -> list[Cells]:
     """Parses the rows into `width` columns of text. Raises ArrowInvalid for a row of another width."""
-    names, columns = list(map(str, range(width))), []
+    names = list(map(str, range(width)))
+    columns = []
     reading = csv.ReadOptions(use_threads=False, column_names=names, block_size=len(rows) + 1)
     parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
     for start in range(0, width, _COLUMNS_AT_ONCE):

@@ -90,7 +90,8 @@ def _plain_rows(separator: str, *, may_quote_tabs: bool) -> bytes:
 
     Naming the surrogates makes RE2 strict about UTF-8, so that Arrow need not check it again.
     """
-    mark, invalid = rf'\x{ord(separator):02x}', r'\x{d800}-\x{dfff}'
+    mark = rf'\x{ord(separator):02x}'
+    invalid = r'\x{d800}-\x{dfff}'
     quoted = '"[^"' + invalid + ('' if may_quote_tabs else mark) + ']*"'
     first, inner, last = (f'[^{mark}{invalid}{others}]' for others in (f'{_PADDING}"', r'\r\n', _PADDING))
     cell = f'(?:(?:{quoted})+|{first}(?:{inner}*{last})?)?'
@@ -101,7 +102,10 @@ class _Blocks:
     def __init__(
         self, file: BinaryIO, separator: str, header: Header, careful: CarefulReader, options: ReadOptions
     ) -> None:
-        self._file, self._separator, self._careful, self._warn = file, separator, careful, options.warn
+        self._file = file
+        self._separator = separator
+        self._careful = careful
+        self._warn = options.warn
         self._width = len(header.names)
         self._size = min(FILE_ROW_BYTES_MAX, max(_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
@@ -121,7 +125,8 @@ class _Blocks:
     def _mostly_plain(self, block: bytes, start: int) -> tuple[bytes | memoryview, int]:
         """The block's rows, mended where they are not well formed, and the offset in the file at which they end."""
         pieces: list[bytes | memoryview] = []
-        at, at_once = 0, 1
+        at = 0
+        at_once = 1
         while at < len(block):
             end = self._plain_rows(block, at).end()
             pieces.append(memoryview(block)[at:end])
@@ -134,7 +139,8 @@ class _Blocks:
         return b''.join(pieces), start + at
 
     def _mended(self, start: int, stop: int, count: int) -> tuple[bytes, int]:
-        rows, between = [], f'"{self._separator}"'
+        rows = []
+        between = f'"{self._separator}"'
         for row in islice(self._careful.file_rows(start), count):
             if any(row.cells):
                 cells = [cell.replace('"', '""') for cell in self._fitted(row)]
@@ -144,7 +150,8 @@ class _Blocks:
         return ''.join(rows).encode(), start
 
     def _fitted(self, row: FileRow) -> list[str]:
-        cells, width = row.cells, self._width
+        cells = row.cells
+        width = self._width
         if any(cells[width:]):
             column = next(number for number, cell in enumerate(cells, 1) if cell and number > width)
             raise BadFileError(

@@ -32,7 +32,10 @@ class DelimitedWriter:
     """Writes each batch under the columns known so far. If more turn up, it writes the file again at the end."""
 
     def __init__(self, file: BinaryIO, options: WriteOptions, separator: str) -> None:
-        self._file, self._options, self._separator, self._is_csv = file, options, separator, separator != '\t'
+        self._file = file
+        self._options = options
+        self._separator = separator
+        self._is_csv = separator != '\t'
         self._names: list[str] = []
         self._stretches: list[_Stretch] = []
         self._is_final = True
@@ -55,9 +58,12 @@ class DelimitedWriter:
     def finish(self) -> None:
         if self._is_final and not self._has_quoted_tabs:
             return
-        file, path = self._file, self._options.machine.new_file('.csv')
+        file = self._file
+        path = self._options.machine.new_file('.csv')
         with path.open('w+b') as again:
-            stretches, self._stretches, self._file = self._stretches, [], again
+            stretches = self._stretches
+            self._stretches = []
+            self._file = again
             self._write_header()
             for number, (names, start, size) in enumerate(stretches):
                 file.seek(start)
@@ -115,7 +121,8 @@ class DelimitedWriter:
         return either(needs_quotes, _quoted(texts), texts)
 
     def _read_back(self, rows: bytes, names: Sequence[str]) -> Iterator[dict[str, Cells]]:
-        columns, at_once = parsed(rows, self._separator, len(names)), max(1, _CELLS_AT_ONCE // len(self._names))
+        columns = parsed(rows, self._separator, len(names))
+        at_once = max(1, _CELLS_AT_ONCE // len(self._names))
         for start in range(0, len(columns[0].texts), at_once):
             yield {name: Cells(cells.texts.slice(start, at_once)) for name, cells in zip(names, columns, strict=True)}
 

@@ -46,7 +46,8 @@ def json_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
     """The objects of a file in any layout. The scanner takes over wherever the fast parser gives up."""
     is_an_array = bool(opening := _OPENS_AN_ARRAY.match(file.read(_PIECE_BYTES)))
     is_indented = bool(opening and opening['line_break'])
-    rows_done, bytes_done = 0, file.seek(opening.end() if opening else 0)
+    rows_done = 0
+    bytes_done = file.seek(opening.end() if opening else 0)
     try:
         for rows in _array_blocks(file, is_indented=is_indented) if is_an_array else checked_line_blocks(file):
             rows_done, bytes_done = rows_done + len(rows), file.tell()
@@ -64,18 +65,23 @@ def json_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
 def _array_blocks(file: BinaryIO, *, is_indented: bool) -> Iterator[list[bytes]]:
     """Reads an array in blocks, cut at text like that between its first two rows. Parsing confirms each cut."""
     rows: list[bytes] = []
-    start, size, boundary, piece_bytes = file.tell(), 0, b'', _PIECE_BYTES
+    start = file.tell()
+    size = 0
+    boundary = b''
+    piece_bytes = _PIECE_BYTES
     while piece_bytes <= FILE_ROW_BYTES_MAX and len(piece := file.read(piece_bytes)) == piece_bytes:
         boundary = boundary or _boundary_in(piece)
         found = _rows_in(piece[: (cut := piece.rfind(boundary) + 1)], is_indented=is_indented) if boundary else None
         if found:
             rows += found
-            start, size = start + piece.index(b',', cut) + 1, size + cut
+            start = start + piece.index(b',', cut) + 1
+            size = size + cut
         piece_bytes = _PIECE_BYTES if found else 2 * piece_bytes
         file.seek(start)
         if size >= _ARRAY_BLOCK_BYTES or len(rows) >= BLOCK_ROWS_MAX:
             yield rows
-            rows, size = [], 0
+            rows = []
+            size = 0
     file.seek(start)
     yield rows
 

@@ -30,8 +30,13 @@ class Scanner:
     """Reads an array of objects, or several arrays or bare objects in a row. Memory does not grow with the file."""
 
     def __init__(self, file: TextIO, rows_before: int, first_line: Callable[[], int]) -> None:
-        self._file, self._rows_before, self._first_line, self._lines_before = file, rows_before, first_line, 0
-        self._text, self._at, self._ended = '', 0, False
+        self._file = file
+        self._rows_before = rows_before
+        self._first_line = first_line
+        self._lines_before = 0
+        self._text = ''
+        self._at = 0
+        self._ended = False
 
     def blocks(self, *, in_array: bool) -> Iterator[list[bytes]]:
         expected = '{]' if in_array else '[{'
@@ -39,14 +44,17 @@ class Scanner:
         while True:
             found = _next_mark(self._text, self._at)
             assert found  # noqa: S101 - the end of the text matches too
-            mark, self._at = found[0], found.start()
+            mark = found[0]
+            self._at = found.start()
             if mark not in expected:
                 raise self._unexpected(mark, expected)
             if mark == '{' and (row := self._take_object()):
                 rows.append(row)
                 expected = ',]' if in_array else '[{'
             elif mark in ('[', ']', ','):
-                self._at, in_array, expected = self._at + 1, mark != ']', '[{' if mark == ']' else '{]'
+                self._at = self._at + 1
+                in_array = mark != ']'
+                expected = '[{' if mark == ']' else '{]'
             elif not self._ended:
                 yield rows
                 rows = []
@@ -63,7 +71,9 @@ class Scanner:
             raise too_long_an_object(self._place(self._at))
         self._lines_before += self._text.count('\n', 0, self._at)
         more = self._file.read(max(BLOCK_BYTES, min(len(rest), FILE_ROW_BYTES_MAX + 1 - len(rest))))
-        self._text, self._at, self._ended = rest + more, 0, not more
+        self._text = rest + more
+        self._at = 0
+        self._ended = not more
 
     def _take_object(self) -> bytes | None:
         """Takes the object at the current position, or gives None if more text is needed to complete it."""

@@ -13,7 +13,10 @@ class UncheckedLines:
     def __init__(
         self, lines: list[bytes], rows_before: int, explained: Callable[[], AbstractContextManager[None]]
     ) -> None:
-        self._lines, self._rows_before, self._explained, self._is_checked = Lines(lines), rows_before, explained, False
+        self._lines = Lines(lines)
+        self._rows_before = rows_before
+        self._explained = explained
+        self._is_checked = False
 
     def __len__(self) -> int:
         return len(self._lines)

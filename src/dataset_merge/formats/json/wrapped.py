@@ -14,7 +14,8 @@ from dataset_merge.formats.limits import BadFileError
 from dataset_merge.rows import codec, paths
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_EXAMPLE_PATH, _LEVELS_SEARCHED = 'data.items', 4
+_EXAMPLE_PATH = 'data.items'
+_LEVELS_SEARCHED = 4
 
 
 def unwrap(source: Path, target: Path, rows_at: str) -> Iterator[int]:

@@ -22,9 +22,12 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 
 _encode = msgspec.json.Encoder(decimal_format='number').encode
-_ROWS_AT_ONCE_MAX, _SMALLER_BATCH = 2000, 50
-_BUFFER_BYTES, _BATCH_BYTES_MAX = 2**16, 16 * MB
-_ANY_RATIO_UP_TO_VALUES, _VALUES_FOR_A_BYTE = 5_000_000, 1000
+_ROWS_AT_ONCE_MAX = 2000
+_SMALLER_BATCH = 50
+_BUFFER_BYTES = 2**16
+_BATCH_BYTES_MAX = 16 * MB
+_ANY_RATIO_UP_TO_VALUES = 5_000_000
+_VALUES_FOR_A_BYTE = 1000
 _PACKING_RATIO_MAX = 10_000  # far above gzip's, as JSON repeats each name, and spells out each null
 
 
@@ -92,7 +95,8 @@ def _blocks(source: Any) -> Iterator[list[bytes]]:
 
 def _blocks_of_a_group(source: Any, group: int, at_once: int) -> Iterator[list[bytes]]:
     """If later rows are so large that a batch does not fit, reads the group again in smaller ones."""
-    names, done = source.schema_arrow.names, 0
+    names = source.schema_arrow.names
+    done = 0
     while True:
         try:
             to_skip = done

@@ -10,12 +10,14 @@ from dataset_merge.formats.lines import line_blocks
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows.forms import Lines
 
-_MEMORY_BYTES_MIN, _MEMORY_FOR_A_STORED_BYTE = 384 * MB, 30
+_MEMORY_BYTES_MIN = 384 * MB
+_MEMORY_FOR_A_STORED_BYTE = 30
 
 
 def parquet_blocks(file: BinaryIO, machine: Machine) -> Iterator[Lines]:
     allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_STORED_BYTE * os.fstat(file.fileno()).st_size
-    memory, log = min(allowed, machine.free_memory_bytes() or allowed), machine.new_file()
+    memory = min(allowed, machine.free_memory_bytes() or allowed)
+    log = machine.new_file()
     with confined(f'{__package__}.extraction', {'path': file.name}, memory, log) as process:
         rows: Any = process.stdout
         yield from map(Lines, line_blocks(rows))

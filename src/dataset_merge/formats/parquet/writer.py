@@ -16,7 +16,8 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
 
-_DEPTH_MAX, _FIELDS_MAX = 20, 1000
+_DEPTH_MAX = 20
+_FIELDS_MAX = 1000
 _GROUP_BYTES = 24 * MB
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -26,7 +27,8 @@ class _Shape:
 
     def __init__(self) -> None:
         self._kinds: set[type] = set()
-        self._largest, self._is_unfit = 0, False
+        self._largest = 0
+        self._is_unfit = False
         self.parts: dict[str, _Shape] = defaultdict(_Shape)
         """The shapes of an object's fields by name. The shape of a list's elements is under ''."""
 
@@ -72,7 +74,9 @@ class _Shape:
 
 class ParquetWriter:
     def __init__(self, file: BinaryIO, options: WriteOptions) -> None:
-        self._file, self._held, self._shape = file, HeldRows(options), _Shape()
+        self._file = file
+        self._held = HeldRows(options)
+        self._shape = _Shape()
 
     def write(self, rows: Form) -> None:
         self.add_columns(rows.lines())
@@ -86,13 +90,15 @@ class ParquetWriter:
         types = {name: part.arrow_type() for name, part in self._shape.parts.items()}
         schema = pa.schema([(encodable(name), pa.json_() if it is None else it) for name, it in types.items()])
         with parquet.ParquetWriter(self._file, schema, compression='zstd') as writer:
-            group, size = [], 0
+            group = []
+            size = 0
             for rows in map(codec.parse_rows, self._held.blocks()):
                 columns = [_column([row.get(name) for row in rows], kind) for name, kind in types.items()]
                 group.append(pa.record_batch(columns, schema=schema))
                 if (size := size + group[-1].nbytes) > _GROUP_BYTES:
                     writer.write_table(pa.Table.from_batches(group))
-                    group, size = [], 0
+                    group = []
+                    size = 0
             writer.write_table(pa.Table.from_batches(group, schema))
 
 

@@ -19,7 +19,8 @@ FlatColumns = dict[str, Sequence[Any]]
 def flat_pieces(lines: list[bytes]) -> Iterator[FlatColumns]:
     """Flattens the rows into columns, some rows at a time. An empty list or object gets no column."""
     for start in range(0, len(lines), _ROWS_AT_ONCE):
-        rows, columns = codec.parse_rows(lines[start : start + _ROWS_AT_ONCE]), FlatColumns()
+        rows = codec.parse_rows(lines[start : start + _ROWS_AT_ONCE])
+        columns = FlatColumns()
         waiting = [_fields('', rows)]
         while waiting:
             if (found := next(waiting[-1], None)) is None:

@@ -42,7 +42,8 @@ def _spelt_as_named(written: list[str], options: ReadOptions) -> list[str]:
     A CRM's "Email" must match a scraper's "email", or a list of rows to leave out would leave out nothing.
     """
     exact = {spelling for field in options.named_columns for spelling in (field, field.replace('.', '/'))}
-    names, by_letters = written.copy(), defaultdict(list)
+    names = written.copy()
+    by_letters = defaultdict(list)
     for at, name in enumerate(names):
         for end in [found.start() for found in re.finditer('/|$', name)]:  # "Author/ID" is also a part of "author"
             by_letters[name[:end].casefold()].append((at, end))
@@ -59,7 +60,9 @@ def _spelt_as_named(written: list[str], options: ReadOptions) -> list[str]:
 
 
 def _told_apart(names: list[str], options: ReadOptions) -> list[str]:
-    taken, copies, distinct = set(names), dict[str, int](), []
+    taken = set(names)
+    copies = dict[str, int]()
+    distinct = []
     for name in names:
         copies[name] = copies.get(name, 0) + 1
         if copies[name] > 1:

@@ -36,7 +36,8 @@ class Branch:
         paths = {name: name.split('/') for name in names if _PATH.fullmatch(name) and name not in named}
         sharing = Counter(steps[0] for steps in paths.values())
         for at, name in enumerate(names):
-            branch, steps = root, paths.get(name, [name])
+            branch = root
+            steps = paths.get(name, [name])
             is_a_path = ' ' not in name or sharing[steps[0]] > 1 or '0' in steps or '.'.join(steps) in named
             for step in steps if is_a_path else [name]:
                 branch.below.append(at)
@@ -79,7 +80,8 @@ def side_by_side(names: Sequence[str]) -> list[str]:
 class JsonRows:
     def __init__(self, columns: Sequence[Cells], optional: Container[int]) -> None:
         """A column whose index is in `optional` appears only in the rows that fill it."""
-        self._columns, self._optional = columns, optional
+        self._columns = columns
+        self._optional = optional
 
     def of(self, fields: dict[str, Branch]) -> Texts:
         return self._whole(self._object(fields))

@@ -20,7 +20,8 @@ from dataset_merge.formats.confined import serve
 from dataset_merge.formats.workbook.markup import OWN_CREATOR, Markup
 
 _SAMPLE_ROWS = 30
-_BLOCK_CELLS, _BLOCK_ROWS_MIN = 100_000, 50
+_BLOCK_CELLS = 100_000
+_BLOCK_ROWS_MIN = 50
 _ROUNDED_FROM = 10**15  # Excel keeps 15 digits
 
 
@@ -51,7 +52,9 @@ def extract(path: str, folder: str, **choices: Any) -> dict[str, Any]:
 def _extracted(
     path: Path, folder: Path, *, named: list[str], first_row: int, footer_rows: int, cells_max: int
 ) -> dict[str, Any]:
-    markup, sheets, keeps_spaces = Markup(path), [], False
+    markup = Markup(path)
+    sheets = []
+    keeps_spaces = False
     workbook = _opened(path, folder / f'workbook{markup.suffix}')
     with suppress(calamine.CalamineError):
         keeps_spaces = workbook.workbook_properties.creator == OWN_CREATOR
@@ -74,7 +77,8 @@ def _extracted(
 
 def _save_sheet(rows: NumberedRows, path: Path, *, keeps_spaces: bool) -> int:
     """Saves the first rows with their numbers, and then blocks of columns. Gives how many of the first are filled."""
-    first, filled = [], 0
+    first = []
+    filled = 0
     for row_number, row in rows:
         first.append((row_number, _values(row, keeps_spaces=keeps_spaces)))
         if (filled := filled + any(cell != '' for cell in first[-1][1])) == _SAMPLE_ROWS:
@@ -127,12 +131,15 @@ def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup, cell
     starting: dict[int, list[tuple[int, int]]] = {}
     for (top, column), (bottom, _) in merged:
         starting.setdefault(top, []).append((column, bottom))
-    margin, padded, empty = [''] * sheet.start[1], markup.padded_with_zeros(name), [''] * sheet.width
+    margin = [''] * sheet.start[1]
+    padded = markup.padded_with_zeros(name)
+    empty = [''] * sheet.width
     carried: list[tuple[int, int, Any]] = []
     was_empty = True
     rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True)
     for at, cells in enumerate(rows):
-        follows_an_empty_row, was_empty = was_empty, cells == empty
+        follows_an_empty_row = was_empty
+        was_empty = cells == empty
         if follows_an_empty_row and was_empty:
             continue
         row: list[Any] = margin + cells if margin else cells

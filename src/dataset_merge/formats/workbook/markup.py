@@ -54,7 +54,8 @@ class Markup:
             for row in self._elements(self.sheets[sheet], 'row'):
                 for cell in row:
                     if (digits := self._digits_by_style.get(cell.get('s'))) and (place := cell.get('r')):
-                        letters, column = place.rstrip('0123456789'), 0
+                        letters = place.rstrip('0123456789')
+                        column = 0
                         for letter in letters:
                             column = 26 * column + ord(letter) - ord('A') + 1
                         padded.setdefault(int(place[len(letters) :]) - 1, []).append((column - 1, digits))

@@ -20,7 +20,8 @@ from dataset_merge.formats.workbook.size import cells_max, unpacked_size
 from dataset_merge.machine import MB, is_disk_full
 from dataset_merge.rows.forms import Form, Lines
 
-_MEMORY_BYTES_MIN, _MEMORY_FOR_A_STORED_BYTE = 96 * MB, 10
+_MEMORY_BYTES_MIN = 96 * MB
+_MEMORY_FOR_A_STORED_BYTE = 10
 _MEMORY_FOR_A_CELL = 32  # Calamine takes this for every cell of a sheet's rectangle, filled or not
 _SECS_BETWEEN_LOOKS = 0.1
 _PROBLEMS = {
@@ -71,7 +72,8 @@ def _saved(path: Path) -> Iterator[Any]:
 
 def _extracted(path: Path, folder: Path, options: ReadOptions) -> Generator[Form, None, dict[str, Any]]:
     """Runs `extraction` and returns its reply. Meanwhile it yields empty blocks, so the run can attend to events."""
-    machine, stated = options.machine, options.stated
+    machine = options.machine
+    stated = options.stated
     unpacked = unpacked_size(path)
     cells = cells_max(unpacked)
     allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_CELL * cells + _MEMORY_FOR_A_STORED_BYTE * unpacked

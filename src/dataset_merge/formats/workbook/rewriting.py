@@ -13,7 +13,8 @@ from dataset_merge.formats.workbook.size import unpacked_size
 from dataset_merge.wording import listed
 
 _FIX = 'Write the rows to another file, or keep them in a workbook of their own'
-_SHEETS, _TAG = r'xl/worksheets/[^/]+$', rb'<(?:\w+:)?%b[\s/>]'
+_SHEETS = r'xl/worksheets/[^/]+$'
+_TAG = rb'<(?:\w+:)?%b[\s/>]'
 _NOT_KEPT = {
     'a formula': (_SHEETS, b'f'),
     'a link': (_SHEETS, b'hyperlink'),

@@ -8,7 +8,8 @@ from dataset_merge.formats.limits import PACKING_RATIO_MAX, UNPACKED_BYTES_MAX, 
 from dataset_merge.machine import MB
 
 _ANY_RATIO_UP_TO_BYTES = 16 * MB
-_ANY_SHEET_UP_TO_CELLS, _CELLS_FOR_A_BYTE = 5_000_000, 2
+_ANY_SHEET_UP_TO_CELLS = 5_000_000
+_CELLS_FOR_A_BYTE = 2
 _CELLS_MAX = 100_000_000  # Calamine's own limit
 
 

@@ -21,7 +21,8 @@ from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import SPOILT_FROM
 
 _ROWS_MAX = 2**20 - 1  # Excel's limit, less the header
-_CELL_LENGTH_MAX, _ADVISED_LENGTH = 32_767, 32_000
+_CELL_LENGTH_MAX = 32_767
+_ADVISED_LENGTH = 32_000
 _WIDTHS = range(10, 41)
 
 
@@ -34,7 +35,9 @@ class _Exact(float):
 
 class WorkbookWriter:
     def __init__(self, file: BinaryIO, options: WriteOptions) -> None:
-        self._file, self._options, self._held = file, options, HeldRows(options)
+        self._file = file
+        self._options = options
+        self._held = HeldRows(options)
         self._names: dict[str, None] = {}
         self._count = 0
 
@@ -57,7 +60,8 @@ class WorkbookWriter:
 
     def finish(self) -> None:
         settings = {'constant_memory': True, 'use_zip64': True, 'tmpdir': str(self._options.machine.scratch)}
-        workbook, places = xlsxwriter.Workbook(self._file, settings), {}
+        workbook = xlsxwriter.Workbook(self._file, settings)
+        places = {}
         workbook.set_properties({'author': OWN_CREATOR})
         sheet = self._sheet = workbook.add_worksheet(self._options.sheet_name)
         sheet.freeze_panes(1, 0)

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 ADVICE = 'advice'
 _ROWS_MIN = 10
-_FIRST_ROWS_MAX, _FIRST_BYTES_MAX = 400, MB
-_KEYS_MAX, _KEYS_OF_A_SOURCE = 12_000, 3000
-_KEY_LENGTH_MAX, _NEARLY_ALL = 1000, 0.9
+_FIRST_ROWS_MAX = 400
+_FIRST_BYTES_MAX = MB
+_KEYS_MAX = 12_000
+_KEYS_OF_A_SOURCE = 3000
+_KEY_LENGTH_MAX = 1000
+_NEARLY_ALL = 0.9
 
 
 class FirstRows:
@@ -63,13 +66,15 @@ class KeyAdvice:
     """Advises on a key of plain fields. It samples every source, as each may spell them its own way."""
 
     def __init__(self, key: Key) -> None:
-        self._key, self._first_rows = key, FirstRows()
+        self._key = key
+        self._first_rows = FirstRows()
         self._values: dict[bool, list[list[Any]]] = {side: [[] for _ in key.fields] for side in (False, True)}
         """The values of each key field, by whether they are from filter rows."""
         self._taken = Counter[tuple[bool, int | None]]()
 
     def see(self, batch: Batch, *, is_listed: bool = False) -> None:
-        source, columns = (is_listed, batch.place and batch.place.source), self._values[is_listed]
+        source = (is_listed, batch.place and batch.place.source)
+        columns = self._values[is_listed]
         room = min(_KEYS_OF_A_SOURCE - self._taken[source], _KEYS_MAX - len(columns[0]))
         if room > 0:
             self._taken[source] += len(batch)
@@ -90,7 +95,8 @@ class KeyAdvice:
         from dataset_merge.steps.inspection.candidates import likely_keys  # noqa: PLC0415
         from dataset_merge.steps.inspection.evidence import Evidence, Verdict  # noqa: PLC0415
 
-        columns, fields = self._first_rows.columns(self._key.decimal_mark), self._key.fields
+        columns = self._first_rows.columns(self._key.decimal_mark)
+        fields = self._key.fields
         keys = KeyReader(self._key, 0).read(self._first_rows.batch()).by_rule[0]
         verdicts = Counter(Evidence(columns).verdicts_on(fields, keys).values())
         [(commonest, _)] = verdicts.most_common(1) or [(Verdict.SAME, 0)]

@@ -12,8 +12,11 @@ from dataset_merge.steps.inspection.evidence import Evidence, RowPair, Verdict
 from dataset_merge.steps.inspection.spellings import may_be_spelt_twice
 
 _MERIT = {Role.ID: 0.8, Role.LINK: 0.9, Role.EMAIL: 0.8, Role.PHONE: 0.6, Role.TEXT: 0.55, Role.MEDIA: 0.3}
-_MERIT_OF_TWO_FIELDS, _GOOD, _POOR = 0.5, 0.5, 0.15
-_SINGLES_MAX, _PARTS_MAX = 16, 7
+_MERIT_OF_TWO_FIELDS = 0.5
+_GOOD = 0.5
+_POOR = 0.15
+_SINGLES_MAX = 16
+_PARTS_MAX = 7
 
 
 @dataclass
@@ -32,8 +35,10 @@ class Candidate:
 
     def score(self, copies: list[RowPair]) -> float:
         """`copies` are the pairs of rows that some candidate has shown to be one thing."""
-        keys, verdicts = self.keys, Counter(self.verdicts.values())
-        filled, repeated = 1 - keys.count(None) / len(keys), self.duplicates / len(keys)
+        keys = self.keys
+        verdicts = Counter(self.verdicts.values())
+        filled = 1 - keys.count(None) / len(keys)
+        repeated = self.duplicates / len(keys)
         wrong = verdicts[Verdict.DIFFERENT] / (verdicts.total() + 1)
         unexplained = repeated * verdicts[Verdict.UNCLEAR] / (verdicts.total() + 1)
         doubt = 0.4 if self.merit >= _MERIT[Role.LINK] else 1  # a link or an ID may well repeat in every scrape
@@ -43,7 +48,8 @@ class Candidate:
 
 def likely_keys(columns: Sequence[Column]) -> list[Candidate]:
     """Gives the best key first. Two fields are tried together only when no single field will do."""
-    evidence, varied = Evidence(columns), [column for column in columns if len(column.counts) > 1]
+    evidence = Evidence(columns)
+    varied = [column for column in columns if len(column.counts) > 1]
     singles = sorted((it for it in varied if it.role in _MERIT), key=lambda it: -_merit(it) * len(it.counts))
     candidates = [_one_field_key(column, evidence) for column in singles[:_SINGLES_MAX]]
     copies = _copies_by_path(columns, evidence)

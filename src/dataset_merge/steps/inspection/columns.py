@@ -15,8 +15,10 @@ from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import DecimalMark, Meanings, Placeholder, is_no_key
 from dataset_merge.steps.inspection.sample import Nested
 
-_EXAMPLES_MAX, _MOST = 100, 0.8
-_POSITION_STARTS_BELOW, _ID_DIGITS_MIN = 10_000, 5
+_EXAMPLES_MAX = 100
+_MOST = 0.8
+_POSITION_STARTS_BELOW = 10_000
+_ID_DIGITS_MIN = 5
 _EPOCH_SECS = range(1_100_000_000, 2_100_000_000)
 
 # Names only settle what the values leave open, as an ID can look just like a position or a price.
@@ -69,7 +71,9 @@ _KINDS = {bool: 'boolean', int: 'number', float: 'number', datetime: 'date'}
 
 class Column:
     def __init__(self, name: str, values: list[Any], decimal_mark: DecimalMark) -> None:
-        self.name, self.values, self._mark = name, values, decimal_mark
+        self.name = name
+        self.values = values
+        self._mark = decimal_mark
         self.filled = [value for value in values if value is not None]
         words = [word.lower() for word in _find_words(name)]
         self.is_named_as_an_id = bool(words) and words[-1] in _ID_WORDS
@@ -93,7 +97,8 @@ class Column:
 
     def distinct_among(self, rows: int) -> int:
         """Estimates the distinct values in all the rows from the sample, by the method of Haas and Stokes."""
-        singles, share = list(self.counts.values()).count(1), len(self.values) / max(1, rows)
+        singles = list(self.counts.values()).count(1)
+        share = len(self.values) / max(1, rows)
         return round(len(self.counts) / (1 - (1 - share) * singles / len(self.filled))) if self.filled else 0
 
     def meanings(self, values: list[Any]) -> list[Any]:
@@ -135,7 +140,8 @@ class Column:
             return Role.NONE if self._rises else Role.DATE
         if self._rises and min(whole) < _POSITION_STARTS_BELOW:
             return Role.NONE
-        lengths, is_round = [len(str(it)) for it in whole], 3 * sum(it % 10 == 0 for it in whole) > len(whole)
+        lengths = [len(str(it)) for it in whole]
+        is_round = 3 * sum(it % 10 == 0 for it in whole) > len(whole)
         return Role.ID if min(lengths) >= max(_ID_DIGITS_MIN, max(lengths) - 2) and not is_round else Role.AMOUNT
 
     @property

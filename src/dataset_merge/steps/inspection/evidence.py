@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 from dataset_merge.rows.values import NUMBERS
 from dataset_merge.steps.inspection.columns import Column, Role
 
-_PAIRS_MAX, _WITNESSES_MAX = 120, 40
+_PAIRS_MAX = 120
+_WITNESSES_MAX = 40
 _WEIGHTS = {Role.TEXT: 1, Role.LINK: 1, Role.EMAIL: 1, Role.ID: 1, Role.PHONE: 0.7}
 _WEIGHTS |= {Role.MEDIA: 0.5, Role.DATE: 0.5, Role.AMOUNT: 0.3}
-_WEIGHT_OF_AN_UNPROVEN_ID, _WEIGHT_OF_A_CATALOGUE_NUMBER = 0.55, 4
-_CODE_LENGTH_MIN, _UNLIKELY_TO_AGREE_FROM = 5, 20
+_WEIGHT_OF_AN_UNPROVEN_ID = 0.55
+_WEIGHT_OF_A_CATALOGUE_NUMBER = 4
+_CODE_LENGTH_MIN = 5
+_UNLIKELY_TO_AGREE_FROM = 20
 
 RowPair = tuple[int, int]
 
@@ -40,7 +43,8 @@ class Evidence:
 
     def verdicts_on(self, names: Sequence[str], keys: Sequence[Hashable]) -> dict[RowPair, Verdict]:
         """Judges a sample of the pairs of rows that have the same key. `names` are the key's own columns."""
-        distinct, last = len(set(keys) - {None}), dict[Hashable, int]()
+        distinct = len(set(keys) - {None})
+        last = dict[Hashable, int]()
         pairs = []
         for row, key in enumerate(keys):
             pairs += [(last[key], row)] if key is not None and key in last else []
@@ -55,7 +59,9 @@ class Evidence:
 
 
 def _as_a_witness(column: Column) -> Witness:
-    values, distinct, weight = column.values, len(column.counts), _WEIGHTS[column.role]
+    values = column.values
+    distinct = len(column.counts)
+    weight = _WEIGHTS[column.role]
     if column.role in (Role.LINK, Role.MEDIA):  # where the path names the thing, the query only says how it was found
         paths = [value and str(value).partition('?')[0] for value in values]
         values, distinct = (
@@ -73,9 +79,11 @@ def _as_a_witness(column: Column) -> Witness:
 
 def _verdict(pair: RowPair, key: Hashable, witnesses: list[Witness]) -> Verdict:
     agreeing = differing = 0.0
-    alike, unlike = set[Role](), set[Role]()
+    alike = set[Role]()
+    unlike = set[Role]()
     for column, values, _, weight, can_tell_apart in witnesses:
-        one, other = values[pair[0]], values[pair[1]]
+        one = values[pair[0]]
+        other = values[pair[1]]
         if one is None or other is None:
             continue
         if one == other or _bare(one) == _bare(other):

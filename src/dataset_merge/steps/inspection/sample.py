@@ -13,8 +13,11 @@ from dataset_merge.rows.values import is_blank
 
 COLUMNS_MAX = 500
 _DEPTH_MAX = 3
-_ROWS_MAX, _BYTES_MAX, _CELL_BYTES = 10_000, 14 * MB, 56
-_TEXT_LENGTH_MAX, _LINK_LENGTH_MAX = 160, 1000
+_ROWS_MAX = 10_000
+_BYTES_MAX = 14 * MB
+_CELL_BYTES = 56
+_TEXT_LENGTH_MAX = 160
+_LINK_LENGTH_MAX = 1000
 
 
 class Nested(str):
@@ -29,7 +32,8 @@ class Sample:
         """None is a blank. A long value is cut short, with a checksum of the rest."""
         self.rows = self.rows_seen = 0
         self.lacks_columns = False
-        self._share, self._bytes = min(1, _ROWS_MAX / max(1, rows_expected)), 0
+        self._share = min(1, _ROWS_MAX / max(1, rows_expected))
+        self._bytes = 0
         self._draw = random.Random(0).random  # noqa: S311 - every nth row would miss the copies in a second source
 
     @property

@@ -43,7 +43,8 @@ def gain_from_normalisers(key: Key, main_columns: list[list[Any]], filter_column
     for name in (it for it in _ORDER if it not in key.normalize and (it != 'phone' or may_be_phones)):
         found = _matches(replace(key, normalize=(*key.normalize, *chosen, name)), by_name, are_filter_rows)
         if sum(found) > sum(best):
-            chosen, best = [*chosen, name], found
+            chosen = [*chosen, name]
+            best = found
     return Gain(chosen, best[0] > first[0], best[1] > first[1])
 
 

@@ -35,7 +35,8 @@ class Inspect(Step):
             sample.add(batch)
         if sample.lacks_columns:
             work.warn(f'The rows have more than {COLUMNS_MAX} columns, and only the first were looked at.')
-        columns, total = columns_of(sample.columns, work.decimal_mark), sample.rows_seen
+        columns = columns_of(sample.columns, work.decimal_mark)
+        total = sample.rows_seen
         described = [
             {
                 'name': it.name,
@@ -63,7 +64,8 @@ class Inspect(Step):
             await work.delivery.save_record(OUTPUT_KEY, codec.dumps_indented(counts.details[FINDINGS]))
 
     def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        read, keys = work.read_counts.rows_out, counts.details[FINDINGS]['keys']
+        read = work.read_counts.rows_out
+        keys = counts.details[FINDINGS]['keys']
         left = f', which the other inputs left of the {read:,} that were read' * (counts.rows_in < read)
         inspected = f'Inspected {counted(counts.rows_in, "row")}{left}.'
         if not keys:
@@ -75,10 +77,8 @@ class Inspect(Step):
 async def _with_duplicate_counts(candidates: Sequence[Candidate], rows: Rows, work: Work) -> list[dict[str, Any]]:
     # "phone" is left out, as a number beyond the sample could make it stop the run.
     keys = [Key(it.fields, normalize=tuple(name for name in it.normalize if name != 'phone')) for it in candidates]
-    readers, counters = (
-        [KeyReader(key, work.plan.secret) for key in keys],
-        [_DuplicateCounter(work.scratch) for _ in keys],
-    )
+    readers = [KeyReader(key, work.plan.secret) for key in keys]
+    counters = [_DuplicateCounter(work.scratch) for _ in keys]
     if names := list(dict.fromkeys(name for key in keys for name in key.fields)):
         async for batch in rows.look_ahead(names):
             columns = dict(zip(names, batch.columns(names), strict=True))
@@ -98,7 +98,8 @@ class _DuplicateCounter:
     """
 
     def __init__(self, scratch: Scratch) -> None:
-        self._spill, self._size = scratch.spill(), 0
+        self._spill = scratch.spill()
+        self._size = 0
 
     def add(self, identities: Identities) -> None:
         halves = np.frombuffer(b''.join(filter(None, identities)), np.uint64)[::2]
@@ -106,7 +107,8 @@ class _DuplicateCounter:
         self._size += len(halves)
 
     def count(self) -> int:
-        shares, duplicates = 1 + self._size // _SORTED_AT_ONCE, 0
+        shares = 1 + self._size // _SORTED_AT_ONCE
+        duplicates = 0
         for share in range(shares):
             low, high = (np.uint64((2**64 - 1) * at // shares) for at in (share, share + 1))
             pieces = (np.frombuffer(self._spill.get(at), np.uint64) for at in range(len(self._spill)))

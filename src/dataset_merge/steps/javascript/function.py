@@ -12,7 +12,9 @@ from dataset_merge.steps.javascript.long_integers import LongIntegers
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
 from dataset_merge.steps.work import Work
 
-PRE, POST, BEFORE_THE_REPORT = 'preDedupTransformFunction', 'postDedupTransformFunction', 'preCheckFunction'
+PRE = 'preDedupTransformFunction'
+POST = 'postDedupTransformFunction'
+BEFORE_THE_REPORT = 'preCheckFunction'
 PAGE_BYTES_MAX = 16 * MB
 """The size at which a page ends early. It is fixed, as the pages must not depend on the run's memory."""
 FRAME_BYTES = MB // 2  # rows pass to and from Node in frames, so that no string holds them all
@@ -88,15 +90,21 @@ class _Call:
 
     def __init__(self, step: Function, work: Work) -> None:
         assert work.worker  # noqa: S101
-        self._step, self._work, self._worker = step, work, work.worker
-        self._origins, self._entries = array('q'), list[Sequence[bytes] | None]()
-        self._first_number, self._rows_in, self._long_integers = 0, 0, LongIntegers()
+        self._step = step
+        self._work = work
+        self._worker = work.worker
+        self._origins = array('q')
+        self._entries = list[Sequence[bytes] | None]()
+        self._first_number = 0
+        self._rows_in = 0
+        self._long_integers = LongIntegers()
 
     async def load(self, batch: Batch) -> None:
         self._rows_in += len(batch)
         if not self._step.gets_rows:
             return
-        held, start = batch.tags.get(Tag.HELD), 0
+        held = batch.tags.get(Tag.HELD)
+        start = 0
         self._entries += batch.tags.get(Tag.ENTRIES) or [None] * len(batch)
         for lines in cut_by_size(batch.lines(), FRAME_BYTES):
             handles = held[start : start + len(lines)] if held else []
@@ -108,8 +116,14 @@ class _Call:
             start += len(lines)
 
     async def results(self, place: Place | None) -> AsyncIterator[Batch]:
-        step, work, first, returned, given, latest = self._step, self._work, self._first_number, 0, 0, 0
-        context, end = {}, first + len(self._origins)
+        step = self._step
+        work = self._work
+        first = self._first_number
+        returned = 0
+        given = 0
+        latest = 0
+        context = {}
+        end = first + len(self._origins)
         if place and step.input_name != BEFORE_THE_REPORT:
             context = {'datasetId': work.plan.sources[place.source].label, 'datasetOffset': place.offset}
         await work.before_calling()
@@ -130,7 +144,9 @@ class _Call:
                 batch.tags[Tag.HELD] = [(at, hash(line), restored) for at, line in enumerate(batch.lines(), returned)]
             work.counts.has_reordered |= parents[0] < latest or parents != sorted(parents)
             await self._follow(batch, parents)
-            returned, given, latest = returned + len(lines), given + len(batch), parents[-1]
+            returned = returned + len(lines)
+            given = given + len(batch)
+            latest = parents[-1]
             yield batch
         work.counts.note_totals(self._rows_in, returned)
         if self._long_integers.has_lost_digits:
@@ -140,7 +156,9 @@ class _Call:
             )
 
     async def _follow(self, batch: Batch, parents: list[int]) -> None:
-        memory, counts, before = self._work.memory, self._work.counts, len(batch)
+        memory = self._work.memory
+        counts = self._work.counts
+        before = len(batch)
         if memory and memory.follows_rows and self._step.input_name == POST:
             batch.tags[Tag.ENTRIES] = [None if at < 0 else self._entries[at] for at in parents]
             if afresh := [index for index, at in enumerate(parents) if at < 0]:

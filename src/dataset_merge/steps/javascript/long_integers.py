@@ -11,9 +11,12 @@ from dataset_merge.rows.paths import MISSING, descend
 from dataset_merge.rows.spelling import spell_number
 from dataset_merge.rows.values import NUMBERS
 
-_SAFE_MAX, _DOUBLE_MAX, _DOUBLE_DIGITS_MAX = 2**53 - 1, 10**308, 17
+_SAFE_MAX = 2**53 - 1
+_DOUBLE_MAX = 10**308
+_DOUBLE_DIGITS_MAX = 17
 # With every digit made a 1, a long number is a fixed text, which is five times as quick to search for.
-_DIGITS_AS_ONES, _LONG_RUN = bytes.maketrans(b'023456789.', b'1' * 10), b'1' * 16
+_DIGITS_AS_ONES = bytes.maketrans(b'023456789.', b'1' * 10)
+_LONG_RUN = b'1' * 16
 _LONG_NUMBER = re.compile(_LONG_RUN + rb'+(?:e\+1+)?')
 _is_a_number = re.compile(r'\d+(?:\.\d+e\+\d+)?').fullmatch
 
@@ -42,7 +45,8 @@ class LongIntegers:
         """
         if not self._by_row:
             return []
-        noted, self._restored = list(map(self._by_row.get, numbers, repeat({}))), []
+        noted = list(map(self._by_row.get, numbers, repeat({})))
+        self._restored = []
         fields = list(dict.fromkeys(chain.from_iterable(noted)))
         batch.rows(opening=fields)
         for name, values in zip(fields, batch.columns(fields), strict=True):

@@ -26,7 +26,8 @@ def packages_folder() -> Path:
 
 
 def install() -> None:
-    folder, npm = packages_folder(), shutil.which('npm')
+    folder = packages_folder()
+    npm = shutil.which('npm')
     if npm is None:
         sys.exit('The function needs the packages apify and fast-diff. Put npm on the PATH, and they are installed.')
     folder.mkdir(parents=True, exist_ok=True)

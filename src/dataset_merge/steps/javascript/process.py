@@ -30,7 +30,8 @@ _RENAMED_VARIABLES = ('DEFAULT_DATASET_ID', 'DEFAULT_KEY_VALUE_STORE_ID', 'DEFAU
 
 class NodeProcess:
     def __init__(self, machine: Machine, way_to_need_less: str) -> None:
-        self._machine, self._way_to_need_less = machine, way_to_need_less
+        self._machine = machine
+        self._way_to_need_less = way_to_need_less
         self._process: asyncio.subprocess.Process | None = None
         self._helpers: list[asyncio.Task[None]] = []
         self._out_of_memory = self._is_short_of_memory = False
@@ -105,7 +106,8 @@ class NodeProcess:
         while process.stdout and (piece := await process.stdout.read(_LINE_BYTES_MAX)):
             *lines, rest = (rest + piece).split(b'\n')
             if len(rest) > _LINE_BYTES_MAX:
-                lines, rest = [*lines, rest], b''
+                lines = [*lines, rest]
+                rest = b''
             for line in lines:
                 self._out_of_memory |= line.startswith(b'<--- Last few GCs') or b'heap out of memory' in line
                 if not self._out_of_memory:  # V8's native stack helps nobody

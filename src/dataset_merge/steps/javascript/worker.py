@@ -25,12 +25,17 @@ class Returned(NamedTuple):
 
 class Worker:
     def __init__(self, functions: Functions, machine: Machine, ledger: Ledger, *, redact: bool) -> None:
-        self._functions, self._ledger, self._redact = functions, ledger, redact
-        self._node, self._is_running = NodeProcess(machine, functions.way_to_need_less), False
+        self._functions = functions
+        self._ledger = ledger
+        self._redact = redact
+        self._node = NodeProcess(machine, functions.way_to_need_less)
+        self._is_running = False
 
     async def start(self) -> None:
         if not self._is_running:
-            functions, shared, self._is_running = self._functions, (await self.saved_shared_object()).decode(), True
+            functions = self._functions
+            shared = (await self.saved_shared_object()).decode()
+            self._is_running = True
             await self._node.start(holds_all_rows=functions.get_all_rows)
             install = {'folder': str(packages_folder()), 'command': INSTALL_COMMAND}
             given: dict[str, Any] = {} if functions.custom_data is None else {'custom': functions.custom_data}
@@ -46,7 +51,8 @@ class Worker:
         return reply['first'], reply['huge']
 
     async def call(self, name: str, key_fields: Sequence[str], **details: Any) -> AsyncIterator[Returned]:
-        count, start = (await self._ask('call', name=name, **details))[0]['count'], 0
+        count = (await self._ask('call', name=name, **details))[0]['count']
+        start = 0
         while start < count:
             reply, text = await self._ask('read', name=name, start=start, bytes=FRAME_BYTES, keyFields=key_fields)
             start += len(reply['origins'])

@@ -44,10 +44,13 @@ class BestCopies(Chooser):
 
     def __init__(self, step: 'Deduplicate', secret: int, work: Work) -> None:
         super().__init__(step.key, secret, work.door.machine)
-        self._step, self._work, self._matcher = step, work, Matcher(step.key, step.group_rows_max, work)
+        self._step = step
+        self._work = work
+        self._matcher = Matcher(step.key, step.group_rows_max, work)
         self._secret = secret
         self._filter_rows = self._position = 0
-        self._without_key, self._origins = bytearray(), array('q')
+        self._without_key = bytearray()
+        self._origins = array('q')
         self._listed_by = bytearray()
         """For each row, 1 more than the number of the rule by which it is in a list, or else 0."""
         self._ranking = Ranking(step.keep, step.by, work)
@@ -55,7 +58,8 @@ class BestCopies(Chooser):
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
         self._later_copies: LaterCopies | None = None
         self._preset_check = PresetCheck(step.key.preset, work.absences) if step.key.preset else None
-        self._least_certain, self._findings = LeastCertain([], 0), dict[str, Any]()
+        self._least_certain = LeastCertain([], 0)
+        self._findings = dict[str, Any]()
         self._certainties: Certainties | None = None
 
     def keys(self, batch: Batch) -> Keys:
@@ -101,7 +105,8 @@ class BestCopies(Chooser):
         if any(self._listed_by):
             excluded[self._filter_rows :] |= np.frombuffer(self._listed_by, np.uint8) > 0
             excluded = touching(groups, excluded)
-        main_groups, self._excluded = groups[self._filter_rows :], excluded[self._filter_rows :]
+        main_groups = groups[self._filter_rows :]
+        self._excluded = excluded[self._filter_rows :]
         self._winners = self._ranking.winners(main_groups, len(groups))
         self._winners[self._excluded] = _NO_WINNER
         self._prepare_the_review(main_groups)
@@ -118,12 +123,15 @@ class BestCopies(Chooser):
             self._winners[np.isin(self._winners, self._winners[np.frombuffer(remembered, bool)])] = _NO_WINNER
 
     def select(self, batch: Batch) -> Selection:
-        start, stop = self._position, self._position + len(batch)
+        start = self._position
+        stop = self._position + len(batch)
         self._position = stop
         self._least_certain.look_at(batch, start, None if self._work.redact else self._compared_values)
-        winners, without_key = self._winners[start:stop], np.flatnonzero(self._without_key[start:stop])
+        winners = self._winners[start:stop]
+        without_key = np.flatnonzero(self._without_key[start:stop])
         dropped = without_key if self._key.rows_without_key == 'drop' else without_key[:0]
-        kept, has_no_winner = winners == np.arange(start, stop), winners == _NO_WINNER
+        kept = winners == np.arange(start, stop)
+        has_no_winner = winners == _NO_WINNER
         kept[dropped] = has_no_winner[dropped] = False
         excluded = set(np.flatnonzero(self._excluded[start:stop]).tolist())
 
@@ -157,7 +165,8 @@ class BestCopies(Chooser):
 
     def _note(self, position: int, winner: int) -> Row:
         """Makes the fields that tell a duplicate which row it is a copy of, and why."""
-        origin, before = NO_ORIGIN if winner == _NO_WINNER else self._origins[winner], self._filter_rows
+        origin = NO_ORIGIN if winner == _NO_WINNER else self._origins[winner]
+        before = self._filter_rows
         pair = before + position, None if winner == _NO_WINNER else before + winner
         rule = self._matcher.matching_rule(*pair)
         if rule is None and self._listed_by[position]:
@@ -166,13 +175,15 @@ class BestCopies(Chooser):
         return note | ({'matchScore': round(self._certainties.between(*pair), 3)} if self._certainties else {})
 
     def _compared_values(self, row: Batch) -> dict[str, str]:
-        preset, names = self._reader.preset_columns, self._key.columns
+        preset = self._reader.preset_columns
+        names = self._key.columns
         columns = preset.read(row) if preset else dict(zip(names, row.columns(names), strict=True))
         return {name: spell(value) for name, [value] in columns.items() if not is_blank(value)}
 
     def _sources(self) -> Groups:
         """Finds each row's source from its origin, which survives a sort or a function."""
-        origins, ends = np.asarray(self._origins), np.cumsum([it.size for it in self._work.plan.group().values()])
+        origins = np.asarray(self._origins)
+        ends = np.cumsum([it.size for it in self._work.plan.group().values()])
         sources = np.where(origins == NO_ORIGIN, NO_SOURCE, np.searchsorted(ends, origins, 'right'))
         if self._step.sources_are_unique and len(ends) == 1 and not self._filter_rows:
             self._work.warn('"sourcesAreUnique" is on and there is only one source, so no row can be a copy.')
@@ -190,7 +201,8 @@ class BestCopies(Chooser):
                 self._findings[ADVICE] = advice_on_sources(main_groups, self._sources())
 
     async def _keep_later_copies(self, rows: Rows) -> None:
-        self._later_copies, position = LaterCopies(self._work.door.machine), 0
+        self._later_copies = LaterCopies(self._work.door.machine)
+        position = 0
         self._work.scratch.close_later(self._later_copies)
         async for batch in rows.look_ahead(None):
             winners = self._winners[position : position + len(batch)]
@@ -210,7 +222,8 @@ class BestCopies(Chooser):
         """Gives the merged form of each kept row that has copies, by its index in the batch."""
         if not self._later_copies:
             return {}
-        lines, mark = batch.lines(), self._key.decimal_mark
+        lines = batch.lines()
+        mark = self._key.decimal_mark
         return {
             winner - start: merged(lines[winner - start], copies, mark)
             for winner, copies in self._later_copies.by_winner(start, start + len(batch))

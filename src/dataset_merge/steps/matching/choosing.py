@@ -49,7 +49,8 @@ class Chooser(ABC):
     """Used in this order: `exclude` the filter rows, `study` the main rows, then `select` among them, in order."""
 
     def __init__(self, key: Key, secret: int, machine: Machine) -> None:
-        self._key, self._reader = key, KeyReader(key, secret)
+        self._key = key
+        self._reader = KeyReader(key, secret)
         self._listed = ListedKeys(self._reader, machine)
 
     def keys(self, batch: Batch) -> Keys:
@@ -83,7 +84,8 @@ class FirstCopies(Chooser):
 
     def __init__(self, key: Key, secret: int, seen_before: Sequence[bytes], machine: Machine) -> None:
         super().__init__(key, secret, machine)
-        self._seen, self._remembered = Seen(machine), memoryview(b'')
+        self._seen = Seen(machine)
+        self._remembered = memoryview(b'')
         self._seen_before = None
         if seen_before:
             from dataset_merge.memory.older_spelling import SeenInFormat1  # noqa: PLC0415 - hardly any run needs it
@@ -98,7 +100,8 @@ class FirstCopies(Chooser):
 
     def select(self, batch: Batch) -> Selection:
         keys = self.keys(batch)
-        [identities], kept = keys.by_rule, self._seen.add(keys.by_rule[0])
+        [identities] = keys.by_rule
+        kept = self._seen.add(keys.by_rule[0])
         if self._seen_before:
             for index in compress(count(), self._seen_before.holds(batch)):
                 kept[index] = False

@@ -8,11 +8,13 @@ from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.spelling import spell, spell_sorted
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_placeholder, meaning_of
 
-_CODE_DIGITS_MIN, _SCALARS = 5, {str, bool, *NUMBERS}
+_CODE_DIGITS_MIN = 5
+_SCALARS = {str, bool, *NUMBERS}
 
 
 def merged(first: bytes, later: Iterable[bytes], decimal_mark: DecimalMark) -> bytes:
-    row, merging = codec.parse_row(first), _Merging(decimal_mark)
+    row = codec.parse_row(first)
+    merging = _Merging(decimal_mark)
     for other in later:
         merging.fill(row, codec.parse_row(other))
     return codec.dumps(row)

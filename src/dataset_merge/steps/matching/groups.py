@@ -31,7 +31,9 @@ class Matcher:
     """Rows match when all the conditions of any one rule hold, and matches chain. Filter rows are added first."""
 
     def __init__(self, key: Key, group_rows_max: int, work: Work) -> None:
-        self._key, self._group_rows_max, self._work = key, group_rows_max, work
+        self._key = key
+        self._group_rows_max = group_rows_max
+        self._work = work
         self.rule_names = [rule.name or f'rule {number}' for number, rule in enumerate(key.rules, 1)]
         self._searches = _searches(key, work.plan.secret)
         self._identities = [PackedIdentities(work.door.machine) for _ in range(len(key.rules) or 1)]
@@ -63,7 +65,8 @@ class Matcher:
         if not self._key.rules:
             groups = self._identities[0].groups()
             return groups, groups < first_main
-        excluded, is_a_guess = np.zeros(len(self._identities[0].usable), bool), []
+        excluded = np.zeros(len(self._identities[0].usable), bool)
+        is_a_guess = []
         source_of: Groups = np.broadcast_to(NO_SOURCE, len(excluded))
         if sources is not None:
             source_of = np.concatenate([source_of[:first_main], sources])
@@ -94,10 +97,13 @@ class Matcher:
         if search := self._searches.pop(number, None):
             rows = RowFacts(equals, identities.usable, source_of, self._groups_so_far(len(excluded)), self._first_main)
             links, matches_a_filter_row = await search.find(rows, self._work.door.machine)
-            groups, was_split = chained(len(excluded), [links]), np.zeros(len(excluded), bool)
+            groups = chained(len(excluded), [links])
+            was_split = np.zeros(len(excluded), bool)
         else:
-            groups, matches_a_filter_row = split_by_source(equals, source_of), equals < self._first_main
-            links, was_split = Links.within(groups), touching(equals, groups != equals)
+            groups = split_by_source(equals, source_of)
+            matches_a_filter_row = equals < self._first_main
+            links = Links.within(groups)
+            was_split = touching(equals, groups != equals)
         excluded |= matches_a_filter_row | (groups < self._first_main)
         oversized = await self._oversized(groups, source_starts, excluded, f'The rule "{name}" puts')
         self._ignored.update(identities.of_rows(np.unique(groups[oversized])))
@@ -127,7 +133,8 @@ class Matcher:
 
         Exact rules are trusted, so IDs that they join count as one.
         """
-        count, loose = len(identities.usable), [at for at, rule in enumerate(self._key.rules) if not rule.is_exact]
+        count = len(identities.usable)
+        loose = [at for at, rule in enumerate(self._key.rules) if not rule.is_exact]
         exact = chained(count, (each for at, (_, each) in enumerate(self.links) if at not in loose))
         ids = np.where(touching(exact, identities.usable), exact, -1)
         together = self._groups_so_far(count)
@@ -135,7 +142,8 @@ class Matcher:
         np.maximum.at(highest, together, ids)
         is_mixed = touching(together, (ids >= 0) & (ids != highest[together]))
         links = Links.joined([self.links[at][1] for at in loose])
-        order, is_taken = np.argsort(-links.certainty, kind='stable'), ~is_mixed[links.one]
+        order = np.argsort(-links.certainty, kind='stable')
+        is_taken = ~is_mixed[links.one]
         order = order[~is_taken[order]]
         is_taken[order] = links_keeping_ids_apart(
             Links(exact[links.one], exact[links.other], links.certainty).where(order), ids
@@ -146,12 +154,14 @@ class Matcher:
         """Filters these rules' links. `is_taken` covers the links of one rule after another."""
         for at in rules:
             name, links = self.links[at]
-            self.links[at], is_taken = (name, links.where(is_taken[: len(links.one)])), is_taken[len(links.one) :]
+            self.links[at] = (name, links.where(is_taken[: len(links.one)]))
+            is_taken = is_taken[len(links.one) :]
 
     def _keep_sources_apart(self, source_of: Groups, is_a_guess: NDArray[np.bool_]) -> None:
         """Drops links that would put two rows of one source into a group: guesses first, then the least certain."""
         links = Links.joined([each for _, each in self.links])
-        order, is_taken = np.lexsort((-links.certainty, is_a_guess)), np.empty_like(is_a_guess)
+        order = np.lexsort((-links.certainty, is_a_guess))
+        is_taken = np.empty_like(is_a_guess)
         is_taken[order] = links_keeping_sources_apart(links.where(order), source_of)
         self._keep_only(is_taken, range(len(self.links)))
 

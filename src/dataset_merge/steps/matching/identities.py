@@ -16,12 +16,15 @@ from dataset_merge.steps.matching.links import Groups
 
 _NOTHING = bytes(IDENTITY_BYTES)
 _HELD_BYTES_MAX = 4 * MB
-_SORTED_AT_ONCE, _WORKING_BYTES_FOR_A_ROW = 1_000_000, 64
+_SORTED_AT_ONCE = 1_000_000
+_WORKING_BYTES_FOR_A_ROW = 64
 
 
 class PackedIdentities:
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._latest, self._usable = machine, bytearray(), bytearray()
+        self._machine = machine
+        self._latest = bytearray()
+        self._usable = bytearray()
         self._earlier: Path | None = None
 
     def add(self, identities: Identities) -> None:
@@ -41,10 +44,12 @@ class PackedIdentities:
 
     def groups(self) -> Groups:
         """Groups equal identities. It sorts a share at a time, so that little more than the answer is in memory."""
-        shares, groups = 1 + len(self._usable) // _SORTED_AT_ONCE, np.arange(len(self._usable))
+        shares = 1 + len(self._usable) // _SORTED_AT_ONCE
+        groups = np.arange(len(self._usable))
         self._machine.check_memory(_WORKING_BYTES_FOR_A_ROW * len(groups) // shares)
         for share in range(shares):
-            rows, packed = [groups[:0]], bytearray()
+            rows = [groups[:0]]
+            packed = bytearray()
             for start, piece in self._pieces():
                 chosen = np.flatnonzero(self.usable[start : start + len(piece)] & (piece[:, 1] % shares == share))
                 rows.append(start + chosen)

@@ -14,14 +14,16 @@ _BYTES_AT_ONCE = 4 * MB
 
 class LaterCopies:
     def __init__(self, machine: Machine) -> None:
-        self._rows, self._added = NumberedRows(machine), [np.zeros(0, np.intp)]
+        self._rows = NumberedRows(machine)
+        self._added = [np.zeros(0, np.intp)]
 
     def add(self, winners: Numbers, lines: list[bytes]) -> None:
         self._added.append(winners)
         self._rows.add(lines)
 
     def finish_adding(self) -> None:
-        winners, self._added = np.concatenate(self._added), []
+        winners = np.concatenate(self._added)
+        self._added = []
         self._numbers = np.argsort(winners, kind='stable')
         self._winners = winners[self._numbers]
 

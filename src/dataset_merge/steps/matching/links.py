@@ -64,7 +64,8 @@ def _with_links(groups: Groups, one: Groups, other: Groups) -> Groups:
         np.minimum.at(groups, np.maximum(one, other), np.minimum(one, other))
         while not np.array_equal(groups, shortened := groups[groups]):
             groups = shortened
-        one, other = groups[one], groups[other]
+        one = groups[one]
+        other = groups[other]
         one, other = one[one != other], other[one != other]
     return groups
 
@@ -86,7 +87,8 @@ def split_by_source(groups: Groups, sources: Groups) -> Groups:
     order = np.lexsort((sources, groups))
     is_first = np.ones(len(order), bool)
     is_first[1:] = (np.diff(groups[order]) != 0) | (np.diff(sources[order]) != 0) | (sources[order][1:] == NO_SOURCE)
-    places, turns = np.arange(len(order)), np.empty_like(order)
+    places = np.arange(len(order))
+    turns = np.empty_like(order)
     turns[order] = places - np.maximum.accumulate(places * is_first)
     _, firsts, numbers = np.unique(turns * len(groups) + groups, return_index=True, return_inverse=True)
     return firsts[numbers]
@@ -94,7 +96,9 @@ def split_by_source(groups: Groups, sources: Groups) -> Groups:
 
 def links_keeping_sources_apart(links: Links, sources: Groups) -> NDArray[np.bool_]:
     """Takes the links in order, and says which of them put no two rows of one source into a group."""
-    bits, is_taken, joined = dict[int, int](), np.zeros(len(links.one), bool), _GrowingGroups()
+    bits = dict[int, int]()
+    is_taken = np.zeros(len(links.one), bool)
+    joined = _GrowingGroups()
 
     def bits_of(group: int) -> int:
         return bits.get(group) or (0 if sources[group] == NO_SOURCE else 1 << int(sources[group]))
@@ -109,13 +113,16 @@ def links_keeping_sources_apart(links: Links, sources: Groups) -> NDArray[np.boo
 
 def links_keeping_ids_apart(links: Links, ids: Groups) -> NDArray[np.bool_]:
     """Takes the links in order, and says which of them put no two IDs into a group. A row without one has -1."""
-    id_of_group, is_taken, joined = dict[int, int](), np.zeros(len(links.one), bool), _GrowingGroups()
+    id_of_group = dict[int, int]()
+    is_taken = np.zeros(len(links.one), bool)
+    joined = _GrowingGroups()
     for index, (one, other, _) in enumerate(links.each()):
         first, last = joined.groups_of(one, other)
         low, high = sorted(id_of_group.get(group, int(ids[group])) for group in (first, last))
         is_taken[index] = low in (-1, high)
         if first != last and is_taken[index]:
-            joined.leaders[last], id_of_group[first] = first, high
+            joined.leaders[last] = first
+            id_of_group[first] = high
     return is_taken
 
 

@@ -30,7 +30,8 @@ class ListedKeys:
     """Every method takes the keys that `reader` has made of the batch."""
 
     def __init__(self, reader: KeyReader, machine: Machine) -> None:
-        self._reader, self._identities = reader, Seen(machine)
+        self._reader = reader
+        self._identities = Seen(machine)
 
     def add(self, batch: Batch, keys: Keys) -> Tidied | None:
         tidied = self._tidied(batch, keys)

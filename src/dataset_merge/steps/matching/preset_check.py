@@ -16,7 +16,8 @@ class PresetCheck:
     """The main rows must have the columns for some rule. Each source must share such a rule with each list."""
 
     def __init__(self, preset: Preset, absences: Absences) -> None:
-        self._preset, self._absences = preset, absences
+        self._preset = preset
+        self._absences = absences
         self._lists: dict[str, PresetColumns] = {}
         self._sources: dict[str, PresetColumns] = {}
 

@@ -22,8 +22,12 @@ class Ranking:
     """Gives each row a merit. The highest in a group wins, and the order of the rows settles a tie."""
 
     def __init__(self, keep: Keep, by: str | None, work: Work) -> None:
-        self._keep, self._by, self._work, self._meanings = keep, by, work, work.meanings(by or '')
-        self._merits, self._tie_breaks = array('d'), array('d')
+        self._keep = keep
+        self._by = by
+        self._work = work
+        self._meanings = work.meanings(by or '')
+        self._merits = array('d')
+        self._tie_breaks = array('d')
         self._readable = self._unreadable = 0
 
     def add(self, batch: Batch) -> None:
@@ -54,7 +58,8 @@ class Ranking:
         """Gives, for each row, the position of the best row of its group."""
         contenders: NDArray[np.intp] = np.arange(len(groups))
         for measure in filter(None, (self._merits, self._tie_breaks)):
-            values, best = np.asarray(measure)[contenders], np.full(group_count, -np.inf)
+            values = np.asarray(measure)[contenders]
+            best = np.full(group_count, -np.inf)
             np.maximum.at(best, groups[contenders], values)
             contenders = contenders[values == best[groups[contenders]]]
         is_last = self._keep == 'last'

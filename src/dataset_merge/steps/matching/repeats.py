@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from dataset_merge.steps.matching.choosing import Selection
 
 TOP_KEYS = 10
-_COUNTED_EXACTLY, _SAMPLED_IN_A_BATCH = 20_000, 300
+_COUNTED_EXACTLY = 20_000
+_SAMPLED_IN_A_BATCH = 300
 _KEYS_TRACKED = 1000
 _LABEL_LENGTH_MAX = 200
 
@@ -20,7 +21,8 @@ class MostRepeated:
 
     def add(self, selection: Selection) -> None:
         """Past the first rows it looks at every nth row, and counts each n times."""
-        kept, position = selection.kept, self._position
+        kept = selection.kept
+        position = self._position
         self._position += len(kept)
         stride = 1 + (len(kept) // _SAMPLED_IN_A_BATCH if position > _COUNTED_EXACTLY else 0)
         sampled = [at for at in range(0, len(kept), stride) if not kept[at] and at not in selection.dropped]

@@ -11,7 +11,8 @@ from dataset_merge.steps.matching.links import Groups, Links
 
 PAIRS_SHOWN = 20
 _VALUE_LENGTH_MAX = 200
-_COPIES_TO_JUDGE_BY, _SHARE_WITHIN_A_SOURCE = 3, 0.2
+_COPIES_TO_JUDGE_BY = 3
+_SHARE_WITHIN_A_SOURCE = 0.2
 
 
 class Certainties:
@@ -41,7 +42,8 @@ class Certainties:
         """
         if other is None:
             return self._best.get(one, 1.0)
-        ours, theirs = self._path_to_root(one), self._path_to_root(other)
+        ours = self._path_to_root(one)
+        theirs = self._path_to_root(other)
         return max((min(ours[row], theirs[row]) for row in ours.keys() & theirs.keys()), default=1.0)
 
     def _path_to_root(self, row: int) -> dict[int, float]:

@@ -58,7 +58,8 @@ class Outcome(msgspec.Struct, gc=False):
 
 class _RejectedError(Exception):
     def __init__(self, reason: ErrorReason, missing: list[str] | None = None) -> None:
-        self.reason, self.missing = reason, missing or []
+        self.reason = reason
+        self.missing = missing or []
 
 
 class Enricher:
@@ -66,7 +67,10 @@ class Enricher:
         self, profile: str, mappings: dict[str, str], run: RunFacts, lineage: dict[str, Any], *, falls_back: bool
     ) -> None:
         self._falls_back = falls_back
-        self._profile, self._mappings, self._run, self._lineage = profile, mappings, run, lineage
+        self._profile = profile
+        self._mappings = mappings
+        self._run = run
+        self._lineage = lineage
         self._open_lineage = codec.dumps(lineage)[:-1]
         self._source = canonical(lineage['datasetId'] or lineage['sourceNumber'])
         self._readers: dict[tuple[str, bytes], FieldReader] = {}
@@ -87,12 +91,15 @@ class Enricher:
     def _wrap(self, row: bytes, spelt: Spelt, canonical_hash: bytes, offset: int | None) -> Outcome:
         profile, evidence = choice = self._choose_profile(spelt.value)
         if (reader := self._readers.get(choice)) is None:
-            run, marker = self._run if profile == APIFY else {}, codec.loads(evidence)['pointer']
+            run = self._run if profile == APIFY else {}
+            marker = codec.loads(evidence)['pointer']
             reader = self._readers[choice] = FieldReader(profile, self._mappings, run, marker)
         reading = reader.read(spelt)
         if not reading.found_any and profile != APIFY:
             raise _RejectedError(ErrorReason.NOTHING_MAPPED, reader.pointers)
-        name, unmapped, at = profile.encode(), reader.unmapped(spelt), b'null' if offset is None else b'%d' % offset
+        name = profile.encode()
+        unmapped = reader.unmapped(spelt)
+        at = b'null' if offset is None else b'%d' % offset
         row_id = _hash(_IDENTITY % (self._source, at, name, canonical_hash))
         content_hash = _hash(_CONTENT % (canonical_hash, reading.hashed, name, unmapped))
         enriched = _RESULT % (

@@ -14,7 +14,9 @@ from dataset_merge.rows.pointers import Pointer, escape
 from dataset_merge.steps.provenance.origins import RunFacts
 from dataset_merge.steps.provenance.profiles import FIELDS, TABLES, VOLATILE
 
-PRESENT, NULL, ABSENT = 'present', 'null', 'missing'
+PRESENT = 'present'
+NULL = 'null'
+ABSENT = 'missing'
 _SHAPES_KEPT = 100
 
 
@@ -52,19 +54,25 @@ class FieldReader:
                 self._sought.append((at, places, name not in VOLATILE))
         pointers = [place.pointer for _, places, _ in self._sought for place in places]
         self.pointers = list(dict.fromkeys(pointer.text for pointer in pointers))
-        self._mapped, self._unmapped = _tree_of(pointers), dict[tuple[str, ...], bytes]()
+        self._mapped = _tree_of(pointers)
+        self._unmapped = dict[tuple[str, ...], bytes]()
 
     def read(self, row: Spelt) -> FoundFields:
         """A field comes from the first of its places that the row has, even if that holds null."""
-        members, states, hashed, found_any = self._members.copy(), self._states.copy(), [], False
+        members = self._members.copy()
+        states = self._states.copy()
+        hashed = []
+        found_any = False
         for at, places, is_hashed in self._sought:
             for place in places:
                 if (value := place.pointer.find(row.value)) is MISSING:
                     continue
                 if value is None:
-                    members[at], states[at] = place.if_null, NULL
+                    members[at] = place.if_null
+                    states[at] = NULL
                 else:
-                    members[at], states[at] = b'%b%b}' % (place.before_value, row.canonical_of(value)), PRESENT
+                    members[at] = b'%b%b}' % (place.before_value, row.canonical_of(value))
+                    states[at] = PRESENT
                 if is_hashed:
                     hashed.append(members[at])
                 found_any = True

@@ -7,7 +7,8 @@ from dataset_merge.rows import codec
 from dataset_merge.sources.plan import Obstacle, Unreadable
 from dataset_merge.steps.provenance.profiles import SCHEMA_VERSION
 
-CANONICAL_BYTES_MAX, DEPTH_MAX = 1_000_000, 40
+CANONICAL_BYTES_MAX = 1_000_000
+DEPTH_MAX = 40
 
 
 class ErrorReason(StrEnum):

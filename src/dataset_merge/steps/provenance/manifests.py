@@ -19,7 +19,9 @@ from dataset_merge.steps.provenance.profiles import (
 )
 from dataset_merge.storages.interface import JSON
 
-PROFILE_KEY, RUN_KEY, ARTIFACTS_KEY = 'PROVENANCE_PROFILE.json', 'RUN_MANIFEST.json', 'ARTIFACT_MANIFEST.json'
+PROFILE_KEY = 'PROVENANCE_PROFILE.json'
+RUN_KEY = 'RUN_MANIFEST.json'
+ARTIFACTS_KEY = 'ARTIFACT_MANIFEST.json'
 _GENERATION_RULES = {
     PROFILE_KEY: 'Made from the chosen profile and the field mappings alone.',
     RUN_KEY: 'Made from the input, the frozen plan and the counts, when the run ends.',

@@ -7,7 +7,9 @@ NORMALIZER_VERSION = 'actor-dataset-provenance-normalizer/1.0.0'
 
 MarkedProfile = Literal['AP-002', 'AP-003', 'AP-014', 'AP-021', 'AP-027']
 ProfileChoice = Literal['auto', 'apify', 'generic', MarkedProfile]
-AUTO, APIFY, GENERIC = 'auto', 'apify', 'generic'
+AUTO = 'auto'
+APIFY = 'apify'
+GENERIC = 'generic'
 MARKED: tuple[str, ...] = get_args(MarkedProfile)
 MARKERS = ('/actor/id', '/actorId', '/schema/actorId')
 

@@ -49,7 +49,8 @@ class Provenance(Step):
                 if (room := work.delivery.room()) == 0:  # so that what is counted here is also delivered
                     await work.delivery.stop_at_the_cap()
                 piece = batch.part(start, start + min(room or _ROWS_AT_A_TIME, _ROWS_AT_A_TIME))
-                outcomes, start = list(map(enrich, piece.lines(), piece.origins)), start + len(piece)
+                outcomes = list(map(enrich, piece.lines(), piece.origins))
+                start = start + len(piece)
                 for is_free, alike in groupby(
                     range(len(piece)), [it.rejection is not None for it in outcomes].__getitem__
                 ):
@@ -86,7 +87,9 @@ class Provenance(Step):
 
     async def _enricher(self, work: Work) -> Callable[[bytes, int], Outcome]:
         """Gives a function that enriches a row, given the row and its origin."""
-        plan, answers, sources = work.plan, work.ledger.answers, list(work.plan.group().values())
+        plan = work.plan
+        answers = work.ledger.answers
+        sources = list(work.plan.group().values())
         # A run that an older build began must go on making the same rows.
         falls_back = self.profile == AUTO and not self.mappings and not answers.upgraded_from
         if (runs := answers.source_runs) is None and (falls_back or self.profile == APIFY):
@@ -115,11 +118,13 @@ class Provenance(Step):
     def _count(self, outcomes: list[Outcome], work: Work) -> None:
         totals = _totals_in(work.counts)
         totals.add(outcomes)
-        work.counts.details, work.counts.rejected = msgspec.to_builtins(totals), totals.rejected
+        work.counts.details = msgspec.to_builtins(totals)
+        work.counts.rejected = totals.rejected
         work.counts.added = totals.rejected + len(totals.unreadable)
         if totals.rejected:
             work.warn('Some rows could not be enriched. The "mapping-error" rows say why, and are free.')
-        runs, sources = work.ledger.answers.source_runs or {}, work.plan.group().values()
+        runs = work.ledger.answers.source_runs or {}
+        sources = work.plan.group().values()
         if APIFY in totals.profiles and (without_run := sum(it.dataset_id not in runs for it in sources if it.size)):
             work.warn(
                 f'No run was found behind {counted(without_run, "source")}, so the Actor, run and build are unknown '

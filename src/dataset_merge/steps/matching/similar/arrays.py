@@ -49,7 +49,8 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
 
 def pieces(sizes: NDArray[Any], total_max: int, count_max: int = 2**ROW_BITS) -> Iterator[slice]:
     """Cuts items into pieces of about this total size, so that working arrays stay small."""
-    ends, start = np.cumsum(sizes, dtype=np.intp), 0
+    ends = np.cumsum(sizes, dtype=np.intp)
+    start = 0
     while start < len(ends):
         stop = min(int(np.searchsorted(ends, ends[start] + total_max, 'right')), start + count_max)
         yield slice(start, stop)

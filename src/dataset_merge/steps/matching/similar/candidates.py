@@ -26,9 +26,12 @@ from dataset_merge.steps.matching.similar.arrays import (
 
 _AT_ONCE = 200_000
 # Each budget is for the whole input, followed by the least and the most that one row gets of it.
-_LOOKUPS, _LOOKUPS_OF_A_ROW = 6_000_000, (60, 1000)
-_PARTNERS, _PARTNERS_OF_A_ROW = 300_000, (4, 12)
-_SLOT_BITS, _SIZE_MAX = 30, 255
+_LOOKUPS = 6_000_000
+_LOOKUPS_OF_A_ROW = (60, 1000)
+_PARTNERS = 300_000
+_PARTNERS_OF_A_ROW = (4, 12)
+_SLOT_BITS = 30
+_SIZE_MAX = 255
 _WEIGHT_BITS = 10
 _SHARE_OF_THE_BEST = 8
 
@@ -45,17 +48,22 @@ class TermIndex:
             packed += distinct(part).data.cast('B') if len(part) else b''
         everything = np.frombuffer(packed, np.uint64)
         everything.sort()
-        rows, sizes, start = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], 0
+        rows = [np.zeros(0, np.int32)]
+        sizes = [np.zeros(0, np.int32)]
+        start = 0
         while start < len(everything):
             last = everything[min(start + _AT_ONCE, len(everything)) - 1]
             stop = int(np.searchsorted(everything, last | ROW_MASK, 'right'))
-            piece, start = everything[start:stop], stop
+            piece = everything[start:stop]
+            start = stop
             piece = piece[is_first_of_run(piece)]
             _, lengths = runs(piece >> np.uint64(ROW_BITS))
             rows.append((piece[np.repeat(lengths > 1, lengths)] & ROW_MASK).astype(np.int32))
             sizes.append(lengths[lengths > 1].astype(np.int32))
         del everything, packed
-        self.count, self.rows, self.sizes = count, np.concatenate(rows), np.concatenate(sizes)
+        self.count = count
+        self.rows = np.concatenate(rows)
+        self.sizes = np.concatenate(sizes)
         self.starts = np.cumsum(self.sizes) - self.sizes
 
 
@@ -65,7 +73,8 @@ async def likely_pairs(index: TermIndex, may_match: Callable[[Indexes, Indexes],
     lookups = int(np.clip(_LOOKUPS // count, *_LOOKUPS_OF_A_ROW))
     partners = int(np.clip(_PARTNERS // count, *_PARTNERS_OF_A_ROW))
     term_at = np.repeat(np.arange(len(index.sizes), dtype=np.int32), index.sizes)
-    rarest_first, found = _rarest_first(index, term_at), [np.zeros(0, np.intp)]
+    rarest_first = _rarest_first(index, term_at)
+    found = [np.zeros(0, np.intp)]
     ends = np.cumsum(np.bincount(index.rows, minlength=count))
     for piece in pieces(np.full(count, lookups), _AT_ONCE):
         slots = rarest_first[ends[piece.start - 1] if piece.start else 0 : ends[piece.stop - 1]] % 2**_SLOT_BITS
@@ -96,12 +105,17 @@ def _pairs_sharing_terms(
     index: TermIndex, slots: Indexes, terms: NDArray[np.int32], lookups: int
 ) -> tuple[Indexes, Indexes, Indexes]:
     """Gives pairs of rows, each with the total weight of the terms through which they were found."""
-    rows, sizes = index.rows[slots].astype(np.intp), index.sizes[terms]
+    rows = index.rows[slots].astype(np.intp)
+    sizes = index.sizes[terms]
     widths = np.minimum(sizes, lookups // 2)  # a common term leads only to the rows that are nearest in order
     before = np.cumsum(widths - 1) - (widths - 1)
     firsts, lengths = runs(rows)
     is_used = before - np.repeat(before[firsts], lengths) < lookups
-    rows, slots, terms, sizes, widths = rows[is_used], slots[is_used], terms[is_used], sizes[is_used], widths[is_used]
+    rows = rows[is_used]
+    slots = slots[is_used]
+    terms = terms[is_used]
+    sizes = sizes[is_used]
+    widths = widths[is_used]
     starts = np.clip(slots - widths // 2, index.starts[terms], index.starts[terms] + sizes - widths)
     weights = np.rint(8 * np.log(1 + index.count / sizes)).astype(np.intp)
     met = np.repeat(rows << ROW_BITS + _WEIGHT_BITS | weights, widths)
@@ -118,7 +132,9 @@ def _best_partners(one: Indexes, other: Indexes, weights: Indexes, partners: int
         return one, other
     firsts, lengths = runs(one)
     is_close = weights * _SHARE_OF_THE_BEST >= np.repeat(np.maximum.reduceat(weights, firsts), lengths)
-    one, other, weights = one[is_close], other[is_close], weights[is_close]
+    one = one[is_close]
+    other = other[is_close]
+    weights = weights[is_close]
     rank = (one - one[0]) << 20 | 2**20 - 1 - weights.clip(max=2**20 - 1)
     order = np.sort(rank << ROW_BITS + 1 | np.abs(other - one) << 1 | (other > one))
     order = order[indexes_within_runs(one) < partners]

@@ -29,11 +29,13 @@ from dataset_merge.steps.matching.similar.words import POINT
 
 _SHORT_TEXTS_CACHED = 4096
 _ROWS_WITH_AN_IDENTIFIER_MAX = 8
-_ROWS_TO_TELL_A_RARE_WORD, _ROWS_FOR_A_USE_OF_A_RARE_WORD = 500, 2000
+_ROWS_TO_TELL_A_RARE_WORD = 500
+_ROWS_FOR_A_USE_OF_A_RARE_WORD = 2000
 _ROWS_WITH_A_RARE_NAME_MAX = 4
 _DETAIL_WORDS_MAX = 6
 _SHORT_NAME_LETTERS_MAX = 6
-_DEGREES_APART_MAX, _DEGREES_APART_AT_ONE_HOUSE_MAX = 0.003, 0.03
+_DEGREES_APART_MAX = 0.003
+_DEGREES_APART_AT_ONE_HOUSE_MAX = 0.03
 _SPLIT_NUMBER_DIGITS_MAX = 4
 _find_split_numbers = re.compile(r'\d++(?: \d++)+').findall
 _is_in_thousands = re.compile(r'\d \d{3}').fullmatch
@@ -117,7 +119,8 @@ def _models_differ(pair: Contrast) -> bool:
 
 
 def _stock_codes_differ(pair: Contrast) -> bool:
-    ours, theirs = pair.one.unspaced, pair.other.unspaced
+    ours = pair.one.unspaced
+    theirs = pair.other.unspaced
     return 2 * OSA.distance(ours, theirs) <= max(len(ours), len(theirs))
 
 
@@ -138,7 +141,8 @@ def _houses_differ(pair: Contrast) -> bool:
         return False
     short, long = sorted((list(filter(_locates, it.parts)) for it in (pair.one, pair.other)), key=len)
     street = next((it for it in short if it.isalpha() and it not in PARTS_OF_A_HOUSE), None)
-    ours, theirs = _numbers_beside(street, short), _numbers_beside(street, long)
+    ours = _numbers_beside(street, short)
+    theirs = _numbers_beside(street, long)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
@@ -195,7 +199,8 @@ _DIFFER: dict[Role, Callable[[Contrast], bool]] = {
 
 class _Column:
     def __init__(self, role: Role, texts: list[str]) -> None:
-        self.role, self.texts = role, texts
+        self.role = role
+        self.texts = texts
 
     @cached_property
     def rows_with(self) -> Counter[str]:
@@ -214,7 +219,8 @@ class Clashes:
     """Looks for clashes in the columns of one condition, which are given as plain text."""
 
     def __init__(self, columns: Sequence[tuple[Role, list[str]]]) -> None:
-        everything, self._short_text = [_Column(*it) for it in columns], lru_cache(_SHORT_TEXTS_CACHED)(ShortText)
+        everything = [_Column(*it) for it in columns]
+        self._short_text = lru_cache(_SHORT_TEXTS_CACHED)(ShortText)
         self._first = everything[0]
         is_about_people = self._first.role is Role.PERSON
         self._compared = [it for it in everything if it.role in _DIFFER and (is_about_people or it.role != Role.EMAIL)]
@@ -282,7 +288,8 @@ class Clashes:
 
     def _contrast(self, column: _Column, one: int, other: int) -> Contrast | None:
         """Gives None if either text is blank, or if they differ only in harmless spaces and stray letters."""
-        ours, theirs = column.texts[one], column.texts[other]
+        ours = column.texts[one]
+        theirs = column.texts[other]
         if ours == theirs or not (ours and theirs):
             return None
         ours, theirs = without_stray_letters(ours, theirs)

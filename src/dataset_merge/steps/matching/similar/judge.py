@@ -12,7 +12,8 @@ from dataset_merge.steps.matching.similar.texts import Texts
 FEW_ROWS = 50
 """In an input of about this size, what is rare begins to mean something."""
 _CODE_BONUS = 0.3
-_SHARE_OF_A_THRESHOLD_IN_A_GROUP, _AUTO_SCORE_IN_A_GROUP = 0.7, 0.3
+_SHARE_OF_A_THRESHOLD_IN_A_GROUP = 0.7
+_AUTO_SCORE_IN_A_GROUP = 0.3
 
 
 class Verdicts(NamedTuple):
@@ -33,7 +34,9 @@ class Judge:
     ) -> None:
         """Rows in one block meet the exact conditions. `earlier_groups` are those that the earlier rules made."""
         self._earlier_groups = earlier_groups
-        self._texts, self._points, self._blocks = texts, points, blocks
+        self._texts = texts
+        self._points = points
+        self._blocks = blocks
         self._code_bonus = _CODE_BONUS * (len(blocks) + FEW_ROWS) / (len(blocks) + 2 * FEW_ROWS)
         self.is_auto = any(threshold == 'auto' for _, threshold in texts)
 
@@ -55,7 +58,8 @@ class Judge:
     def verdicts(self, one: Indexes, other: Indexes) -> Verdicts:
         """A pair's score is that of its weakest condition. If some conditions are "auto", only those count."""
         meet_the_limits = self.are_within_reach(one, other)
-        scores, may_share_a_group = np.full(len(one), np.inf), meet_the_limits.copy()
+        scores = np.full(len(one), np.inf)
+        may_share_a_group = meet_the_limits.copy()
         for texts, threshold in self._texts:
             likeness = texts.likeness(one, other)
             if threshold == 'auto':
@@ -72,7 +76,8 @@ class Judge:
 
     def clashes(self, one: Indexes, other: Indexes) -> Indexes:
         """Gives a `Clash` for each pair. That is slow, so it skips the pairs that an earlier rule has matched."""
-        clashes, is_open = np.zeros(len(one), np.intp), self._earlier_groups[one] != self._earlier_groups[other]
+        clashes = np.zeros(len(one), np.intp)
+        is_open = self._earlier_groups[one] != self._earlier_groups[other]
         for texts, _ in self._texts:
             clashes[is_open] = np.maximum(clashes[is_open], texts.clashes(one[is_open], other[is_open]))
         return clashes

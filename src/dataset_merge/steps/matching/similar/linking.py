@@ -21,9 +21,11 @@ _CLASHES_AT_ONCE = 20_000
 _NEEDED = 0.8
 """Under "auto", a pair's score and its lead over its rivals must add up to this."""
 _VARIANT_SCORE_MIN = 0.8
-_NEEDED_ACROSS_UNIQUE_SOURCES, _LESS_IF_ALL_ROWS_HAVE_A_PARTNER = 0.85, 0.5
+_NEEDED_ACROSS_UNIQUE_SOURCES = 0.85
+_LESS_IF_ALL_ROWS_HAVE_A_PARTNER = 0.5
 _USUAL_OVERLAP = 0.3
-_RIVAL_MIN, _RIVAL_MIN_AMONG_FEW = 0.25, 0.6
+_RIVAL_MIN = 0.25
+_RIVAL_MIN_AMONG_FEW = 0.6
 _CERTAIN_AT_A_SURPLUS_OF = 0.8
 
 
@@ -33,9 +35,12 @@ class Linker:
 
         `joins_possible` is how many joins there would be if every row outside the largest source found a partner.
         """
-        self._judge, self._source_bits, self._count = judge, source_bits, len(source_bits)
+        self._judge = judge
+        self._source_bits = source_bits
+        self._count = len(source_bits)
         self._has_a_source = np.fromiter(map(bool, source_bits), bool, self._count)
-        self._joins_possible, self._joins_made = joins_possible, sum(it.bit_count() - 1 for it in source_bits if it)
+        self._joins_possible = joins_possible
+        self._joins_made = sum(it.bit_count() - 1 for it in source_bits if it)
         self._groups: Indexes = np.arange(self._count)
         self._has_variants = np.zeros(self._count, bool)
 
@@ -43,14 +48,19 @@ class Linker:
         """Chooses among pairs that meet every stated threshold, and gives the links of each round."""
         order = np.argsort(-scores, kind='stable')
         order = order[scores[order] > _RIVAL_MIN] if self._judge.is_auto else order
-        one, other, scores = one[order], other[order], scores[order]
-        clashes, is_checked = np.zeros(len(one), np.int8), np.zeros(len(one), bool)
-        live, links = np.arange(len(one)), []
+        one = one[order]
+        other = other[order]
+        scores = scores[order]
+        clashes = np.zeros(len(one), np.int8)
+        is_checked = np.zeros(len(one), bool)
+        live = np.arange(len(one))
+        links = []
         is_a_typo = self._judge.differ_only_by_typos(one, other)
         for _ in range(_ROUNDS_MAX):
             live = live[clashes[live] == Clash.NONE]
             pairs, firsts = np.unique(self._pairs_of_groups(one[live], other[live]), return_index=True)
-            live, (certain, doubtful) = live[firsts], (clashes == it for it in (Clash.CERTAIN, Clash.UNLESS_MISTYPED))
+            live = live[firsts]
+            (certain, doubtful) = (clashes == it for it in (Clash.CERTAIN, Clash.UNLESS_MISTYPED))
             is_barred = np.isin(pairs, self._pairs_of_groups(one[certain], other[certain]))
             is_barred |= np.isin(pairs, self._pairs_of_groups(one[doubtful], other[doubtful])) & ~is_a_typo[live]
             live = np.sort(live[~is_barred & self._are_apart(one[live], other[live])])
@@ -59,7 +69,8 @@ class Linker:
             if not len(wanted := live[certainty[live] >= 0]):
                 break
             unchecked = wanted[~is_checked[wanted]]
-            clashes[unchecked], is_checked[unchecked] = await self._clashes(one[unchecked], other[unchecked]), True
+            clashes[unchecked] = await self._clashes(one[unchecked], other[unchecked])
+            is_checked[unchecked] = True
             clashes[self._other_variants(unchecked, Links(one, other, scores), clashes, is_a_typo)] = Clash.CERTAIN
             chosen = self._disjoint(wanted[clashes[wanted] == Clash.NONE], one, other)
             may_join = await self._may_join(one[chosen], other[chosen], is_a_typo[chosen])
@@ -79,7 +90,8 @@ class Linker:
         )
         self._has_variants[variants.one] = self._has_variants[variants.other] = True
         checked = checked[(clashes[checked] == Clash.NONE) & ~is_a_typo[checked]]
-        one, other = pairs.one[checked], pairs.other[checked]
+        one = pairs.one[checked]
+        other = pairs.other[checked]
         is_open = (self._has_variants[one] | self._has_variants[other]) & ~(
             self._has_a_source[one] & self._has_a_source[other]
         )
@@ -87,12 +99,14 @@ class Linker:
 
     def _pairs_of_groups(self, one: Indexes, other: Indexes) -> Indexes:
         """Gives a number that is the same for all the pairs between the same two groups."""
-        ours, theirs = self._groups[one], self._groups[other]
+        ours = self._groups[one]
+        theirs = self._groups[other]
         return np.minimum(ours, theirs) * self._count + np.maximum(ours, theirs)
 
     def _are_apart(self, one: Indexes, other: Indexes) -> Mask:
         """Marks the pairs whose groups differ, and have no unique source in common."""
-        ours, theirs = self._groups[one], self._groups[other]
+        ours = self._groups[one]
+        theirs = self._groups[other]
         are_apart: Mask = ours != theirs
         if self._has_a_source.any():
             both = zip(ours.tolist(), theirs.tolist(), strict=True)
@@ -103,11 +117,14 @@ class Linker:
         """Takes pairs with the best score first. It gives a value below 0 for those that are not to be joined."""
         if not self._judge.is_auto:
             return scores
-        ends, both = self._groups[np.stack([one, other], 1).ravel()], np.repeat(scores, 2)
-        order, ranks = np.argsort(ends, kind='stable'), np.empty(len(ends), np.intp)
+        ends = self._groups[np.stack([one, other], 1).ravel()]
+        both = np.repeat(scores, 2)
+        order = np.argsort(ends, kind='stable')
+        ranks = np.empty(len(ends), np.intp)
         ranks[order] = indexes_within_runs(ends[order])
         best, second = np.zeros((2, self._count))
-        best[ends[ranks == 0]], second[ends[ranks == 1]] = both[ranks == 0], both[ranks == 1]
+        best[ends[ranks == 0]] = both[ranks == 0]
+        second[ends[ranks == 1]] = both[ranks == 1]
         # Among few rows, having no rival shows little.
         rival_min = _RIVAL_MIN + (_RIVAL_MIN_AMONG_FEW - _RIVAL_MIN) * FEW_ROWS / (FEW_ROWS + self._count)
         lead = scores - np.where(ranks == 0, second[ends], best[ends]).clip(rival_min).reshape(-1, 2).mean(1)
@@ -120,8 +137,10 @@ class Linker:
 
     def _disjoint(self, wanted: Indexes, one: Indexes, other: Indexes) -> Indexes:
         """Takes the best pairs, so that no group is in two of them."""
-        taken, chosen = set[int](), []
-        ours, theirs = self._groups[one[wanted]].tolist(), self._groups[other[wanted]].tolist()
+        taken = set[int]()
+        chosen = []
+        ours = self._groups[one[wanted]].tolist()
+        theirs = self._groups[other[wanted]].tolist()
         for index, it, that in zip(wanted.tolist(), ours, theirs, strict=True):
             if it not in taken and that not in taken:
                 taken.update((it, that))
@@ -130,16 +149,23 @@ class Linker:
 
     async def _may_join(self, one: Indexes, other: Indexes, is_a_typo: Mask) -> Mask:
         """Checks that other members of the two groups are alike too, which is what stops a chain."""
-        members, sizes = np.argsort(self._groups, kind='stable'), np.bincount(self._groups, minlength=self._count)
-        starts, ours, theirs = np.cumsum(sizes) - sizes, self._groups[one], self._groups[other]
-        width, height = sizes[ours].clip(max=_MEMBERS_COMPARED), sizes[theirs].clip(max=_MEMBERS_COMPARED)
-        links, cells = np.repeat(np.arange(len(one)), width * height), ranges(np.zeros_like(one), width * height)
+        members = np.argsort(self._groups, kind='stable')
+        sizes = np.bincount(self._groups, minlength=self._count)
+        starts = np.cumsum(sizes) - sizes
+        ours = self._groups[one]
+        theirs = self._groups[other]
+        width = sizes[ours].clip(max=_MEMBERS_COMPARED)
+        height = sizes[theirs].clip(max=_MEMBERS_COMPARED)
+        links = np.repeat(np.arange(len(one)), width * height)
+        cells = ranges(np.zeros_like(one), width * height)
         left, right = (
             members[starts[group][links] + place * (sizes[group][links] - 1) // (taken[links] - 1).clip(1)]
             for group, place, taken in ((ours, cells % width[links], width), (theirs, cells // width[links], height))
         )
         is_new = (left != one[links]) | (right != other[links])
-        links, left, right = links[is_new], left[is_new], right[is_new]
+        links = links[is_new]
+        left = left[is_new]
+        right = right[is_new]
         clashes = await self._clashes(left, right)
         is_wrong = clashes > np.where(is_a_typo[links], Clash.UNLESS_MISTYPED, Clash.NONE)
         is_wrong |= ~self._judge.verdicts(left, right).may_share_a_group
@@ -155,7 +181,9 @@ class Linker:
         return clashes
 
     def _join(self, links: Links) -> None:
-        ours, theirs, renamed = self._groups[links.one], self._groups[links.other], np.arange(self._count)
+        ours = self._groups[links.one]
+        theirs = self._groups[links.other]
+        renamed = np.arange(self._count)
         for it, that in zip(ours.tolist(), theirs.tolist(), strict=True):
             self._source_bits[it] |= self._source_bits[that]
         renamed[theirs] = ours

@@ -7,9 +7,12 @@ from dataset_merge.steps.matching.similar.arrays import Indexes, distinct, runs
 from dataset_merge.steps.matching.similar.words import in_pieces
 
 LONG_FROM_WORDS = 80
-_PHRASE_WORDS, _ONE_PHRASE_IN = 5, 4
-_TEXTS_WITH_A_PHRASE_MAX, _TEXTS_TO_SHOW_BOILERPLATE = 8, 4
-_PASSAGE_PHRASES, _PASSAGE_SHARE = 6, 0.03
+_PHRASE_WORDS = 5
+_ONE_PHRASE_IN = 4
+_TEXTS_WITH_A_PHRASE_MAX = 8
+_TEXTS_TO_SHOW_BOILERPLATE = 4
+_PASSAGE_PHRASES = 6
+_PASSAGE_SHARE = 0.03
 
 Phrases = NDArray[np.uint32]
 
@@ -34,9 +37,11 @@ class Passages:
         repeats = everything[1:][everything[1:] == everything[:-1]]
         del everything
         starts, sizes = runs(repeats)
-        self._repeated, most = repeats[starts], max(_TEXTS_TO_SHOW_BOILERPLATE - 1, len(samples) // 2)
+        self._repeated = repeats[starts]
+        most = max(_TEXTS_TO_SHOW_BOILERPLATE - 1, len(samples) // 2)
         is_boilerplate = sizes + 1 > min(_TEXTS_WITH_A_PHRASE_MAX, most)
-        self._samples, self.shared = samples, dict[int, NDArray[np.int32]]()
+        self._samples = samples
+        self.shared = dict[int, NDArray[np.int32]]()
         """Each text's phrases that another has too, numbered from 0. The rest can only make it less alike."""
         self.sizes = dict[int, int]()
         self.shared_count = len(self._repeated)
@@ -54,7 +59,8 @@ class Passages:
         """
         if one not in self._samples or other not in self._samples:
             return False
-        ours, theirs = self._samples[one], self._samples[other]
+        ours = self._samples[one]
+        theirs = self._samples[other]
         return _has_its_own_passage(ours, theirs) and _has_its_own_passage(theirs, ours)
 
     def _numbers(self, phrases: Phrases) -> Indexes:

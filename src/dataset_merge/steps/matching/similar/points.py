@@ -14,7 +14,8 @@ class Points:
     """Holds the rows as points in three dimensions, so the poles and the date line need no special care."""
 
     def __init__(self, latitudes: Scores, longitudes: Scores, meters_max: float) -> None:
-        north, east = np.radians(latitudes), np.radians(longitudes)
+        north = np.radians(latitudes)
+        east = np.radians(longitudes)
         axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
         self._axes = [(_EARTH_RADIUS_METERS * axis).round(3) for axis in axes]
         half_angle = min(meters_max / _EARTH_RADIUS_METERS, np.pi) / 2

@@ -20,7 +20,8 @@ from dataset_merge.steps.matching.similar.linking import Linker
 from dataset_merge.steps.matching.similar.points import Points
 from dataset_merge.steps.matching.similar.texts import TextGatherer
 
-_BYTES_FOR_A_ROW, _BYTES_FOR_A_FEATURE = 300, 16
+_BYTES_FOR_A_ROW = 300
+_BYTES_FOR_A_FEATURE = 16
 _PAIRS_AT_ONCE = 100_000
 _SPARSE_SHARE = 0.85
 _EXCLUDING_SCORE_MIN = 0.8
@@ -34,7 +35,8 @@ class Found(NamedTuple):
 
 class Search:
     def __init__(self, rule: Rule, secret: int) -> None:
-        self._secret, self._has_one_condition = secret, len(rule.conditions) == 1
+        self._secret = secret
+        self._has_one_condition = len(rule.conditions) == 1
         self._texts = [TextGatherer(it.names, it.similarity) for it in rule.conditions if it.similarity]
         self._points = [(array('d'), array('d'), it.within_meters) for it in rule.conditions if it.within_meters]
         self._identities = bytearray()
@@ -57,18 +59,21 @@ class Search:
         blocks, usable, sources, earlier_groups, first_main = given
         features = sum(gatherer.feature_count for gatherer in self._texts)
         machine.check_memory(_BYTES_FOR_A_ROW * len(blocks) + _BYTES_FOR_A_FEATURE * features)
-        everyone, is_sparse = np.arange(len(blocks)), np.zeros(len(blocks), bool)
+        everyone = np.arange(len(blocks))
+        is_sparse = np.zeros(len(blocks), bool)
         if self._has_one_condition and self._texts:  # two rows with little but a name are never compared
             is_sparse = self._texts[0].sparse_rows() & (sources == NO_SOURCE)
         equals = np.where(usable & ~is_sparse, first_of_equals(self._identities), everyone)
-        excluded, equals = equals < first_main, split_by_source(equals, sources)
+        excluded = equals < first_main
+        equals = split_by_source(equals, sources)
         rows = np.flatnonzero(usable & (equals == everyone))
         links = [Links.within(equals)]
         if len(rows) < 2:
             return Found(links[0], excluded)
         if self._points:  # so that rows which are next in order are near each other
             rows = rows[np.argsort(np.asarray(self._points[0][0])[rows], kind='stable')]
-        judge, bits = self._judge(rows, blocks, earlier_groups), _source_bits(equals, sources, rows)
+        judge = self._judge(rows, blocks, earlier_groups)
+        bits = _source_bits(equals, sources, rows)
         one, other, scores = await _scored_pairs(judge, bits, is_sparse[rows])
         is_a_filter_row = rows < first_main
         excludes = (is_a_filter_row[one] != is_a_filter_row[other]) & (
@@ -89,7 +94,8 @@ class Search:
 
 def _source_bits(equals: Indexes, sources: Indexes, rows: Indexes) -> list[int]:
     """Gives each of `rows` a bit for its own source, and for those of the equal rows that it stands for."""
-    bits, known = [0] * len(equals), np.flatnonzero(sources != NO_SOURCE)
+    bits = [0] * len(equals)
+    known = np.flatnonzero(sources != NO_SOURCE)
     for row, source in zip(equals[known].tolist(), sources[known].tolist(), strict=True):
         bits[row] |= 1 << source
     return [bits[row] for row in rows.tolist()]
@@ -103,7 +109,8 @@ async def _scored_pairs(judge: Judge, bits: list[int], is_sparse: Mask) -> tuple
         return ~are_apart & judge.are_within_reach(one, other)
 
     one, other = await likely_pairs(TermIndex(judge.terms(), len(bits)), may_match)
-    scores, meet_the_limits = np.zeros(len(one)), np.zeros(len(one), bool)
+    scores = np.zeros(len(one))
+    meet_the_limits = np.zeros(len(one), bool)
     for start in range(0, len(one), _PAIRS_AT_ONCE):
         piece = slice(start, start + _PAIRS_AT_ONCE)
         scores[piece], meet_the_limits[piece], _ = judge.verdicts(one[piece], other[piece])

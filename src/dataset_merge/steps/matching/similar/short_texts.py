@@ -25,10 +25,13 @@ _parts_of = re.compile(rf'\d+(?:{POINT}\d+)?|[^\d\s{POINT}]+').findall
 _codes_of = re.compile(r'\b(?:[a-z]+\d\w*|\d+[a-z]+\d\w*|\d+[a-z]\b)').findall
 _VOWELS = frozenset('aeiou')
 _ORDINAL_ENDINGS = frozenset(('st', 'nd', 'rd', 'th'))
-_START, _END = '^', '$'
-_YEAR_DIGITS, _PART_NUMBER_DIGITS_MIN = 4, 5
+_START = '^'
+_END = '$'
+_YEAR_DIGITS = 4
+_PART_NUMBER_DIGITS_MIN = 5
 _FEW_WORDS_MAX = 2
-_ONE_TYPO_FROM_LETTERS, _TWO_TYPOS_FROM_LETTERS = 3, 10
+_ONE_TYPO_FROM_LETTERS = 3
+_TWO_TYPOS_FROM_LETTERS = 10
 
 IsRare = Callable[[str], bool]
 
@@ -81,10 +84,13 @@ class Contrast:
     """Compares two unequal texts. `only_ours` and `only_theirs` are the words of each that the other lacks."""
 
     def __init__(self, one: ShortText, other: ShortText, is_rare: IsRare) -> None:
-        self.one, self.other, self._is_rare = one, other, is_rare
+        self.one = one
+        self.other = other
+        self._is_rare = is_rare
         self.only_ours = [it for it in one.parts if it not in other.parts and it not in FILLERS]
         self.only_theirs = [it for it in other.parts if it not in one.parts and it not in FILLERS]
-        own, others = one.numbers - other.numbers, other.numbers - one.numbers
+        own = one.numbers - other.numbers
+        others = other.numbers - one.numbers
         self.each_has_its_own_number = bool(own and others)
         self._contexts = (one.contexts_of(own), other.contexts_of(others)) if own and others else ([], [])
 
@@ -92,7 +98,8 @@ class Contrast:
         """Tells 128 GB from 256 GB, 1 TB from 1 GB, and "Size 9" from "Size 10"."""
         if not (self.one.numbers and self.other.numbers):
             return False
-        ours, theirs = self.one.measures(), self.other.measures()
+        ours = self.one.measures()
+        theirs = self.other.measures()
         contradict = any(it.contradicts(that) for it, that in product(ours - theirs, theirs - ours))
         return contradict or any(it[:2] == that[:2] for it, that in product(*self._contexts))
 
@@ -103,7 +110,8 @@ class Contrast:
 
     def differ_only_in_codes(self) -> bool:
         """Only a number, letter or code differs, as in "5 5th Ave" and "7 5th Ave", or "6" and "6s"."""
-        ours, theirs = self.one.text.split(), self.other.text.split()
+        ours = self.one.text.split()
+        theirs = self.other.text.split()
         if len(ours) != len(theirs) or self.one.parts == self.other.parts:
             return False
         return all(it == that or _are_two_codes(it, that) for it, that in zip(ours, theirs, strict=True))
@@ -116,7 +124,8 @@ class Contrast:
         return ours not in self.other.numbers and theirs not in self.one.numbers
 
     def currencies_differ(self) -> bool:
-        ours, theirs = self.one.currencies, self.other.currencies
+        ours = self.one.currencies
+        theirs = self.other.currencies
         return bool(ours and theirs) and set(ours).isdisjoint(theirs)
 
     def one_negates_the_other(self) -> bool:
@@ -212,7 +221,8 @@ class Contrast:
 def _are_two_codes(one: str, other: str) -> bool:
     if len(one) == len(other) == 1:
         return True
-    ours, theirs = _parts_of(one), _parts_of(other)
+    ours = _parts_of(one)
+    theirs = _parts_of(other)
     if one.isalpha() or other.isalpha() or not any(it[0].isdigit() for it in ours):
         return False
     ours, theirs = ([UNITS.get(it, it) for it in parts if it not in _ORDINAL_ENDINGS] for parts in (ours, theirs))
@@ -228,7 +238,8 @@ def _are_of_a_kind(one: _NumberContext, other: _NumberContext) -> bool:
 
 def _abbreviates(short: str, long: str) -> bool:
     """ "Ave", "Blvd" and "Dept" are abbreviations, but "Red" is none of "Rosewood"."""
-    letters, is_apt = iter(long), long.startswith(short[:3]) or (short[0] == long[0] and _VOWELS.isdisjoint(short[1:]))
+    letters = iter(long)
+    is_apt = long.startswith(short[:3]) or (short[0] == long[0] and _VOWELS.isdisjoint(short[1:]))
     return is_apt and all(letter in letters for letter in short)
 
 

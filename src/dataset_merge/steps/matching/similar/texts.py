@@ -30,15 +30,19 @@ _FIRST_WEIGHT = 1.4
 _WEIGHTS = {Role.DESCRIPTION: 0.5}
 _SHARE_BESIDE_A_LONG_TEXT = 0.3
 _LETTER_RUN = 4
-_TYPOS_COUNT_FROM, _UNEQUAL_MAX = 0.3, 0.99
-_CODE_WORDS_MAX, _ROWS_WITH_A_CODE_MAX = 4, 6
+_TYPOS_COUNT_FROM = 0.3
+_UNEQUAL_MAX = 0.99
+_CODE_WORDS_MAX = 4
+_ROWS_WITH_A_CODE_MAX = 6
 _LOCATING_ROLES = (Role.ADDRESS, Role.COORDINATE, Role.CONTACT, Role.EMAIL, Role.SERIAL, Role.DATE, Role.CATALOGUE_ID)
 _CODE_ROLES = (Role.NAME, Role.TITLE, Role.MODEL, Role.SERIAL)
 
 
 class _GatheredColumn:
     def __init__(self, name: str, *, is_first: bool) -> None:
-        self._name, self._is_first, self._sample = name, is_first, list[str]()
+        self._name = name
+        self._is_first = is_first
+        self._sample = list[str]()
         self._is_a_description = not is_first and role_by_name(name) is Role.DESCRIPTION
         self.texts: list[str] = []
         """Each row's plain text, or "" if it is so long that `long` holds its phrases instead."""
@@ -58,14 +62,16 @@ class _GatheredColumn:
         """Keeps the values, and returns them as plain text."""
         if len(self._sample) < SAMPLE_VALUES:
             self._sample += [value[:200] for value in values if value][: SAMPLE_VALUES - len(self._sample)]
-        texts, first = [value and plain(value) for value in values], len(self.texts)
+        texts = [value and plain(value) for value in values]
+        first = len(self.texts)
         if self._is_a_description:  # shops word them as they like, so only the start is a hint
             self.texts += [' '.join(text.split(' ', _DESCRIPTION_WORDS)[:_DESCRIPTION_WORDS]) for text in texts]
             return texts
         self.texts += texts
         long = [at for at, text in enumerate(texts) if text.count(' ') >= LONG_FROM_WORDS]
         for at, phrases in zip(long, sampled_phrases([texts[at] for at in long]), strict=True):
-            self.texts[first + at], self.long[first + at] = '', phrases
+            self.texts[first + at] = ''
+            self.long[first + at] = phrases
         return texts
 
 
@@ -84,7 +90,8 @@ class TextGatherer:
 
     def sparse_rows(self) -> Mask:
         """Marks the rows with little but a name, which many things can share. A town is no address."""
-        lengths, roles = [it.lengths() for it in self._columns], [it.role for it in self._columns]
+        lengths = [it.lengths() for it in self._columns]
+        roles = [it.role for it in self._columns]
         is_half_blank: Mask = 2 * np.count_nonzero(lengths, axis=0) <= len(lengths)
         if Role.ADDRESS not in roles[1:]:
             return is_half_blank & (lengths[0] < ENOUGH_ALONE_FROM_CHARACTERS)
@@ -93,10 +100,13 @@ class TextGatherer:
 
     def of_rows(self, rows: Indexes) -> 'Texts':
         """Hands over these rows' texts, numbered from 0 in this order. It frees the rest, so call it only once."""
-        chosen, passages = rows.tolist(), dict[int, Passages]()
-        columns, unscored = list[tuple[Role, list[str]]](), list[tuple[Role, list[str]]]()
+        chosen = rows.tolist()
+        passages = dict[int, Passages]()
+        columns = list[tuple[Role, list[str]]]()
+        unscored = list[tuple[Role, list[str]]]()
         for field, column in enumerate(self._columns):
-            role, texts = column.role, [column.texts[row] for row in chosen]
+            role = column.role
+            texts = [column.texts[row] for row in chosen]
             long = {at: column.long[row] for at, row in enumerate(chosen) if row in column.long} if column.long else {}
             column.long.clear()
             if field and role in ONLY_TELL_APART:
@@ -110,7 +120,9 @@ class TextGatherer:
 
 class Texts:
     def __init__(self, columns: list[tuple[Role, list[str]]], passages: dict[int, Passages], clashes: Clashes) -> None:
-        self._columns, self._passages, self._count = columns, passages, len(columns[0][1])
+        self._columns = columns
+        self._passages = passages
+        self._count = len(columns[0][1])
         share = _SHARE_BESIDE_A_LONG_TEXT if 0 in passages and 2 * len(passages[0].sizes) > self._count else 1
         weights = [_FIRST_WEIGHT, *(share * _WEIGHTS.get(role, 1) for role, _ in columns[1:])]
         self._vectors = Vectors(
@@ -170,7 +182,8 @@ class Texts:
         lengths = range(1, _CODE_WORDS_MAX + 1)
         index = TermIndex((index_entries(*it.codes(size)) for it in coded for size in lengths), self._count)
         is_rare = index.sizes <= _ROWS_WITH_A_CODE_MAX
-        starts, sizes = index.starts[is_rare], index.sizes[is_rare]
+        starts = index.starts[is_rare]
+        sizes = index.sizes[is_rare]
         slots, sizes, stops = ranges(starts, sizes), np.repeat(sizes, sizes), np.repeat(starts + sizes, sizes)
         later = stops - slots - 1
         pairs = np.repeat(index.rows[slots].astype(np.intp), later) * self._count + index.rows[ranges(slots + 1, later)]

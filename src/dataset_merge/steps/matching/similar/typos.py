@@ -15,7 +15,9 @@ _COST_OF_A_TYPO = 1.5
 
 def likeness_by_typos(columns: Sequence[list[str]], one: Indexes, other: Indexes) -> Scores:
     """Scores near 1 the pairs that differ in only a few letters of each field, and all others 0."""
-    pairs, typos, letters = np.arange(len(one)), np.zeros(len(one)), np.zeros(len(one))
+    pairs = np.arange(len(one))
+    typos = np.zeros(len(one))
+    letters = np.zeros(len(one))
     for texts in columns:
         ours, theirs = ([texts[row] for row in rows[pairs].tolist()] for rows in (one, other))
         distances = cpdist(ours, theirs, scorer=OSA.distance, score_cutoff=TYPOS_IN_A_FIELD_MAX) if ours else typos[:0]
@@ -31,7 +33,8 @@ def without_stray_letters(one: str, other: str) -> tuple[str, str]:
     """Undoes a letter that was typed for a space, or inside a number as in "1x34". A wrong digit stays."""
     if OSA.distance(one, other) > TYPOS_IN_A_FIELD_MAX:
         return one, other
-    ours, theirs = list(one), list(other)
+    ours = list(one)
+    theirs = list(other)
     for edit, at, there in ((it.tag, it.src_pos, it.dest_pos) for it in Levenshtein.editops(one, other)):
         if edit == 'replace' and other[there].isalpha() and _is_a_space_or_in_a_number(one, at):
             theirs[there] = one[at]
@@ -46,7 +49,8 @@ def without_stray_letters(one: str, other: str) -> tuple[str, str]:
 
 def is_a_digit_dropped_or_swapped(one: set[str], other: set[str]) -> bool:
     """Compares the numbers of two texts. A replaced digit does not count, as it gives the house next door."""
-    own, others = ''.join(sorted(one - other)), ''.join(sorted(other - one))
+    own = ''.join(sorted(one - other))
+    others = ''.join(sorted(other - one))
     return OSA.distance(own, others) == 1 and (len(own) != len(others) or sorted(own) == sorted(others))
 
 

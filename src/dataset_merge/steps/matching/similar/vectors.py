@@ -13,7 +13,8 @@ from dataset_merge.steps.matching.similar.arrays import Indexes, Scores, is_firs
 from dataset_merge.steps.matching.similar.passages import Passages
 from dataset_merge.steps.matching.similar.words import Words
 
-_TRIGRAM_BITS, _FIELD_BITS = 20, (SIMILAR_FIELDS_MAX - 1).bit_length()
+_TRIGRAM_BITS = 20
+_FIELD_BITS = (SIMILAR_FIELDS_MAX - 1).bit_length()
 _FIELD_MASK = 2**_FIELD_BITS - 1
 _AT_ONCE = 100_000
 _WEIGHT_STEPS = 8
@@ -32,7 +33,8 @@ class Vectors:
             sizes[list(long.shared)] += list(map(len, long.shared.values()))
         self._features = np.empty(sizes.sum(), np.uint32)
         """Each row's features, sorted. The low bits of a feature name the first field that has it."""
-        self._starts, rows_with = np.zeros(count + 1, np.intp), np.zeros(first_numbers[-1], np.int32)
+        self._starts = np.zeros(count + 1, np.intp)
+        rows_with = np.zeros(first_numbers[-1], np.int32)
         for piece in pieces(sizes, _AT_ONCE):
             found = [_trigrams(texts[piece], field) for field, texts in enumerate(columns)]
             for (field, long), first in zip(passages.items(), first_numbers, strict=False):
@@ -60,7 +62,8 @@ class Vectors:
     def likeness(self, one: Indexes, other: Indexes) -> Scores:
         scores = np.zeros(len(one))
         for piece in pieces(self._sizes[one] + self._sizes[other] + 1, _AT_ONCE):
-            ours, theirs = one[piece], other[piece]
+            ours = one[piece]
+            theirs = other[piece]
             pairs, our_fields, their_fields, squares = self._shared(ours, theirs)
             squares *= self._scales[ours[pairs], our_fields] * self._scales[theirs[pairs], their_fields]
             scores[piece] = np.bincount(pairs, squares, len(ours))
@@ -76,15 +79,18 @@ class Vectors:
         features.sort()
         without_field = features >> _FIELD_BITS + 1
         at = np.flatnonzero(without_field[1:] == without_field[:-1])
-        first, second = features[at], features[at + 1]
+        first = features[at]
+        second = features[at + 1]
         is_theirs = (first & 1).astype(bool)
-        ours, theirs = np.where(is_theirs, second, first), np.where(is_theirs, first, second)
+        ours = np.where(is_theirs, second, first)
+        theirs = np.where(is_theirs, first, second)
         squares = self._squares[(first & 2**33 - 1) >> _FIELD_BITS + 1].astype(float)
         return first >> 33, ours >> 1 & _FIELD_MASK, theirs >> 1 & _FIELD_MASK, squares
 
     def _store(self, piece: slice, found: Indexes) -> Indexes:
         """Saves the distinct features of a piece's rows, and returns their numbers."""
-        found, start = found[is_first_of_run(found >> _FIELD_BITS)], self._starts[piece.start]
+        found = found[is_first_of_run(found >> _FIELD_BITS)]
+        start = self._starts[piece.start]
         self._features[start : start + len(found)] = found & 2**32 - 1
         sizes = np.bincount(found >> 32, minlength=piece.stop - piece.start)
         self._starts[piece.start + 1 : piece.stop + 1] = start + np.cumsum(sizes)

@@ -11,7 +11,9 @@ from dataset_merge.rows.normalisers import without_accents
 from dataset_merge.steps.matching.similar.arrays import Hashes, Indexes, mixed, pieces
 
 _CHARACTERS_AT_ONCE = 100_000
-_CODE_LENGTH_MIN, _NUMBER_DIGITS_MIN, _PREFIX_LETTERS_MAX = 4, 5, 4
+_CODE_LENGTH_MIN = 4
+_NUMBER_DIGITS_MIN = 5
+_PREFIX_LETTERS_MAX = 4
 _BASE = 0x100000001B3
 _INVERSE = pow(_BASE, -1, 2**64)
 _ASCII_MARKS = str.maketrans(
@@ -76,7 +78,9 @@ class Words:
 
     def trigrams(self) -> tuple[Hashes, Indexes]:
         """Gives the hash and the row of each trigram. A text counts as having a space at either end."""
-        first, second, third = self._characters[:-2], self._characters[1:-1], self._characters[2:]
+        first = self._characters[:-2]
+        second = self._characters[1:-1]
+        third = self._characters[2:]
         rows = self._row_of_character
         within = rows[:-1] == rows[1:]
         return mixed((first << np.uint64(42) | second << np.uint64(21) | third)[within]), rows[:-1][within]
@@ -95,8 +99,10 @@ class Words:
         """Finds phrases such as "PS-LX250" or "426001", but not "16GB", "12 Main", "Size 9" or "1979"."""
         first, last = self._phrases(length)
         digits = np.concatenate([[0], np.cumsum((self._letters >= ord('0')) & (self._letters <= ord('9')))])
-        starts, stops = self._starts[first], self._stops[last]
-        count, starts_with_a_letter = digits[stops] - digits[starts], digits[starts + 1] == digits[starts]
+        starts = self._starts[first]
+        stops = self._stops[last]
+        count = digits[stops] - digits[starts]
+        starts_with_a_letter = digits[starts + 1] == digits[starts]
         is_code = (count >= np.where(starts_with_a_letter, 2, _NUMBER_DIGITS_MIN)) & (
             stops - starts >= _CODE_LENGTH_MIN
         )
