@@ -166,7 +166,9 @@ class BaselineMemory:
     async def added_by_others(self) -> bytes:
         newer = []
         async for segment in self._store.all_segments(self._began):
-            newer += [it for it, version, _ in zip(*_columns(segment), strict=True) if version > self._version]
+            newer += [
+                identity for identity, version, _ in zip(*_columns(segment), strict=True) if version > self._version
+            ]
         return b''.join(newer)
 
     async def remember(self, entries: list[bytes]) -> None:
@@ -238,7 +240,9 @@ class BaselineMemory:
 
     async def _write(self, entries: Sequence[bytes], times: Sequence[int], versions: Iterable[int]) -> None:
         cut = STORED_IDENTITY_BYTES
-        lines = b'\n'.join([it[cut:] and b'%d %b' % (at, it[cut:]) for it, at in zip(entries, versions, strict=False)])
+        lines = b'\n'.join(
+            [entry[cut:] and b'%d %b' % (at, entry[cut:]) for entry, at in zip(entries, versions, strict=False)]
+        )
         await self._store.write(
             b''.join([entry[:cut] for entry in entries]),
             np.array(times, '<u4').tobytes(),

@@ -35,8 +35,11 @@ OlderSpelling = tuple[int, list[bytes]]
 def packed_identities(by_rule: Sequence[Identities]) -> list[bytes]:
     """For each row, its identities as the memory stores them, end to end."""
     if len(by_rule) == 1:
-        return [it[:STORED_IDENTITY_BYTES] if it else b'' for it in by_rule[0]]
-    return [b''.join([it[:STORED_IDENTITY_BYTES] for it in row if it]) for row in zip(*by_rule, strict=True)]
+        return [identity[:STORED_IDENTITY_BYTES] if identity else b'' for identity in by_rule[0]]
+    return [
+        b''.join([identity[:STORED_IDENTITY_BYTES] for identity in row if identity])
+        for row in zip(*by_rule, strict=True)
+    ]
 
 
 class Question:
@@ -112,7 +115,9 @@ class IdentityMemory:
         return await question.answer(self._kept_loaded())
 
     async def added_by_others(self) -> bytes:
-        others = [self._live(it) async for it in self._store.all_segments(self._began) if _is_anothers(it)]
+        others = [
+            self._live(segment) async for segment in self._store.all_segments(self._began) if _is_anothers(segment)
+        ]
         return b''.join([identities[times >= self._began].tobytes() for identities, times in others])
 
     async def _kept_loaded(self) -> AsyncIterator[tuple[StoredIdentities, int]]:

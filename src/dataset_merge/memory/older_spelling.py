@@ -154,7 +154,9 @@ class _Format1Reader(KeyReader):
     def _without_a_key(self, values: list[Any], spelt: list[str]) -> list[int]:
         """Today's placeholders stay no key, or one old "N/A" would hide all later rows that have it."""
         today = super()._without_a_key(values, spelt)
-        return sorted({*today, *(at for at, it in enumerate(values) if _was_blank(it))}) if self.key.rules else today
+        return (
+            sorted({*today, *(at for at, value in enumerate(values) if _was_blank(value))}) if self.key.rules else today
+        )
 
     def _with_blanks_alike(self, texts: list[str], values: list[Any], lacking: set[int]) -> list[str]:
         return texts

@@ -27,7 +27,10 @@ class MemorySettings:
     def definition(self) -> dict[str, Any]:
         """All that decides a row's identity. A memory can be used only with the one that it was made with."""
         key = self.key
-        rules = [[[it.names, sorted(set(it.normalize)), it.pattern] for it in rule.conditions] for rule in key.rules]
+        rules = [
+            [[condition.names, sorted(set(condition.normalize)), condition.pattern] for condition in rule.conditions]
+            for rule in key.rules
+        ]
         definition = {
             'job': 'changes' if self.holds_baselines else 'merge',
             'fields': list(key.fields),

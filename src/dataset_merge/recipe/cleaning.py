@@ -32,7 +32,9 @@ def _as_a_list(value: Any) -> Any:
 
 
 ExpressionText = Annotated[
-    str, BeforeValidator(lambda it: spell(it) if isinstance(it, int | float) else it), AfterValidator(_check_expression)
+    str,
+    BeforeValidator(lambda value: spell(value) if isinstance(value, int | float) else value),
+    AfterValidator(_check_expression),
 ]
 Name = Annotated[str, Field(min_length=1)]
 OneOrMoreNames = Annotated[Names, BeforeValidator(_as_a_list)]
@@ -102,7 +104,7 @@ class CleaningInputs(Model):
         ],
     )  # fmt: skip
     filter_value: (
-        Annotated[str, BeforeValidator(lambda it: it if isinstance(it, list | dict) else spell(it))] | None
+        Annotated[str, BeforeValidator(lambda value: value if isinstance(value, list | dict) else spell(value))] | None
     ) = setting(
         None,
         'Value to compare with',

@@ -237,7 +237,11 @@ class CommonInputs(Model):
     def additional_files(self) -> list[str]:
         """The entries of `additionalDatasetIds` that are paths. No dataset's name has a dot."""
         references = {text: parse_reference(text) for text in self.additional_dataset_ids}
-        return [text for text, it in references.items() if '.' in text and not (it.candidates or it.run_id)]
+        return [
+            text
+            for text, reference in references.items()
+            if '.' in text and not (reference.candidates or reference.run_id)
+        ]
 
     @property
     def file_settings(self) -> FileSettings:

@@ -72,7 +72,9 @@ def _problems(inputs: Inputs, steps: list[Step], *, has_other_datasets: bool) ->
 
 def _other_datasets(inputs: Inputs, document: 'Document | None') -> dict[str, str | None]:
     named = document.head.inputs if document else {}
-    return {name: it.dataset_id for name, it in named.items()} | ({JOINED: None} if 'join' in inputs.jobs else {})
+    return {name: dataset.dataset_id for name, dataset in named.items()} | (
+        {JOINED: None} if 'join' in inputs.jobs else {}
+    )
 
 
 def _steps(inputs: Inputs, document: 'Document | None') -> list[Step]:

@@ -73,7 +73,11 @@ def read_document(given: Any, inputs: CommonInputs) -> tuple[Document, list[str]
     read = [_operation(number, entry, problems) for number, entry in enumerate(entries, 1)]
     document = Document(head or Head(operations=[]), [operation for operation in read if operation])
     ids = [operation.id for operation in document.operations]
-    problems += [f'has two operations with the id "{it}". Rename one' for it in dict.fromkeys(ids) if ids.count(it) > 1]
+    problems += [
+        f'has two operations with the id "{operation_id}". Rename one'
+        for operation_id in dict.fromkeys(ids)
+        if ids.count(operation_id) > 1
+    ]
     return document, problems + ([*_reference_problems(document), *_conflicts(document, inputs)] if head else [])
 
 

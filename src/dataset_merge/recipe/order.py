@@ -76,7 +76,9 @@ def key_of(inputs: Inputs) -> Key | None:
 
 def own_key_step(steps: Sequence[Step]) -> tuple[int, Deduplicate] | None:
     """The step that applies the run's own key, as opposed to an operation's, and its index."""
-    return next(((at, it) for at, it in enumerate(steps) if isinstance(it, Deduplicate) and not it.operation_id), None)
+    return next(
+        ((at, step) for at, step in enumerate(steps) if isinstance(step, Deduplicate) and not step.operation_id), None
+    )
 
 
 def _other_names(inputs: Inputs) -> OtherNames:

@@ -22,9 +22,10 @@ def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
 
 def _unloaded_key_fields(inputs: Inputs, earlier: Sequence[Step]) -> Iterator[str]:
     """Without a pipeline, the inputs alone show this."""
-    for name in inputs.unloaded(inputs.key_columns) if inputs.has_pipeline else ():
-        if not any(_may_supply(step, name) for step in earlier):
-            yield f'"fieldsToLoad" leaves out "{name}", which the key needs and the pipeline does not make. Add it'
+    if inputs.has_pipeline:
+        for name in inputs.unloaded(inputs.key_columns):
+            if not any(_may_supply(step, name) for step in earlier):
+                yield f'"fieldsToLoad" leaves out "{name}", which the key needs and the pipeline does not make. Add it'
 
 
 def _may_supply(step: Step, column: str) -> bool:

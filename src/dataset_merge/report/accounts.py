@@ -58,9 +58,20 @@ def accounts(recipe: Recipe, tally: Tally, work: Work, error: dict[str, str] | N
         'rows': rows,
         'columns': tally.write.details.get('columns', []),
         'operations': [
-            {'id': step.label, 'type': step.name, 'rows_in': it.rows_in, 'rows_out': it.rows_out, 'added': it.added}
-            | {'dropped': step.removed(it), 'rejected': it.rejected, 'set_null': it.set_null, 'reasons': it.reasons}
-            for step, it in zip(recipe.steps, tally.steps, strict=True)
+            {
+                'id': step.label,
+                'type': step.name,
+                'rows_in': counts.rows_in,
+                'rows_out': counts.rows_out,
+                'added': counts.added,
+            }
+            | {
+                'dropped': step.removed(counts),
+                'rejected': counts.rejected,
+                'set_null': counts.set_null,
+                'reasons': counts.reasons,
+            }
+            for step, counts in zip(recipe.steps, tally.steps, strict=True)
         ],
         'outputs': {
             'cleaned': output(OUTPUT, recipe.sink.dataset),

@@ -64,9 +64,9 @@ def summarise(
             'dropped': tally.total('dropped'),
             'quarantined': tally.total('rejected'),
             **{
-                name: it
+                name: total
                 for step, counts in zip(steps or (), tally.steps, strict=False)
-                for name, it in step.totals(counts).items()
+                for name, total in step.totals(counts).items()
             },
         },
         memory={'identities': size} if (size := tally.write.details.get(MEMORY_SIZE)) is not None else msgspec.UNSET,

@@ -71,8 +71,12 @@ class _Tree:
         return route
 
     def struct(self) -> Any:
-        fields = [(it.slot, Any if it.is_whole else it.struct() | _NO_OBJECT, MISSING) for it in self.parts.values()]
-        return msgspec.defstruct('Slots', fields, rename={it.slot: name for name, it in self.parts.items()}, gc=False)
+        fields = [
+            (part.slot, Any if part.is_whole else part.struct() | _NO_OBJECT, MISSING) for part in self.parts.values()
+        ]
+        return msgspec.defstruct(
+            'Slots', fields, rename={part.slot: name for name, part in self.parts.items()}, gc=False
+        )
 
 
 _Route = list[tuple[_Tree, str]]
@@ -142,7 +146,7 @@ def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[
         return None
     in_order = (sorted(filter(places.__contains__, row), key=places.__getitem__) for row in split)
     return codec.dump_rows(
-        [{new_names[it]: row[it] for it in names} for row, names in zip(split, in_order, strict=True)]
+        [{new_names[name]: row[name] for name in names} for row, names in zip(split, in_order, strict=True)]
     )
 
 

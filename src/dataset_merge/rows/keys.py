@@ -142,9 +142,12 @@ class KeyReader:
         for row in map(codec.parse_row, batch.lines()):
             for name in self.key.ignored:
                 put(row, name, MISSING)
-            for name, value in row.items() if self.key.normalize else ():
-                normalise = by_column[name] = by_column.get(name) or normaliser(self.key.normalize, self._parsers[name])
-                row[name] = value if (normal := normalise(value)) is UNMATCHABLE else normal  # type: ignore[misc]
+            if self.key.normalize:
+                for name, value in row.items():
+                    normalise = by_column[name] = by_column.get(name) or normaliser(
+                        self.key.normalize, self._parsers[name]
+                    )
+                    row[name] = value if (normal := normalise(value)) is UNMATCHABLE else normal  # type: ignore[misc]
             texts.append(spell_sorted(row if self.key.is_as_written else _as_in_any_format(row)))
         return texts
 
@@ -173,8 +176,9 @@ class KeyReader:
         without_key = set.intersection(*lacking)
         if key.rows_without_key == 'drop':  # a row is not dropped for an unmatchable key such as "facebook.com"
             without_key -= unmatchable
-        for name, indexes in zip(key.fields, lacking, strict=True) if key.null_as_unique else ():
-            unmatchable.update(index for index in indexes if by_name[name][index] in (None, MISSING))
+        if key.null_as_unique:
+            for name, indexes in zip(key.fields, lacking, strict=True):
+                unmatchable.update(index for index in indexes if by_name[name][index] in (None, MISSING))
         identities: Identities = hash_components(hashed, self._secret)  # type: ignore[assignment]
         for index in unmatchable | (set() if key.rows_without_key == 'match' else without_key):
             identities[index] = None
@@ -206,14 +210,21 @@ class KeyReader:
 
         for number, rule in enumerate(self.key.rules):
             spelt = [
-                (it, [texts_of(name, it.pattern, tuple(it.normalize)) for name in it.names]) for it in rule.conditions
+                (condition, [texts_of(name, condition.pattern, tuple(condition.normalize)) for name in condition.names])
+                for condition in rule.conditions
             ]
-            exact = [[str(number)] * count, *(texts for it, fields in spelt if it.is_exact for texts in fields)]
-            similar = [fields for it, fields in spelt if it.similarity]
-            points = [coordinates_of(*fields) for it, fields in spelt if it.within_meters]
-            filled = [*(enough_filled(rule, it) for it in similar), *(map(isfinite, north) for north, _ in points)]
+            exact = [
+                [str(number)] * count,
+                *(texts for condition, fields in spelt if condition.is_exact for texts in fields),
+            ]
+            similar = [fields for condition, fields in spelt if condition.similarity]
+            points = [coordinates_of(*fields) for condition, fields in spelt if condition.within_meters]
+            filled = [
+                *(enough_filled(rule, texts) for texts in similar),
+                *(map(isfinite, north) for north, _ in points),
+            ]
             usable = list(map(all, zip(*exact, *filled, strict=True)))
-            others = [texts for it, fields in spelt if not it.is_exact for texts in fields]
+            others = [texts for condition, fields in spelt if not condition.is_exact for texts in fields]
             by_rule.append(self._identities([*exact, *others], usable))
             if others:
                 loose[number] = InexactValues(self._identities(exact, usable), similar, points)
@@ -221,7 +232,10 @@ class KeyReader:
         return Keys(by_rule, [index for index, has in enumerate(has_key) if not has], loose=loose, values=columns)
 
     def _identities(self, components: list[list[str]], usable: list[bool]) -> Identities:
-        return [it if ok else None for it, ok in zip(hash_components(components, self._secret), usable, strict=True)]
+        return [
+            identity if ok else None
+            for identity, ok in zip(hash_components(components, self._secret), usable, strict=True)
+        ]
 
     def _texts(self, name: str, values: list[Any], pattern: str | None, normalize: Iterable[Normaliser]) -> list[str]:
         """The texts that a condition compares, with "" for a value that can match nothing."""

@@ -26,7 +26,7 @@ _TRAINING_ROWS_MAX = 1500
 
 
 def packed(identities: Identities) -> bytes:
-    return b''.join(identities if all(identities) else [it or _NO_IDENTITY for it in identities])  # type: ignore[arg-type]
+    return b''.join(identities if all(identities) else [identity or _NO_IDENTITY for identity in identities])  # type: ignore[arg-type]
 
 
 class KeyIndex:

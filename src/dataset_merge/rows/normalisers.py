@@ -17,7 +17,9 @@ from dataset_merge.rows.values import NUMBERS, DecimalMark, is_placeholder, mean
 Normaliser = Literal[
     'trim', 'spaces', 'number', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone'
 ]
-Normalisers = Annotated[list[Normaliser], BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
+Normalisers = Annotated[
+    list[Normaliser], BeforeValidator(lambda given: [given] if isinstance(given, str) else given or [])
+]
 
 Normalise = Callable[[Any], Any]
 UNMATCHABLE: Final = object()

@@ -147,8 +147,10 @@ def sort_keys(meanings: list[Any], *, is_descending: bool, has_values: bool) -> 
     blank_from = Rank.PLACEHOLDER if has_values else Rank.BLANK
     direction = _INVERTED if is_descending else None
     return [
-        _LAST if its_rank >= blank_from else (_AFTER_VALUES if its_rank else b'') + order_key(it).translate(direction)
-        for it, its_rank in zip(meanings, map(rank, meanings), strict=True)
+        _LAST
+        if its_rank >= blank_from
+        else (_AFTER_VALUES if its_rank else b'') + order_key(meaning).translate(direction)
+        for meaning, its_rank in zip(meanings, map(rank, meanings), strict=True)
     ]
 
 

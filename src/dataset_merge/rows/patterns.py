@@ -69,7 +69,9 @@ class Pattern:
         import pyarrow as pa  # noqa: PLC0415 - slow to import
         import pyarrow.compute as pc  # noqa: PLC0415
 
-        rewrite = b''.join([b'\\%d' % it if isinstance(it, int) else it.replace(b'\\', b'\\\\') for it in parts])
+        rewrite = b''.join(
+            [b'\\%d' % part if isinstance(part, int) else part.replace(b'\\', b'\\\\') for part in parts]
+        )
         try:
             replaced = pc.replace_substring_regex(pa.array(texts, pa.large_string()), self._compiled.pattern, rewrite)
             return replaced.to_pylist()  # type: ignore[no-any-return]
@@ -86,7 +88,7 @@ class Pattern:
             is_inside_a_character = start < len(data) and data[start] in _INSIDE_A_CHARACTER
             if start == end and (is_inside_a_character or (pieces and start == done)):
                 continue
-            pieces += [data[done:start], *(match[it] or b'' if isinstance(it, int) else it for it in parts)]
+            pieces += [data[done:start], *(match[part] or b'' if isinstance(part, int) else part for part in parts)]
             done = end
             if deadline and time.process_time() > deadline:  # each search is linear, but all together need not be
                 raise RunError(Code.DATA_ERROR, 'A "replace" pattern is too slow on a long value. Simplify it.')

@@ -161,7 +161,9 @@ _PHONE_DIGITS_COMPARED = 8
 
 @cache
 def rules_of(preset: Preset) -> tuple[Rule, ...]:
-    return tuple(Rule.model_validate({'name': name, 'conditions': it}) for name, it in _RULES[preset].items())
+    return tuple(
+        Rule.model_validate({'name': name, 'conditions': conditions}) for name, conditions in _RULES[preset].items()
+    )
 
 
 def usual_columns(preset: Preset) -> list[str]:
@@ -217,8 +219,11 @@ class PresetColumns:
         """The preset's rules whose columns the rows have, written as a user would write them in `matchRules`."""
         used = []
         for name, conditions in _RULES[self._preset].items():
-            parts = [it.get('fields') or [it['field']] for it in conditions]
-            needed = [each if 'withinMeters' in it else each[:1] for it, each in zip(conditions, parts, strict=True)]
+            parts = [condition.get('fields') or [condition['field']] for condition in conditions]
+            needed = [
+                each if 'withinMeters' in condition else each[:1]
+                for condition, each in zip(conditions, parts, strict=True)
+            ]
             if all(self.found[part] for each in needed for part in each):
                 used.append({'name': name, 'conditions': list(map(self._as_written, conditions, parts))})
         if self._has_ids_in_links:
@@ -241,9 +246,9 @@ class PresetColumns:
     def _complete_contacts(self, parts: dict[str, list[Any]]) -> None:
         halves = zip(parts['first name'], parts['last name'], strict=True)
         names = (f'{first} {last}' if first and last else '' for first, last in halves)
-        whole = [it if _IS_REAL['full name'](it) else '' for it in names]
+        whole = [name if _IS_REAL['full name'](name) else '' for name in names]
         if any(whole):  # where a row has both, "name" may be that of a company
-            parts['full name'] = [it or other for it, other in zip(whole, parts['full name'], strict=True)]
+            parts['full name'] = [name or other for name, other in zip(whole, parts['full name'], strict=True)]
             self.found['full name'] |= self.found['last name']
         for at, name in enumerate(parts['full name']):
             half = parts['first name'][at] or parts['last name'][at]
@@ -261,14 +266,14 @@ class PresetColumns:
             blanks.update(at for at, text in enumerate(texts) if not is_real(text))
         if len(blanks) < len(values):
             self.found[part].update(names)
-            parts[part] = [values[at] if it is None and at not in blanks else it for at, it in enumerate(held)]
+            parts[part] = [values[at] if value is None and at not in blanks else value for at, value in enumerate(held)]
 
     @staticmethod
     def _spelt_as_in(known: list[str], present: set[str]) -> Iterator[str]:
         for name in known:
             if '.' in name:
                 yield from [name] * (name.partition('.')[0] in present and name not in present)
-            yield from sorted(it for it in present if _letters(it) == _letters(name))
+            yield from sorted(column for column in present if _letters(column) == _letters(name))
 
 
 def _with_its_house(address: Any, house: Any) -> Any:

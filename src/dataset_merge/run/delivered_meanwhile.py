@@ -63,7 +63,9 @@ class DeliveredMeanwhile:
         is_listed = [any(each) for each in zip([False] * len(batch), *by_rule, strict=True)]
         tagged = (batch.tags.get(Tag.ENTRIES) if remembered else None) or [None] * len(batch)
         identities = [[memory.identities_in(entry) for entry in entries or ()] if memory else [] for entries in tagged]
-        is_held = iter(remembered.holds(widened([it for row in identities for entry in row for it in entry])))
+        is_held = iter(
+            remembered.holds(widened([identity for row in identities for entry in row for identity in entry]))
+        )
         for row, is_excluded in zip(identities, is_listed, strict=True):
             known = [max([next(is_held) for _ in entry]) for entry in row]
             yield 'excluded' if is_excluded else 'remembered' if known and all(known) else None

@@ -19,7 +19,9 @@ def finders(sink: Sink, door: Door) -> dict[str, Finder]:
 
     output: Finder = records if sink.to_records else partial(_dataset, door, sink.dataset)
     others = {QUARANTINE: sink.quarantine, MIRROR: sink.mirror}
-    return {OUTPUT: output} | {name: partial(_dataset, door, it) for name, it in others.items() if it}
+    return {OUTPUT: output} | {
+        name: partial(_dataset, door, reference) for name, reference in others.items() if reference
+    }
 
 
 async def _dataset(door: Door, reference: Reference | None) -> DestinationState:

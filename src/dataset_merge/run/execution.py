@@ -73,14 +73,8 @@ class Execution:
         recipe = self._recipe
         ledger = self.work.ledger
         sink = self._recipe.sink
-        if billing and sink.event:
-            storage = self.work.door.storage
-            carries = bool(sink.master and sink.master.is_upsert)
-            self.outbox.allowance.charge_for(
-                sink.event, billing, storage, sink.rules.unknown_wait_secs, carries=carries
-            )
-        for problem in pricing_problems(billing) if billing and recipe.uses_sample else ():
-            self._tally.warn(problem)
+        if billing:
+            self._begin_charging(billing)
         if ledger.is_finished:
             await self._pick_up_the_ending()
             return
@@ -150,6 +144,17 @@ class Execution:
         notes = [*([f'Not found, and left out: {listed(missing)}.'] if missing else []), *tally.shortfalls]
         sample = ['No source was given, so this is the built-in sample.'] if self._recipe.uses_sample else []
         return PARTIAL if notes else SUCCEEDED, ' '.join([message, *published, *notes, *sample])
+
+    def _begin_charging(self, billing: Billing) -> None:
+        sink = self._recipe.sink
+        if sink.event:
+            storage = self.work.door.storage
+            carries = bool(sink.master and sink.master.is_upsert)
+            wait_secs = sink.rules.unknown_wait_secs
+            self.outbox.allowance.charge_for(sink.event, billing, storage, wait_secs, carries=carries)
+        if self._recipe.uses_sample:
+            for problem in pricing_problems(billing):
+                self._tally.warn(problem)
 
     async def _pick_up_the_ending(self) -> None:
         """Readies a run whose rows are all delivered, so that `conclude` can do whatever is still owed."""

@@ -115,7 +115,9 @@ class Leg:
         wanted: Wanted = ()
         for step in reversed(self._steps[:count]):
             wanted = step.asks_for(wanted)
-        return wanted is None or (count > 1 and not any(it.dataset_id for it in self.work.plan.group().values()))
+        return wanted is None or (
+            count > 1 and not any(source.dataset_id for source in self.work.plan.group().values())
+        )
 
     def _steps_with(self, trait: Trait) -> list[int]:
         return [number for number, step in enumerate(self._steps, 1) if trait in step.traits]

@@ -45,7 +45,9 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
         for group, wanted in recipe.sources.groups.items()
         if group not in (MAIN, FILTER, MASTER)
     }
-    given = {group: {label, *(it.dataset_id for it in plan.group(group).values())} for group, label in labels.items()}
+    given = {
+        group: {label, *(source.dataset_id for source in plan.group(group).values())} for group, label in labels.items()
+    }
     for name, text in recipe.other_datasets.items():
         if text and (group := await _which(text, given, door)):
             groups[name] = group
@@ -54,7 +56,7 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
                 f'The pipeline input "{name}" is not in "additionalDatasetIds". Add it there, so that the run may '
                 'read it'
             )
-    spare = [it for it in given if it not in groups.values()]
+    spare = [reference for reference in given if reference not in groups.values()]
     unnamed = recipe.other_datasets.keys() - groups.keys()
     if len(spare) != len(unnamed) and not problems:
         wanted = ", and one more for the join's section" if unnamed else '. Move any other to "datasetIds"'
@@ -71,11 +73,13 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
 
 def _refuse_to_add_the_output(recipe: Recipe, plan: Plan, groups: dict[str, str]) -> None:
     """Refuses a union or a full join that reads the output, as it would append the output's own rows to it."""
-    for step in recipe.steps if recipe.sources.appends_to_output else ():
-        for name in step.input_names if step.passes_on_its_inputs else ():
-            for source in plan.group(groups[name]).values():
-                if source.is_own_output:
-                    raise doubled(source, 'Write to another dataset, or set "outputWrite" to "replace".')
+    if recipe.sources.appends_to_output:
+        for step in recipe.steps:
+            if step.passes_on_its_inputs:
+                for name in step.input_names:
+                    for source in plan.group(groups[name]).values():
+                        if source.is_own_output:
+                            raise doubled(source, 'Write to another dataset, or set "outputWrite" to "replace".')
 
 
 def _label(wanted: object) -> str:

@@ -17,7 +17,9 @@ class Publishing:
         self._name = name
         self._recipe = recipe
         self._work = work
-        present = next((Present(it.dataset_id or '', it.count) for it in work.plan.group(MASTER).values()), None)
+        present = next(
+            (Present(source.dataset_id or '', source.count) for source in work.plan.group(MASTER).values()), None
+        )
         self._publisher = Publisher(work.door.storage, name, work.door.dataset_id, present)
 
     async def check_before_writing(self) -> None:

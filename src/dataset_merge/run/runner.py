@@ -56,11 +56,13 @@ class Runner:
         self._last_rows = last_rows
         self._stages = list[Stage]()
         self._reading = Reading(reader, MAIN, tally.read, recipe.rows_max)
-        self._reading.page_rows = next((it.page_rows for it in recipe.steps if isinstance(it, Function)), None)
+        self._reading.page_rows = next((step.page_rows for step in recipe.steps if isinstance(step, Function)), None)
         self._reading.page_bytes_max = recipe.functions.page_bytes_max if recipe.functions else None
         self._reading.cut_rows = recipe.sink.record_page_rows or self._rows_in_a_short_batch()
         self._first_rows = FirstRows()
-        needs_no_key = any(it.name in ('deduplicate', 'group_by') or Trait.CLOSES in it.traits for it in recipe.steps)
+        needs_no_key = any(
+            step.name in ('deduplicate', 'group_by') or Trait.CLOSES in step.traits for step in recipe.steps
+        )
         if work.door.wants_advice and not needs_no_key:
             self._reading.on_batch = self._first_rows.add
 
@@ -164,7 +166,9 @@ class Runner:
 
     async def _deliver(self, source: LegSource, span: range) -> None:
         steps = self._recipe.steps
-        if any(Trait.SETS_ORDER in step.traits for step in steps) or any(it.has_reordered for it in self._tally.steps):
+        if any(Trait.SETS_ORDER in step.traits for step in steps) or any(
+            counts.has_reordered for counts in self._tally.steps
+        ):
             self._outbox.keep_order()
         leg = self._leg(source, span, self._writer, self._work)
         if self._recipe.sources.skip_unreadable and len(steps) == 1:

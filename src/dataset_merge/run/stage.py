@@ -100,10 +100,11 @@ class Stage:
 
     async def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
         seen = self._seen_by_step.setdefault(str(number), self._parts(())) if self._work.is_by_pages else None
-        for part in self.manifest.seen_by_step.get(str(number), ()) if seen else ():
-            for batch in await self._rows.read(part):
-                batch.is_past = True
-                yield batch
+        if seen:
+            for part in self.manifest.seen_by_step.get(str(number), ()):
+                for batch in await self._rows.read(part):
+                    batch.is_past = True
+                    yield batch
         async for batch in batches:
             if seen:
                 await seen.add(_only(batch, step.reads))

@@ -197,9 +197,10 @@ class Writer:
             await self._outbox.send(rows, to, free=batch.is_free, section=self._section(batch))
             return
         self._would_write[to] += len(batch)
-        for line in batch.lines() if to == OUTPUT and self._sink.is_preview else ():
-            self._preview_bytes += len(line)
-            self._preview += [line] if self._preview_bytes <= _PREVIEW_BYTES_MAX else []
+        if to == OUTPUT and self._sink.is_preview:
+            for line in batch.lines():
+                self._preview_bytes += len(line)
+                self._preview += [line] if self._preview_bytes <= _PREVIEW_BYTES_MAX else []
 
     def _section(self, batch: Batch) -> Section:
         if not (batch.place and (page_rows := self._sink.record_page_rows)):

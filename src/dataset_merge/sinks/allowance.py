@@ -60,7 +60,8 @@ class Allowance:
         """Whether the maximum charge is reached and every destination has its rows, so going on adds nothing."""
         ledger = self._ledger
         caught_up = all(
-            it.state.failure or it.emitted <= ledger.delivered(name) for name, it in ledger.destinations.items()
+            destination.state.failure or destination.emitted <= ledger.delivered(name)
+            for name, destination in ledger.destinations.items()
         )
         emitted = ledger.emitted().get(OUTPUT, 0)
         is_carrying = bool(self._for_carried and ledger.bookmarks.free_below(emitted))

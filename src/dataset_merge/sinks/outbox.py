@@ -95,8 +95,9 @@ class Outbox:
 
         `last` says that no more rows will come, and has the destinations checked for doubled rows.
         """
-        for name in self._ledger.stored.destinations if last else ():
-            await self.open(name)
+        if last:
+            for name in self._ledger.stored.destinations:
+                await self.open(name)
         for name in self._open:
             await self._flush(name)
         await self._settle(last=last)

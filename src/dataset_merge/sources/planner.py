@@ -76,7 +76,7 @@ class Planner:
         for source in whole.sources:
             source.is_own_output = _is_dataset(source, output)
         is_output_listed = self._lists_absent_output or any(
-            it.is_own_output and it.group == FILTER for it in whole.sources
+            source.is_own_output and source.group == FILTER for source in whole.sources
         )
         for master in by_group.get(MASTER, _Found()).sources:
             for source in by_group[FILTER].sources:
@@ -93,7 +93,9 @@ class Planner:
 
     @property
     def _master_name(self) -> Reference | None:
-        return next((it for it in self._request.groups.get(MASTER, ()) if isinstance(it, Reference)), None)
+        return next(
+            (reference for reference in self._request.groups.get(MASTER, ()) if isinstance(reference, Reference)), None
+        )
 
     async def _find_master(self) -> DatasetInfo | None:
         """It is looked up once, so that every input that names it gets the same dataset."""

@@ -167,7 +167,9 @@ class Reader:
         self._open.discard(read_ahead)
 
     async def _copy_pages(self, spans: list[Span]) -> AsyncGenerator[_Read]:
-        stops = [sys.maxsize if it.source.is_estimate and it.stop == it.source.stop else it.stop for it in spans]
+        stops = [
+            sys.maxsize if span.source.is_estimate and span.stop == span.source.stop else span.stop for span in spans
+        ]
         for span, stop in zip(spans, stops, strict=True):
             offset = 0
             for rows in self._copies.blocks(span.source):

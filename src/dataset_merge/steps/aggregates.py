@@ -80,11 +80,15 @@ class OfNumbers(Aggregate):
     def inputs(values: list[Any], meanings: Meanings) -> list[Any]:
         numbers = meanings.read(values)
         if not meanings.kinds <= {*NUMBERS, Placeholder, type(None)}:
-            others = {kind_of(it) or '' for it in numbers if type(it) not in (*NUMBERS, Placeholder)} - {''}
+            others = {kind_of(number) or '' for number in numbers if type(number) not in (*NUMBERS, Placeholder)} - {''}
             raise WrongKindError(f'holds {" and ".join(sorted(others))} values, and not only numbers')
         if numbers is not values:
             meanings.warn_of_currencies(values)
-        return [None if type(it) is Placeholder else it for it in numbers] if Placeholder in meanings.kinds else numbers
+        return (
+            [None if type(number) is Placeholder else number for number in numbers]
+            if Placeholder in meanings.kinds
+            else numbers
+        )
 
 
 class Sum(OfNumbers):
@@ -100,7 +104,7 @@ class Sum(OfNumbers):
             self._whole += sum(values)
             return
         self._whole += sum([number for number in values if type(number) is int])
-        self._rest = reduce(_EXACT.add, [Decimal(repr(it)) for it in values if type(it) is float], self._rest)
+        self._rest = reduce(_EXACT.add, [Decimal(repr(value)) for value in values if type(value) is float], self._rest)
 
     def result(self) -> Any:
         if not self._count:
@@ -150,8 +154,12 @@ class Min(Aggregate):
     def inputs(values: list[Any], meanings: Meanings) -> list[Any]:
         """Keeps numbers as they are, and turns other values into [rank, order key, value], or None to skip them."""
         return [
-            it if type(it) in NUMBERS else None if rank(it) > Rank.TEXT else [rank(it), order_key(it).hex(), value]
-            for it, value in zip(meanings.read(values), values, strict=True)
+            meaning
+            if type(meaning) in NUMBERS
+            else None
+            if rank(meaning) > Rank.TEXT
+            else [rank(meaning), order_key(meaning).hex(), value]
+            for meaning, value in zip(meanings.read(values), values, strict=True)
         ]
 
     def add(self, values: list[Any]) -> None:

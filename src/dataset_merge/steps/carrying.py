@@ -159,8 +159,8 @@ class _Identities:
 
         A rounded ID stays as it is, so that it never replaces another row that was rounded alike.
         """
-        kept = (it if type(it) is float and is_spoilt_id(it) else round_trip(it) for it in values)
-        return [flat(it, round_trip) if type(it) in (dict, list) else it for it in kept]
+        kept = (value if type(value) is float and is_spoilt_id(value) else round_trip(value) for value in values)
+        return [flat(value, round_trip) if type(value) in (dict, list) else value for value in kept]
 
 
 def _updated(olds: list[bytes], new: bytes, *, keeps_filled: bool, has_a_table: bool) -> list[bytes]:

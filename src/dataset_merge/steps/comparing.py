@@ -36,7 +36,9 @@ class Comparer:
             with suppress(OverflowError, ValueError):
                 moment = self._work.plan.made_at - age
                 is_ordering = self._comparison in ORDERINGS
-                return self.of_meanings(left, [moment if is_ordering or type(it) is datetime else given for it in left])
+                return self.of_meanings(
+                    left, [moment if is_ordering or type(value) is datetime else given for value in left]
+                )
         return self.of_meanings(left, [given] * len(left))
 
     def of_meanings(self, left: list[Meaning], right: list[Meaning]) -> list[bool | None]:

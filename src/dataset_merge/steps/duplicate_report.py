@@ -127,8 +127,8 @@ class DuplicateReport(Step):
                 hashes = hash_components([_compared(values, normalise)], work.plan.secret)
                 each.add(
                     [
-                        it if self.shows_blanks or not is_blank(value) else None
-                        for it, value in zip(hashes, values, strict=True)
+                        hashed if self.shows_blanks or not is_blank(value) else None
+                        for hashed, value in zip(hashes, values, strict=True)
                     ]
                 )
         repeats = [Repeats.of(each.groups(), each.usable, self.at_least) for each in identities]
@@ -148,7 +148,10 @@ class DuplicateReport(Step):
             before + source.start - start
             for source, before, start in zip(sources, counted_before, starts, strict=False)
         ]
-        return [it if it == NO_ORIGIN else it + skipped[bisect_right(starts, it) - 1] for it in batch.origins]
+        return [
+            origin if origin == NO_ORIGIN else origin + skipped[bisect_right(starts, origin) - 1]
+            for origin in batch.origins
+        ]
 
     def _entries(
         self,

@@ -102,8 +102,9 @@ class Expression:
         if kind is exp.Between and _is_a_test(node.this):
             raise ValueError('should not ask whether a condition is BETWEEN two values. Join conditions with AND')
         self.may_fail |= kind in _CALCULATIONS or kind is exp.Between or _COMPARISONS.get(kind) in ORDERINGS
-        for part in () if kind is exp.Interval else node.iter_expressions():
-            self._check(part, depth + 1)
+        if kind is not exp.Interval:
+            for part in node.iter_expressions():
+                self._check(part, depth + 1)
 
 
 def _columns_under(node: Any) -> list[str]:

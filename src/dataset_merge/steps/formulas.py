@@ -78,8 +78,8 @@ class Where(Formula):
         if not set(map(type, values)) <= {bool, type(None)}:
             truths = list(map(truth, values))
             if any(
-                known is None and isinstance(it, str | list | dict) and it
-                for known, it in zip(truths, values, strict=True)
+                known is None and isinstance(value, str | list | dict) and value
+                for known, value in zip(truths, values, strict=True)
             ):
                 raise self.data_error('it gives text, and not true or false. Add a comparison, such as IS NOT NULL.')
             values = truths

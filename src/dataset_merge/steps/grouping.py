@@ -119,7 +119,11 @@ class GroupBy(OnColumns):
 
     @cached_property
     def _calculations(self) -> tuple[Sequence[str], list[str], list[Callable[[], Aggregate]]]:
-        return self.chosen, [it.name for it in self.aggregations], [AGGREGATES[it.function] for it in self.aggregations]
+        return (
+            self.chosen,
+            [aggregation.name for aggregation in self.aggregations],
+            [AGGREGATES[aggregation.function] for aggregation in self.aggregations],
+        )
 
     def _row(self, pieces: Iterable[Piece]) -> bytes:
         label_names, names, kinds = self._calculations
@@ -128,9 +132,13 @@ class GroupBy(OnColumns):
         at = 0
         try:
             for label, *inputs in pieces:
-                row = row or {name: None if is_blank(it) else it for name, it in zip(label_names, label, strict=True)}
+                row = row or {
+                    name: None if is_blank(value) else value for name, value in zip(label_names, label, strict=True)
+                }
                 for at, values in enumerate(inputs):
-                    aggregates[at].add(values if None not in values else [it for it in values if it is not None])
+                    aggregates[at].add(
+                        values if None not in values else [value for value in values if value is not None]
+                    )
             row = row or {}
             for at, name in enumerate(names):
                 row[name] = aggregates[at].result()

@@ -225,4 +225,4 @@ def _as_endings(rows: list[bytes]) -> list[bytes]:
 def _in_any_key_order(values: list[Any]) -> list[Any]:
     if {dict, list}.isdisjoint(map(type, values)):
         return values
-    return [codec.loads(spell_sorted(it).encode()) if type(it) in (dict, list) else it for it in values]
+    return [codec.loads(spell_sorted(value).encode()) if type(value) in (dict, list) else value for value in values]

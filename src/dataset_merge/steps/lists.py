@@ -38,10 +38,10 @@ class OtherNames(Step):
     def apply(self, batch: Batch, work: Work) -> None:
         for name, other in self.names:
             own, others = batch.columns([name, other])
-            moves = [theirs is not MISSING and is_blank(it) for it, theirs in zip(own, others, strict=True)]
+            moves = [theirs is not MISSING and is_blank(ours) for ours, theirs in zip(own, others, strict=True)]
             if any(moves):
                 cells = list(zip(moves, own, others, strict=True))
-                batch.put(name, [theirs if is_moved else it for is_moved, it, theirs in cells])
+                batch.put(name, [theirs if is_moved else ours for is_moved, ours, theirs in cells])
                 if self.removes_the_other:
                     batch.put(other, [MISSING if is_moved else theirs for is_moved, _, theirs in cells])
 

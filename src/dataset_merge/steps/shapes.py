@@ -60,9 +60,9 @@ class Rename(Reshape):
         held = dict(zip(self.targets, batch.columns(self.targets), strict=True))
         rows = self.rows_of(batch)
         new_name = renames.get
-        if any('.' in name for name in renames) or any(it.count(MISSING) < len(it) for it in held.values()):
+        if any('.' in name for name in renames) or any(values.count(MISSING) < len(values) for values in held.values()):
             for index, row in enumerate(rows):
-                rows[index] = self._renamed(row, renames, {new: it[index] for new, it in held.items()}, work)
+                rows[index] = self._renamed(row, renames, {new: values[index] for new, values in held.items()}, work)
         else:  # no name is a path, and no row has a target yet
             rows[:] = [{new_name(name, name): value for name, value in row.items()} for row in rows]
 
@@ -76,7 +76,7 @@ class Rename(Reshape):
         for old in paths.in_order_of_removal(nested):
             paths.put(row, old, MISSING)
         return {renames.get(name, name): value for name, value in row.items()} | {
-            renames[it]: moved[it] for it in nested
+            renames[old]: moved[old] for old in nested
         }
 
 
@@ -164,7 +164,7 @@ class Flatten(Editing):
         """Flattens the rows a column at a time, as most columns hold no object at all."""
         inner: dict[str, list[Row]] = {}
         for name in codec.names_of_objects(rows):
-            if not self.chosen or any(paths.overlap(path + name, it) for it in self.chosen):
+            if not self.chosen or any(paths.overlap(path + name, chosen) for chosen in self.chosen):
                 objects = [codec.fields_of(row.get(name)) or {} for row in rows]
                 inner[name] = self._flat(objects, f'{path}{name}.', prefix + name + self.separator, work)
         if not (inner or prefix):

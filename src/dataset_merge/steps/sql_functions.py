@@ -150,8 +150,8 @@ def _matcher(layout: str) -> Callable[[str], bool]:
     if len(layout) > 1 and layout[0] == layout[-1] == '%' and not set(inside) & set('%_\\'):
         return lambda text: inside in text  # the usual pattern, and many times faster than a regular expression
     parts = (
-        {'%': '.*', '_': '.'}.get(it[2]) or f'\\x{{{ord(it[1] or it[2]):x}}}'
-        for it in _WILDCARD_OR_CHARACTER.finditer(layout)
+        {'%': '.*', '_': '.'}.get(match[2]) or f'\\x{{{ord(match[1] or match[2]):x}}}'
+        for match in _WILDCARD_OR_CHARACTER.finditer(layout)
     )
     try:
         return Pattern(f'(?s)^{"".join(parts)}$').is_in

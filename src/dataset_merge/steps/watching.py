@@ -43,12 +43,14 @@ class Watch:
         else:
             values = lines
         end = b'}' if self.only else b',"ignored":%b}' % codec.dumps(self.ignored)
-        return [b'{"key":%b,"values":%b%b' % it for it in zip(picked(lines, self.keys), values, repeat(end))]
+        return [b'{"key":%b,"values":%b%b' % parts for parts in zip(picked(lines, self.keys), values, repeat(end))]
 
     def baselines_of_new_rows(self, batch: Batch) -> list[bytes]:
         """Gives the baselines of new rows as they are written, that is, with their `_change` already added."""
         cut = -len(_NEW_ENDING)
-        return self.baselines(Batch([it[:cut] + b'}' if it.endswith(_NEW_ENDING) else it for it in batch.lines()]))
+        return self.baselines(
+            Batch([line[:cut] + b'}' if line.endswith(_NEW_ENDING) else line for line in batch.lines()])
+        )
 
     def verdict(self, before: bytes, now: bytes) -> tuple[Row, bytes]:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""
@@ -75,8 +77,9 @@ class Watch:
     def _parsed(self, baseline: bytes) -> Row:
         """Parses a baseline, and takes out the key if the row went in whole. A key with a path is never left in."""
         parsed = codec.parse_row(baseline)
-        for name in self.keys if 'ignored' in parsed else ():
-            parsed['values'].pop(name, None)
+        if 'ignored' in parsed:
+            for name in self.keys:
+                parsed['values'].pop(name, None)
         return parsed
 
     def has_key(self, key: Row) -> bool:
@@ -149,7 +152,8 @@ def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:
     new = [row for row, fields in zip(rows, changes, strict=True) if fields is None]
     marked = iter(codec.all_with_last_fields(new, _NEW))
     return [
-        next(marked) if it is None else with_change(row, 'changed', it) for row, it in zip(rows, changes, strict=True)
+        next(marked) if change is None else with_change(row, 'changed', change)
+        for row, change in zip(rows, changes, strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ class _Event(ReplyPart, frozen=True):
 
     def price(self, tier: str) -> Decimal | None:
         """A tier that has no price gets the highest, so that the maximum charge is never passed."""
-        tiers = {name: it.tiered_event_price_usd for name, it in (self.event_tiered_pricing_usd or {}).items()}
+        tiers = {name: tier.tiered_event_price_usd for name, tier in (self.event_tiered_pricing_usd or {}).items()}
         highest = max((price for price in tiers.values() if price is not None), default=None)
         return next((price for price in (self.event_price_usd, tiers.get(tier)) if price is not None), highest)
 

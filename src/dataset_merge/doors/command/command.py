@@ -95,8 +95,9 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
         await job.save_the_memory()
     if not options.quiet or not summary.complete:
         say(summary.message)
-    for sentence in () if options.quiet else summary.advice:
-        say(f'Advice: {with_flags(sentence)}')
+    if not options.quiet:
+        for sentence in summary.advice:
+            say(f'Advice: {with_flags(sentence)}')
     return 0
 
 

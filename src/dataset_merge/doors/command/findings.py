@@ -15,7 +15,10 @@ def as_text(findings: dict[str, Any]) -> str:
     width = min(_NAME_WIDTH_MAX, max(map(len, ['Column', *(column['name'] for column in columns)])))
     lines = [f'{counted(findings["rows"], "row")}{about}.', '']
     lines += [f'{"Column":{width}}  {"Kind":8}{"Filled":>12}{"Distinct":>12}']
-    lines += [f'{it["name"]:{width}}  {it["kind"]:8}{it["filled"]:12,}{it["distinct"]:12,}' for it in columns]
+    lines += [
+        f'{column["name"]:{width}}  {column["kind"]:8}{column["filled"]:12,}{column["distinct"]:12,}'
+        for column in columns
+    ]
     lines += ['', 'Likely keys, the best first:' if findings['keys'] else 'No field identifies a row.']
     for key in findings['keys']:
         normalize = f' --normalize {",".join(key["normalize"])}' if key['normalize'] else ''

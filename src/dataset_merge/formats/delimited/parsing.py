@@ -18,5 +18,5 @@ def parsed(rows: bytes | memoryview, separator: str, width: int) -> list[Cells]:
         types = dict.fromkeys(names[start : start + _COLUMNS_AT_ONCE], pa.string())
         as_text = csv.ConvertOptions(column_types=types, include_columns=list(types), check_utf8=False)
         table = csv.read_csv(pa.py_buffer(rows or b'\n'), reading, parsing, as_text)
-        columns += [it.chunk(0) if it.num_chunks == 1 else it.combine_chunks() for it in table.columns]
+        columns += [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
     return list(map(Cells, columns))

@@ -110,7 +110,7 @@ class DelimitedWriter:
         cells: list[Texts | str] = []
         for are_there, run in groupby(self._names, columns.__contains__):
             names = list(run)
-            cells += [as_written(columns[it].texts) for it in names] if are_there else [between * (len(names) - 1)]
+            cells += [as_written(columns[name].texts) for name in names] if are_there else [between * (len(names) - 1)]
         return joined([start, joined(cells, between), end])
 
     def _as_in_tsv(self, texts: Texts) -> Texts:

@@ -120,13 +120,17 @@ def _blocks_of_a_group(source: Any, group: int, at_once: int) -> Iterator[list[b
 def _values(column: Any) -> list[Any]:
     if isinstance(column.type, pa.JsonType):
         return [text and msgspec.Raw(codec.dumps(codec.loads(text.encode()))) for text in column.to_pylist()]
-    as_text = _retyped(column.type, lambda it: pa.string() if it == pa.float32() else it)
+    as_text = _retyped(column.type, lambda kind: pa.string() if kind == pa.float32() else kind)
     if as_text != column.type:  # so that 0.1 does not become 0.10000000149
-        column = column.cast(as_text).cast(_retyped(column.type, lambda it: pa.float64() if it == pa.float32() else it))
+        column = column.cast(as_text).cast(
+            _retyped(column.type, lambda kind: pa.float64() if kind == pa.float32() else kind)
+        )
     if (coarser := _retyped(column.type, _in_microseconds)) != column.type:
         with suppress(pa.ArrowInvalid):
             column = column.cast(coarser)
-        column = column.cast(_retyped(column.type, lambda it: it if _in_microseconds(it) == it else pa.string()))
+        column = column.cast(
+            _retyped(column.type, lambda kind: kind if _in_microseconds(kind) == kind else pa.string())
+        )
     return column.to_pylist(maps_as_pydicts='strict' if 'map<' in str(column.type) else None)  # type: ignore[no-any-return]
 
 

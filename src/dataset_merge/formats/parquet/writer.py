@@ -39,7 +39,7 @@ class _Shape:
         if self._is_unfit:
             return
         if int in kinds:
-            self._largest = max(self._largest, *(abs(it) for it in values if type(it) is int))
+            self._largest = max(self._largest, *(abs(number) for number in values if type(number) is int))
         elif str in kinds:
             try:
                 ''.join(filter(None, values)).encode()
@@ -88,7 +88,7 @@ class ParquetWriter:
 
     def finish(self) -> None:
         types = {name: part.arrow_type() for name, part in self._shape.parts.items()}
-        schema = pa.schema([(encodable(name), pa.json_() if it is None else it) for name, it in types.items()])
+        schema = pa.schema([(encodable(name), pa.json_() if kind is None else kind) for name, kind in types.items()])
         with parquet.ParquetWriter(self._file, schema, compression='zstd') as writer:
             group = []
             size = 0

@@ -29,7 +29,11 @@ def flat_pieces(lines: list[bytes]) -> Iterator[FlatColumns]:
             name, values = found
             kinds = set(map(type, values))
             if kinds - _NO_CELL:
-                own = [MISSING if type(it) in _NO_CELL else it for it in values] if kinds & {dict, list} else values
+                own = (
+                    [MISSING if type(value) in _NO_CELL else value for value in values]
+                    if kinds & {dict, list}
+                    else values
+                )
                 columns[name] = list(map(_only_one, columns[name], own)) if name in columns else own
                 check_width(len(columns))
             if list in kinds:

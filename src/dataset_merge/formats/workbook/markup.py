@@ -63,15 +63,17 @@ class Markup:
 
     def merged_cells_of_ods(self, sheet: str) -> list[Range]:
         ranges: list[Range] = []
-        for table in self._elements('content.xml', 'table') if self._holds('content.xml', _ROW_SPAN) else ():
-            top = 0
-            for row in table.iter(f'{_TABLE}table-row') if table.get(f'{_TABLE}name') == sheet else ():
-                column = 0
-                for cell in row:
-                    if (span := int(cell.get(f'{_TABLE}number-rows-spanned', 1))) > 1:
-                        ranges.append(((top, column), (top + span - 1, column)))
-                    column += int(cell.get(f'{_TABLE}number-columns-repeated', 1))
-                top += int(row.get(f'{_TABLE}number-rows-repeated', 1))
+        if self._holds('content.xml', _ROW_SPAN):
+            for table in self._elements('content.xml', 'table'):
+                top = 0
+                if table.get(f'{_TABLE}name') == sheet:
+                    for row in table.iter(f'{_TABLE}table-row'):
+                        column = 0
+                        for cell in row:
+                            if (span := int(cell.get(f'{_TABLE}number-rows-spanned', 1))) > 1:
+                                ranges.append(((top, column), (top + span - 1, column)))
+                            column += int(cell.get(f'{_TABLE}number-columns-repeated', 1))
+                        top += int(row.get(f'{_TABLE}number-rows-repeated', 1))
         return ranges
 
     @cached_property
@@ -90,7 +92,10 @@ class Markup:
     def _digits_by_style(self) -> dict[str | None, int]:
         if not self._holds('xl/styles.xml', re.compile(rb'formatCode=["\']00+["\']')):
             return {}
-        codes = {it.get('numFmtId'): it.get('formatCode', '') for it in self._elements('xl/styles.xml', 'numFmt')}
+        codes = {
+            element.get('numFmtId'): element.get('formatCode', '')
+            for element in self._elements('xl/styles.xml', 'numFmt')
+        }
         return {
             str(number): len(code)
             for styles in self._elements('xl/styles.xml', 'cellXfs')

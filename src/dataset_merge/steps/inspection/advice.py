@@ -34,9 +34,10 @@ class FirstRows:
 
     def add(self, batch: Batch) -> None:
         wanted = _FIRST_ROWS_MAX - len(self._lines)
-        for line in batch.part(0, wanted).lines() if wanted and self._room > 0 else ():
-            self._room -= len(line)
-            self._lines += [line] if self._room > 0 else []
+        if wanted and self._room > 0:
+            for line in batch.part(0, wanted).lines():
+                self._room -= len(line)
+                self._lines += [line] if self._room > 0 else []
 
     def batch(self) -> Batch:
         return Batch(self._lines)
@@ -80,8 +81,8 @@ class KeyAdvice:
             self._taken[source] += len(batch)
             for column, values in zip(columns, batch.part(0, room).columns(self._key.fields), strict=True):
                 column.extend(
-                    it if type(it) in NUMBERS or (type(it) is str and len(it) < _KEY_LENGTH_MAX) else None
-                    for it in values
+                    value if type(value) in NUMBERS or (type(value) is str and len(value) < _KEY_LENGTH_MAX) else None
+                    for value in values
                 )
         if not is_listed:
             self._first_rows.add(batch)
@@ -103,7 +104,7 @@ class KeyAdvice:
         is_doubtful = commonest is Verdict.DIFFERENT or (
             commonest is Verdict.UNCLEAR and duplicates >= _NEARLY_ALL * rows
         )
-        if is_doubtful and (better := next((it.fields for it in likely_keys(columns)), ())) != fields:
+        if is_doubtful and (better := next((candidate.fields for candidate in likely_keys(columns)), ())) != fields:
             yield (
                 f'The key {listed(fields)} leaves only {rows - duplicates:,} of {counted(rows, "row")}, and may take '
                 'different things for copies. Check '

@@ -50,7 +50,9 @@ def likely_keys(columns: Sequence[Column]) -> list[Candidate]:
     """Gives the best key first. Two fields are tried together only when no single field will do."""
     evidence = Evidence(columns)
     varied = [column for column in columns if len(column.counts) > 1]
-    singles = sorted((it for it in varied if it.role in _MERIT), key=lambda it: -_merit(it) * len(it.counts))
+    singles = sorted(
+        (column for column in varied if column.role in _MERIT), key=lambda column: -_merit(column) * len(column.counts)
+    )
     candidates = [_one_field_key(column, evidence) for column in singles[:_SINGLES_MAX]]
     copies = _copies_by_path(columns, evidence)
     if not (ranked := _ranked(candidates, copies)) or ranked[0][0] < _GOOD:
@@ -71,16 +73,18 @@ def _normalised(keys: Sequence[str | None], names: Sequence[Normaliser], region:
 def _copies_by_path(columns: Sequence[Column], evidence: Evidence) -> set[RowPair]:
     """Finds copies by their links without the query, which may be new in each scrape in ways no normaliser knows."""
     copies: set[RowPair] = set()
-    for column in (it for it in columns if it.role is Role.LINK):
+    for column in (column for column in columns if column.role is Role.LINK):
         verdicts = evidence.verdicts_on([column.name], [key and key.partition('?')[0] for key in column.keys])
         copies.update(pair for pair, verdict in verdicts.items() if verdict is Verdict.SAME)
     return copies
 
 
 def _ranked(candidates: list[Candidate], known: set[RowPair]) -> list[tuple[float, Candidate]]:
-    shown = (pair for it in candidates for pair, verdict in it.verdicts.items() if verdict is Verdict.SAME)
+    shown = (
+        pair for candidate in candidates for pair, verdict in candidate.verdicts.items() if verdict is Verdict.SAME
+    )
     copies = list(known.union(shown))
-    return sorted(((it.score(copies), it) for it in candidates), key=lambda scored: -scored[0])
+    return sorted(((candidate.score(copies), candidate) for candidate in candidates), key=lambda scored: -scored[0])
 
 
 def _merit(column: Column) -> float:
@@ -91,21 +95,22 @@ def _merit(column: Column) -> float:
 def _one_field_key(column: Column, evidence: Evidence) -> Candidate:
     """Adds each normaliser that finds more duplicates without making the key much worse."""
     best = Candidate((column.name,), (), column.keys, _merit(column), evidence.verdicts_on([column.name], column.keys))
-    for name in NORMALISERS_FOR[column.role] if may_be_spelt_twice(column.keys) else ():
-        names = (*best.normalize, name)
-        if len(set(keys := _normalised(column.keys, names))) < len(set(best.keys)):
-            further = Candidate(best.fields, names, keys, best.merit, evidence.verdicts_on(best.fields, keys))
-            best = (
-                further if further.score([]) > 0.8 * best.score([]) else best
-            )  # a much lower score shows false matches
+    if may_be_spelt_twice(column.keys):
+        for name in NORMALISERS_FOR[column.role]:
+            names = (*best.normalize, name)
+            if len(set(keys := _normalised(column.keys, names))) < len(set(best.keys)):
+                further = Candidate(best.fields, names, keys, best.merit, evidence.verdicts_on(best.fields, keys))
+                best = (
+                    further if further.score([]) > 0.8 * best.score([]) else best
+                )  # a much lower score shows false matches
     return best
 
 
 def _two_field_keys(columns: Sequence[Column], evidence: Evidence) -> Iterator[Candidate]:
     """Yields keys such as a name and an address, or a ticker and a day."""
-    parts = [it for it in columns if it.role in (Role.ID, Role.LINK, Role.EMAIL, Role.TEXT, Role.DATE)]
-    parts.sort(key=lambda it: not (it.names_a_variant or it.role is Role.LINK))
-    parts = [it for it in parts if 2 * len(it.filled) > len(it.values)][:_PARTS_MAX]
+    parts = [column for column in columns if column.role in (Role.ID, Role.LINK, Role.EMAIL, Role.TEXT, Role.DATE)]
+    parts.sort(key=lambda column: not (column.names_a_variant or column.role is Role.LINK))
+    parts = [part for part in parts if 2 * len(part.filled) > len(part.values)][:_PARTS_MAX]
     for place, (one, other) in enumerate(combinations(parts, 2)):
         keys = [pair if any(pair) else None for pair in zip(one.keys, other.keys, strict=True)]
         if len(set(keys)) > max(len(set(one.keys)), len(set(other.keys))):

@@ -133,21 +133,21 @@ class Column:
         return Role.ID if self._mostly(_is_token, 0.95) and self._mostly(_has_digit, 1 / 2) else Role.TEXT
 
     def _role_of_numbers(self) -> Role:
-        whole = [abs(it) for it in self.meanings(self._examples) if type(it) is int]
+        whole = [abs(meaning) for meaning in self.meanings(self._examples) if type(meaning) is int]
         if len(whole) < _MOST * len(self._examples) or not self._mostly(str.isdigit):
             return Role.AMOUNT
-        if all(it in _EPOCH_SECS or it // 1000 in _EPOCH_SECS for it in whole):
+        if all(number in _EPOCH_SECS or number // 1000 in _EPOCH_SECS for number in whole):
             return Role.NONE if self._rises else Role.DATE
         if self._rises and min(whole) < _POSITION_STARTS_BELOW:
             return Role.NONE
-        lengths = [len(str(it)) for it in whole]
-        is_round = 3 * sum(it % 10 == 0 for it in whole) > len(whole)
+        lengths = [len(str(number)) for number in whole]
+        is_round = 3 * sum(number % 10 == 0 for number in whole) > len(whole)
         return Role.ID if min(lengths) >= max(_ID_DIGITS_MIN, max(lengths) - 2) and not is_round else Role.AMOUNT
 
     @property
     def _rises(self) -> bool:
         """Says whether the values mostly rise from row to row, as a position or a scrape time does."""
-        meanings = [it for it in self.meanings(self.filled[:_EXAMPLES_MAX]) if type(it) in _KINDS]
+        meanings = [meaning for meaning in self.meanings(self.filled[:_EXAMPLES_MAX]) if type(meaning) in _KINDS]
         steps = [one <= other for one, other in pairwise(meanings) if type(one) is type(other)]
         return bool(steps) and sum(steps) >= _MOST * len(steps)
 

@@ -49,12 +49,16 @@ class Evidence:
         for row, key in enumerate(keys):
             pairs += [(last[key], row)] if key is not None and key in last else []
             last[key] = row
-        others = [it for it in self._witnesses if it.column.name not in names]
-        witnesses = [it for it in others if 2 * it.distinct >= distinct or it.column.names_a_variant]
+        others = [witness for witness in self._witnesses if witness.column.name not in names]
+        witnesses = [
+            witness for witness in others if 2 * witness.distinct >= distinct or witness.column.names_a_variant
+        ]
         # A column with far fewer values than the key may change between scrapes, as a search term does.
         # So it counts only when it agrees.
-        weak = [it for it in others if it not in witnesses and it.distinct >= _UNLIKELY_TO_AGREE_FROM]
-        witnesses += [it._replace(weight=it.weight / 2, can_tell_apart=False) for it in weak]
+        weak = [
+            witness for witness in others if witness not in witnesses and witness.distinct >= _UNLIKELY_TO_AGREE_FROM
+        ]
+        witnesses += [witness._replace(weight=witness.weight / 2, can_tell_apart=False) for witness in weak]
         return {pair: _verdict(pair, keys[pair[0]], witnesses) for pair in pairs[:: 1 + len(pairs) // _PAIRS_MAX]}
 
 

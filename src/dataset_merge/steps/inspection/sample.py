@@ -51,7 +51,7 @@ class Sample:
             column = self.columns.setdefault(name, [None] * self.rows)
             if len(column) == self.rows:  # a top-level "a.b" and a nested one share a name, and the first wins
                 column += (short := list(map(_shortened, values)))
-                self._bytes += _CELL_BYTES * len(short) + sum(len(it) for it in short if type(it) is str)
+                self._bytes += _CELL_BYTES * len(short) + sum(len(value) for value in short if type(value) is str)
         self.rows += len(batch)
         for column in self.columns.values():
             column.extend([None] * (self.rows - len(column)))
@@ -68,8 +68,10 @@ def _as_columns(rows: list[codec.Row], prefix: str = '', depth: int = 1) -> Iter
     for name in dict.fromkeys(chain.from_iterable(rows)):
         values = [row.get(name) for row in rows]
         if depth < _DEPTH_MAX and any(type(value) is dict and value for value in values):
-            yield from _as_columns([it if type(it) is dict else {} for it in values], f'{prefix}{name}.', depth + 1)
-            values = [None if type(it) is dict else it for it in values]
+            yield from _as_columns(
+                [value if type(value) is dict else {} for value in values], f'{prefix}{name}.', depth + 1
+            )
+            values = [None if type(value) is dict else value for value in values]
             if all(map(is_blank, values)):
                 continue
         yield prefix + name, values

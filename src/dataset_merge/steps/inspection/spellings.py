@@ -40,7 +40,11 @@ def gain_from_normalisers(key: Key, main_columns: list[list[Any]], filter_column
     chosen: list[Normaliser] = []
     first = best = _matches(key, by_name, are_filter_rows)
     may_be_phones = any(_MOSTLY_DIGITS.fullmatch(str(value)) for values in by_name.values() for value in values)
-    for name in (it for it in _ORDER if it not in key.normalize and (it != 'phone' or may_be_phones)):
+    for name in (
+        normaliser
+        for normaliser in _ORDER
+        if normaliser not in key.normalize and (normaliser != 'phone' or may_be_phones)
+    ):
         found = _matches(replace(key, normalize=(*key.normalize, *chosen, name)), by_name, are_filter_rows)
         if sum(found) > sum(best):
             chosen = [*chosen, name]

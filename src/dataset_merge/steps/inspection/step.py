@@ -39,12 +39,12 @@ class Inspect(Step):
         total = sample.rows_seen
         described = [
             {
-                'name': it.name,
-                'kind': it.kind,
-                'filled': round(len(it.filled) * total / max(1, sample.rows)),
-                'distinct': it.distinct_among(total),
+                'name': column.name,
+                'kind': column.kind,
+                'filled': round(len(column.filled) * total / max(1, sample.rows)),
+                'distinct': column.distinct_among(total),
             }
-            for it in columns
+            for column in columns
         ]
         keys = await _with_duplicate_counts(likely_keys(columns)[:_KEYS_MAX], rows, work)
         async for batch in rows:
@@ -76,7 +76,10 @@ class Inspect(Step):
 
 async def _with_duplicate_counts(candidates: Sequence[Candidate], rows: Rows, work: Work) -> list[dict[str, Any]]:
     # "phone" is left out, as a number beyond the sample could make it stop the run.
-    keys = [Key(it.fields, normalize=tuple(name for name in it.normalize if name != 'phone')) for it in candidates]
+    keys = [
+        Key(candidate.fields, normalize=tuple(name for name in candidate.normalize if name != 'phone'))
+        for candidate in candidates
+    ]
     readers = [KeyReader(key, work.plan.secret) for key in keys]
     counters = [_DuplicateCounter(work.scratch) for _ in keys]
     if names := list(dict.fromkeys(name for key in keys for name in key.fields)):

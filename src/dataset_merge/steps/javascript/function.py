@@ -170,7 +170,12 @@ class _Call:
     def _entries_by_identity(self) -> dict[bytes, Sequence[bytes]]:
         assert self._work.memory  # noqa: S101
         identities_in = self._work.memory.identities_in
-        return {it: (entry,) for entries in self._entries for entry in entries or () for it in identities_in(entry)}
+        return {
+            identity: (entry,)
+            for entries in self._entries
+            for entry in entries or ()
+            for identity in identities_in(entry)
+        }
 
 
 def _as_sent(line: bytes, held: Sequence[Any] | None) -> bytes:

@@ -83,7 +83,7 @@ class LongIntegers:
             return False
         found = Counter(text[slice(*match.span())].decode() for match in _LONG_NUMBER.finditer(shapes))
         others = filter(_is_a_number, found - Counter(map(str, self._restored)))
-        return any(float(it) in self._rounded and _is_as_javascript_writes(it) for it in others)
+        return any(float(number) in self._rounded and _is_as_javascript_writes(number) for number in others)
 
 
 def _is_as_javascript_writes(number: str) -> bool:

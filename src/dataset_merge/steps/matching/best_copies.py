@@ -183,7 +183,7 @@ class BestCopies(Chooser):
     def _sources(self) -> Groups:
         """Finds each row's source from its origin, which survives a sort or a function."""
         origins = np.asarray(self._origins)
-        ends = np.cumsum([it.size for it in self._work.plan.group().values()])
+        ends = np.cumsum([source.size for source in self._work.plan.group().values()])
         sources = np.where(origins == NO_ORIGIN, NO_SOURCE, np.searchsorted(ends, origins, 'right'))
         if self._step.sources_are_unique and len(ends) == 1 and not self._filter_rows:
             self._work.warn('"sourcesAreUnique" is on and there is only one source, so no row can be a copy.')

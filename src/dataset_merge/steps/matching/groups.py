@@ -118,8 +118,9 @@ class Matcher:
 
     def without_ignored(self, keys: Keys) -> Keys:
         """Removes the identities of oversized groups, so that they do not match in a memory either."""
-        for identities in keys.by_rule if self._ignored else ():
-            identities[:] = [None if identity in self._ignored else identity for identity in identities]
+        if self._ignored:
+            for identities in keys.by_rule:
+                identities[:] = [None if identity in self._ignored else identity for identity in identities]
         return keys
 
     def matching_rule(self, row: int, winner: int | None) -> str | None:

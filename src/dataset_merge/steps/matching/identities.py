@@ -60,8 +60,9 @@ class PackedIdentities:
 
     def of_rows(self, rows: Groups) -> list[bytes]:
         found = []
-        for start, piece in self._pieces() if len(rows) else ():
-            found += split_identities(piece[rows[(rows >= start) & (rows < start + len(piece))] - start].tobytes())
+        if len(rows):
+            for start, piece in self._pieces():
+                found += split_identities(piece[rows[(rows >= start) & (rows < start + len(piece))] - start].tobytes())
         return found
 
     def _pieces(self) -> Iterator[tuple[int, NDArray[np.uint64]]]:

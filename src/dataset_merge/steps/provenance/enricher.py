@@ -113,11 +113,12 @@ class Enricher:
     def _choose_profile(self, value: codec.Row) -> tuple[str, bytes]:
         if self._profile in (APIFY, GENERIC):
             return self._profile, _BY_INPUT
-        for pointer, evidence in () if value.keys().isdisjoint(_MARKED_FIELDS) else _MARKERS:
-            if type(marked := pointer.find(value)) is str and marked in MARKED:
-                if self._profile not in (AUTO, marked):
-                    raise _RejectedError(ErrorReason.OTHER_PROFILE)
-                return marked, evidence
+        if not value.keys().isdisjoint(_MARKED_FIELDS):
+            for pointer, evidence in _MARKERS:
+                if type(marked := pointer.find(value)) is str and marked in MARKED:
+                    if self._profile not in (AUTO, marked):
+                        raise _RejectedError(ErrorReason.OTHER_PROFILE)
+                    return marked, evidence
         if self._profile != AUTO:
             return self._profile, _BY_INPUT
         if self._falls_back:

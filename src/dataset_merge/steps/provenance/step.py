@@ -52,7 +52,7 @@ class Provenance(Step):
                 outcomes = list(map(enrich, piece.lines(), piece.origins))
                 start = start + len(piece)
                 for is_free, alike in groupby(
-                    range(len(piece)), [it.rejection is not None for it in outcomes].__getitem__
+                    range(len(piece)), [outcome.rejection is not None for outcome in outcomes].__getitem__
                 ):
                     indexes = list(alike)
                     lines = [outcomes[index].row for index in indexes]
@@ -68,8 +68,9 @@ class Provenance(Step):
         yield _free([free_rows.run_summary(**conclusion)])
 
     async def report(self, counts: Counts, work: Work, failure: str | None) -> None:
-        for shortfall in () if failure else self._shortfalls(counts, work):
-            work.fall_short(shortfall)
+        if not failure:
+            for shortfall in self._shortfalls(counts, work):
+                work.fall_short(shortfall)
         status = failure or self._status(counts, work)
         result = {'status': status, 'chargeLimitReached': status == Code.FEE_LIMIT} | self._totals(counts, work)
         records = manifests.as_records(
@@ -94,7 +95,7 @@ class Provenance(Step):
         falls_back = self.profile == AUTO and not self.mappings and not answers.upgraded_from
         if (runs := answers.source_runs) is None and (falls_back or self.profile == APIFY):
             await work.ledger.keep(
-                source_runs=(runs := await find_runs(work.door.storage, [it for it in sources if it.size]))
+                source_runs=(runs := await find_runs(work.door.storage, [source for source in sources if source.size]))
             )
         starts = list(accumulate((source.size for source in sources), initial=0))
 
@@ -125,7 +126,9 @@ class Provenance(Step):
             work.warn('Some rows could not be enriched. The "mapping-error" rows say why, and are free.')
         runs = work.ledger.answers.source_runs or {}
         sources = work.plan.group().values()
-        if APIFY in totals.profiles and (without_run := sum(it.dataset_id not in runs for it in sources if it.size)):
+        if APIFY in totals.profiles and (
+            without_run := sum(source.dataset_id not in runs for source in sources if source.size)
+        ):
             work.warn(
                 f'No run was found behind {counted(without_run, "source")}, so the Actor, run and build are unknown '
                 "there. They need a run's own dataset, and full permissions."

@@ -65,7 +65,9 @@ def _are_editions(pair: Contrast) -> bool:
 
 def _have_nothing_in_common(pair: Contrast) -> bool:
     own, _ = pair.own_words()
-    return bool(own) and len(own) == sum(it not in FILLERS and it not in pair.one.numbers for it in pair.one.parts)
+    return bool(own) and len(own) == sum(
+        part not in FILLERS and part not in pair.one.numbers for part in pair.one.parts
+    )
 
 
 def _names_differ(pair: Contrast) -> bool:
@@ -114,7 +116,7 @@ def _may_be_two_people(pair: Contrast, is_rare: IsRare) -> bool:
 
 def _models_differ(pair: Contrast) -> bool:
     """A shop may put a prefix before a code, or another word after it. But "R50" is not "R5"."""
-    short, long = sorted((pair.one, pair.other), key=lambda it: len(it.unspaced))
+    short, long = sorted((pair.one, pair.other), key=lambda text: len(text.unspaced))
     return not any(start.endswith(short.unspaced) for start in accumulate(long.text.split()))
 
 
@@ -139,8 +141,8 @@ def _houses_differ(pair: Contrast) -> bool:
     """Tells "12 Main St" from "14 Main St, Suite 12", although that has a 12 too."""
     if pair.one.numbers == pair.other.numbers:
         return False
-    short, long = sorted((list(filter(_locates, it.parts)) for it in (pair.one, pair.other)), key=len)
-    street = next((it for it in short if it.isalpha() and it not in PARTS_OF_A_HOUSE), None)
+    short, long = sorted((list(filter(_locates, text.parts)) for text in (pair.one, pair.other)), key=len)
+    street = next((word for word in short if word.isalpha() and word not in PARTS_OF_A_HOUSE), None)
     ours = _numbers_beside(street, short)
     theirs = _numbers_beside(street, long)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
@@ -157,7 +159,7 @@ def _is_a_number(word: str) -> bool:
 def _numbers_beside(street: str | None, words: list[str]) -> set[str]:
     """The numbers that may be the house's. If the address starts with some, those after the street are not."""
     numbers = set[str]()
-    for at in (at for at, it in enumerate(words) if it == street):
+    for at in (at for at, word in enumerate(words) if word == street):
         before = list(takewhile(_is_a_number, reversed(words[:at])))
         start = at - len(before)
         numbers.update(before[:-1] if start and words[start - 1] in PARTS_OF_A_HOUSE and len(before) > 1 else before)
@@ -173,7 +175,9 @@ def _streets_differ(pair: Contrast) -> bool:
 
 
 def _street(address: ShortText) -> str | None:
-    return next((it for it in address.parts if it not in _NOT_A_STREETS_NAME and it not in address.numbers), None)
+    return next(
+        (part for part in address.parts if part not in _NOT_A_STREETS_NAME and part not in address.numbers), None
+    )
 
 
 _DIFFER: dict[Role, Callable[[Contrast], bool]] = {
@@ -219,12 +223,14 @@ class Clashes:
     """Looks for clashes in the columns of one condition, which are given as plain text."""
 
     def __init__(self, columns: Sequence[tuple[Role, list[str]]]) -> None:
-        everything = [_Column(*it) for it in columns]
+        everything = [_Column(*parts) for parts in columns]
         self._short_text = lru_cache(_SHORT_TEXTS_CACHED)(ShortText)
         self._first = everything[0]
         is_about_people = self._first.role is Role.PERSON
-        self._compared = [it for it in everything if it.role in _DIFFER and (is_about_people or it.role != Role.EMAIL)]
-        self._by_role = {role: [it for it in everything if it.role is role] for role in Role}
+        self._compared = [
+            column for column in everything if column.role in _DIFFER and (is_about_people or column.role != Role.EMAIL)
+        ]
+        self._by_role = {role: [column for column in everything if column.role is role] for role in Role}
 
     def between(self, one: int, other: int, *, share_a_code: bool) -> Clash:
         for column in self._by_role[Role.CATALOGUE_ID]:
@@ -247,7 +253,7 @@ class Clashes:
                 differing.append((column.role, pair))
         if not differing or self._are_typing_errors({role for role, _ in differing}, one, other):
             return Clash.NONE
-        return Clash.UNLESS_MISTYPED if all(_may_be_two_mistypings(*it) for it in differing) else Clash.CERTAIN
+        return Clash.UNLESS_MISTYPED if all(_may_be_two_mistypings(*both) for both in differing) else Clash.CERTAIN
 
     def names_have_other_words(self, one: int, other: int) -> bool:
         """Says whether the names differ in a word or two. It never holds for places, which addresses tell apart."""
@@ -258,23 +264,28 @@ class Clashes:
 
     def _are_far_apart(self, one: int, other: int) -> bool:
         """Rows with the same house number may lie further apart, as two maps can put one address in two spots."""
-        pairs = ((_degrees(it.texts[one]), _degrees(it.texts[other])) for it in self._by_role[Role.COORDINATE])
+        pairs = (
+            (_degrees(column.texts[one]), _degrees(column.texts[other])) for column in self._by_role[Role.COORDINATE]
+        )
         apart = max((abs(ours - theirs) for ours, theirs in pairs if ours and theirs), default=0)
         if _DEGREES_APART_MAX < apart <= _DEGREES_APART_AT_ONE_HOUSE_MAX:
-            return not any(self._share_a_house(it, one, other) for it in self._by_role[Role.ADDRESS])
+            return not any(self._share_a_house(column, one, other) for column in self._by_role[Role.ADDRESS])
         return apart > _DEGREES_APART_MAX
 
     def _is_an_unexcused_near_miss(self, column: _Column, pair: Contrast, one: int, other: int) -> bool:
         """A small difference, such as Road for Avenue, counts unless another field shows it to be a mistake."""
         if column.role is Role.ADDRESS and pair.options_differ(STREET_KINDS):
-            return not any(_is_shared_and_rare(it, one, other) for it in self._by_role[Role.CONTACT])
+            return not any(_is_shared_and_rare(column, one, other) for column in self._by_role[Role.CONTACT])
         return column.role is Role.PERSON and self._are_two_people(column, pair, one, other)
 
     def _are_two_people(self, names: _Column, pair: Contrast, one: int, other: int) -> bool:
         """Decides between nearly equal names. A shared email address or date of birth shows them to be one person."""
-        if any(_is_shared_and_rare(it, one, other) for it in (*self._by_role[Role.DATE], *self._by_role[Role.EMAIL])):
+        if any(
+            _is_shared_and_rare(column, one, other)
+            for column in (*self._by_role[Role.DATE], *self._by_role[Role.EMAIL])
+        ):
             return False
-        has_own_email = any(self._contrast(it, one, other) for it in self._by_role[Role.EMAIL])
+        has_own_email = any(self._contrast(column, one, other) for column in self._by_role[Role.EMAIL])
         return _may_be_two_people(pair, (lambda _: False) if has_own_email else names.is_rare)
 
     def _is_explained(self, column: _Column, pair: Contrast, one: int, other: int) -> bool:
@@ -283,7 +294,7 @@ class Clashes:
             ours, theirs = (self._first.texts[row].replace(' ', '') for row in (one, other))
             return pair.one.unspaced in theirs or pair.other.unspaced in ours
         if column.role is Role.TOWN:  # one row may give the city, and the other its district
-            return any(self._share_a_house(it, one, other) for it in self._by_role[Role.ADDRESS])
+            return any(self._share_a_house(column, one, other) for column in self._by_role[Role.ADDRESS])
         return column.role is Role.ADDRESS and column is not self._first and self._is_a_mistyped_house(pair, one, other)
 
     def _contrast(self, column: _Column, one: int, other: int) -> Contrast | None:
@@ -322,18 +333,20 @@ class Clashes:
 
     def _are_typing_errors(self, differing: set[Role], one: int, other: int) -> bool:
         """A shared serial number excuses any difference. A shared date of birth excuses no name, as twins have one."""
-        if any(_is_shared_and_rare(it, one, other) for it in self._by_role[Role.SERIAL]):
+        if any(_is_shared_and_rare(column, one, other) for column in self._by_role[Role.SERIAL]):
             return True
-        if not any(_is_shared_and_rare(it, one, other) for it in self._by_role[Role.DATE]):
+        if not any(_is_shared_and_rare(column, one, other) for column in self._by_role[Role.DATE]):
             return False
-        nearly_equal = (_is_mistyped(it.texts[one], it.texts[other]) for it in self._by_role[Role.SERIAL])
+        nearly_equal = (_is_mistyped(column.texts[one], column.texts[other]) for column in self._by_role[Role.SERIAL])
         return differing.isdisjoint((Role.NAME, Role.PERSON, Role.OPTION)) or any(nearly_equal)
 
 
 def _short_numbers_in_parts(text: str) -> list[str]:
     """In these a break has a meaning, as "1/2" is not "12". Long numbers, such as phones, are broken up at will."""
-    short = (it for it in _find_split_numbers(text) if len(it) - it.count(' ') <= _SPLIT_NUMBER_DIGITS_MAX)
-    return [it for it in short if not _is_in_thousands(it)]
+    short = (
+        number for number in _find_split_numbers(text) if len(number) - number.count(' ') <= _SPLIT_NUMBER_DIGITS_MAX
+    )
+    return [word for word in short if not _is_in_thousands(word)]
 
 
 def _degrees(text: str) -> float:

@@ -70,8 +70,9 @@ class Judge:
                 may_share_a_group &= likeness >= _SHARE_OF_A_THRESHOLD_IN_A_GROUP * threshold
             if threshold == 'auto' or not self.is_auto:
                 scores = np.minimum(scores, likeness)
-        for points in () if self._texts else self._points:
-            scores = np.minimum(scores, 1 - points.share_of_the_limit(one, other) / 2)
+        if not self._texts:
+            for points in self._points:
+                scores = np.minimum(scores, 1 - points.share_of_the_limit(one, other) / 2)
         return Verdicts(scores, meet_the_limits, may_share_a_group)
 
     def clashes(self, one: Indexes, other: Indexes) -> Indexes:

@@ -40,7 +40,7 @@ class Linker:
         self._count = len(source_bits)
         self._has_a_source = np.fromiter(map(bool, source_bits), bool, self._count)
         self._joins_possible = joins_possible
-        self._joins_made = sum(it.bit_count() - 1 for it in source_bits if it)
+        self._joins_made = sum(bit.bit_count() - 1 for bit in source_bits if bit)
         self._groups: Indexes = np.arange(self._count)
         self._has_variants = np.zeros(self._count, bool)
 
@@ -60,7 +60,7 @@ class Linker:
             live = live[clashes[live] == Clash.NONE]
             pairs, firsts = np.unique(self._pairs_of_groups(one[live], other[live]), return_index=True)
             live = live[firsts]
-            (certain, doubtful) = (clashes == it for it in (Clash.CERTAIN, Clash.UNLESS_MISTYPED))
+            (certain, doubtful) = (clashes == kind for kind in (Clash.CERTAIN, Clash.UNLESS_MISTYPED))
             is_barred = np.isin(pairs, self._pairs_of_groups(one[certain], other[certain]))
             is_barred |= np.isin(pairs, self._pairs_of_groups(one[doubtful], other[doubtful])) & ~is_a_typo[live]
             live = np.sort(live[~is_barred & self._are_apart(one[live], other[live])])
@@ -110,7 +110,9 @@ class Linker:
         are_apart: Mask = ours != theirs
         if self._has_a_source.any():
             both = zip(ours.tolist(), theirs.tolist(), strict=True)
-            are_apart &= np.fromiter((not self._source_bits[it] & self._source_bits[that] for it, that in both), bool)
+            are_apart &= np.fromiter(
+                (not self._source_bits[this] & self._source_bits[that] for this, that in both), bool
+            )
         return are_apart
 
     def _certainty(self, one: Indexes, other: Indexes, scores: Scores) -> Scores:
@@ -141,9 +143,9 @@ class Linker:
         chosen = []
         ours = self._groups[one[wanted]].tolist()
         theirs = self._groups[other[wanted]].tolist()
-        for index, it, that in zip(wanted.tolist(), ours, theirs, strict=True):
-            if it not in taken and that not in taken:
-                taken.update((it, that))
+        for index, this, that in zip(wanted.tolist(), ours, theirs, strict=True):
+            if this not in taken and that not in taken:
+                taken.update((this, that))
                 chosen.append(index)
         return np.array(chosen, np.intp)
 
@@ -184,7 +186,7 @@ class Linker:
         ours = self._groups[links.one]
         theirs = self._groups[links.other]
         renamed = np.arange(self._count)
-        for it, that in zip(ours.tolist(), theirs.tolist(), strict=True):
-            self._source_bits[it] |= self._source_bits[that]
+        for this, that in zip(ours.tolist(), theirs.tolist(), strict=True):
+            self._source_bits[this] |= self._source_bits[that]
         renamed[theirs] = ours
         self._groups, self._joins_made = renamed[self._groups], self._joins_made + len(ours)

@@ -32,7 +32,7 @@ class Passages:
     """The long texts of one column, by row."""
 
     def __init__(self, samples: dict[int, Phrases]) -> None:
-        everything = np.concatenate([distinct(it.copy()) for it in samples.values()])
+        everything = np.concatenate([distinct(sample.copy()) for sample in samples.values()])
         everything.sort()
         repeats = everything[1:][everything[1:] == everything[:-1]]
         del everything

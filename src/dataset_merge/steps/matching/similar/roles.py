@@ -92,5 +92,7 @@ def role_of(column: str, sample: Sequence[str], *, is_first: bool) -> Role:
     role = role_by_name(column)
     if is_first:
         return role if role in (Role.PERSON, Role.ADDRESS, Role.CATALOGUE_ID) else Role.NAME
-    by_values = (it for it, fits in _BY_VALUES.items() if 2 * sum(bool(fits(value)) for value in sample) > len(sample))
+    by_values = (
+        role for role, fits in _BY_VALUES.items() if 2 * sum(bool(fits(value)) for value in sample) > len(sample)
+    )
     return role or next(by_values, Role.OTHER)

@@ -37,17 +37,27 @@ class Search:
     def __init__(self, rule: Rule, secret: int) -> None:
         self._secret = secret
         self._has_one_condition = len(rule.conditions) == 1
-        self._texts = [TextGatherer(it.names, it.similarity) for it in rule.conditions if it.similarity]
-        self._points = [(array('d'), array('d'), it.within_meters) for it in rule.conditions if it.within_meters]
+        self._texts = [
+            TextGatherer(condition.names, condition.similarity) for condition in rule.conditions if condition.similarity
+        ]
+        self._points = [
+            (array('d'), array('d'), condition.within_meters)
+            for condition in rule.conditions
+            if condition.within_meters
+        ]
         self._identities = bytearray()
 
     def add(self, loose: InexactValues) -> None:
         spelt = [[block.hex() if block else '' for block in loose.blocks]]
         for gatherer, given in zip(self._texts, loose.texts, strict=True):
-            fields = [[it if block else '' for it, block in zip(each, loose.blocks, strict=True)] for each in given]
+            fields = [
+                [value if block else '' for value, block in zip(each, loose.blocks, strict=True)] for each in given
+            ]
             texts = gatherer.add(fields)
             # A text of only marks or emoji has no words, and must not equal all others that have none.
-            spelt += [[it or raw for it, raw in zip(*pair, strict=True)] for pair in zip(texts, fields, strict=True)]
+            spelt += [
+                [value or raw for value, raw in zip(*pair, strict=True)] for pair in zip(texts, fields, strict=True)
+            ]
         for (latitudes, longitudes, _), (north, east) in zip(self._points, loose.points, strict=True):
             latitudes.extend(north)
             longitudes.extend(east)
@@ -83,7 +93,7 @@ class Search:
         excluded[rows[one[excludes]]] = excluded[rows[other[excludes]]] = True
         joins_possible = sum(sorted(np.bincount(sources[usable & (sources != NO_SOURCE)]).tolist())[:-1])
         found = await Linker(judge, bits, joins_possible).links(one, other, scores)
-        links += [Links(rows[it.one], rows[it.other], it.certainty) for it in found]
+        links += [Links(rows[links.one], rows[links.other], links.certainty) for links in found]
         return Found(Links.joined(links), excluded[equals])
 
     def _judge(self, rows: Indexes, blocks: Indexes, earlier_groups: Indexes) -> Judge:
@@ -102,7 +112,7 @@ def _source_bits(equals: Indexes, sources: Indexes, rows: Indexes) -> list[int]:
 
 
 async def _scored_pairs(judge: Judge, bits: list[int], is_sparse: Mask) -> tuple[Indexes, Indexes, Scores]:
-    first_bits = np.array([it & 2**63 - 1 for it in bits])
+    first_bits = np.array([row_bits & 2**63 - 1 for row_bits in bits])
 
     def may_match(one: Indexes, other: Indexes) -> Mask:
         are_apart = (first_bits[one] & first_bits[other] > 0) | (is_sparse[one] & is_sparse[other])

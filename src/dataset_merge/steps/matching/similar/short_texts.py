@@ -65,18 +65,18 @@ class ShortText:
         """The words, with letters and digits cut apart, so that "128GB" is "128 GB"."""
         if len(self.parts) > 1 and self.parts[-1] == 'i':
             self.parts[-1] = '1'
-        self.numbers = {it for it in self.parts if it[0].isdigit()}
+        self.numbers = {part for part in self.parts if part[0].isdigit()}
 
     def contexts_of(self, numbers: Collection[str]) -> list[_NumberContext]:
         parts = [_START, *self.parts, _END]
         return [
-            _NumberContext(parts[at - 1], UNITS.get(parts[at + 1], parts[at + 1]), len(it))
-            for at, it in enumerate(parts)
-            if it in numbers
+            _NumberContext(parts[at - 1], UNITS.get(parts[at + 1], parts[at + 1]), len(part))
+            for at, part in enumerate(parts)
+            if part in numbers
         ]
 
     def measures(self) -> set[_Measure]:
-        units = ((self.parts[at], UNITS[it]) for at, it in enumerate(self.parts[1:]) if it in UNITS)
+        units = ((self.parts[at], UNITS[part]) for at, part in enumerate(self.parts[1:]) if part in UNITS)
         return {_Measure(number, unit) for number, unit in units if number in self.numbers}
 
 
@@ -87,8 +87,8 @@ class Contrast:
         self.one = one
         self.other = other
         self._is_rare = is_rare
-        self.only_ours = [it for it in one.parts if it not in other.parts and it not in FILLERS]
-        self.only_theirs = [it for it in other.parts if it not in one.parts and it not in FILLERS]
+        self.only_ours = [part for part in one.parts if part not in other.parts and part not in FILLERS]
+        self.only_theirs = [part for part in other.parts if part not in one.parts and part not in FILLERS]
         own = one.numbers - other.numbers
         others = other.numbers - one.numbers
         self.each_has_its_own_number = bool(own and others)
@@ -100,13 +100,13 @@ class Contrast:
             return False
         ours = self.one.measures()
         theirs = self.other.measures()
-        contradict = any(it.contradicts(that) for it, that in product(ours - theirs, theirs - ours))
-        return contradict or any(it[:2] == that[:2] for it, that in product(*self._contexts))
+        contradict = any(this.contradicts(that) for this, that in product(ours - theirs, theirs - ours))
+        return contradict or any(this[:2] == that[:2] for this, that in product(*self._contexts))
 
     def numbers_differ(self) -> bool:
         """Each has a number that the other lacks, beside the same word."""
         alike = (pair for pair in product(*self._contexts) if _are_of_a_kind(*pair))
-        return any(it.before == that.before or it.after == that.after != _END for it, that in alike)
+        return any(this.before == that.before or this.after == that.after != _END for this, that in alike)
 
     def differ_only_in_codes(self) -> bool:
         """Only a number, letter or code differs, as in "5 5th Ave" and "7 5th Ave", or "6" and "6s"."""
@@ -114,13 +114,13 @@ class Contrast:
         theirs = self.other.text.split()
         if len(ours) != len(theirs) or self.one.parts == self.other.parts:
             return False
-        return all(it == that or _are_two_codes(it, that) for it, that in zip(ours, theirs, strict=True))
+        return all(this == that or _are_two_codes(this, that) for this, that in zip(ours, theirs, strict=True))
 
     def first_numbers_differ(self) -> bool:
         """Neither text has the other's first number, which in an address is that of the house."""
         if not self.each_has_its_own_number:
             return False
-        ours, theirs = (next(it for it in text.parts if it in text.numbers) for text in (self.one, self.other))
+        ours, theirs = (next(part for part in text.parts if part in text.numbers) for text in (self.one, self.other))
         return ours not in self.other.numbers and theirs not in self.one.numbers
 
     def currencies_differ(self) -> bool:
@@ -130,7 +130,7 @@ class Contrast:
 
     def one_negates_the_other(self) -> bool:
         pairs = product(self.only_ours, self.only_theirs, NEGATIONS)
-        return any(it == prefix + that or that == prefix + it for it, that, prefix in pairs)
+        return any(this == prefix + that or that == prefix + this for this, that, prefix in pairs)
 
     def no_number_is_shared(self) -> bool:
         return self.each_has_its_own_number and self.one.numbers.isdisjoint(self.other.numbers)
@@ -141,28 +141,28 @@ class Contrast:
             return False
         own = [code for code in _codes_of(self.one.text) if code not in self.other.unspaced]
         others = [code for code in _codes_of(self.other.text) if code not in self.one.unspaced] if own else []
-        return any(2 * OSA.distance(it, that) <= max(len(it), len(that)) for it in own for that in others)
+        return any(2 * OSA.distance(this, that) <= max(len(this), len(that)) for this in own for that in others)
 
     def options_differ(self, kind: Mapping[str, str]) -> bool:
         if kind.keys().isdisjoint(self.only_ours):
             return False
-        ours, theirs = ({kind[it] for it in text.parts if it in kind} for text in (self.one, self.other))
+        ours, theirs = ({kind[part] for part in text.parts if part in kind} for text in (self.one, self.other))
         return bool(ours - theirs and theirs - ours)
 
     def is_another_edition(self) -> bool:
         """All that one adds to the other is a word such as "Pro", a second colour, or a sequel's or pack's number."""
         if not (self.only_ours or self.only_theirs):
             return self._one_repeats_a_digit()
-        added = [it for it in (*self.only_ours, *self.only_theirs) if it not in BESIDE_A_COUNT]
+        added = [part for part in (*self.only_ours, *self.only_theirs) if part not in BESIDE_A_COUNT]
         return bool(added) and all(map(self._makes_an_edition, added))
 
     def own_words(self, fillers: Collection[str] = ()) -> tuple[list[str], list[str]]:
         """Gives the words of each text that the other has in no spelling. Both lists are empty if either is."""
-        ours, theirs = ([it for it in words if it not in fillers] for words in (self.only_ours, self.only_theirs))
+        ours, theirs = ([word for word in words if word not in fillers] for words in (self.only_ours, self.only_theirs))
         if len(ours) == len(theirs) == 1 and ours[0].isdigit() != theirs[0].isdigit():  # "Model 3" and "Model Y"
             return (ours, theirs) if len(ours[0]) == len(theirs[0]) else ([], [])
-        own = [it for it in ours if not self._is_spelt_in(it, self.only_theirs, ours)] if theirs else []
-        others = [it for it in theirs if not self._is_spelt_in(it, self.only_ours, theirs)] if own else []
+        own = [word for word in ours if not self._is_spelt_in(word, self.only_theirs, ours)] if theirs else []
+        others = [word for word in theirs if not self._is_spelt_in(word, self.only_ours, theirs)] if own else []
         return (own, others) if others else ([], [])
 
     def differ_in_a_few_words(self) -> bool:
@@ -170,11 +170,11 @@ class Contrast:
         if max(len(self.only_ours), len(self.only_theirs)) > _FEW_WORDS_MAX:
             return False
         sides = (self.only_ours, self.only_theirs), (self.only_theirs, self.only_ours)
-        return any(not self._is_spelt_in(it, others, own) for own, others in sides for it in own)
+        return any(not self._is_spelt_in(word, others, own) for own, others in sides for word in own)
 
     def words_replaced(self) -> int:
         """Counts the words that remain once the shared start and the shared end are taken off."""
-        ours, theirs = ([it for it in text.parts if it not in FILLERS] for text in (self.one, self.other))
+        ours, theirs = ([part for part in text.parts if part not in FILLERS] for text in (self.one, self.other))
         for end in (0, -1):
             while ours and theirs and ours[end] == theirs[end]:
                 del ours[end], theirs[end]
@@ -184,7 +184,7 @@ class Contrast:
         """Finds the whole number in "1 1/2" beside "1/2", which adds no new word."""
         short, long = sorted((self.one.parts, self.other.parts), key=len)
         return len(long) == len(short) + 1 and any(
-            len(it) == 1 and it.isdigit() and long[:at] + long[at + 1 :] == short for at, it in enumerate(long)
+            len(word) == 1 and word.isdigit() and long[:at] + long[at + 1 :] == short for at, word in enumerate(long)
         )
 
     def _makes_an_edition(self, word: str) -> bool:
@@ -192,14 +192,16 @@ class Contrast:
             is_its_year = len(word) == _YEAR_DIGITS and f'of {word}' in f'{self.one.text} {self.other.text}'
             return len(word) < _PART_NUMBER_DIGITS_MIN and not is_its_year
         if word in COLOURS:
-            ours, theirs = ({COLOURS[it] for it in text.parts if it in COLOURS} for text in (self.one, self.other))
+            ours, theirs = (
+                {COLOURS[part] for part in text.parts if part in COLOURS} for text in (self.one, self.other)
+            )
             return bool(ours and theirs) and ours != theirs
         return word in EDITIONS
 
     def _is_spelt_in(self, word: str, other_words: list[str], own_words: list[str]) -> bool:
         return (
             word[0].isdigit()
-            or any(self._are_one_word(word, it) for it in other_words)
+            or any(self._are_one_word(word, other) for other in other_words)
             or (len(word) > 2 and word in ''.join(other_words))
             or (len(word) > 1 and word in _initials(other_words))
             or (len(own_words) > 1 and _initials(own_words) in other_words)
@@ -223,9 +225,11 @@ def _are_two_codes(one: str, other: str) -> bool:
         return True
     ours = _parts_of(one)
     theirs = _parts_of(other)
-    if one.isalpha() or other.isalpha() or not any(it[0].isdigit() for it in ours):
+    if one.isalpha() or other.isalpha() or not any(word[0].isdigit() for word in ours):
         return False
-    ours, theirs = ([UNITS.get(it, it) for it in parts if it not in _ORDINAL_ENDINGS] for parts in (ours, theirs))
+    ours, theirs = (
+        [UNITS.get(part, part) for part in parts if part not in _ORDINAL_ENDINGS] for parts in (ours, theirs)
+    )
     return ours != theirs and not (UNITS.keys() & {*ours} ^ UNITS.keys() & {*theirs})
 
 
@@ -244,7 +248,7 @@ def _abbreviates(short: str, long: str) -> bool:
 
 
 def _initials(words: list[str]) -> str:
-    return ''.join(it[0] for it in words)
+    return ''.join(word[0] for word in words)
 
 
 def _in_its_usual_spelling(before: str, word: str, after: str) -> str:

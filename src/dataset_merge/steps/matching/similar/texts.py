@@ -82,7 +82,7 @@ class TextGatherer:
 
     @property
     def feature_count(self) -> int:
-        return sum(sum(map(len, it.texts)) + sum(map(len, it.long.values())) for it in self._columns)
+        return sum(sum(map(len, column.texts)) + sum(map(len, column.long.values())) for column in self._columns)
 
     def add(self, fields: list[list[str]]) -> list[list[str]]:
         """Keeps each field's values, and returns them as plain text."""
@@ -90,12 +90,14 @@ class TextGatherer:
 
     def sparse_rows(self) -> Mask:
         """Marks the rows with little but a name, which many things can share. A town is no address."""
-        lengths = [it.lengths() for it in self._columns]
-        roles = [it.role for it in self._columns]
+        lengths = [column.lengths() for column in self._columns]
+        roles = [column.role for column in self._columns]
         is_half_blank: Mask = 2 * np.count_nonzero(lengths, axis=0) <= len(lengths)
         if Role.ADDRESS not in roles[1:]:
             return is_half_blank & (lengths[0] < ENOUGH_ALONE_FROM_CHARACTERS)
-        is_located = np.any([it for it, role in zip(lengths, roles, strict=True) if role in _LOCATING_ROLES], axis=0)
+        is_located = np.any(
+            [length for length, role in zip(lengths, roles, strict=True) if role in _LOCATING_ROLES], axis=0
+        )
         return ~is_located | (is_half_blank & (lengths[0] == 0))
 
     def of_rows(self, rows: Indexes) -> 'Texts':
@@ -180,7 +182,7 @@ class Texts:
         """Gives the sorted pairs that share a rare code, and its rarity. A last, impossible pair ends any search."""
         coded = (words for role, texts in self._columns if role in _CODE_ROLES for words in in_pieces(texts))
         lengths = range(1, _CODE_WORDS_MAX + 1)
-        index = TermIndex((index_entries(*it.codes(size)) for it in coded for size in lengths), self._count)
+        index = TermIndex((index_entries(*column.codes(size)) for column in coded for size in lengths), self._count)
         is_rare = index.sizes <= _ROWS_WITH_A_CODE_MAX
         starts = index.starts[is_rare]
         sizes = index.sizes[is_rare]
@@ -194,4 +196,4 @@ class Texts:
 
 def _without_fillers(name: str) -> str:
     words = name.split()
-    return name if FILLERS.isdisjoint(words) else ' '.join(it for it in words if it not in FILLERS) or name
+    return name if FILLERS.isdisjoint(words) else ' '.join(word for word in words if word not in FILLERS) or name

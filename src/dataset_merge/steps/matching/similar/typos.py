@@ -35,7 +35,7 @@ def without_stray_letters(one: str, other: str) -> tuple[str, str]:
         return one, other
     ours = list(one)
     theirs = list(other)
-    for edit, at, there in ((it.tag, it.src_pos, it.dest_pos) for it in Levenshtein.editops(one, other)):
+    for edit, at, there in ((edit.tag, edit.src_pos, edit.dest_pos) for edit in Levenshtein.editops(one, other)):
         if edit == 'replace' and other[there].isalpha() and _is_a_space_or_in_a_number(one, at):
             theirs[there] = one[at]
         elif edit == 'replace' and one[at].isalpha() and _is_a_space_or_in_a_number(other, there):

@@ -27,7 +27,7 @@ class Vectors:
     def __init__(self, columns: Sequence[list[str]], passages: dict[int, Passages], weights: Sequence[float]) -> None:
         """`passages` has the long texts, by the number of their column."""
         count = len(columns[0])
-        first_numbers = np.cumsum([2**_TRIGRAM_BITS, *(it.shared_count for it in passages.values())])
+        first_numbers = np.cumsum([2**_TRIGRAM_BITS, *(passage.shared_count for passage in passages.values())])
         sizes = sum(np.fromiter(map(len, texts), np.intp, count) for texts in columns) + np.ones(count, np.intp)
         for long in passages.values():
             sizes[list(long.shared)] += list(map(len, long.shared.values()))
