@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dataset_merge.rows import seen
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key, KeyReader
+from dataset_merge.spill import seen
 from tests.helpers import ABSENT, ats, keyed
 
 # The rule of the JavaScript Actor, for one field: objects through JSON.stringify, and the rest through Array#join.

@@ -8,7 +8,7 @@ import pytest
 import respx
 
 from dataset_merge.machine import Machine
-from dataset_merge.rows import sorter
+from dataset_merge.spill import sorter
 from dataset_merge.steps.catalogue import OPERATIONS
 from dataset_merge.steps.operation import Check
 from dataset_merge.steps.rows import DropNulls

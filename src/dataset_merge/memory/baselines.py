@@ -13,8 +13,8 @@ from dataset_merge.machine import MB, Machine
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES, TIME_BYTES, MemoryStore, Segment, SegmentName, now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.keys import split_identities, widened
-from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, within_size
-from dataset_merge.rows.scratch import Scratch
+from dataset_merge.spill.lookup import KeyIndex, NumberedRows, Numbers, within_size
+from dataset_merge.spill.scratch import Scratch
 
 SEGMENT_BYTES = 8 * MB
 PART_SEGMENTS_MAX = 8

@@ -16,7 +16,7 @@ from dataset_merge.memory.store import (
     now_secs,
 )
 from dataset_merge.rows.keys import Identities, split_identities
-from dataset_merge.rows.scratch import Scratch
+from dataset_merge.spill.scratch import Scratch
 
 SEGMENT_IDENTITIES = 500_000
 PART_SEGMENTS_MAX = 6

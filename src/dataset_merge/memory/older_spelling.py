@@ -20,9 +20,9 @@ from dataset_merge.rows.contacts import PhoneKeys, international_phone
 from dataset_merge.rows.keys import Key, KeyReader, split_identities
 from dataset_merge.rows.normalisers import Parsers, parsers_for
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.seen import Seen
 from dataset_merge.rows.spelling import spell_number
 from dataset_merge.rows.urls import Link, owner_of, page_of, site_of
+from dataset_merge.spill.seen import Seen
 
 _HOST_AND_PORT = re.compile(r'(?:(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3})(?::\d*)?')
 _PLACEHOLDER = re.compile(

@@ -9,7 +9,7 @@ import msgspec
 
 from dataset_merge.concurrency import together
 from dataset_merge.machine import MB
-from dataset_merge.rows.scratch import Scratch, Spill
+from dataset_merge.spill.scratch import Scratch, Spill
 
 _FILE_BYTES = 32 * MB
 _BYTES_AT_ONCE = 5 * MB

@@ -20,12 +20,12 @@ from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.content import content_identities
 from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.scratch import Scratch
 from dataset_merge.sinks.journal import digest
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
 from dataset_merge.sinks.state import Blob
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.references import parse_reference
+from dataset_merge.spill.scratch import Scratch
 
 _SECS_IN_A_DAY = 86_400
 _WORKING_COPIES = 4

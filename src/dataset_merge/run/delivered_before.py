@@ -7,10 +7,10 @@ from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.scratch import Scratch, Spool
 from dataset_merge.sinks.read_back import ReadBack
 from dataset_merge.sinks.recovery import Gains
 from dataset_merge.sinks.state import DestinationState
+from dataset_merge.spill.scratch import Scratch, Spool
 from dataset_merge.storages.interface import reading
 
 

@@ -7,10 +7,10 @@ from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import IDENTITY_BYTES, Identities, Key, KeyReader, split_identities, widened
-from dataset_merge.rows.seen import Seen
 from dataset_merge.sinks.ledger import OUTPUT
 from dataset_merge.sinks.read_back import ReadBack
 from dataset_merge.sinks.state import Blob, DestinationState, Overtaken
+from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.work import Counts, Work
 

@@ -10,7 +10,6 @@ from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.accounts import accounts, adds_up, are_accounts, row_totals
 from dataset_merge.report.summary import CHECKPOINTED, MEMORY_SIZE, PARTIAL, SUCCEEDED, Summary, describe_result
 from dataset_merge.report.tally import Tally
-from dataset_merge.rows.scratch import Scratch
 from dataset_merge.run.delivered_before import DeliveredBefore, read_gains
 from dataset_merge.run.destinations import finders
 from dataset_merge.run.publishing import Publishing
@@ -20,6 +19,7 @@ from dataset_merge.sinks.charging import pricing_problems
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
+from dataset_merge.spill.scratch import Scratch
 from dataset_merge.steps.absences import Absences
 from dataset_merge.steps.step import Batches, Wanted
 from dataset_merge.steps.work import OUTPUT_KEY, Work

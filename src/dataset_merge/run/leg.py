@@ -12,9 +12,9 @@ from typing import Protocol
 
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.scratch import Spool
 from dataset_merge.run.rejects import Rejects
 from dataset_merge.sinks.state import Position
+from dataset_merge.spill.scratch import Spool
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
 from dataset_merge.steps.work import Counts, Work
 

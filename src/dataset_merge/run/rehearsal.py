@@ -16,7 +16,6 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.scratch import Scratch
 from dataset_merge.run.delivered_before import DeliveredBefore, read_gains
 from dataset_merge.run.execution import Execution
 from dataset_merge.sinks.journal import Journal
@@ -25,6 +24,7 @@ from dataset_merge.sinks.recovery import Gains
 from dataset_merge.sinks.state import DestinationState, Progress
 from dataset_merge.sinks.waiting import now
 from dataset_merge.sources.reader import Reader
+from dataset_merge.spill.scratch import Scratch
 from dataset_merge.steps.work import Counts
 
 _REFUSALS = (Code.INVALID_INPUT, Code.SOURCE_ERROR, Code.FIELD_NOT_FOUND, Code.DATA_ERROR, Code.STATE_MISMATCH)

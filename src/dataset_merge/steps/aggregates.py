@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.ordering import Rank, kind_of, order_key, rank
-from dataset_merge.rows.seen import Seen
 from dataset_merge.rows.settings import Calculation
 from dataset_merge.rows.spelling import spell, spell_all
 from dataset_merge.rows.values import NUMBERS, Meanings, Placeholder, is_blank, tidy_number
+from dataset_merge.spill.seen import Seen
 
 _NUMPY_FROM_VALUES = 10_000
 _EXACT = Context(prec=1000)

@@ -14,8 +14,8 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import Key, KeyReader, widened
 from dataset_merge.rows.paths import overlap
-from dataset_merge.rows.scratch import Spool
-from dataset_merge.rows.seen import Seen
+from dataset_merge.spill.scratch import Spool
+from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.inspection.advice import ADVICE, on_changing_fields
 from dataset_merge.steps.lists import Lists
 from dataset_merge.steps.matching.listed import ListedKeys

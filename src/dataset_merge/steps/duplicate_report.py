@@ -15,11 +15,11 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.keys import hash_components
-from dataset_merge.rows.lookup import NumberedRows, within_size
 from dataset_merge.rows.normalisers import UNMATCHABLE, Normalise, Normaliser, normaliser, parsers_for
-from dataset_merge.rows.scratch import Spill
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
+from dataset_merge.spill.lookup import NumberedRows, within_size
+from dataset_merge.spill.scratch import Spill
 from dataset_merge.steps.matching.identities import PackedIdentities
 from dataset_merge.steps.matching.repeats import TOP_KEYS
 from dataset_merge.steps.occurrences import Repeats, Schedule

@@ -11,8 +11,8 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import identities_of_labels
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.sorter import KeyedRow, Sorter
 from dataset_merge.rows.values import NUMBERS
+from dataset_merge.spill.sorter import KeyedRow, Sorter
 from dataset_merge.steps.work import Work
 
 Piece = Sequence[Any]

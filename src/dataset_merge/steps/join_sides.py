@@ -16,10 +16,10 @@ from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import renamed
 from dataset_merge.rows.keys import Identities, Key, KeyReader, combined
-from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
 from dataset_merge.rows.ordering import kind_named
-from dataset_merge.rows.scratch import Spool
 from dataset_merge.rows.spelling import spell_sorted
+from dataset_merge.spill.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
+from dataset_merge.spill.scratch import Spool
 from dataset_merge.steps.step import Batches, Need, Rows
 from dataset_merge.steps.work import Work
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.rows.lookup import Numbers
+from dataset_merge.spill.lookup import Numbers
 from dataset_merge.steps.matching.links import Groups
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Identities
-from dataset_merge.rows.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
-from dataset_merge.rows.scratch import Scratch
+from dataset_merge.spill.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
+from dataset_merge.spill.scratch import Scratch
 
 _BYTES_AT_ONCE = 4 * MB
 

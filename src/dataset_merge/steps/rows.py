@@ -13,10 +13,10 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import WHOLE_ROW, Key, group_identities
 from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.ordering import sort_keys
-from dataset_merge.rows.scratch import Spool
 from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Rule
-from dataset_merge.rows.sorter import Sorter
 from dataset_merge.rows.values import NUMBERS, DecimalMark, Meanings, Placeholder, is_blank
+from dataset_merge.spill.scratch import Spool
+from dataset_merge.spill.sorter import Sorter
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.operation import Example, OnColumns, Operation
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Use, Wanted

@@ -10,10 +10,10 @@ import msgspec
 
 from dataset_merge.door import Door
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.scratch import Scratch
 from dataset_merge.rows.values import DecimalMark, Meanings
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sources.plan import Plan, Unreadable
+from dataset_merge.spill.scratch import Scratch
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering

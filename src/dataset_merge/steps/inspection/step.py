@@ -8,7 +8,7 @@ import numpy as np
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.keys import Identities, Key, KeyReader
-from dataset_merge.rows.scratch import Scratch
+from dataset_merge.spill.scratch import Scratch
 from dataset_merge.steps.inspection.candidates import Candidate, likely_keys
 from dataset_merge.steps.inspection.columns import columns_of
 from dataset_merge.steps.inspection.sample import COLUMNS_MAX, Sample

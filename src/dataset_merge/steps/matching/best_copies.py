@@ -12,9 +12,9 @@ from dataset_merge.machine import MB
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
-from dataset_merge.rows.lookup import within_size
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
+from dataset_merge.spill.lookup import within_size
 from dataset_merge.steps.inspection.advice import ADVICE
 from dataset_merge.steps.matching.choosing import Chooser, Selection
 from dataset_merge.steps.matching.copies import merged

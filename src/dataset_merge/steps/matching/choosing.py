@@ -10,7 +10,7 @@ from dataset_merge.machine import Machine
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import Key, KeyReader, Keys
-from dataset_merge.rows.seen import Seen
+from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.matching.listed import ListedKeys
 from dataset_merge.steps.step import Rows
 

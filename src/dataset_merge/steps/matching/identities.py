@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows.keys import IDENTITY_BYTES, Identities, split_identities
-from dataset_merge.rows.sorted_runs import first_of_equals
+from dataset_merge.spill.sorted_runs import first_of_equals
 from dataset_merge.steps.matching.links import Groups
 
 _NOTHING = bytes(IDENTITY_BYTES)

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from dataset_merge.machine import MB, Machine
-from dataset_merge.rows.lookup import NumberedRows, Numbers, within_size
+from dataset_merge.spill.lookup import NumberedRows, Numbers, within_size
 
 _BYTES_AT_ONCE = 4 * MB
 

@@ -14,7 +14,7 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.contacts import is_email
 from dataset_merge.rows.keys import KeyReader, Keys
-from dataset_merge.rows.seen import Seen
+from dataset_merge.spill.seen import Seen
 
 _WHOLE_NUMBER = re.compile(r'(-?\d+)(?:\.00?|(?<=\d{4})\.0+)')  # "1.000" may well be a thousand
 

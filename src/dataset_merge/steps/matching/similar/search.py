@@ -10,7 +10,7 @@ from dataset_merge.machine import Machine
 from dataset_merge.rows.conditions import InexactValues
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.settings import Rule
-from dataset_merge.rows.sorted_runs import first_of_equals
+from dataset_merge.spill.sorted_runs import first_of_equals
 from dataset_merge.steps.matching.links import NO_SOURCE, Links, RowFacts, split_by_source
 from dataset_merge.steps.matching.similar.arrays import Indexes, Mask, Scores
 from dataset_merge.steps.matching.similar.candidates import TermIndex, likely_pairs

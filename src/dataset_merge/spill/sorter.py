@@ -12,7 +12,7 @@ import msgspec
 
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch, RowTags, cut_by_size
-from dataset_merge.rows.scratch import Scratch, Spill
+from dataset_merge.spill.scratch import Scratch, Spill
 
 KeyedRow = tuple[bytes, bytes, int, RowTags]
 """A key, a row, its origin and its tags."""

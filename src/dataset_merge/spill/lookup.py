@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from dataset_merge.machine import Machine
 from dataset_merge.rows.keys import IDENTITY_BYTES, Identities
-from dataset_merge.rows.sorted_runs import as_sortable, read_at, stable_order
+from dataset_merge.spill.sorted_runs import as_sortable, read_at, stable_order
 
 Numbers = NDArray[np.intp]
 _NO_IDENTITY = bytes(IDENTITY_BYTES)  # it sorts first, and no hash is ever 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dataset_merge.machine import Machine
     from dataset_merge.rows.keys import Identities
-    from dataset_merge.rows.sorted_runs import SortedRuns
+    from dataset_merge.spill.sorted_runs import SortedRuns
 
 SMALL_SET_MAX = 50_000
 _ROOMY_FACTOR = 8
@@ -40,7 +40,7 @@ class Seen:
             remember = self._small.add
             return [not (identity in small or remember(identity)) for identity in identities]
         if self._large is None:
-            from dataset_merge.rows.sorted_runs import SortedRuns  # noqa: PLC0415
+            from dataset_merge.spill.sorted_runs import SortedRuns  # noqa: PLC0415
 
             self._large = SortedRuns(self._machine)
             self._large.add(b''.join(self._small))
