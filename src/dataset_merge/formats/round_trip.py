@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from dataset_merge.formats.cell_values import as_a_cell, encodable
 from dataset_merge.formats.writing import JSON_SUFFIXES
 from dataset_merge.rows.content import RoundTrip
-from dataset_merge.rows.values import SPOILT_FROM
 
 
 def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
@@ -16,18 +16,6 @@ def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
     if suffix == '.xlsx':
         return _from_a_workbook
     return as_a_cell if guards_formulas else _from_unguarded_text
-
-
-def encodable(text: str) -> str:
-    """Half of a surrogate pair has no form in UTF-8, so a table holds its escape, as JSON does."""
-    return text if text.isascii() else text.encode(errors='backslashreplace').decode()
-
-
-def as_a_cell(value: Any) -> Any:
-    """A huge float becomes text with its point or exponent, so that a rounded ID does not look exact."""
-    if type(value) is float and abs(value) >= SPOILT_FROM:
-        return repr(value)
-    return encodable(value) if type(value) is str else value
 
 
 def _from_a_workbook(value: Any) -> Any:

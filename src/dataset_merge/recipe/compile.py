@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
 from dataset_merge.recipe.inputs import Inputs
-from dataset_merge.recipe.master import carrying, master_of
 from dataset_merge.recipe.order import key_of, list_steps_of, own_key_step, steps_of
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe, Sink
@@ -16,10 +15,12 @@ from dataset_merge.recipe.sections import JOINED
 from dataset_merge.recipe.step_problems import step_problems
 from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.sinks.charging import DELIVERED_ROW, ENRICHED_ROW
+from dataset_merge.sinks.master import MasterList
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, WantedSource, additional_group
-from dataset_merge.steps.javascript.function import PAGE_BYTES_MAX, Functions
+from dataset_merge.steps.deduplicate import Deduplicate
+from dataset_merge.steps.javascript.settings import PAGE_BYTES_MAX, Functions
 from dataset_merge.steps.step import Step
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
     if problems := _problems(inputs, steps, has_other_datasets=bool(others)):
         raise invalid(problems)
     if sink.master and sink.master.is_upsert and (keyed := own_key_step(steps)):
-        steps.append(carrying(keyed[1]))
+        steps.append(_carrying(keyed[1]))
     if steps and steps[-1].name == 'changes':
         steps[-1] = replace(steps[-1], is_last=True)  # type: ignore[type-var]
     return Recipe(
@@ -157,7 +158,7 @@ def _sink(inputs: Inputs, document: 'Document | None') -> Sink:
         unknown_wait_secs=inputs.unknown_write_wait_secs,
     )
     writes_rows = inputs.writes_rows
-    master = master_of(inputs)
+    master = _master_of(inputs)
     to_records = inputs.output_to != 'dataset'
     event = ENRICHED_ROW if 'provenance' in inputs.jobs else DELIVERED_ROW
     return Sink(
@@ -209,3 +210,16 @@ def _functions(inputs: Inputs) -> Functions | None:
 
 def _reference(text: str | None) -> Reference | None:
     return parse_reference(text) if text else None
+
+
+def _master_of(inputs: Inputs) -> MasterList | None:
+    if inputs.output_write == 'append':
+        return None
+    name = parse_reference(inputs.output_dataset_id or '').name
+    return MasterList(name, inputs.output_write == 'upsert', inputs.max_removed_percent)
+
+
+def _carrying(keyed: Deduplicate) -> Step:
+    from dataset_merge.steps.carrying import Carry  # noqa: PLC0415
+
+    return Carry(keyed.key, keyed.lists, keeps_filled_values=keyed.keep == 'merged')

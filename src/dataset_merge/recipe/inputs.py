@@ -9,13 +9,13 @@ from pydantic.alias_generators import to_camel
 
 from dataset_merge.recipe.cleaning import CleaningInputs
 from dataset_merge.recipe.form import setting
-from dataset_merge.recipe.master import master_problems
 from dataset_merge.recipe.merging import MergingInputs
 from dataset_merge.recipe.reports import ReportInputs
 from dataset_merge.rows.dates import is_ambiguous_date
 from dataset_merge.rows.keys import WHOLE_ROW
 from dataset_merge.rows.ordering import ORDERINGS
 from dataset_merge.rows.paths import overlap
+from dataset_merge.sinks.master import BEFORE
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.sample import SAMPLE_KEY
@@ -35,6 +35,7 @@ Job = Literal[
     'inspect',
 ]
 Problems = Iterator[tuple[str, str]]
+_LIST_NAME_MAX = 63 - len(BEFORE)
 
 _INPUTS_OF_A_JOB = {
     'join': 'join_keys join_other_keys join_file join_kind join_cardinality join_keys_as_text join_suffix',
@@ -154,9 +155,10 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         yield from self._job_problems()
         yield from self._key_problems()
         yield from self._cleaning_problems()
-        yield from self._provenance_problems() if 'provenance' in self.jobs else ()
+        if 'provenance' in self.jobs:
+            yield from self._provenance_problems()
         yield from self._loading_problems()
-        yield from master_problems(self)
+        yield from self._master_problems()
 
     def warnings(self) -> Iterator[str]:
         yield from super().warnings()
@@ -290,6 +292,45 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
     @property
     def result_name(self) -> str:
         return self.result_column or '_'.join(filter(None, [self.calculation_column, self.calculation]))
+
+    def _master_problems(self) -> Problems:
+        how = f'"outputWrite" "{self.output_write}"'
+        text = self.output_dataset_id
+        is_upsert = self.output_write == 'upsert'
+        reference = parse_reference(text or '')
+        if self.upsert_file and (text or not is_upsert):
+            yield 'upsertFile', 'goes only with "outputWrite" "upsert" and no "outputDatasetId"'
+        if self.output_write == 'append':
+            return
+        other_job = next((job for job in ('provenance', 'check-duplicates') if job in self.jobs), None)
+        for is_wrong, name, problem in (
+            (not (text or self.upsert_file), 'outputDatasetId', f'is needed with {how}, as the name of the list'),
+            (
+                text and not reference.is_a_name_alone,
+                'outputDatasetId',
+                f'should be a name alone with {how}, as the ID keeps changing',
+            ),
+            (len(reference.name or '') > _LIST_NAME_MAX, 'outputDatasetId', f'may have {_LIST_NAME_MAX} characters'),
+            (str(text).lower().endswith(BEFORE), 'outputDatasetId', 'names an earlier list. Give the list itself'),
+            (self.output_to != 'dataset', 'outputTo', f'should be "dataset" with {how}'),
+            (not self.writes_rows, 'outputWrite', 'should be "append" in a run that writes no rows'),
+            (
+                self.memory_name and not is_upsert and 'changes' not in self.jobs,
+                'memoryName',
+                f'cannot be combined with {how}, which would leave the list with only the new rows. Use "upsert"',
+            ),
+            (
+                self.memory_name and 'changes' in self.jobs,
+                'outputWrite',
+                'cannot keep a list in a run that writes only changes, as the list would go stale. Use one run for the '
+                'list, and another with "memoryName" for the changes',
+            ),
+            (is_upsert and not self.fields, 'fields', f'is needed with {how}, to say which row replaces which'),
+            (is_upsert and self.output == 'duplicate-items', 'output', f'should be "unique-items" with {how}'),
+            (is_upsert and other_job, 'outputWrite', f'cannot be "upsert" with the job "{other_job}". Use "replace"'),
+        ):
+            if is_wrong:
+                yield name, problem
 
     def _provenance_problems(self) -> Problems:
         mirror = self.output_dataset_name if self.output_mode == 'default_and_named' else None

@@ -14,7 +14,7 @@ from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.presets import rules_of
 from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Preset, RowsWithoutKey, Rule
 from dataset_merge.sources.references import parse_reference
-from dataset_merge.steps.deduplicate import GROUP_ROWS_MAX
+from dataset_merge.steps.matching.choosing import GROUP_ROWS_MAX
 
 _RULE_IN_THE_FORM = {
     'type': 'object',

@@ -10,7 +10,8 @@ from dataset_merge.rows.paths import top_level_names
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.sample import SAMPLE_KEY
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.javascript.function import POST, PRE, Function
+from dataset_merge.steps.javascript.function import Function
+from dataset_merge.steps.javascript.settings import POST, PRE
 from dataset_merge.steps.lists import Lists, OtherNames
 from dataset_merge.steps.step import Step, Trait
 
@@ -118,7 +119,7 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
         return
     lists = Lists(_other_names(inputs), tuple(edits), any(list_steps_of(inputs))) if inputs.has_lists else None
     step = Deduplicate(
-        key, inputs.keep, inputs.ranked_by, inputs.max_group_size, inputs.output == 'duplicate-items', lists
+        key, inputs.keep, inputs.ranked_by, inputs.max_group_size, inputs.output == 'duplicate-items', lists=lists
     )
     if 'changes' not in inputs.jobs:
         yield replace(step, only_new=bool(inputs.memory_name), sources_are_unique=inputs.sources_are_unique)

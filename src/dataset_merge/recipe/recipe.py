@@ -9,7 +9,7 @@ from dataset_merge.sinks.master import MasterList
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import SourceRequest
-from dataset_merge.steps.javascript.function import Functions
+from dataset_merge.steps.javascript.settings import Functions
 from dataset_merge.steps.step import Step, Trait
 
 

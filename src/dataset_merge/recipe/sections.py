@@ -9,7 +9,8 @@ from typing import Any
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.sources.references import without_query
 from dataset_merge.sources.sample import SAMPLE_KEY
-from dataset_merge.steps.javascript.function import BEFORE_THE_REPORT, Function
+from dataset_merge.steps.javascript.function import Function
+from dataset_merge.steps.javascript.settings import BEFORE_THE_REPORT
 from dataset_merge.steps.step import Step
 
 JOINED = ''

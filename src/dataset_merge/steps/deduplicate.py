@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.rows.keys import Key
-from dataset_merge.rows.settings import Keep
 from dataset_merge.steps.inspection.advice import ADVICE, KeyAdvice
 from dataset_merge.steps.lists import Lists
-from dataset_merge.steps.matching.choosing import Chooser, FirstCopies, Selection
+from dataset_merge.steps.matching.choosing import Choice, Chooser, FirstCopies, Selection
 from dataset_merge.steps.matching.repeats import MostRepeated
 from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import Counts, Work
@@ -19,29 +17,15 @@ from dataset_merge.steps.work import Counts, Work
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
 
-GROUP_ROWS_MAX = 200
-
 
 @dataclass(frozen=True)
-class Deduplicate(Step):
+class Deduplicate(Choice, Step):
     """One step both leaves out and deduplicates, as a group of copies that touches a list or memory goes whole."""
 
     NAME = 'deduplicate'
 
-    key: Key
-    keep: Keep = 'first'
-    by: str | None = None
-    group_rows_max: int = GROUP_ROWS_MAX
-    gives_duplicates: bool = False
     lists: Lists | None = None
     only_new: bool = False
-    operation_id: str = ''
-    """The operation's ID if the step comes from a pipeline, and otherwise empty."""
-    sources_are_unique: bool = False
-
-    @property
-    def has_similarity(self) -> bool:
-        return any(condition.similarity for rule in self.key.rules for condition in rule.conditions)
 
     @property
     def label(self) -> str:
@@ -59,8 +43,7 @@ class Deduplicate(Step):
 
     @property
     def reads(self) -> Wanted:
-        reads_all = self.key.reads_whole_rows or self.keep == 'most-complete'
-        return None if reads_all else [*self.key.columns, *filter(None, [self.by])]
+        return self.deciding_columns
 
     @property
     def needs(self) -> Iterable[Need]:
@@ -81,7 +64,8 @@ class Deduplicate(Step):
     @property
     def notes(self) -> Sequence[str]:
         names = ['duplicateOf', 'matchedBy'] if self.key.rules else ['duplicationKey']
-        names += ['matchScore'] * any(rule.is_auto for rule in self.key.rules)
+        if self.gives_scores:
+            names.append('matchScore')
         return names if self.gives_duplicates else ()
 
     async def run(self, rows: Rows, work: Work) -> Batches:

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from pyarrow import parquet
 
+from dataset_merge.formats.cell_values import encodable
 from dataset_merge.formats.held import HeldRows
 from dataset_merge.formats.options import WriteOptions
-from dataset_merge.formats.round_trip import encodable
 from dataset_merge.formats.tables.flattening import check_width
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec

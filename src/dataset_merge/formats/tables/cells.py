@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dataset_merge.formats.round_trip import as_a_cell, encodable
+from dataset_merge.formats.cell_values import as_a_cell, encodable
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import spell
 

@@ -8,9 +8,9 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.formats.cell_values import encodable
 from dataset_merge.formats.held import HeldRows
 from dataset_merge.formats.options import WriteOptions
-from dataset_merge.formats.round_trip import encodable
 from dataset_merge.formats.tables.flattening import check_width, flat_pieces, unfit
 from dataset_merge.formats.tables.nesting import side_by_side
 from dataset_merge.formats.tables.table import Table

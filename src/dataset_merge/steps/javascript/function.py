@@ -6,31 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dataset_merge.machine import MB
 from dataset_merge.rows.batch import NO_ORIGIN, Batch, Place, Tag, cut_by_size
 from dataset_merge.steps.javascript.long_integers import LongIntegers
+from dataset_merge.steps.javascript.settings import BEFORE_THE_REPORT, FRAME_BYTES, POST
 from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
 from dataset_merge.steps.work import Work
-
-PRE = 'preDedupTransformFunction'
-POST = 'postDedupTransformFunction'
-BEFORE_THE_REPORT = 'preCheckFunction'
-PAGE_BYTES_MAX = 16 * MB
-"""The size at which a page ends early. It is fixed, as the pages must not depend on the run's memory."""
-FRAME_BYTES = MB // 2  # rows pass to and from Node in frames, so that no string holds them all
-
-
-@dataclass(frozen=True)
-class Functions:
-    """What all of a run's functions share."""
-
-    code: dict[str, str]
-    """Each function's code, by the name of its input."""
-    custom_data: dict[str, Any] | None
-    get_all_rows: bool
-    may_be_called_again: bool
-    way_to_need_less: str
-    page_bytes_max: int | None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from dataset_merge.rows import codec
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.state import Blob
 from dataset_merge.steps.javascript.failures import failed_call, not_a_function
-from dataset_merge.steps.javascript.function import FRAME_BYTES, Functions
 from dataset_merge.steps.javascript.packages import INSTALL_COMMAND, packages_folder
 from dataset_merge.steps.javascript.process import NodeProcess
+from dataset_merge.steps.javascript.settings import FRAME_BYTES, Functions
 
 
 class Returned(NamedTuple):

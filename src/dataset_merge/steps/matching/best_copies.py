@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
 from dataset_merge.spill.lookup import within_size
 from dataset_merge.steps.inspection.advice import ADVICE
-from dataset_merge.steps.matching.choosing import Chooser, Selection
+from dataset_merge.steps.matching.choosing import Choice, Chooser, Selection
 from dataset_merge.steps.matching.copies import merged
 from dataset_merge.steps.matching.groups import Matcher
 from dataset_merge.steps.matching.identities import PackedIdentities
@@ -27,9 +27,6 @@ from dataset_merge.steps.matching.ranking import Ranking
 from dataset_merge.steps.matching.review import Certainties, LeastCertain, advice_on_sources
 from dataset_merge.steps.step import Rows
 from dataset_merge.steps.work import Work
-
-if TYPE_CHECKING:
-    from dataset_merge.steps.deduplicate import Deduplicate
 
 _NO_WINNER = -1
 """Marks the rows of a group that is dropped whole, because it touches a filter row or the memory."""
@@ -42,22 +39,22 @@ class BestCopies(Chooser):
     The matcher numbers the filter rows first and the main rows after them. Positions here count only the main rows.
     """
 
-    def __init__(self, step: 'Deduplicate', secret: int, work: Work) -> None:
-        super().__init__(step.key, secret, work.door.machine)
-        self._step = step
+    def __init__(self, choice: Choice, secret: int, work: Work) -> None:
+        super().__init__(choice.key, secret, work.door.machine)
+        self._choice = choice
         self._work = work
-        self._matcher = Matcher(step.key, step.group_rows_max, work)
+        self._matcher = Matcher(choice.key, choice.group_rows_max, work)
         self._secret = secret
         self._filter_rows = self._position = 0
         self._without_key = bytearray()
         self._origins = array('q')
         self._listed_by = bytearray()
         """For each row, 1 more than the number of the rule by which it is in a list, or else 0."""
-        self._ranking = Ranking(step.keep, step.by, work)
+        self._ranking = Ranking(choice.keep, choice.by, work)
         self._winners: Groups = np.zeros(0, np.intp)
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
         self._later_copies: LaterCopies | None = None
-        self._preset_check = PresetCheck(step.key.preset, work.absences) if step.key.preset else None
+        self._preset_check = PresetCheck(choice.key.preset, work.absences) if choice.key.preset else None
         self._least_certain = LeastCertain([], 0)
         self._findings = dict[str, Any]()
         self._certainties: Certainties | None = None
@@ -77,10 +74,10 @@ class BestCopies(Chooser):
 
     async def study(self, rows: Rows) -> None:
         source_starts = dict[int, int]()
-        needs_sources = self._step.sources_are_unique or self._step.has_similarity
+        needs_sources = self._choice.sources_are_unique or self._choice.has_similarity
         if self._key.preset:  # a new reader, so that the filter rows' columns do not count as the main rows'
             self._reader = KeyReader(self._key, self._secret)
-        async for batch in rows.look_ahead(self._step.reads):
+        async for batch in rows.look_ahead(self._choice.deciding_columns):
             if len(batch):
                 source = batch.place.source if batch.place else NO_SOURCE
                 source_starts.setdefault(source, self._filter_rows + len(self._without_key))
@@ -90,7 +87,7 @@ class BestCopies(Chooser):
             for index in keys.without_key:
                 flags[index] = 1
             self._without_key += flags
-            self._origins.extend(batch.origins if self._step.gives_duplicates or needs_sources else ())
+            self._origins.extend(batch.origins if self._choice.gives_duplicates or needs_sources else ())
             self._ranking.add(batch)
         if not self._without_key:
             return
@@ -98,7 +95,7 @@ class BestCopies(Chooser):
         if self._preset_check and (columns := self._reader.preset_columns):
             self._preset_check.check(columns)
             self._findings['matchRules'] = columns.rules_used()
-        sources = self._sources() if self._step.sources_are_unique else None
+        sources = self._sources() if self._choice.sources_are_unique else None
         groups, excluded = await self._matcher.groups(
             list(source_starts.values()), sources, partial(self._equal_rows, rows)
         )
@@ -110,7 +107,7 @@ class BestCopies(Chooser):
         self._winners = self._ranking.winners(main_groups, len(groups))
         self._winners[self._excluded] = _NO_WINNER
         self._prepare_the_review(main_groups)
-        if self._step.keep == 'merged':
+        if self._choice.keep == 'merged':
             await self._keep_later_copies(rows)
 
     def findings(self) -> dict[str, Any]:
@@ -138,7 +135,7 @@ class BestCopies(Chooser):
         def notes(indexes: list[int]) -> list[Row]:
             if self._key.rules:
                 return [
-                    self._note(start + index, int(winners[index])) for index in indexes if self._step.gives_duplicates
+                    self._note(start + index, int(winners[index])) for index in indexes if self._choice.gives_duplicates
                 ]
             keys = self.keys(batch.take(indexes))
             return [{'duplicationKey': keys.display(index)} for index in range(len(indexes))]
@@ -185,19 +182,19 @@ class BestCopies(Chooser):
         origins = np.asarray(self._origins)
         ends = np.cumsum([source.size for source in self._work.plan.group().values()])
         sources = np.where(origins == NO_ORIGIN, NO_SOURCE, np.searchsorted(ends, origins, 'right'))
-        if self._step.sources_are_unique and len(ends) == 1 and not self._filter_rows:
+        if self._choice.sources_are_unique and len(ends) == 1 and not self._filter_rows:
             self._work.warn('"sourcesAreUnique" is on and there is only one source, so no row can be a copy.')
-        if self._step.sources_are_unique and NO_SOURCE in sources:
+        if self._choice.sources_are_unique and NO_SOURCE in sources:
             self._work.warn('"sourcesAreUnique" was ignored for rows that a step made anew, as they have no source.')
         return sources
 
     def _prepare_the_review(self, main_groups: Groups) -> None:
         links = self._matcher.links
-        if 'matchScore' in self._step.notes:
+        if self._choice.gives_scores:
             self._certainties = Certainties(Links.joined([each for _, each in links]))
-        if self._step.has_similarity:
+        if self._choice.has_similarity:
             self._least_certain = LeastCertain(links, self._filter_rows)
-            if not (self._step.sources_are_unique or self._step.operation_id):
+            if not (self._choice.sources_are_unique or self._choice.operation_id):
                 self._findings[ADVICE] = advice_on_sources(main_groups, self._sources())
 
     async def _keep_later_copies(self, rows: Rows) -> None:

@@ -10,9 +10,40 @@ from dataset_merge.machine import Machine
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import Key, KeyReader, Keys
+from dataset_merge.rows.settings import Keep
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.matching.listed import ListedKeys
-from dataset_merge.steps.step import Rows
+from dataset_merge.steps.step import Rows, Wanted
+
+GROUP_ROWS_MAX = 200
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Says which rows are copies, and which of them stays."""
+
+    key: Key
+    keep: Keep = 'first'
+    by: str | None = None
+    group_rows_max: int = GROUP_ROWS_MAX
+    gives_duplicates: bool = False
+    sources_are_unique: bool = False
+    operation_id: str = ''
+    """The operation's ID if the choice comes from a pipeline, and otherwise empty."""
+
+    @property
+    def has_similarity(self) -> bool:
+        return any(condition.similarity for rule in self.key.rules for condition in rule.conditions)
+
+    @property
+    def gives_scores(self) -> bool:
+        return self.gives_duplicates and any(rule.is_auto for rule in self.key.rules)
+
+    @property
+    def deciding_columns(self) -> Wanted:
+        if self.key.reads_whole_rows or self.keep == 'most-complete':
+            return None
+        return [*self.key.columns, self.by] if self.by else self.key.columns
 
 
 @dataclass(frozen=True)
