@@ -32,8 +32,8 @@ def line_number(file: BinaryIO, offset: int) -> int:
     file.seek(0)
     for start in range(0, offset, BLOCK_BYTES):
         piece = file.read(min(BLOCK_BYTES, offset - start))
-        feeds = feeds + piece.count(b'\n')
-        returns = returns + piece.count(b'\r')
+        feeds += piece.count(b'\n')
+        returns += piece.count(b'\r')
     file.seek(position)
     return 1 + (feeds or returns)
 

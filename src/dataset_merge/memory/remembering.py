@@ -199,7 +199,8 @@ class Remembering:
 
     async def note(self, entries: list[bytes], *, last: bool = False) -> None:
         """Stores the entries of rows that are not delivered, but whose baseline or last sighting has changed."""
-        self._noted += entries if self._settings.may_write else ()
+        if self._settings.may_write:
+            self._noted += entries
         self._noted_bytes += sum(map(len, entries))
         if self._noted and (last or self._noted_bytes > SEGMENT_BYTES):
             noted = self._noted

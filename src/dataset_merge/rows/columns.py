@@ -114,7 +114,7 @@ def names_in(rows: Sequence[bytes]) -> dict[str, None]:
     while piece := rows[start : start + size]:
         if not (start and _have_only(piece, tuple(names))):
             names |= dict.fromkeys(chain.from_iterable(map(codec.split_fields, piece)))
-        start = start + size
+        start += size
         size = min(4 * size, _LOOK_ROWS_MAX)
     return names
 

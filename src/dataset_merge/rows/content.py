@@ -37,7 +37,10 @@ def flat(value: Any, round_trip: RoundTrip | None) -> codec.Row:
 
 def _cells(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for step, part in value.items() if type(value) is dict else enumerate(value):
-        yield from _cells(part, f'{prefix}{step}/') if type(part) in (dict, list) else [(f'{prefix}{step}', part)]
+        if type(part) in (dict, list):
+            yield from _cells(part, f'{prefix}{step}/')
+        else:
+            yield f'{prefix}{step}', part
 
 
 def named_as(value: Any, model: Any) -> Any:

@@ -175,9 +175,11 @@ class _Link:
         if leg.must_prove(count) and not (leg.is_costly_to_repeat(count) and await self._hold_all()):
             async for _ in self.look_ahead(()):
                 pass
-        for batches in (self._spool.batches(last_use=True), self._live) if self._spool else (self._live,):
-            async for batch in batches:
+        if self._spool:
+            async for batch in self._spool.batches(last_use=True):
                 yield batch
+        async for batch in self._live:
+            yield batch
 
     def look_ahead(self, columns: Wanted) -> Batches:
         return self._leg.repeat(self._count, columns) if self._leg.can_repeat(self._count) else self._spooled()

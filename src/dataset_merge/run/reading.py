@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from itertools import accumulate
+from typing import NamedTuple
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
@@ -19,26 +20,40 @@ _UNIT_ROWS = 50_000
 _EMPTY_ROWS_AT_ONCE = 50_000
 
 
+class Pages(NamedTuple):
+    """The size of the pages that a function gets."""
+
+    rows: int
+    bytes_max: int | None
+
+
 class Reading:
-    def __init__(self, reader: Reader, group: str, counts: Counts, stop: int | None = None) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        group: str,
+        counts: Counts,
+        *,
+        pages: Pages | None,
+        stop: int | None = None,
+        cut_rows: int | None = None,
+        on_batch: Callable[[Batch], None] | None = None,
+    ) -> None:
+        """With `pages`, each batch is one whole page. With `cut_rows`, none spans two runs of that many rows."""
         self._reader = reader
         self._group = group
         self._counts = counts
+        self._pages = pages
         self._stop = stop
+        self._cut_rows = cut_rows
+        self._on_batch = on_batch
         self.counts: Sequence[Counts] = [counts]
-        self.page_rows: int | None = None
-        """If set, each batch is one whole page of up to this many rows, for a function."""
-        self.page_bytes_max: int | None = None
-        self.cut_rows: int | None = None
-        """If set, batches are cut so that none spans two pages of this many rows."""
         self.within_the_cap: Delivery | None = None
         """If set, no more rows are read than the maximum charge allows. If some prove to be free, more are read."""
         self.change_course: Callable[[int], Awaitable[bool]] | None = None
         """If set, a source that becomes unreadable is skipped. The callback first stores the position after it."""
-        self.on_batch: Callable[[Batch], object] = id
         self._unit: deque[Batch] = deque()
 
-    @property
     def is_between_units(self) -> bool:
         """Whether every page of the current unit has been handed on.
 
@@ -71,10 +86,12 @@ class Reading:
                         position = stop or end
                         break
                     except RunError as error:
-                        yield Batch([]), (position := await self._passed_over(error, position))
+                        position = await self._passed_over(error, position)
+                        yield Batch([]), position
                         break
                     position += len(batch)
-                    self.on_batch(batch)
+                    if self._on_batch:
+                        self._on_batch(batch)
                     self._counts.rows_in = self._counts.rows_out = self._counts.rows_out + len(batch)
                     yield batch, position
 
@@ -92,12 +109,11 @@ class Reading:
         async with aclosing(
             self._reader.batches(self._group, start=start, stop=stop, only=wanted or (), purpose=purpose, again=again)
         ) as batches:
-            async for batch in (
-                whole_pages(batches, self._reader.plan, self.page_rows, self.page_bytes_max)
-                if self.page_rows
-                else batches
-            ):
-                for piece in batch.pages(self.cut_rows) if self.cut_rows else [batch]:
+            whole: AsyncIterator[Batch] = batches
+            if self._pages:
+                whole = whole_pages(batches, self._reader.plan, self._pages.rows, self._pages.bytes_max)
+            async for batch in whole:
+                for piece in batch.pages(self._cut_rows) if self._cut_rows else [batch]:
                     yield piece
 
     async def _in_units(self, batches: Batches) -> Batches:
@@ -105,9 +121,9 @@ class Reading:
         async with aclosing(batches):
             async for batch in batches:
                 self._unit.append(batch)
-                if self.page_rows:
-                    size = size + sum(map(len, batch.lines()))
-                    rows = rows + len(batch)
+                if self._pages:
+                    size += sum(map(len, batch.lines()))
+                    rows += len(batch)
                     if size < _UNIT_BYTES and rows < _UNIT_ROWS:
                         continue
                 size = rows = 0

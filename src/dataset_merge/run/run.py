@@ -200,7 +200,8 @@ class Run:
                 plan = await planner.make_plan(self._now)
             finally:
                 self._missing = planner.missing
-            plan.pipeline, plan.input_groups = self._pipeline, await match_datasets(recipe, plan, door)
+            plan.pipeline = self._pipeline
+            plan.input_groups = await match_datasets(recipe, plan, door)
         elif not ledger.is_finished:
             log.info('Carrying on, after %s.', counted(ledger.delivered(), 'delivered row'))
             await copies.make_again(plan)

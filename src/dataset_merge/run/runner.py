@@ -9,7 +9,7 @@ from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.run.column_check import ColumnCheck, hides_its_columns, outline_of
 from dataset_merge.run.leg import Leg, LegSource, LegTarget
-from dataset_merge.run.reading import Reading
+from dataset_merge.run.reading import Pages, Reading
 from dataset_merge.run.stage import Stage
 from dataset_merge.run.writer import Writer
 from dataset_merge.sinks.outbox import Outbox
@@ -35,6 +35,13 @@ def staged_legs(steps: Sequence[Step]) -> list[tuple[range, bool]]:
     return legs
 
 
+def _pages_of(recipe: Recipe) -> Pages | None:
+    page_rows = next((step.page_rows for step in recipe.steps if isinstance(step, Function)), None)
+    if not page_rows:
+        return None
+    return Pages(page_rows, recipe.functions.page_bytes_max if recipe.functions else None)
+
+
 class Runner:
     def __init__(
         self,
@@ -55,24 +62,28 @@ class Runner:
         self._work = work
         self._last_rows = last_rows
         self._stages = list[Stage]()
-        self._reading = Reading(reader, MAIN, tally.read, recipe.rows_max)
-        self._reading.page_rows = next((step.page_rows for step in recipe.steps if isinstance(step, Function)), None)
-        self._reading.page_bytes_max = recipe.functions.page_bytes_max if recipe.functions else None
-        self._reading.cut_rows = recipe.sink.record_page_rows or self._rows_in_a_short_batch()
+        self._pages = _pages_of(recipe)
         self._first_rows = FirstRows()
         needs_no_key = any(
             step.name in ('deduplicate', 'group_by') or Trait.CLOSES in step.traits for step in recipe.steps
         )
-        if work.door.wants_advice and not needs_no_key:
-            self._reading.on_batch = self._first_rows.add
+        self._reading = Reading(
+            reader,
+            MAIN,
+            tally.read,
+            pages=self._pages,
+            stop=recipe.rows_max,
+            cut_rows=recipe.sink.record_page_rows or self._rows_in_a_short_batch(),
+            on_batch=self._first_rows.add if work.door.wants_advice and not needs_no_key else None,
+        )
 
     async def run(self, *, only_stored_stages: bool) -> None:
         """With `only_stored_stages`, a stage gives the rows that it has, and nothing more is put into it."""
         steps = self._recipe.steps
         legs = staged_legs(self._recipe.steps)
-        stages = [
-            self._stage(str(number), steps[span.stop :], by_pages) for number, (span, by_pages) in enumerate(legs)
-        ]
+        stages = []
+        for number, (span, by_pages) in enumerate(legs):
+            stages.append(self._stage(str(number), self._reading, steps[span.stop :], by_pages))
         for position in filter(None, (stage.position for stage in stages)):
             self._tally.restore(position.tally)
         self._work.absences.restore()
@@ -102,9 +113,12 @@ class Runner:
         self._tally.read.details[ADVICE] = self._first_rows.on_the_likely_key(
             self._recipe.decimal_mark, only_with_duplicates=bool(steps)
         )
+        self._give_an_empty_file_its_header()
+
+    def _give_an_empty_file_its_header(self) -> None:
         if (output := self._work.door.output) and not self._tally.write.rows_out and not self._writer.is_dry:
             examples = self._reader.examples() + self._reader.shape(list(self._last_rows.values()), MAIN, '')
-            output.write_header(outline_of(examples, steps, self._work))
+            output.write_header(outline_of(examples, self._recipe.steps, self._work))
 
     def close(self) -> None:
         for stage in self._stages:
@@ -120,13 +134,17 @@ class Runner:
             return max(_SHORT_BATCH_ROWS_MIN, _SHORT_BATCH_BYTES // max(sizes))
         return None
 
-    def _stage(self, name: str, later: Sequence[Step], by_pages: bool) -> Stage:
+    def _stage(self, name: str, reading: Reading, later: Sequence[Step], by_pages: bool) -> Stage:
         functions = self._recipe.functions
         wanted = None if later else self._writer.wanted
         stage = Stage(
-            name, self._staged_work(by_pages), wanted, may_call_again=not functions or functions.may_be_called_again
+            name,
+            self._staged_work(by_pages),
+            wanted,
+            may_call_again=not functions or functions.may_be_called_again,
+            is_between_units=reading.is_between_units,
+            before_first_call=self._writer.open,
         )
-        stage.before_first_call = self._writer.open
         self._stages.append(stage)
         return stage
 
@@ -136,11 +154,10 @@ class Runner:
     async def _call_on_the_lists(self, *, only_stored: bool) -> None:
         """Passes the lists of rows to leave out through the pre function, and has the steps read its result."""
         tally = Tally()
-        stage = self._stage(LISTS_STAGE, self._recipe.list_steps, True)
+        tally.steps = [Counts() for _ in self._recipe.list_steps]
+        reading = Reading(self._reader, FILTER, tally.read, pages=self._pages)
+        stage = self._stage(LISTS_STAGE, reading, self._recipe.list_steps, True)
         read = self._work.read
-        tally.steps, reading = [Counts() for _ in self._recipe.list_steps], Reading(self._reader, FILTER, tally.read)
-        reading.page_rows, stage.is_between_units = self._reading.page_rows, lambda: reading.is_between_units
-        reading.page_bytes_max = self._reading.page_bytes_max
         if not (stage.manifest.is_done or only_stored):
             work = replace(self._staged_work(True), before_calling=stage.before_calling)
             await stage.fill(
@@ -155,7 +172,6 @@ class Runner:
     async def _fill(self, stage: Stage, source: LegSource, span: range, *, by_pages: bool) -> None:
         seen_before = [await self._work.ledger.journal.fetch(blob) for blob in stage.manifest.identities]
         work = replace(self._staged_work(by_pages), before_calling=stage.before_calling, seen_before=seen_before)
-        stage.is_between_units = lambda: self._reading.is_between_units
         if isinstance(source, Stage):
             work = replace(work, read_rejected=source.rejected)
         leg = self._leg(source, span, stage, work)

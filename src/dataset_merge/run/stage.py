@@ -29,17 +29,27 @@ class Stage:
 
     counts: Sequence[Counts] = ()
 
-    def __init__(self, name: str, work: Work, wanted: Wanted, *, may_call_again: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        work: Work,
+        wanted: Wanted,
+        *,
+        may_call_again: bool,
+        is_between_units: Callable[[], bool],
+        before_first_call: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`is_between_units` says when the source has handed on a whole unit of pages, which is then committed."""
         self._name = name
         self._work = work
         self._may_call_again = may_call_again
         self.wanted = wanted
         self.manifest = work.ledger.answers.stages.get(name, Manifest())
         self.position = self.manifest.position
-        self.is_between_units: Callable[[], bool] = lambda: False
-        """Says when the source has handed on a whole unit of pages. A stage that works on pages commits then."""
-        self.before_first_call: Callable[[], Awaitable[None]] | None = None
-        self._rows, self._rejected = self._parts(self.manifest.parts), self._parts(self.manifest.rejected)
+        self._is_between_units = is_between_units
+        self._before_first_call = before_first_call
+        self._rows = self._parts(self.manifest.parts)
+        self._rejected = self._parts(self.manifest.rejected)
         self._seen_by_step = {number: self._parts(parts) for number, parts in self.manifest.seen_by_step.items()}
         self._committed = self.manifest.parts
         self._unit = AsyncExitStack()
@@ -70,8 +80,7 @@ class Stage:
 
     async def before_calling(self) -> None:
         if self._unit_ends_at is None:
-            if self.before_first_call:
-                await self.before_first_call()
+            await self._before_first_call()
             await self._unit.enter_async_context(self._work.door.stop.postponed)
             self._unit_ends_at = now() + _UNIT_SECS
             if not self._may_call_again:
@@ -93,7 +102,7 @@ class Stage:
 
     async def bookmark(self, position: Position) -> None:
         is_over = self._unit_ends_at is not None and (self._work.door.stop.reason or now() > self._unit_ends_at)
-        if self._work.is_by_pages and (is_over or self.is_between_units()):
+        if self._work.is_by_pages and (is_over or self._is_between_units()):
             await self._commit(position)
             if self._filling:
                 await self._commits.put(None)

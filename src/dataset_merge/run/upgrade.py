@@ -126,7 +126,7 @@ def _batches(body: bytes, recipe: Recipe, plan: Plan) -> list[Batch]:
     watch = next((step.watch for step in recipe.steps if isinstance(step, Changes)), None)
     for stem, source, count in codec.loads(header):
         rows = lines[start : start + count]
-        start = start + count
+        start += count
         if stem == 'to remember':
             waiting = {Tag.ENTRIES: [(bytes.fromhex(row.decode()),) if row else None for row in rows]}
         elif stem == 'entries' and watch:

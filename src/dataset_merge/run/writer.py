@@ -200,7 +200,8 @@ class Writer:
         if to == OUTPUT and self._sink.is_preview:
             for line in batch.lines():
                 self._preview_bytes += len(line)
-                self._preview += [line] if self._preview_bytes <= _PREVIEW_BYTES_MAX else []
+                if self._preview_bytes <= _PREVIEW_BYTES_MAX:
+                    self._preview.append(line)
 
     def _section(self, batch: Batch) -> Section:
         if not (batch.place and (page_rows := self._sink.record_page_rows)):

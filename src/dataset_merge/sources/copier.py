@@ -157,7 +157,7 @@ class Copier:
             for rows in blocks:
                 if len(rows):
                     keep(rows)
-                count = count + len(rows)
+                count += len(rows)
                 example = example or rows.example()
                 await self.keep_watch('Checking', file.tell(), size)
         if not count:

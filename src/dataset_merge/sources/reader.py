@@ -199,7 +199,7 @@ async def whole_pages(
             assert piece.place  # noqa: S101
             pieces.append(piece)
             end = piece.place.offset + len(piece)
-            room = room - ends[len(piece) - 1]
+            room -= ends[len(piece) - 1]
             if end % size == 0 or end == plan.sources[piece.place.source].stop or room <= 0:
                 yield Batch.joined(pieces, pieces[0].place)
                 pieces = []

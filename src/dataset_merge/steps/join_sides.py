@@ -67,7 +67,8 @@ class JoinSides:
                 if self._work.absences.can_cost_rows(join):
                     self._work.absences.note_loss(join, batch, range(len(batch)))
                 identities.add(found := self._look_at(batch, self._ours))
-                self._ours.identities += found if join.cardinality.startswith('one') else b''
+                if join.cardinality.startswith('one'):
+                    self._ours.identities += found
                 self._note_columns(batch, self._ours)
                 spool.add(batch)
             await self._read_theirs()

@@ -207,7 +207,7 @@ class Storage(ABC):
                 return Tail(count, last_row)
             leap = len(page.rows)
             while (await self.read_rows(dataset_id, count + leap, 1, enough_bytes=1)).rows:
-                count = count + leap
+                count += leap
                 leap = 2 * leap
 
     async def sure_tail(self, dataset_id: str, at_least: int) -> Tail:

@@ -74,7 +74,7 @@ class CarefulReader:
     def _feed(self) -> Iterator[str]:
         while self._end < self._stop and (line := self._text.readline(FILE_ROW_BYTES_MAX + 1)):
             start = self._end
-            self._end = self._end + len(line)
+            self._end += len(line)
             if self._end - self._start > FILE_ROW_BYTES_MAX:
                 raise too_long(f'the row at {self.place(self._start)}')
             try:

@@ -75,7 +75,7 @@ def _array_blocks(file: BinaryIO, *, is_indented: bool) -> Iterator[list[bytes]]
         if found:
             rows += found
             start = start + piece.index(b',', cut) + 1
-            size = size + cut
+            size += cut
         piece_bytes = _PIECE_BYTES if found else 2 * piece_bytes
         file.seek(start)
         if size >= _ARRAY_BLOCK_BYTES or len(rows) >= BLOCK_ROWS_MAX:

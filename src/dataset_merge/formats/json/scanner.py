@@ -52,7 +52,7 @@ class Scanner:
                 rows.append(row)
                 expected = ',]' if in_array else '[{'
             elif mark in ('[', ']', ','):
-                self._at = self._at + 1
+                self._at += 1
                 in_array = mark != ']'
                 expected = '[{' if mark == ']' else '{]'
             elif not self._ended:

@@ -66,7 +66,8 @@ def first_lines(lines: Iterator[Line]) -> list[Line]:
     sample: list[Line] = []
     follows_a_gap = False
     for line in lines:
-        sample += [line._replace(follows_a_gap=follows_a_gap)] if line.filled else []
+        if line.filled:
+            sample.append(line._replace(follows_a_gap=follows_a_gap))
         follows_a_gap = not line.filled
         if len(sample) == SAMPLE_LINES or (len(sample) > 2 and line.end - sample[0].end > BLOCK_BYTES):
             break

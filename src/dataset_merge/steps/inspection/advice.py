@@ -37,7 +37,8 @@ class FirstRows:
         if wanted and self._room > 0:
             for line in batch.part(0, wanted).lines():
                 self._room -= len(line)
-                self._lines += [line] if self._room > 0 else []
+                if self._room > 0:
+                    self._lines.append(line)
 
     def batch(self) -> Batch:
         return Batch(self._lines)

@@ -47,7 +47,8 @@ class Evidence:
         last = dict[Hashable, int]()
         pairs = []
         for row, key in enumerate(keys):
-            pairs += [(last[key], row)] if key is not None and key in last else []
+            if key is not None and key in last:
+                pairs.append((last[key], row))
             last[key] = row
         others = [witness for witness in self._witnesses if witness.column.name not in names]
         witnesses = [

@@ -60,7 +60,8 @@ def _matches(key: Key, columns: dict[str, list[Any]], are_filter_rows: list[bool
         return 0, 0
     sides = defaultdict[bool, list[bytes]](list)
     for identity, is_a_filter_row in zip(identities, are_filter_rows, strict=True):
-        sides[is_a_filter_row] += [identity] if identity else []
+        if identity:
+            sides[is_a_filter_row].append(identity)
     excluded = set(sides[True])
     others = [identity for identity in sides[False] if identity not in excluded]
     return len(others) - len(set(others)), len(sides[False]) - len(others)

@@ -124,8 +124,8 @@ class _Call:
                 batch.tags[Tag.HELD] = [(at, hash(line), restored) for at, line in enumerate(batch.lines(), returned)]
             work.counts.has_reordered |= parents[0] < latest or parents != sorted(parents)
             await self._follow(batch, parents)
-            returned = returned + len(lines)
-            given = given + len(batch)
+            returned += len(lines)
+            given += len(batch)
             latest = parents[-1]
             yield batch
         work.counts.note_totals(self._rows_in, returned)

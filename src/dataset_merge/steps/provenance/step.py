@@ -50,7 +50,7 @@ class Provenance(Step):
                     await work.delivery.stop_at_the_cap()
                 piece = batch.part(start, start + min(room or _ROWS_AT_A_TIME, _ROWS_AT_A_TIME))
                 outcomes = list(map(enrich, piece.lines(), piece.origins))
-                start = start + len(piece)
+                start += len(piece)
                 for is_free, alike in groupby(
                     range(len(piece)), [outcome.rejection is not None for outcome in outcomes].__getitem__
                 ):

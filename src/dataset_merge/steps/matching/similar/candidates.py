@@ -45,7 +45,8 @@ class TermIndex:
     def __init__(self, entries: Iterable[Hashes], count: int) -> None:
         packed = bytearray()
         for part in entries:
-            packed += distinct(part).data.cast('B') if len(part) else b''
+            if len(part):
+                packed += distinct(part).data.cast('B')
         everything = np.frombuffer(packed, np.uint64)
         everything.sort()
         rows = [np.zeros(0, np.int32)]
