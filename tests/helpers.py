@@ -44,7 +44,7 @@ def spill_at_once(monkeypatch):
         ('memory.pending', '_FILE_BYTES', 300),
         ('memory.pending', '_BYTES_AT_ONCE', 500),
         ('steps.changes', '_BASELINE_BYTES_AT_ONCE', 900),
-        ('steps.duplicate_report', '_BYTES_FROM_DISK_AT_ONCE', 900),
+        ('closing.duplicate_report', '_BYTES_FROM_DISK_AT_ONCE', 900),
         ('steps.matching.best_copies', '_MERGED_BYTES_AT_ONCE', 900),
         ('steps.matching.later_copies', '_BYTES_AT_ONCE', 900),
     ]:

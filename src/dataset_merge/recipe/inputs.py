@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
+from dataset_merge.closing.provenance.profiles import GENERIC
 from dataset_merge.recipe.cleaning import CleaningInputs
 from dataset_merge.recipe.form import setting
 from dataset_merge.recipe.merging import MergingInputs
@@ -19,7 +20,6 @@ from dataset_merge.sinks.master import BEFORE
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.sample import SAMPLE_KEY
-from dataset_merge.steps.provenance.profiles import GENERIC
 
 Job = Literal[
     'auto',

@@ -113,7 +113,7 @@ def _edits_of(key: Key, steps: list[Step]) -> list[Step]:
 
 def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) -> Iterator[Step]:
     if 'forget' in inputs.jobs:
-        from dataset_merge.steps.forgetting import Forget  # noqa: PLC0415
+        from dataset_merge.closing.forgetting import Forget  # noqa: PLC0415
 
         yield Forget(key)
         return

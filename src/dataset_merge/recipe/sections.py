@@ -24,7 +24,7 @@ _ECHOED |= {'offset', 'limit', 'slicing_scope', 'fields_to_load', 'append_datase
 
 def before_the_report(inputs: Inputs) -> Iterator[Step]:
     if inputs.check_only_clean_items:
-        from dataset_merge.steps.duplicate_report import OnlyCleanRows
+        from dataset_merge.closing.duplicate_report import OnlyCleanRows
 
         yield OnlyCleanRows()
     if inputs.pre_check_function:
@@ -114,7 +114,7 @@ def _without_queries(value: Any) -> Any:
 
 def closing(inputs: Inputs) -> Iterator[Step]:
     if 'check-duplicates' in inputs.jobs:
-        from dataset_merge.steps.duplicate_report import DuplicateReport
+        from dataset_merge.closing.duplicate_report import DuplicateReport
 
         yield DuplicateReport(
             fields=tuple(inputs.checked_fields or [SAMPLE_KEY]),
@@ -127,13 +127,13 @@ def closing(inputs: Inputs) -> Iterator[Step]:
             origins_are_indexes=bool(inputs.pre_check_function),
         )
     if 'inspect' in inputs.jobs:
-        from dataset_merge.steps.inspection.step import Inspect
+        from dataset_merge.closing.inspecting import Inspect
 
         given = inputs.model_dump(by_alias=True, include=_SOURCES, exclude_defaults=True)
         yield Inspect({name: _without_queries(value) for name, value in given.items()})
     if 'provenance' in inputs.jobs:
-        from dataset_merge.steps.provenance.manifests import hashed
-        from dataset_merge.steps.provenance.step import Provenance
+        from dataset_merge.closing.provenance.manifests import hashed
+        from dataset_merge.closing.provenance.step import Provenance
 
         echo = inputs.model_dump(by_alias=True, include=_ECHOED)
         echo['datasetIdHashes'] = list(map(hashed, [*inputs.dataset_ids, *filter(None, [inputs.dataset_id])]))

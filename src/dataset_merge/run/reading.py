@@ -6,12 +6,12 @@ from contextlib import aclosing
 from itertools import accumulate
 from typing import NamedTuple
 
+from dataset_merge.closing.provenance.free_rows import explain
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch
 from dataset_merge.sources.plan import Obstacle, Unreadable
 from dataset_merge.sources.reader import Reader, whole_pages
-from dataset_merge.steps.provenance.free_rows import explain
 from dataset_merge.steps.step import Batches, Wanted
 from dataset_merge.steps.work import Counts, Delivery
 

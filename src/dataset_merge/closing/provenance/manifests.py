@@ -3,11 +3,9 @@
 from hashlib import sha256
 from typing import Any
 
-from dataset_merge.rows import codec
-from dataset_merge.sources.plan import Plan
-from dataset_merge.steps.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX
-from dataset_merge.steps.provenance.origins import timestamp
-from dataset_merge.steps.provenance.profiles import (
+from dataset_merge.closing.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX
+from dataset_merge.closing.provenance.origins import timestamp
+from dataset_merge.closing.provenance.profiles import (
     APIFY,
     AUTO,
     GENERIC,
@@ -17,6 +15,8 @@ from dataset_merge.steps.provenance.profiles import (
     SCHEMA_VERSION,
     TABLES,
 )
+from dataset_merge.rows import codec
+from dataset_merge.sources.plan import Plan
 from dataset_merge.storages.interface import JSON
 
 PROFILE_KEY = 'PROVENANCE_PROFILE.json'

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from dataset_merge.closing.provenance.enricher import Outcome
+from dataset_merge.closing.provenance.fields import ABSENT, NULL, PRESENT
+from dataset_merge.closing.provenance.profiles import FIELDS
 from dataset_merge.sources.plan import Unreadable
-from dataset_merge.steps.provenance.enricher import Outcome
-from dataset_merge.steps.provenance.fields import ABSENT, NULL, PRESENT
-from dataset_merge.steps.provenance.profiles import FIELDS
 
 _what_is_counted = attrgetter('rejection', 'profile', 'states')
 

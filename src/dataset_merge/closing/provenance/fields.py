@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
+from dataset_merge.closing.provenance.origins import RunFacts
+from dataset_merge.closing.provenance.profiles import FIELDS, TABLES, VOLATILE
 from dataset_merge.rows.canonical import Spelt, canonical
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.pointers import Pointer, escape
-from dataset_merge.steps.provenance.origins import RunFacts
-from dataset_merge.steps.provenance.profiles import FIELDS, TABLES, VOLATILE
 
 PRESENT = 'present'
 NULL = 'null'

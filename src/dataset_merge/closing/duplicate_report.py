@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from dataset_merge.closing.occurrences import Repeats, Schedule
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
@@ -22,7 +23,6 @@ from dataset_merge.spill.lookup import NumberedRows, within_size
 from dataset_merge.spill.scratch import Spill
 from dataset_merge.steps.matching.identities import PackedIdentities
 from dataset_merge.steps.matching.repeats import TOP_KEYS
-from dataset_merge.steps.occurrences import Repeats, Schedule
 from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.work import OUTPUT_KEY, Counts, Work
 from dataset_merge.wording import counted

@@ -5,16 +5,11 @@ from typing import Any
 
 import msgspec
 
-from dataset_merge.rows import codec, nesting
-from dataset_merge.rows.canonical import Spelt, canonical, spell_out
-from dataset_merge.rows.pointers import Pointer
-from dataset_merge.sinks.charging import ENRICHED_ROW
-from dataset_merge.sinks.rules import RECORD_BYTES
-from dataset_merge.steps.provenance import free_rows
-from dataset_merge.steps.provenance.fields import FieldReader
-from dataset_merge.steps.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX, ErrorReason
-from dataset_merge.steps.provenance.origins import RunFacts
-from dataset_merge.steps.provenance.profiles import (
+from dataset_merge.closing.provenance import free_rows
+from dataset_merge.closing.provenance.fields import FieldReader
+from dataset_merge.closing.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX, ErrorReason
+from dataset_merge.closing.provenance.origins import RunFacts
+from dataset_merge.closing.provenance.profiles import (
     APIFY,
     AUTO,
     GENERIC,
@@ -23,6 +18,11 @@ from dataset_merge.steps.provenance.profiles import (
     NORMALIZER_VERSION,
     SCHEMA_VERSION,
 )
+from dataset_merge.rows import codec, nesting
+from dataset_merge.rows.canonical import Spelt, canonical, spell_out
+from dataset_merge.rows.pointers import Pointer
+from dataset_merge.sinks.charging import ENRICHED_ROW
+from dataset_merge.sinks.rules import RECORD_BYTES
 
 _ENRICHED_BYTES_MAX = RECORD_BYTES - len('[]')
 _SCHEMA_VERSION = b'"schemaVersion":%b' % canonical(SCHEMA_VERSION)

@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import Any
 
+from dataset_merge.closing.provenance.profiles import SCHEMA_VERSION
 from dataset_merge.rows import codec
 from dataset_merge.sources.plan import Obstacle, Unreadable
-from dataset_merge.steps.provenance.profiles import SCHEMA_VERSION
 
 CANONICAL_BYTES_MAX = 1_000_000
 DEPTH_MAX = 40

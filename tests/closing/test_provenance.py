@@ -5,8 +5,8 @@ import pytest
 import rfc8785
 from jsonschema import Draft202012Validator
 
+from dataset_merge.closing.provenance.profiles import MARKED
 from dataset_merge.sources import read_ahead
-from dataset_merge.steps.provenance.profiles import MARKED
 from tests.helpers import PRICES, ROOT, is_append
 from tests.stand_in.simulation import Fault
 
