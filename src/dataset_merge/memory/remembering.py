@@ -19,7 +19,6 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.content import content_identities
 from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
-from dataset_merge.rows.paths import MISSING
 from dataset_merge.sinks.journal import digest
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
 from dataset_merge.sinks.state import Blob
@@ -98,10 +97,7 @@ class Remembering:
 
     def identities(self, batch: Batch, keys: Keys) -> list[bytes]:
         """For each row, what it is remembered by, end to end. A row with no key is known by its whole content."""
-        packed = packed_identities(keys.by_rule)
-        if keyless := keys.known_by_content:
-            for index, identity in zip(keyless, self._by_content(batch.take(keyless)), strict=True):
-                packed[index] = identity
+        packed = _with_keyless_rows(packed_identities(keys.by_rule), batch, keys, self._by_content)
         return self._as_stored(packed, batch, keys, self._baselines) if self._baselines else packed
 
     def are_present(self, stored_keys: Batch, keys: Keys) -> list[bool]:
@@ -258,13 +254,14 @@ class Remembering:
         async with aclosing(look_ahead(columns)) as batches:
             async for batch in batches:
                 keys = read_keys(batch)
-                is_keyless = keys.known_by_content or any(
-                    spelling.reader.read(spelling.rows(batch)).known_by_content for spelling in self._older
-                )
-                if columns and is_keyless:
+                if columns and (keys.known_by_content or self._was_once_keyless(batch)):
                     return None
                 question.add(self._to_ask(batch, keys), self._as_spelt_before(batch))
         return question
+
+    def _was_once_keyless(self, batch: Batch) -> bool:
+        """Whether some row has no key in an older spelling."""
+        return any(spelling.reader.read(spelling.rows(batch)).known_by_content for spelling in self._older)
 
     def _to_ask(self, batch: Batch, keys: Keys) -> list[bytes]:
         """The rows' identities, and for a row with no key also its exact JSON, by which older segments know it."""
@@ -279,10 +276,8 @@ class Remembering:
         spellings = []
         for spelling in self._older:
             rows = spelling.rows(batch)
-            packed = packed_identities((keys := spelling.reader.read(rows)).by_rule)
-            keyless = keys.known_by_content
-            for index, exact in zip(keyless, self._by_exact_json(rows.take(keyless)), strict=True):
-                packed[index] = exact
+            keys = spelling.reader.read(rows)
+            packed = _with_keyless_rows(packed_identities(keys.by_rule), rows, keys, self._by_exact_json)
             spellings.append((spelling.generation, packed))
         return spellings
 
@@ -291,10 +286,8 @@ class Remembering:
         if self._stored_as:
             packed = [self._stored_as.get(identity, identity) for identity in packed]
         choices = [spelt for _, spelt in self._as_spelt_before(batch)]
-        if keyless := keys.known_by_content:
-            choices.append(by_exact_json := packed.copy())
-            for index, exact in zip(keyless, self._by_exact_json(batch.take(keyless)), strict=True):
-                by_exact_json[index] = exact
+        if keys.known_by_content:
+            choices.append(_with_keyless_rows(packed.copy(), batch, keys, self._by_exact_json))
         for spelt in choices:
             for at in (baselines.knows(spelt) & ~baselines.knows(packed)).nonzero()[0].tolist():
                 if self._taken_by.setdefault(spelt[at], packed[at]) == packed[at]:  # two rows may have been one then
@@ -303,10 +296,8 @@ class Remembering:
 
     def _check_dropped_fields(self, batch: Batch) -> None:
         """A field may leave the key only if no row has it, as it then never told two rows apart."""
-        if self._newly_dropped:
-            for values in batch.columns(self._newly_dropped):
-                if values.count(MISSING) < len(values):
-                    raise self._store.other_definition()
+        if batch.lacking(self._newly_dropped) != self._newly_dropped:
+            raise self._store.other_definition()
 
     def _by_content(self, batch: Batch) -> list[bytes]:
         """Identifies rows alike in every file format."""
@@ -314,3 +305,13 @@ class Remembering:
 
     def _by_exact_json(self, batch: Batch) -> list[bytes]:
         return packed_identities(self._whole_rows.read(batch).by_rule)
+
+
+def _with_keyless_rows(
+    packed: list[bytes], batch: Batch, keys: Keys, identify: Callable[[Batch], list[bytes]]
+) -> list[bytes]:
+    """Fills in the identities of the rows that have no key, in place."""
+    if keyless := keys.known_by_content:
+        for index, identity in zip(keyless, identify(batch.take(keyless)), strict=True):
+            packed[index] = identity
+    return packed

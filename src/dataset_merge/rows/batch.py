@@ -95,6 +95,11 @@ class Batch:
         """A list of values for each name, with MISSING where a row has none."""
         return self.form.columns(names)
 
+    def lacking(self, names: Sequence[str]) -> list[str]:
+        """Those of the columns that no row has."""
+        columns = self.columns(names) if names else []
+        return [name for name, values in zip(names, columns, strict=True) if values.count(paths.MISSING) == len(values)]
+
     def lines(self) -> list[bytes]:
         """Each row as a JSON object on one line."""
         return self.form.lines()

@@ -19,8 +19,8 @@ def names_before(new_names: dict[str, str], names: Iterable[str]) -> list[str]:
 
 def with_new_names(lines: list[bytes], new_names: dict[str, str]) -> list[bytes]:
     batch = Batch(lines)
-    columns = zip(new_names.items(), batch.columns(list(new_names)), strict=True)
-    present = {old: new for (old, new), values in columns if values.count(MISSING) < len(values)}
+    absent = set(batch.lacking(list(new_names)))
+    present = {old: new for old, new in new_names.items() if old not in absent}
     if not present:
         return lines
     if _cannot_clash(batch, present):
@@ -35,7 +35,7 @@ def _cannot_clash(batch: Batch, new_names: dict[str, str]) -> bool:
     targets = list(new_names.values())
     if len(set(targets)) < len(targets) or any('.' in name for name in (*new_names, *targets)):
         return False
-    return all(values.count(MISSING) == len(values) for values in batch.columns(targets))
+    return batch.lacking(targets) == targets
 
 
 def _renamed(row: codec.Row, new_names: dict[str, str]) -> codec.Row:

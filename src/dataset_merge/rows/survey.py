@@ -28,9 +28,7 @@ class Survey:
 
     def look_for_columns(self, batch: Batch) -> None:
         """Counts the batch's columns as present, without counting its rows."""
-        if self.absent:
-            columns = zip(self.absent, batch.columns(self.absent), strict=True)
-            self.absent = [name for name, values in columns if values.count(paths.MISSING) == len(values)]
+        self.absent = batch.lacking(self.absent)
         if self.absent and len(batch):
             self.example = batch.part(0, 1).lines()[0]
             self.note_names(batch)

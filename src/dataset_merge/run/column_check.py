@@ -6,7 +6,6 @@ therefore no error.
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 from itertools import islice, takewhile
 
 from dataset_merge.rows.batch import Batch
@@ -16,7 +15,7 @@ from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import MAIN
 from dataset_merge.steps.absences import FROM_A_FUNCTION, READING
 from dataset_merge.steps.step import Batches, Step, Trait, outlined
-from dataset_merge.steps.work import Counts, Work
+from dataset_merge.steps.work import Work
 
 _PURPOSE = 'Checking the fields'
 
@@ -32,7 +31,7 @@ class ColumnCheck:
     def __init__(self, steps: Sequence[Step], first: int, work: Work) -> None:
         self._steps = steps
         self._absences = work.absences
-        self._work = replace(work, is_outline=True, counts=Counts())
+        self._work = work.for_an_outline()
         covered = takewhile(lambda number: not hides_its_columns(steps[number]), range(first, len(steps)))
         self._numbers = list(covered) if first else [READING, *covered]
 
@@ -155,7 +154,7 @@ def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[byt
     """Gives the rows with the columns that the steps would give them, or no rows if that cannot be known."""
     if any(step.input_names or Trait.CLOSES in step.traits or hides_its_columns(step) for step in steps):
         return []
-    pieces = outlined(Batch(rows), steps, replace(work, is_outline=True, counts=Counts()))
+    pieces = outlined(Batch(rows), steps, work.for_an_outline())
     return [line for piece in islice(pieces, 1) for line in piece.lines()]
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, compress
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -197,7 +197,7 @@ class Changes(Step):
 
     async def _quarantined(self, work: Work) -> Batches:
         """Gives the rejected rows as they would have come here, had no check stopped them."""
-        outlining = replace(work, is_outline=True, counts=Counts())
+        outlining = work.for_an_outline()
         async for batch in work.read_rejected():
             [rejected_by] = batch.columns([f'{ERRORS_FIELD}.operation_id'])
             for at, step in enumerate(self.earlier_steps):

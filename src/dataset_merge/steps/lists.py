@@ -1,7 +1,7 @@
 """The lists of rows to leave out. If a list cannot match any row, the run stops before it writes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from dataset_merge.rows import codec
@@ -15,7 +15,7 @@ from dataset_merge.sources.wanted import FILTER
 from dataset_merge.steps.absences import list_lacks
 from dataset_merge.steps.rounded_ids import RoundedIds
 from dataset_merge.steps.step import Batches, Step, Wanted, outlined
-from dataset_merge.steps.work import Counts, Work
+from dataset_merge.steps.work import Work
 
 _MadeUp = dict[str, list[Any]] | None
 
@@ -101,7 +101,7 @@ class Lists:
         work.absences.take_lists(key, surveys, [name for name in source_columns if name not in key.columns])
 
     def _edited(self, batch: Batch, work: Work) -> Iterator[Batch]:
-        return outlined(batch, self.edits, replace(work, is_outline=True, counts=Counts()))
+        return outlined(batch, self.edits, work.for_an_outline())
 
     def _forms(self, batch: Batch, work: Work) -> Iterator[Batch]:
         if len(batch):
@@ -142,7 +142,7 @@ def _can_match(key: Key, batch: Batch) -> bool:
 
 
 def _still_absent(names: list[str], batch: Batch, made_up: _MadeUp) -> list[str]:
-    columns = zip(names, batch.columns(names) if names else (), strict=True)
     if made_up is None:
-        return [name for name, values in columns if values.count(MISSING) == len(values)]
+        return batch.lacking(names)
+    columns = zip(names, batch.columns(names) if names else (), strict=True)
     return [name for name, values in columns if all(is_blank(cell) or cell in made_up.get(name, ()) for cell in values)]

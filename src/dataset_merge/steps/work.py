@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 import msgspec
@@ -138,6 +138,10 @@ class Work:
     is_staged: bool = False
     is_by_pages: bool = False
     has_resumed: bool = False
+
+    def for_an_outline(self) -> Work:
+        """A copy under which a step raises no error for a value, and whose counts are thrown away."""
+        return replace(self, is_outline=True, counts=Counts())
 
     def meanings(self, name: str, *, is_strict: bool = True) -> Meanings:
         return Meanings(name, self.decimal_mark, self.warn, is_strict=is_strict and not self.is_outline)
