@@ -1,7 +1,7 @@
 # Debian-based, because the binary is copied into the Python image below.
 FROM node:24-trixie-slim AS node
 WORKDIR /opt/node-packages
-COPY src/dataset_merge/steps/javascript/node/package.json src/dataset_merge/steps/javascript/node/package-lock.json ./
+COPY src/dataset_merge/javascript/node/package.json src/dataset_merge/javascript/node/package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 
 FROM python:3.13-slim-trixie

@@ -27,26 +27,7 @@ def spill_at_once(monkeypatch):
 
     Gives the memory to run with, as identities go to the disk only on a machine that has a limit.
     """
-    for module, name, value in [
-        ('spill.sorter', '_RUN_BYTES_MAX', 3000),
-        ('spill.sorter', '_PAGE_BYTES', 300),
-        ('spill.sorter', '_BATCH_BYTES', 500),
-        ('spill.lookup', '_HELD_SHARE', 1e-6),
-        ('steps.grouped_values', '_HELD_SHARE', 1e-5),
-        ('steps.join_sides', '_PAIRS_AT_ONCE', 7),
-        ('steps.join_sides', '_BATCH_BYTES', 300),
-        ('machine', '_ROOMY_SHARE', 1),
-        ('spill.seen', 'SMALL_SET_MAX', 5),
-        ('spill.sorted_runs', '_HELD_SHARE', 1e-8),
-        ('spill.sorted_runs', '_PREFIX_BITS', 4),
-        ('memory.identities', '_COUNTED_AT_ONCE', 50),
-        ('steps.old_rows', '_BYTES_AT_ONCE', 300),
-        ('memory.pending', '_FILE_BYTES', 300),
-        ('memory.pending', '_BYTES_AT_ONCE', 500),
-        ('steps.changes', '_BASELINE_BYTES_AT_ONCE', 900),
-        ('closing.duplicate_report', '_BYTES_FROM_DISK_AT_ONCE', 900),
-        ('steps.matching.best_copies', '_MERGED_BYTES_AT_ONCE', 900),
-        ('steps.matching.later_copies', '_BYTES_AT_ONCE', 900),
-    ]:
-        monkeypatch.setattr(f'dataset_merge.{module}.{name}', value)
+    monkeypatch.setattr('dataset_merge.spill.budget.SHARE_OF_MEMORY', 1e-5)
+    monkeypatch.setattr('dataset_merge.machine._ROOMY_SHARE', 1)  # the disk seems nearly full, so rows are compressed
+    monkeypatch.setattr('dataset_merge.spill.sorted_runs._PREFIX_BITS', 4)  # many identities then share a prefix
     return 4096

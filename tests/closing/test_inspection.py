@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from dataset_merge.steps.inspection import sample
-from tests.helpers import keyed
+from dataset_merge.inspection import sample
+from tests.helpers import keyed, spill_at_once
 
 
 def scraped(shape, things=150, copies=50):
@@ -220,7 +220,7 @@ def test_it_describes_the_columns(world):
 
 def test_past_its_sample_it_estimates_columns_and_still_counts_duplicates_exactly(world, monkeypatch):
     monkeypatch.setattr(sample, '_BYTES_MAX', 600_000)
-    monkeypatch.setattr('dataset_merge.closing.inspecting._SORTED_AT_ONCE', 1000)
+    spill_at_once(monkeypatch)
     report = world.run(job='inspect', datasetIds=[world.source(scraped(review, 3000, 1000))]).store.json('OUTPUT')
     columns = {column['name']: column for column in report['columns']}
     assert (report['estimated'], report['keys'][0]['fields'], report['keys'][0]['duplicates']) == (

@@ -55,7 +55,7 @@ def test_identities_never_change_because_stored_state_holds_them():
 @given(st.lists(st.lists(st.integers(0, 300), max_size=80), max_size=20))
 def test_the_compact_set_agrees_with_a_plain_one(batches):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(seen, 'SMALL_SET_MAX', 40)
+        patch.setattr(seen, '_SMALL_SET_MAX', 40)
         compact, plain = seen.Seen(), set()
         for batch in batches:
             # Many share their first half, which is all that the quick paths look at.

@@ -10,10 +10,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from dataset_merge.matching import copies
 from dataset_merge.memory import identities
 from dataset_merge.rows import values
 from dataset_merge.rows.spelling import spell_all
-from dataset_merge.steps.matching import copies
 from tests.helpers import ROOT, ats, keyed
 from tests.stand_in.simulation import World
 

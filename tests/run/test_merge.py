@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from dataset_merge.steps.matching.choosing import FirstCopies
+from dataset_merge.matching.choosing import FirstCopies
 from tests.helpers import PRICES, ats, keyed
 from tests.stand_in.platform import TOKEN
 

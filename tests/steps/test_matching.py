@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import ABSENT, ats, keyed
+from tests.helpers import ABSENT, ats, keyed, spill_at_once
 
 
 def copies(values):
@@ -333,8 +333,7 @@ def test_rules_give_the_same_groups_when_identities_wait_on_the_disk(world, monk
     rules = [{'conditions': [{'field': name}]} for name in ('email', 'phone')]
     given = {'datasetIds': [world.source(rows[start : start + 15]) for start in range(0, 200, 15)], 'matchRules': rules}
     in_memory = world.run(**given, output='duplicate-items').rows
-    monkeypatch.setattr('dataset_merge.steps.matching.identities._HELD_BYTES_MAX', 512)
-    monkeypatch.setattr('dataset_merge.steps.matching.identities._SORTED_AT_ONCE', 70)
+    spill_at_once(monkeypatch)
     assert world.run(**given, output='duplicate-items').rows == in_memory != []
 
 

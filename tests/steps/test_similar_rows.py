@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from dataset_merge.steps.matching.similar.judge import Judge
+from dataset_merge.matching.similar.judge import Judge
 from tests.helpers import ats, keyed
 
 BOTH_WAYS = pytest.mark.parametrize('similarity', ['auto', 0.6])

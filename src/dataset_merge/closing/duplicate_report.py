@@ -12,24 +12,21 @@ from itertools import accumulate
 from typing import Any
 
 from dataset_merge.closing.occurrences import Repeats, Schedule
-from dataset_merge.machine import MB
+from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
+from dataset_merge.contract.work import OUTPUT_KEY, Counts, Work
+from dataset_merge.matching.repeats import TOP_KEYS
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.normalisers import UNMATCHABLE, Normalise, Normaliser, normaliser, parsers_for
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
-from dataset_merge.spill.lookup import NumberedRows, within_size
-from dataset_merge.spill.scratch import Spill
-from dataset_merge.steps.matching.identities import PackedIdentities
-from dataset_merge.steps.matching.repeats import TOP_KEYS
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.steps.work import OUTPUT_KEY, Counts, Work
+from dataset_merge.spill.index import IdentityGroups, fetched_in_pieces
+from dataset_merge.spill.scratch import RowStore
 from dataset_merge.wording import counted
 
 BLANK = 'MISSING!'
 _WORKING_BYTES_FOR_A_MEMBER = 48
-_BYTES_FROM_DISK_AT_ONCE = 4 * MB
 
 
 @dataclass(frozen=True)
@@ -75,30 +72,29 @@ class DuplicateReport(Step):
     async def run(self, rows: Rows, work: Work) -> Batches:
         repeats, indexes = await self._study(rows, work)
         schedule = Schedule(repeats, self.at_least, len(indexes))
-        reports = [work.scratch.spill() for _ in self.fields]
+        reports = [work.scratch.store() for _ in self.fields]
         rows_before = await work.delivery.rows_before()
         start = 0
-        work.scratch.close_later(waiting := NumberedRows(work.door.machine))
+        waiting = work.scratch.store(starts_in_memory=True)
         async for batch in rows:
             stop = start + len(batch)
             for name, each, report in zip(self.fields, repeats, reports, strict=True):
-                report.add(self._entries(name, each, batch, start, indexes, rows_before, work))
+                report.add([self._entries(name, each, batch, start, indexes, rows_before, work)])
             if self.shows_rows:
                 waiting.add(batch.take((schedule.members_within(start, stop) - start).tolist()).lines())
-                due = schedule.due_within(start, stop)
-                for piece in within_size(waiting.sizes(due), _BYTES_FROM_DISK_AT_ONCE):
-                    yield Batch(waiting.get(due[piece]))
+                for lines in fetched_in_pieces(waiting, schedule.due_within(start, stop), work.scratch.budget):
+                    yield Batch(lines)
             start = stop
         del repeats, indexes, schedule
         waiting.close()
         await work.delivery.catch_up(with_charges=False)
         await work.delivery.save_record(OUTPUT_KEY, self._as_json(reports))
 
-    def _as_json(self, reports: list[Spill]) -> Iterator[bytes]:
+    def _as_json(self, reports: list[RowStore]) -> Iterator[bytes]:
         """Gives the report's JSON in pieces, as it can be larger than the run's memory."""
         for number, (name, report) in enumerate(zip(self.fields, reports, strict=True)):
             yield b'%b%b:{' % (b',' if number else b'{', codec.dumps(name)) if len(reports) > 1 else b'{'
-            pieces = filter(None, map(report.get, range(len(report))))
+            pieces = filter(None, report)
             yield next(pieces, b'').removeprefix(b',')
             yield from pieces
             yield b'}'
@@ -116,7 +112,7 @@ class DuplicateReport(Step):
 
     async def _study(self, rows: Rows, work: Work) -> tuple[list[Repeats], 'array[int]']:
 
-        identities = [PackedIdentities(work.door.machine) for _ in self.fields]
+        identities = [IdentityGroups(work.scratch) for _ in self.fields]
         indexes = array('q')
         normalisers = [
             normaliser(self.normalize, parsers_for(self.phone_region, work.decimal_mark)) for _ in self.fields

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
+from dataset_merge.contract.work import Counts, Work
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
 from dataset_merge.steps.watching import CHANGE_FIELD
-from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
 

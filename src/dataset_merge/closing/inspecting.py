@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from dataset_merge.contract.step import Batches, Rows, Step, Trait
+from dataset_merge.contract.work import OUTPUT_KEY, Counts, Work
+from dataset_merge.inspection.candidates import Candidate, likely_keys
+from dataset_merge.inspection.columns import columns_of
+from dataset_merge.inspection.sample import COLUMNS_MAX, Sample
 from dataset_merge.rows import codec
 from dataset_merge.rows.keys import Identities, Key, KeyReader
+from dataset_merge.spill.index import count_distinct
 from dataset_merge.spill.scratch import Scratch
-from dataset_merge.steps.inspection.candidates import Candidate, likely_keys
-from dataset_merge.steps.inspection.columns import columns_of
-from dataset_merge.steps.inspection.sample import COLUMNS_MAX, Sample
-from dataset_merge.steps.step import Batches, Rows, Step, Trait
-from dataset_merge.steps.work import OUTPUT_KEY, Counts, Work
 from dataset_merge.wording import counted, listed
 
 FINDINGS = 'findings'
 _KEYS_MAX = 3
-_SORTED_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -94,28 +94,17 @@ async def _with_duplicate_counts(candidates: Sequence[Candidate], rows: Rows, wo
 
 
 class _DuplicateCounter:
-    """Counts repeated identities on the disk, one share of them at a time.
-
-    Matching's `PackedIdentities` must say which rows are equal, and so holds something for every row in memory. A count
-    needs no row numbers, and only half of each identity.
-    """
+    """Counts repeated identities on the disk. Half of each identity is enough for a count."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._spill = scratch.spill()
-        self._size = 0
+        self._budget = scratch.budget
+        self._halves = scratch.store()
+        self._count = 0
 
     def add(self, identities: Identities) -> None:
         halves = np.frombuffer(b''.join(filter(None, identities)), np.uint64)[::2]
-        self._spill.add(np.sort(halves).tobytes())
-        self._size += len(halves)
+        self._halves.add([halves.tobytes()])
+        self._count += len(halves)
 
     def count(self) -> int:
-        shares = 1 + self._size // _SORTED_AT_ONCE
-        duplicates = 0
-        for share in range(shares):
-            low, high = (np.uint64((2**64 - 1) * at // shares) for at in (share, share + 1))
-            pieces = (np.frombuffer(self._spill.get(at), np.uint64) for at in range(len(self._spill)))
-            parts = [piece[piece.searchsorted(low) : piece.searchsorted(high)].copy() for piece in pieces]
-            ordered = np.sort(np.concatenate([np.empty(0, np.uint64), *parts]))
-            duplicates += int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-        return duplicates
+        return self._count - count_distinct(self._halves, range(len(self._halves)), self._budget)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.spill.lookup import Numbers
-from dataset_merge.steps.matching.links import Groups
+from dataset_merge.matching.links import Groups
+from dataset_merge.spill.index import Numbers
 
 
 @dataclass

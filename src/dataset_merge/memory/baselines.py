@@ -9,11 +9,11 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from dataset_merge.machine import MB, Machine
+from dataset_merge.machine import MB
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES, TIME_BYTES, MemoryStore, Segment, SegmentName, now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.keys import split_identities, widened
-from dataset_merge.spill.lookup import KeyIndex, NumberedRows, Numbers, within_size
+from dataset_merge.spill.index import KeyedRows, Numbers, within_size
 from dataset_merge.spill.scratch import Scratch
 
 SEGMENT_BYTES = 8 * MB
@@ -24,7 +24,6 @@ AS_WRITTEN = b'?'
 _KNOWN_BY_CONTENT = b'{"key":{},"values":{}}'
 _ENTRIES_FOR_A_BASELINE_MAX = 3
 _ENTRY_OVERHEAD_BYTES = 20
-_BYTES_AT_ONCE = 4 * MB
 
 Baseline = tuple[bytes, int]
 """A stored baseline, and when its row was last seen, in seconds."""
@@ -41,27 +40,31 @@ class StoredEntries(NamedTuple):
 class LoadedBaselines:
     """The entries as they were when a run read them. The baselines are on the disk, and an index in memory."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._stored = NumberedRows(machine)
-        self._identities, self._versions, self._times, self._removals = (bytearray() for _ in range(4))
+    def __init__(self, scratch: Scratch) -> None:
+        self._budget = scratch.budget
+        self._rows = KeyedRows(scratch)
+        self._stored = self._rows.store
+        self._versions = bytearray()
+        self._times = bytearray()
+        self._removals = bytearray()
 
     def add(self, segment: Segment) -> None:
         identities, versions, baselines = _columns(segment)
-        self._stored.add(list(map(bytes.__add__, identities, baselines)))
-        self._identities += b''.join(widened(identities))
+        self._rows.add(b''.join(widened(identities)), list(map(bytes.__add__, identities, baselines)))
         self._versions += np.array(versions, np.int64).tobytes()
         self._times += segment.times
         self._removals += bytes(map(REMOVED.__eq__, baselines))
 
     def settle(self, forget_before: float) -> None:
         """Finds each identity's latest baseline, and when its row was last seen, by its place in the index."""
-        self._index = index = KeyIndex(self._identities, self._machine)
+        index = self._rows.index
         starts = index.starts()
         versions = np.frombuffer(self._versions, np.int64)[index.rows]
         self.count = len(starts)
         self._seen = np.frombuffer(self._times, '<u4')[index.rows]
-        self._is_known, self._is_worth_keeping, self._was_asked = (np.zeros(len(versions), bool) for _ in range(3))
+        self._is_known = np.zeros(len(versions), bool)
+        self._is_worth_keeping = np.zeros(len(versions), bool)
+        self._was_asked = np.zeros(len(versions), bool)
         if self.count:
             copies = np.diff(starts, append=len(versions))
             latest = np.maximum.reduceat(versions, starts)
@@ -88,15 +91,13 @@ class LoadedBaselines:
         """How many entries a rewrite would keep."""
         return int(self._is_worth_keeping.sum())
 
-    def look_up(self, identities: list[bytes], bytes_max: int) -> Iterator[tuple[slice, list[Baseline | None]]]:
+    def look_up(self, identities: list[bytes]) -> Iterator[tuple[slice, list[Baseline | None]]]:
         """Notes these rows as present, and gives their baselines in pieces. None is a row that it does not know."""
         places, is_known = self._places(identities)
         self._was_asked[places[is_known]] = True
-        sizes = np.zeros(len(identities), np.intp)
-        sizes[is_known] = self._stored.sizes(self._index.rows[places[is_known]])
-        for piece in within_size(sizes, bytes_max):
+        for piece, entries in self._rows.look_up(places, is_known.astype(np.intp)):
             known = places[piece][is_known[piece]]
-            stored = [entry[STORED_IDENTITY_BYTES:] for entry in self._stored.get(self._index.rows[known])]
+            stored = [entry[STORED_IDENTITY_BYTES:] for entry in entries]
             found = zip(stored, self._seen[known].tolist(), strict=True)
             yield piece, [next(found) if is_there else None for is_there in is_known[piece].tolist()]
 
@@ -113,7 +114,7 @@ class LoadedBaselines:
         """The key fields of the rows that it knows, by identity."""
         chosen = self._is_known & ~self._was_asked if only_absent else self._is_known
         cut = STORED_IDENTITY_BYTES
-        for entries in self._entries(chosen, _BYTES_AT_ONCE):
+        for entries in self._entries(chosen, self._budget.piece_bytes):
             yield {entry[:cut]: codec.loads(entry[cut:])['key'] for entry in entries.stored}
 
     def entries(self) -> Iterator[StoredEntries]:
@@ -124,28 +125,27 @@ class LoadedBaselines:
         self._stored.close()
 
     def _places(self, identities: list[bytes]) -> tuple[Numbers, NDArray[np.bool_]]:
-        places, copies = self._index.find(b''.join(widened(identities)))
+        places, copies = self._rows.index.find(b''.join(widened(identities)))
         return places, (copies > 0) & self._is_known.take(places, mode='clip') if self.count else copies > 0
 
     def _entries(self, chosen: NDArray[np.bool_], bytes_max: int) -> Iterator[StoredEntries]:
         places = np.flatnonzero(chosen)
-        numbers = self._index.rows[places]
+        numbers = self._rows.index.rows[places]
         versions = np.frombuffer(self._versions, np.int64)
         for piece in within_size(self._stored.sizes(numbers) + _ENTRY_OVERHEAD_BYTES, bytes_max):
             yield StoredEntries(
-                self._stored.get(numbers[piece]), self._seen[places[piece]].tolist(), versions[numbers[piece]].tolist()
+                self._stored.get(numbers[piece].tolist()),
+                self._seen[places[piece]].tolist(),
+                versions[numbers[piece]].tolist(),
             )
 
 
 class BaselineMemory:
     """The memory of `changes`. An entry that travels with a row is its identity followed by its baseline."""
 
-    def __init__(
-        self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, scratch: Scratch
-    ) -> None:
+    def __init__(self, store: MemoryStore, began_secs: float, forget_before_secs: float, scratch: Scratch) -> None:
         self._store = store
         self._forget_before = forget_before_secs
-        self._machine = machine
         self._scratch = scratch
         self._began = int(began_secs)
         self._version = int(began_secs * 1e6)
@@ -197,7 +197,7 @@ class BaselineMemory:
         self._loaded = None
         self._loaded_names = []
         self._gained = 0
-        self._scratch.close_later(loaded := LoadedBaselines(self._machine))
+        loaded = LoadedBaselines(self._scratch)
         async for segment in self._store.all_segments():
             loaded.add(segment)
             self._loaded_names.append(segment.name)

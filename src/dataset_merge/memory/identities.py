@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.machine import Machine
 from dataset_merge.memory.store import (
     STORED_IDENTITY_BYTES,
     MemoryStore,
@@ -16,11 +15,11 @@ from dataset_merge.memory.store import (
     now_secs,
 )
 from dataset_merge.rows.keys import Identities, split_identities
+from dataset_merge.spill.index import count_distinct
 from dataset_merge.spill.scratch import Scratch
 
 SEGMENT_IDENTITIES = 500_000
 PART_SEGMENTS_MAX = 6
-_COUNTED_AT_ONCE = 4_000_000
 _PREFIX_BYTES = 8
 _ANY_GENERATION = 255
 _IDENTITY = np.dtype(f'S{STORED_IDENTITY_BYTES}')
@@ -90,15 +89,13 @@ class Question:
 class IdentityMemory:
     """The memory of `merge`. An entry that travels with a row is its identities, end to end."""
 
-    def __init__(
-        self, store: MemoryStore, began_secs: float, forget_before_secs: float, machine: Machine, scratch: Scratch
-    ) -> None:
+    def __init__(self, store: MemoryStore, began_secs: float, forget_before_secs: float, scratch: Scratch) -> None:
         self._store = store
-        self._machine = machine
+        self._scratch = scratch
         self._began = int(began_secs)
         self._forget_before = forget_before_secs
         self._mostly_expired: set[SegmentName] = set()
-        self._prefixes = scratch.spill()
+        self._prefixes = scratch.store()
         self._numbers_of_prefixes = dict[str, int]()
         """The first bytes of each segment's live identities, for counting, and where they are by the segment's key."""
         self._loaded: list[tuple[StoredIdentities, int]] | None = None
@@ -124,7 +121,7 @@ class IdentityMemory:
         if self._loaded is None:
             self._loaded = []
             async for segment in self.unexpired():
-                self._machine.check_memory()
+                self._scratch.machine.check_memory()
                 self._loaded.append(segment)
         for segment in self._loaded:
             yield segment
@@ -166,18 +163,11 @@ class IdentityMemory:
             async for _ in self.unexpired():
                 pass
         numbers = [self._numbers_of_prefixes[name.key] for name in self._store.names]
-        shares = 1 + sum(name.count for name in self._store.names) // _COUNTED_AT_ONCE
-        distinct = 0
-        for share in range(shares):
-            segments = (np.frombuffer(self._prefixes.get(number), np.uint64) for number in numbers)
-            prefixes = np.concatenate([np.empty(0, np.uint64), *(each[each % shares == share] for each in segments)])
-            prefixes.sort()
-            distinct += len(prefixes) - int(np.count_nonzero(prefixes[1:] == prefixes[:-1]))
-        return distinct
+        return count_distinct(self._prefixes, numbers, self._scratch.budget)
 
     def _keep_for_counting(self, key: str, identities: StoredIdentities) -> None:
         if key not in self._numbers_of_prefixes:
-            self._numbers_of_prefixes[key] = self._prefixes.add(identities.astype(f'S{_PREFIX_BYTES}').tobytes())
+            [self._numbers_of_prefixes[key]] = self._prefixes.add([identities.astype(f'S{_PREFIX_BYTES}').tobytes()])
 
     async def compact(self) -> None:
         """Merges the small segments, when there are many. Full ones are rewritten only to drop what has expired."""

@@ -8,11 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from dataset_merge.concurrency import together
-from dataset_merge.machine import MB
-from dataset_merge.spill.scratch import Scratch, Spill
+from dataset_merge.spill.scratch import RowStore, Scratch
 
-_FILE_BYTES = 32 * MB
-_BYTES_AT_ONCE = 5 * MB
+_PIECES_IN_A_STORE = 8
 _PARALLEL_WRITES = 2
 
 Entries = list[Sequence[bytes] | None]
@@ -22,7 +20,7 @@ Entries = list[Sequence[bytes] | None]
 class _Piece(NamedTuple):
     first_row: int
     rows: int
-    spill: Spill
+    store: RowStore
     number: int
 
 
@@ -34,37 +32,41 @@ class Pending:
         self._done = already_below
         self._scratch = scratch
         self._pieces = deque[_Piece]()
-        self._spill = scratch.spill()
+        self._store = scratch.store()
         self._remembered_below = 0
 
     def expect(self, first_row: int, entries: Entries) -> None:
         """Takes the entries of the output rows that are numbered from `first_row` on."""
         if first_row + len(entries) > self._done:
-            if self._spill.size > _FILE_BYTES:  # so that the disk is freed as rows are delivered
-                self._spill = self._scratch.spill()
-            number = self._spill.add(msgspec.msgpack.encode(entries))
-            self._pieces.append(_Piece(first_row, len(entries), self._spill, number))
+            if (
+                self._store.size > _PIECES_IN_A_STORE * self._scratch.budget.piece_bytes
+            ):  # so that the disk is freed as rows are delivered
+                self._store = self._scratch.store()
+            [number] = self._store.add([msgspec.msgpack.encode(entries)])
+            self._pieces.append(_Piece(first_row, len(entries), self._store, number))
 
     async def delivered(self, below: int) -> None:
         """Runs before the journal moves on, so a crash can only make a run remember a row twice."""
         due = self._due([piece for piece in self._pieces if piece.first_row < below], below)
         while some := list(islice(due, _PARALLEL_WRITES)):
             await together(*map(self._remember, some))
-        self._remembered_below, self._done = max(self._remembered_below, below), max(self._done, below)
+        self._remembered_below = max(self._remembered_below, below)
+        self._done = max(self._done, below)
         while self._pieces and self._pieces[0].first_row + self._pieces[0].rows <= below:
-            spill = self._pieces.popleft().spill
-            if spill is not (self._pieces[0].spill if self._pieces else self._spill):
-                spill.close()
+            store = self._pieces.popleft().store
+            if store is not (self._pieces[0].store if self._pieces else self._store):
+                store.close()
 
     def _due(self, pieces: list[_Piece], below: int) -> Iterator[list[bytes]]:
         due = list[bytes]()
         size = 0
-        for first, rows, spill, number in pieces:
+        for first, rows, store, number in pieces:
             if (start := max(0, self._remembered_below - first)) < min(rows, below - first):
-                entries: Entries = msgspec.msgpack.decode(spill.get(number))
-                due += (more := [entry for row in entries[start : below - first] for entry in row or ()])
+                entries: Entries = msgspec.msgpack.decode(store.one(number))
+                more = [entry for row in entries[start : below - first] for entry in row or ()]
+                due += more
                 size += sum(map(len, more))
-            if size > _BYTES_AT_ONCE:
+            if size > self._scratch.budget.piece_bytes:
                 yield due
                 due = []
                 size = 0

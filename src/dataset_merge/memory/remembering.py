@@ -11,7 +11,6 @@ from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.memory.baselines import AS_WRITTEN, SEGMENT_BYTES, BaselineMemory, LoadedBaselines
 from dataset_merge.memory.identities import IdentityMemory, OlderSpelling, Question, packed_identities
-from dataset_merge.memory.older_spelling import Spelling, older_spellings
 from dataset_merge.memory.pending import Pending
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES, MemoryStore
@@ -25,6 +24,7 @@ from dataset_merge.sinks.state import Blob
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.spill.scratch import Scratch
+from dataset_merge.upgrade.spellings import Spelling, older_spellings
 
 _SECS_IN_A_DAY = 86_400
 _WORKING_COPIES = 4
@@ -71,7 +71,7 @@ class Remembering:
             raise RunError(Code.SOURCE_NOT_FOUND, f'There is no memory "{self._store.name}". Check "memoryName".')
         kind = BaselineMemory if self._store.holds_baselines else IdentityMemory
         forget_before = self._began - days * _SECS_IN_A_DAY if days else 0
-        self._memory = kind(self._store, self._began, forget_before, self._door.machine, self._scratch)
+        self._memory = kind(self._store, self._began, forget_before, self._scratch)
         if may_write and ledger.answers.memory_secret not in (None, self.secret):
             raise RunError(
                 Code.STATE_MISMATCH,

@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from dataset_merge.contract.step import Step
+from dataset_merge.javascript.settings import PAGE_BYTES_MAX, Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
 from dataset_merge.recipe.inputs import Inputs
@@ -20,8 +22,6 @@ from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, WantedSource, additional_group
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.javascript.settings import PAGE_BYTES_MAX, Functions
-from dataset_merge.steps.step import Step
 
 if TYPE_CHECKING:
     from dataset_merge.recipe.document import Document
@@ -220,6 +220,6 @@ def _master_of(inputs: Inputs) -> MasterList | None:
 
 
 def _carrying(keyed: Deduplicate) -> Step:
-    from dataset_merge.steps.carrying import Carry  # noqa: PLC0415
+    from dataset_merge.closing.carrying import Carry  # noqa: PLC0415
 
     return Carry(keyed.key, keyed.lists, keeps_filled_values=keyed.keep == 'merged')

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from dataset_merge.matching.choosing import GROUP_ROWS_MAX
 from dataset_merge.recipe.common import CommonInputs, Files, References
 from dataset_merge.recipe.form import READ_DATASET, Names, setting
 from dataset_merge.recipe.functions import UNCHANGED, FunctionSource
@@ -14,7 +15,6 @@ from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.presets import rules_of
 from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Preset, RowsWithoutKey, Rule
 from dataset_merge.sources.references import parse_reference
-from dataset_merge.steps.matching.choosing import GROUP_ROWS_MAX
 
 _RULE_IN_THE_FORM = {
     'type': 'object',

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from dataset_merge.contract.step import Step, Trait
+from dataset_merge.javascript.settings import POST, PRE
 from dataset_merge.recipe import sections
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.rows.keys import WHOLE_ROW, Key
@@ -10,10 +12,8 @@ from dataset_merge.rows.paths import top_level_names
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.sample import SAMPLE_KEY
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.javascript.function import Function
-from dataset_merge.steps.javascript.settings import POST, PRE
+from dataset_merge.steps.functions import Function
 from dataset_merge.steps.lists import Lists, OtherNames
-from dataset_merge.steps.step import Step, Trait
 
 _MUST_FOLLOW_THE_KEY = ('limit', 'group_by')
 

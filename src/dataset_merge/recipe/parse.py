@@ -64,7 +64,7 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
         document, in_the_pipeline = read_document(inputs.pipeline, inputs)
         problems += (f'"pipeline" {problem}' for problem in in_the_pipeline)
     if inputs.code:
-        from dataset_merge.steps.javascript.syntax import syntax_problems  # noqa: PLC0415 - most runs have no function
+        from dataset_merge.javascript.syntax import syntax_problems  # noqa: PLC0415 - most runs have no function
 
         problems += await syntax_problems(inputs.code)
     if problems:

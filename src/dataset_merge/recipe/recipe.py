@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dataset_merge.contract.step import Step, Trait
+from dataset_merge.javascript.settings import Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.values import DecimalMark
@@ -9,8 +11,6 @@ from dataset_merge.sinks.master import MasterList
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import SourceRequest
-from dataset_merge.steps.javascript.settings import Functions
-from dataset_merge.steps.step import Step, Trait
 
 
 @dataclass(frozen=True)

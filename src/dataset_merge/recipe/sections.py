@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dataset_merge.contract.step import Step
+from dataset_merge.javascript.settings import BEFORE_THE_REPORT
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.sources.references import without_query
 from dataset_merge.sources.sample import SAMPLE_KEY
-from dataset_merge.steps.javascript.function import Function
-from dataset_merge.steps.javascript.settings import BEFORE_THE_REPORT
-from dataset_merge.steps.step import Step
+from dataset_merge.steps.functions import Function
 
 JOINED = ''
 """The name of the join section's other dataset."""

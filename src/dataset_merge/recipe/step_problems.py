@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from dataset_merge.contract.step import Step, Trait
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.order import own_key_step
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.step import Step, Trait
 from dataset_merge.wording import listed
 
 

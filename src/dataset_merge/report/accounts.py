@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
+from dataset_merge.contract.step import Trait
+from dataset_merge.contract.work import Work
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows import codec
 from dataset_merge.sinks.ledger import OUTPUT, QUARANTINE
 from dataset_merge.sources.references import Reference
-from dataset_merge.steps.step import Trait
-from dataset_merge.steps.work import Work
 
 
 def row_totals(recipe: Recipe, tally: Tally, work: Work) -> dict[str, int]:

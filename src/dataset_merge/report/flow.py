@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from dataset_merge.contract.step import Step
+from dataset_merge.contract.work import Counts
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
-from dataset_merge.steps.step import Step
-from dataset_merge.steps.work import Counts
 
 _WIDEST = 84
 _THINNEST = 1.5

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from dataset_merge.contract.step import Step
 from dataset_merge.errors import Code
+from dataset_merge.inspection.advice import ADVICE
 from dataset_merge.report.tally import Tally
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
-from dataset_merge.steps.inspection.advice import ADVICE
-from dataset_merge.steps.step import Step
 from dataset_merge.wording import counted
 
 SUMMARY_KEY = 'SUMMARY'

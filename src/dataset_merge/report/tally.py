@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from dataset_merge.steps.work import Counts
+from dataset_merge.contract.work import Counts
 
 log = logging.getLogger(__name__)
 

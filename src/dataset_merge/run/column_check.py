@@ -8,14 +8,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from itertools import islice, takewhile
 
+from dataset_merge.contract.absences import FROM_A_FUNCTION, READING
+from dataset_merge.contract.step import Batches, Step, Trait, outlined
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS
 from dataset_merge.sources.extents import Extent, split_by_extent
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import MAIN
-from dataset_merge.steps.absences import FROM_A_FUNCTION, READING
-from dataset_merge.steps.step import Batches, Step, Trait, outlined
-from dataset_merge.steps.work import Work
 
 _PURPOSE = 'Checking the fields'
 

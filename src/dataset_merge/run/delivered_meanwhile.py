@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 
+from dataset_merge.contract.work import Counts, Work
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows.batch import Batch, Tag
@@ -12,7 +13,6 @@ from dataset_merge.sinks.read_back import ReadBack
 from dataset_merge.sinks.state import Blob, DestinationState, Overtaken
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.deduplicate import Deduplicate
-from dataset_merge.steps.work import Counts, Work
 
 
 class DeliveredMeanwhile:

@@ -5,12 +5,14 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any
 
+from dataset_merge.contract.absences import Absences
+from dataset_merge.contract.step import Batches, Wanted
+from dataset_merge.contract.work import OUTPUT_KEY, Work
 from dataset_merge.door import Door
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.accounts import accounts, adds_up, are_accounts, row_totals
 from dataset_merge.report.summary import CHECKPOINTED, MEMORY_SIZE, PARTIAL, SUCCEEDED, Summary, describe_result
 from dataset_merge.report.tally import Tally
-from dataset_merge.run.delivered_before import DeliveredBefore, read_gains
 from dataset_merge.run.destinations import finders
 from dataset_merge.run.publishing import Publishing
 from dataset_merge.run.runner import Runner
@@ -20,10 +22,8 @@ from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
 from dataset_merge.spill.scratch import Scratch
-from dataset_merge.steps.absences import Absences
-from dataset_merge.steps.step import Batches, Wanted
-from dataset_merge.steps.work import OUTPUT_KEY, Work
 from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
+from dataset_merge.upgrade.delivered_before import DeliveredBefore, read_gains
 from dataset_merge.wording import listed
 
 log = logging.getLogger(__name__)
@@ -186,7 +186,7 @@ class Execution:
         ledger = work.ledger
         work = await self._with_its_memory(work)
         if recipe.functions:
-            from dataset_merge.steps.javascript.worker import Worker  # noqa: PLC0415
+            from dataset_merge.javascript.worker import Worker  # noqa: PLC0415
 
             worker = Worker(recipe.functions, door.machine, ledger, redact=work.redact)
             self._cleanup.push_async_callback(worker.close)

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from dataset_merge.contract.step import Batches, Rows, Step, Trait, Wanted
+from dataset_merge.contract.work import Counts, Work
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
 from dataset_merge.run.rejects import Rejects
 from dataset_merge.sinks.state import Position
 from dataset_merge.spill.scratch import Spool
-from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.steps.work import Counts, Work
 
 _CANNOT_BE_REPEATED = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.IMPURE | Trait.CLOSES
 _HELD_SHARE_OF_DISK = 1 / 4

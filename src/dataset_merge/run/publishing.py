@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
+from dataset_merge.contract.step import Trait
+from dataset_merge.contract.work import Work
 from dataset_merge.errors import Code, RunError
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.sinks.master import MasterList, Present, Publisher
 from dataset_merge.sources.planner import none_found
 from dataset_merge.sources.wanted import MASTER
-from dataset_merge.steps.step import Trait
-from dataset_merge.steps.work import Work
 
 
 class Publishing:

@@ -7,13 +7,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from dataset_merge.closing.provenance.free_rows import explain
+from dataset_merge.contract.step import Batches, Wanted
+from dataset_merge.contract.work import Counts, Delivery
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch
 from dataset_merge.sources.plan import Obstacle, Unreadable
 from dataset_merge.sources.reader import Reader, whole_pages
-from dataset_merge.steps.step import Batches, Wanted
-from dataset_merge.steps.work import Counts, Delivery
 
 _UNIT_BYTES = 12 * MB
 _UNIT_ROWS = 50_000

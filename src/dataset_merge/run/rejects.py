@@ -3,11 +3,11 @@
 import struct
 from collections.abc import Awaitable, Callable, Iterator
 
+from dataset_merge.contract.work import ERRORS_FIELD, Rejection
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.spill.sorter import Sorter
-from dataset_merge.steps.work import ERRORS_FIELD, Rejection
 
 _by_origin_and_step = struct.Struct('>QI').pack
 

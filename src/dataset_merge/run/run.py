@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from dataset_merge.concurrency import abandon, together
+from dataset_merge.contract.work import OUTPUT_KEY, Counts
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.logs import without_token
@@ -34,7 +35,6 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, none_found
 from dataset_merge.sources.reader import Reader
-from dataset_merge.steps.work import OUTPUT_KEY, Counts
 from dataset_merge.stopping import Reason
 from dataset_merge.storages.interface import Billing
 from dataset_merge.storages.local import DEFAULT, LocalStorage
@@ -94,7 +94,7 @@ class Run:
             recipe, reader, billing, last_rows = await self._prepare(input_key)
         except RunError as error:
             if self._ledger and self._ledger.journal.is_read_only:
-                from dataset_merge.run.rehearsal import as_a_mismatch  # noqa: PLC0415
+                from dataset_merge.upgrade.rehearsal import as_a_mismatch  # noqa: PLC0415
 
                 raise as_a_mismatch(error) from None
             raise
@@ -115,7 +115,7 @@ class Run:
         assert self._ledger  # noqa: S101
         reader, last_rows = await self._plan(recipe, plan, self._ledger)
         if journal.older:
-            from dataset_merge.run.rehearsal import rehearsed  # noqa: PLC0415
+            from dataset_merge.upgrade.rehearsal import rehearsed  # noqa: PLC0415
 
             journal.progress = await rehearsed(recipe, self._door, reader, journal)
             journal.is_read_only = False
@@ -162,7 +162,7 @@ class Run:
         plan = msgspec.convert(journal.plan, Plan | None)
         format_1 = journal.older if journal.older and journal.older.version == 1 else None
         if format_1:
-            from dataset_merge.run import upgrade  # noqa: PLC0415
+            from dataset_merge.upgrade import journal_1 as upgrade  # noqa: PLC0415
 
             plan = upgrade.older_plan(format_1)
         self._now, self._pipeline = (plan.made_at, plan.pipeline) if plan else (datetime.now(UTC), None)

@@ -5,6 +5,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
+from dataset_merge.contract.step import Batches, Step, Trait, Wanted
+from dataset_merge.contract.work import Counts, Work
+from dataset_merge.inspection.advice import ADVICE, FirstRows
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.run.column_check import ColumnCheck, hides_its_columns, outline_of
@@ -15,10 +18,7 @@ from dataset_merge.run.writer import Writer
 from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER
-from dataset_merge.steps.inspection.advice import ADVICE, FirstRows
-from dataset_merge.steps.javascript.function import Function
-from dataset_merge.steps.step import Batches, Step, Trait, Wanted
-from dataset_merge.steps.work import Counts, Work
+from dataset_merge.steps.functions import Function
 
 LISTS_STAGE = 'lists'
 _SHORT_BATCH_BYTES = 1_000_000

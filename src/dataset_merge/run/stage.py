@@ -7,6 +7,8 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from dataset_merge.concurrency import abandon
+from dataset_merge.contract.step import Batches, Step, Wanted
+from dataset_merge.contract.work import Counts, Work
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import paths
 from dataset_merge.rows.batch import Batch, Tag
@@ -15,8 +17,6 @@ from dataset_merge.run.leg import Leg
 from dataset_merge.sinks.staging import Parts
 from dataset_merge.sinks.state import Manifest, Part, Position
 from dataset_merge.sinks.waiting import now
-from dataset_merge.steps.step import Batches, Step, Wanted
-from dataset_merge.steps.work import Counts, Work
 
 _UNIT_SECS = 30
 

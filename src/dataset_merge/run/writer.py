@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
+from dataset_merge.contract.step import Step, Wanted
+from dataset_merge.contract.work import Counts
 from dataset_merge.door import Door
 from dataset_merge.machine import MB
 from dataset_merge.recipe.recipe import Sink
@@ -16,15 +18,13 @@ from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 from dataset_merge.sinks.state import Position
 from dataset_merge.sources.plan import Plan
-from dataset_merge.steps.step import Step, Wanted
-from dataset_merge.steps.work import Counts
 from dataset_merge.storages.interface import writing
 from dataset_merge.wording import counted
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
-    from dataset_merge.run.delivered_before import DeliveredBefore
     from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile
+    from dataset_merge.upgrade.delivered_before import DeliveredBefore
 
 PREVIEW_KEY = 'PREVIEW'
 OVERSIZED_PREFIX = 'OVERSIZED-'

@@ -1,99 +1,175 @@
-"""Space on disk, for work that must see all the rows."""
+"""Space on the disk, and the one store that keeps rows there."""
 
 from __future__ import annotations
 
 import asyncio
+import io
+import os
 import sys
 from array import array
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
-from typing import Protocol
+from itertools import accumulate, repeat
+from operator import sub
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import zstandard
 
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows.batch import QUICK_COMPRESSION, Batch, decoded, encoded
+from dataset_merge.spill.budget import Budget
 
-_CHECK_EVERY_BYTES = 8 * MB
+if TYPE_CHECKING:
+    from dataset_merge.spill.index import Numbers
 
-
-class Closable(Protocol):
-    def close(self) -> None: ...
+_CHECK_THE_DISK_EVERY_BYTES = 8 * MB
+_DICTIONARY_BYTES = 2**15
+_TRAINING_ROWS_MIN = 200
+_TRAINING_ROWS_MAX = 1500
+_TRAINING_ROW_BYTES_MAX = 4096
 
 
 class Scratch:
+    """Makes stores, and frees their disk when the run ends."""
+
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._open = list[Closable]()
+        self.budget = Budget.of(machine)
+        self._stores: list[RowStore] = []
 
-    def spill(self) -> Spill:
-        self.close_later(spill := Spill(self.machine))
-        return spill
-
-    def close_later(self, held: Closable) -> None:
-        self._open.append(held)
+    def store(self, *, starts_in_memory: bool = False) -> RowStore:
+        store = RowStore(self.machine, self.budget.row_store_bytes if starts_in_memory else 0)
+        self._stores.append(store)
+        return store
 
     def close(self) -> None:
-        """Frees the disk."""
-        while self._open:
-            self._open.pop().close()
+        while self._stores:
+            self._stores.pop().close()
 
 
-class Spill:
-    """Pieces of bytes on the disk. They are compressed only once the disk is getting full."""
+class RowStore:
+    """Rows, or any other pieces of bytes, numbered from 0 as they are added.
 
-    def __init__(self, machine: Machine) -> None:
+    They move from memory to the disk, and are compressed only once that is getting full.
+    """
+
+    def __init__(self, machine: Machine, held_bytes_max: int) -> None:
         self._machine = machine
-        self._path = machine.new_file('.spill')
-        self._file = self._path.open('w+b')
+        self._held_bytes_max = held_bytes_max
+        self._file: BinaryIO = io.BytesIO()
+        self._path = machine.new_file('.rows')
         self._ends = array('q', [0])
-        self._checked_at = 0
+        self._sizes = array('i')
+        self._next_check_at = 0
+        self._compressor = _Compressor()
         self._compressed_from = sys.maxsize
 
     def __len__(self) -> int:
-        return len(self._ends) - 1
-
-    def add(self, piece: bytes) -> int:
-        """Stores a piece, and gives the number by which to get it."""
-        if self._ends[-1] >= self._checked_at:
-            if self._machine.is_short_of_disk():
-                self._compressed_from = min(self._compressed_from, len(self))
-            self._checked_at = self._ends[-1] + _CHECK_EVERY_BYTES
-        self._file.seek(self._ends[-1])
-        self._file.write(zstandard.compress(piece, QUICK_COMPRESSION) if len(self) >= self._compressed_from else piece)
-        self._ends.append(self._file.tell())
-        return len(self) - 1
-
-    def get(self, number: int) -> bytes:
-        piece = self._file.read(self._ends[number + 1] - self._file.seek(self._ends[number]))
-        return zstandard.decompress(piece) if number >= self._compressed_from else piece
+        return len(self._sizes)
 
     @property
     def size(self) -> int:
+        """The bytes that the store takes up."""
         return self._ends[-1]
+
+    def add(self, rows: Sequence[bytes]) -> range:
+        """Gives the numbers of the rows."""
+        first = len(self)
+        size = self.size + sum(map(len, rows))
+        if size > self._held_bytes_max and size >= self._next_check_at:
+            self._use_the_disk()
+            self._next_check_at = size + _CHECK_THE_DISK_EVERY_BYTES
+        stored = self._compressor.compress(rows) if first >= self._compressed_from else rows
+        self._sizes.extend(map(len, rows))
+        self._ends.extend(accumulate(map(len, stored), initial=self._ends.pop()))
+        self._file.seek(0, os.SEEK_END)
+        self._file.write(b''.join(stored))
+        return range(first, len(self))
+
+    def get(self, numbers: Sequence[int]) -> list[bytes]:
+        ends = self._ends
+        starts = [ends[number] for number in numbers]
+        stops = [ends[number + 1] for number in numbers]
+        if isinstance(self._file, io.BytesIO):
+            rows = list(map(self._file.getvalue().__getitem__, map(slice, starts, stops)))
+        else:
+            self._file.flush()
+            rows = list(map(read_at, repeat(self._file.fileno()), map(sub, stops, starts), starts))
+        if self._compressed_from < len(self):
+            for at, number in enumerate(numbers):
+                if number >= self._compressed_from:
+                    rows[at] = self._compressor.decompress(rows[at])
+        return rows
+
+    def one(self, number: int) -> bytes:
+        return self.get([number])[0]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return map(self.one, range(len(self)))
+
+    def sizes(self, numbers: Numbers) -> Numbers:
+        import numpy as np  # noqa: PLC0415 - a small run never gets here, and is spared the import
+
+        return np.frombuffer(self._sizes, np.int32)[numbers].astype(np.intp)
 
     def close(self) -> None:
         with suppress(OSError):  # what it could not write is not needed any more
             self._file.close()
         self._path.unlink(missing_ok=True)
 
+    def _use_the_disk(self) -> None:
+        if self._machine.is_short_of_disk():
+            self._compressed_from = min(self._compressed_from, len(self))
+        if isinstance(held := self._file, io.BytesIO):
+            self._file = self._path.open('w+b')
+            self._file.write(held.getbuffer())
+
 
 class Spool:
-    """Batches kept on disk, to be read again in order and as they were cut."""
+    """Batches kept on the disk, to be read again in order and as they were cut."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._spill = scratch.spill()
+        self._store = scratch.store()
 
     @property
     def size(self) -> int:
-        return self._spill.size
+        return self._store.size
 
     def add(self, batch: Batch) -> None:
-        self._spill.add(encoded([batch]))
+        self._store.add([encoded([batch])])
 
     async def batches(self, *, last_use: bool = False) -> AsyncIterator[Batch]:
-        for number in range(len(self._spill)):
-            yield decoded(self._spill.get(number))[0]
+        for body in self._store:
+            yield decoded(body)[0]
             await asyncio.sleep(0)
         if last_use:
-            self._spill.close()
+            self._store.close()
+
+
+class _Compressor:
+    """Compresses rows one by one, so that any can be fetched alone. A shared dictionary makes up for that."""
+
+    def __init__(self) -> None:
+        self._is_trained = False
+        self._compress = zstandard.ZstdCompressor(level=QUICK_COMPRESSION).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+    def compress(self, rows: Sequence[bytes]) -> list[bytes]:
+        if not self._is_trained and len(rows) >= _TRAINING_ROWS_MIN:
+            self._is_trained = True
+            with suppress(zstandard.ZstdError):  # too little to learn from
+                self._train([row[:_TRAINING_ROW_BYTES_MAX] for row in rows[:_TRAINING_ROWS_MAX]])
+        return list(map(self._compress, rows))
+
+    def _train(self, samples: list[Any]) -> None:
+        dictionary = zstandard.train_dictionary(_DICTIONARY_BYTES, samples, k=200, d=8, level=1)
+        self._compress = zstandard.ZstdCompressor(level=1, dict_data=dictionary, write_dict_id=False).compress
+        self.decompress = zstandard.ZstdDecompressor(dict_data=dictionary).decompress
+
+
+def _seek_and_read(file: int, size: int, offset: int) -> bytes:
+    os.lseek(file, offset, os.SEEK_SET)
+    return os.read(file, size)
+
+
+read_at = getattr(os, 'pread', _seek_and_read)  # Windows lacks it

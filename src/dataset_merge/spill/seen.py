@@ -6,21 +6,23 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dataset_merge.machine import Machine
     from dataset_merge.rows.keys import Identities
+    from dataset_merge.spill.scratch import Scratch
     from dataset_merge.spill.sorted_runs import SortedRuns
 
-SMALL_SET_MAX = 50_000
+_SMALL_SET_MAX = 50_000
 _ROOMY_FACTOR = 8
 
 
 class Seen:
     """Starts as a Python set, at 90 bytes an identity, so that small runs never pay for importing numpy."""
 
-    def __init__(self, machine: Machine | None = None) -> None:
-        """On a machine with no limit it stays a Python set for longer, as that is also quicker."""
-        self._machine = machine
-        self._small_max = SMALL_SET_MAX * (_ROOMY_FACTOR if machine and not machine.on_platform else 1)
+    def __init__(self, scratch: Scratch | None = None) -> None:
+        """Without `scratch` it never goes to the disk."""
+        self._scratch = scratch
+        self._small_max = scratch.budget.identities_in_a_python_set if scratch else _SMALL_SET_MAX
+        if scratch and not scratch.machine.on_platform:  # memory has no limit there, and a Python set is quicker
+            self._small_max *= _ROOMY_FACTOR
         self._small: set[bytes] = set()
         self._large: SortedRuns | None = None
 
@@ -42,7 +44,7 @@ class Seen:
         if self._large is None:
             from dataset_merge.spill.sorted_runs import SortedRuns  # noqa: PLC0415
 
-            self._large = SortedRuns(self._machine)
+            self._large = SortedRuns(self._scratch)
             self._large.add(b''.join(self._small))
             self._small.clear()
         return self._large.add(b''.join(identities)).tolist()  # type: ignore[no-any-return]

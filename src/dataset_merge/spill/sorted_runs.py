@@ -1,6 +1,5 @@
 """A large set of identities, as a few sorted arrays of falling size. The oldest may lie on the disk."""
 
-import os
 import weakref
 from itertools import repeat
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataset_merge.machine import Machine
+from dataset_merge.spill.scratch import Scratch, read_at
 
 Sortable = NDArray[np.complex128]
 
@@ -17,7 +17,6 @@ _GUESSES = 3
 _LAST_STEPS = (8, 4, 2, 1)
 _HALF_BITS = 62
 _FIRST_FILTER_BITS = 21
-_HELD_SHARE = 1 / 4
 _PREFIX_BITS = 32
 _FINITE_AND_POSITIVE = np.uint64(2**_HALF_BITS - 1)
 
@@ -43,14 +42,6 @@ def first_of_equals(packed: bytearray) -> NDArray[np.intp]:
     firsts = np.empty_like(order)
     firsts[order] = order[np.maximum.accumulate(run_starts, out=run_starts)]
     return firsts
-
-
-def _seek_and_read(file: int, size: int, offset: int) -> bytes:
-    os.lseek(file, offset, os.SEEK_SET)
-    return os.read(file, size)
-
-
-read_at = getattr(os, 'pread', _seek_and_read)  # Windows lacks it
 
 
 class _OnDisk:
@@ -87,9 +78,9 @@ def _prefixes(identities: Sortable) -> NDArray[np.uint32]:
 
 
 class SortedRuns:
-    def __init__(self, machine: Machine | None) -> None:
+    def __init__(self, scratch: Scratch | None) -> None:
         """The arrays go to the disk only on a machine whose memory has a limit."""
-        self._machine = machine if machine and machine.on_platform else None
+        self._scratch = scratch if scratch and scratch.machine.on_platform else None
         self._runs: list[Sortable] = []
         self._on_disk: list[_OnDisk] = []
         self._build_filter(_FIRST_FILTER_BITS)
@@ -130,8 +121,8 @@ class SortedRuns:
         while self._runs and len(self._runs[-1]) < _SIZE_RATIO * len(run):
             run = _merge_into(self._runs.pop(), run)
         self._runs.append(run)
-        if self._machine and self._runs[0].nbytes > self._machine.share_of_memory(_HELD_SHARE):
-            self._on_disk.append(_OnDisk(self._runs.pop(0), self._machine))
+        if self._scratch and self._runs[0].nbytes > self._scratch.budget.identity_bytes:
+            self._on_disk.append(_OnDisk(self._runs.pop(0), self._scratch.machine))
             self._build_filter(self._filter_bits)
         elif 2 * sum(map(len, self._runs)) > len(self._slot_is_taken):
             self._build_filter(self._filter_bits + 2)

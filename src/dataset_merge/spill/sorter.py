@@ -12,20 +12,17 @@ import msgspec
 
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch, RowTags, cut_by_size
-from dataset_merge.spill.scratch import Scratch, Spill
+from dataset_merge.spill.scratch import RowStore, Scratch
 
 KeyedRow = tuple[bytes, bytes, int, RowTags]
 """A key, a row, its origin and its tags."""
 _key = itemgetter(0)
 _row = itemgetter(1)
 _decode = msgspec.msgpack.Decoder(list[KeyedRow]).decode
-_RUN_SHARE = 1 / 12
-_RUN_BYTES_MAX = 256 * MB
 _ROW_OVERHEAD_BYTES = 200
 _RUN_BYTES_MIN = 6 * MB
 _SHORT_RUNS = 40
-_PAGE_BYTES = 2**16
-_BATCH_BYTES = 3 * MB
+_PAGES_IN_A_PIECE = 64
 
 
 @dataclass
@@ -41,24 +38,34 @@ class Sorter:
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._run_bytes_max = min(_RUN_BYTES_MAX, scratch.machine.share_of_memory(_RUN_SHARE))
+        self._budget = scratch.budget
         self._runs: list[_Run] = []
         self._held: list[KeyedRow] = []
-        self._size = self._spilled_bytes = 0
+        self._held_bytes = 0
+        self._spilled_bytes = 0
 
     @cached_property
-    def _spill(self) -> Spill:
-        return self._scratch.spill()
+    def _pages(self) -> RowStore:
+        return self._scratch.store()
 
     def add(self, keys: Sequence[bytes], batch: Batch) -> None:
         lines = batch.lines()
         self._held += zip(keys, lines, batch.origins, batch.tags_by_row(), strict=True)
-        self._size += sum(map(len, lines)) + sum(map(len, keys)) + _ROW_OVERHEAD_BYTES * len(lines)
+        self._held_bytes += sum(map(len, lines)) + sum(map(len, keys)) + _ROW_OVERHEAD_BYTES * len(lines)
         # A short run sorts within the processor's cache. Later runs are longer, so that few need merging.
-        if self._size > min(self._run_bytes_max, max(_RUN_BYTES_MIN, self._spilled_bytes // _SHORT_RUNS)):
-            self._held.sort(key=_key)
-            self._runs.append(_Run(deque(map(self._spill.add, _pages(self._held)))))
-            self._held, self._size, self._spilled_bytes = [], 0, self._spilled_bytes + self._size
+        run_bytes = max(_RUN_BYTES_MIN, self._spilled_bytes // _SHORT_RUNS)
+        if self._held_bytes > min(self._budget.sorted_run_bytes, run_bytes):
+            self._spill_a_run()
+
+    def _spill_a_run(self) -> None:
+        self._held.sort(key=_key)
+        run = _Run(deque())
+        for page in _as_pages(self._held, self._budget.piece_bytes // _PAGES_IN_A_PIECE):
+            run.pages += self._pages.add([page])
+        self._runs.append(run)
+        self._spilled_bytes += self._held_bytes
+        self._held = []
+        self._held_bytes = 0
 
     async def batches(self) -> AsyncIterator[Batch]:
         for rows in self.keyed_rows():
@@ -73,21 +80,23 @@ class Sorter:
         self._held = []
         ready: list[KeyedRow] = []
         size = 0
+        piece_bytes = self._budget.piece_bytes
         while runs := [run for run in runs if run.pages or run.loaded]:
             more = self._next_rows(runs)
             ready += more
-            if (size := size + sum(map(len, map(_row, more)))) > _BATCH_BYTES or not any(run.pages for run in runs):
-                yield from _pieces(ready) if size > 2 * _BATCH_BYTES else filter(None, [ready])
+            size += sum(map(len, map(_row, more)))
+            if size > piece_bytes or not any(run.pages for run in runs):
+                yield from _pieces(ready, piece_bytes) if size > 2 * piece_bytes else filter(None, [ready])
                 ready = []
                 size = 0
         if self._runs:
-            self._spill.close()
+            self._pages.close()
 
     def _next_rows(self, runs: list[_Run]) -> list[KeyedRow]:
         """Takes the loaded rows that no row still on the disk can come before, and sorts them."""
         for run in runs:
             if run.pages and len(run.loaded) < run.wanted:
-                page = _decode(self._spill.get(run.pages.popleft()))
+                page = _decode(self._pages.one(run.pages.popleft()))
                 run.loaded = run.loaded + page
                 run.wanted = len(page)
         bound = min(((_key(run.loaded[-1]), number) for number, run in enumerate(runs) if run.pages), default=None)
@@ -101,19 +110,20 @@ class Sorter:
         return rows
 
 
-def _pages(rows: list[KeyedRow]) -> Iterator[bytes]:
+def _as_pages(rows: list[KeyedRow], page_bytes: int) -> Iterator[bytes]:
     """Encodes the rows as pages. Each is sized from the one before, as measuring rows in their sorted order is slow."""
     start = 0
     count = 1
     while start < len(rows):
         page = msgspec.msgpack.encode(rows[start : start + count])
-        if count == 1 or len(page) < 2 * _PAGE_BYTES:
+        if count == 1 or len(page) < 2 * page_bytes:
             start += count
             yield page
-        count = max(1, min(4 * count, count * _PAGE_BYTES // len(page), len(rows)))
+        count = max(1, min(4 * count, count * page_bytes // len(page), len(rows)))
 
 
-def _pieces(rows: list[KeyedRow]) -> Iterator[list[KeyedRow]]:
+def _pieces(rows: list[KeyedRow], piece_bytes: int) -> Iterator[list[KeyedRow]]:
     start = 0
-    for lines in cut_by_size(list(map(_row, rows)), _BATCH_BYTES):
-        yield rows[start : (start := start + len(lines))]
+    for lines in cut_by_size(list(map(_row, rows)), piece_bytes):
+        yield rows[start : start + len(lines)]
+        start += len(lines)

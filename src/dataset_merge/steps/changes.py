@@ -7,7 +7,10 @@ from itertools import chain, compress
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from dataset_merge.machine import MB
+from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted, outlined
+from dataset_merge.contract.work import ERRORS_FIELD, Counts, Work
+from dataset_merge.inspection.advice import ADVICE, on_changing_fields
+from dataset_merge.matching.listed import ListedKeys
 from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, Baseline, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
@@ -16,19 +19,14 @@ from dataset_merge.rows.keys import Key, KeyReader, widened
 from dataset_merge.rows.paths import overlap
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
-from dataset_merge.steps.inspection.advice import ADVICE, on_changing_fields
 from dataset_merge.steps.lists import Lists
-from dataset_merge.steps.matching.listed import ListedKeys
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted, outlined
 from dataset_merge.steps.watching import CHANGE_FIELD, Watch, with_change, with_changes
-from dataset_merge.steps.work import ERRORS_FIELD, Counts, Work
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
 
 _KINDS = ('new', 'changed', 'removed', 'unchanged')
 _SEEN_IS_RECENT_SECS = 86_400
-_BASELINE_BYTES_AT_ONCE = 8 * MB
 
 
 @dataclass(frozen=True)
@@ -75,14 +73,14 @@ class Changes(Step):
         assert work.memory  # noqa: S101
         memory = work.memory
         baselines = await work.memory.baselines()
-        in_this_run = Seen(work.door.machine)
+        in_this_run = Seen(work.scratch)
         changed_fields = Counter[str]()
         known_without_key = 0
 
         async for batch in rows:
             identities, without_key = _each_once(batch, in_this_run, work)
             known_without_key += int(baselines.knows(without_key).sum())
-            for piece, known in baselines.look_up(identities, _BASELINE_BYTES_AT_ONCE):
+            for piece, known in baselines.look_up(identities):
                 yield await self._compared(
                     batch.part(piece.start, piece.stop), identities[piece], known, changed_fields, work
                 )
@@ -189,7 +187,7 @@ class Changes(Step):
 
     async def _listed(self, work: Work) -> ListedKeys:
         reader = KeyReader(self.key, work.plan.secret)
-        listed = ListedKeys(reader, work.door.machine)
+        listed = ListedKeys(reader, work.scratch)
         if self.lists:
             async for batch in self.lists.rows(self.key, work):
                 listed.add(batch, reader.read(batch))
@@ -216,7 +214,7 @@ class AllNew(Changes):
         assert work.memory  # noqa: S101
         if not work.ledger.journal.resumed:
             await work.memory.baselines()  # so that it counts them as they are added
-        in_this_run = Seen(work.door.machine)
+        in_this_run = Seen(work.scratch)
         async for batch in rows:
             identities, _ = _each_once(batch, in_this_run, work)
             if not batch.is_past:

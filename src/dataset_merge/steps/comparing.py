@@ -5,10 +5,10 @@ from datetime import datetime
 from itertools import repeat
 from typing import Any
 
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.dates import time_span
 from dataset_merge.rows.ordering import COMPARISONS, ORDERINGS, UNLIKE, compare, kind_of
 from dataset_merge.rows.values import NUMBERS, Meaning
-from dataset_merge.steps.work import Work
 
 _UNLIKE_VALUES = 'unlike'
 

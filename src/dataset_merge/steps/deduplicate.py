@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
+from dataset_merge.contract.work import Counts, Work
+from dataset_merge.inspection.advice import ADVICE, KeyAdvice
+from dataset_merge.matching.choosing import Choice, Chooser, FirstCopies, Selection
+from dataset_merge.matching.repeats import MostRepeated
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.steps.inspection.advice import ADVICE, KeyAdvice
 from dataset_merge.steps.lists import Lists
-from dataset_merge.steps.matching.choosing import Choice, Chooser, FirstCopies, Selection
-from dataset_merge.steps.matching.repeats import MostRepeated
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.steps.work import Counts, Work
 
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
@@ -117,8 +117,8 @@ class Deduplicate(Choice, Step):
 
     def _chooser(self, secret: int, work: Work) -> Chooser:
         if self.can_go_by_pages:
-            return FirstCopies(self.key, secret, work.seen_before, work.door.machine)
-        from dataset_merge.steps.matching.best_copies import BestCopies  # noqa: PLC0415 - it needs numpy
+            return FirstCopies(self.key, secret, work.seen_before, work.scratch)
+        from dataset_merge.matching.best_copies import BestCopies  # noqa: PLC0415 - it needs numpy
 
         return BestCopies(self, secret, work)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dataset_merge.contract.step import Batches, Rows, Step, Trait
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.steps.step import Batches, Rows, Step, Trait
-from dataset_merge.steps.work import Work
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.dates import time_span
 from dataset_merge.rows.ordering import ORDERINGS, identity_of
 from dataset_merge.rows.paths import MISSING
@@ -16,7 +17,6 @@ from dataset_merge.rows.values import Placeholder, is_blank
 from dataset_merge.steps import sql_functions as sql
 from dataset_merge.steps.comparing import Comparer, note_unlike
 from dataset_merge.steps.sql_parsing import DEPTH_MAX, TOO_DEEP, parse_expression
-from dataset_merge.steps.work import Work
 
 ValuesByName = dict[str, list[Any]]
 Evaluate = Callable[[ValuesByName, int], list[Any]]

@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
+from dataset_merge.contract.step import Batches, Rows, Trait, Use
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.dates import ISO, DateFormat, in_utc, is_ambiguous_date, parse_moment, time_span
 from dataset_merge.rows.ordering import ORDERINGS
 from dataset_merge.rows.settings import Comparison
@@ -14,8 +16,6 @@ from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import Meaning, is_blank, is_placeholder
 from dataset_merge.steps.comparing import Comparer, warn_of_unlike
 from dataset_merge.steps.operation import Example, OnColumns
-from dataset_merge.steps.step import Batches, Rows, Trait, Use
-from dataset_merge.steps.work import Work
 
 _SEARCHES: dict[str, Callable[[str, str], bool]] = {
     'contains': operator.contains,

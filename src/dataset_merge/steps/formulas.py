@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from dataset_merge.contract.step import Batches, Need, Rows, Trait, Use, Wanted
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.paths import MISSING, overlap, put
 from dataset_merge.steps.comparing import warn_of_unlike
 from dataset_merge.steps.operation import Example, Operation
-from dataset_merge.steps.step import Batches, Need, Rows, Trait, Use, Wanted
-from dataset_merge.steps.work import Work
 
 if TYPE_CHECKING:
     from dataset_merge.steps.expressions import Evaluate, Expression

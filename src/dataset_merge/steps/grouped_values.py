@@ -7,17 +7,16 @@ from itertools import chain, groupby, islice, repeat
 from operator import itemgetter
 from typing import Any
 
+from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import identities_of_labels
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import NUMBERS
 from dataset_merge.spill.sorter import KeyedRow, Sorter
-from dataset_merge.steps.work import Work
 
 Piece = Sequence[Any]
 """Part of one group: its label, and then a list of values for each calculation."""
-_HELD_SHARE = 1 / 10
 _GROUP_BYTES = 250
 _VALUE_BYTES = 40
 _TEXT_BYTES = 60
@@ -27,14 +26,14 @@ _RESULTS_AT_ONCE = 2000
 class GroupedValues:
     def __init__(self, calculations: int, work: Work) -> None:
         self._work = work
-        self._room = work.door.machine.share_of_memory(_HELD_SHARE)
+        self._room = work.scratch.budget.grouped_value_bytes
         self._labels: dict[bytes, Sequence[Any]] = {}
         self._values: list[dict[bytes, list[Any]]] = [defaultdict(list) for _ in range(calculations)]
         self._entries: dict[bytes, list[bytes]] = defaultdict(list)
         self._size = 0
         self._spilled = Sorter(work.scratch)
-        self._spilled_count = 0
         """The pieces on the disk, sorted by group. Each has its serial number in place of an origin."""
+        self._spilled_count = 0
 
     def add(self, batch: Batch, labels: list[list[Any]], inputs: list[list[Any]]) -> None:
         keys = identities_of_labels(labels, len(batch), self._work.plan.secret)

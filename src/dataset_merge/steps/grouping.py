@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.contract.step import Batches, Need, Rows, Trait, Use, Wanted
+from dataset_merge.contract.work import Counts, Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.paths import overlap
@@ -14,8 +16,6 @@ from dataset_merge.rows.values import Meanings, is_blank
 from dataset_merge.steps.aggregates import AGGREGATES, Aggregate, WrongKindError
 from dataset_merge.steps.grouped_values import GroupedValues, Piece
 from dataset_merge.steps.operation import Example, OnColumns
-from dataset_merge.steps.step import Batches, Need, Rows, Trait, Use, Wanted
-from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
 

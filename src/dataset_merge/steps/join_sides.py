@@ -11,24 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.machine import MB
+from dataset_merge.contract.step import Batches, Need, Rows
+from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import renamed
 from dataset_merge.rows.keys import Identities, Key, KeyReader, combined
 from dataset_merge.rows.ordering import kind_named
 from dataset_merge.rows.spelling import spell_sorted
-from dataset_merge.spill.lookup import KeyIndex, NumberedRows, Numbers, packed, within_size
+from dataset_merge.spill.index import KeyIndex, Numbers, packed, within_size
 from dataset_merge.spill.scratch import Spool
-from dataset_merge.steps.step import Batches, Need, Rows
-from dataset_merge.steps.work import Work
 
 if TYPE_CHECKING:
     from dataset_merge.steps.joining import Join
 
 _COLUMNS_MAX = 20_000
-_PAIRS_AT_ONCE = 10_000
-_BATCH_BYTES = 4 * MB
+_USUAL_ROW_BYTES = 400
 _without_closing_brace = itemgetter(slice(-1))
 _without_opening_brace = itemgetter(slice(1, None))
 
@@ -47,12 +45,13 @@ class JoinSides:
         """`key` has a single field, and is used to read each of the join's keys in turn."""
         self._join = join
         self._work = work
-        self._machine = work.door.machine
+        self._piece_bytes = work.scratch.budget.piece_bytes
         self._readers = [KeyReader(key, work.plan.secret) for _ in join.keys]
         self._ours, self._theirs = (_Side(names, [set() for _ in names]) for names in (join.keys, join.their_keys))
         self._new_names: dict[str, str] = {}
         """The output name of each column that the other side adds."""
-        self._endings, self._key_columns = NumberedRows(self._machine), NumberedRows(self._machine)
+        self._key_columns = work.scratch.store(starts_in_memory=True)
+        self._endings = work.scratch.store(starts_in_memory=True)
         """An ending replaces a row's closing brace, to add columns. The last one is for a row with no match."""
 
     async def batches(self, rows: Rows) -> Batches:
@@ -62,11 +61,12 @@ class JoinSides:
             for each in (self._endings, self._key_columns):
                 stack.enter_context(closing(each))
             spool = Spool(self._work.scratch)
-            identities = stack.enter_context(closing(self._work.scratch.spill()))
+            identities = stack.enter_context(closing(self._work.scratch.store()))
             async for batch in rows:
                 if self._work.absences.can_cost_rows(join):
                     self._work.absences.note_loss(join, batch, range(len(batch)))
-                identities.add(found := self._look_at(batch, self._ours))
+                found = self._look_at(batch, self._ours)
+                identities.add([found])
                 if join.cardinality.startswith('one'):
                     self._ours.identities += found
                 self._note_columns(batch, self._ours)
@@ -74,9 +74,9 @@ class JoinSides:
             await self._read_theirs()
             index = self._checked_index()
             is_matched = np.zeros(self._theirs.count, bool)
-            numbers = iter(range(len(identities)))
+            identities_by_batch = iter(identities)
             async for batch in spool.batches(last_use=True):
-                starts, matches = index.find(identities.get(next(numbers)))
+                starts, matches = index.find(next(identities_by_batch))
                 is_kept = matches == 0 if join.kind == 'anti' else (matches > 0) | (join.kind in ('left', 'full'))
                 is_kept |= _removals_in(batch)
                 rows_made = (np.maximum(matches, 1) if join.adds_columns else np.ones_like(matches)) * is_kept
@@ -86,7 +86,7 @@ class JoinSides:
                     batch.keep(rows_made.tolist())
                     yield batch
                     continue
-                for ours, nth in _pairs(rows_made):
+                for ours, nth in _pairs(rows_made, 1 + self._piece_bytes // _USUAL_ROW_BYTES):
                     has_match = matches[ours] > 0
                     theirs = np.full(len(ours), self._theirs.count)
                     theirs[has_match] = index.rows[(starts[ours] + nth)[has_match]]
@@ -157,7 +157,7 @@ class JoinSides:
         if not (join.keys_as_text or join.normalize or any(source.is_table for source in sources)):
             self._check_kinds()
         for promise, side in zip(join.cardinality.split('-to-'), (self._ours, self._theirs), strict=True):
-            index = KeyIndex(side.identities, self._machine)
+            index = KeyIndex(side.identities, self._work.scratch.machine)
             if promise == 'one' and (repeated := index.first_repeat()):
                 raise join.data_error(
                     f'it is declared {join.cardinality}, but in {"this" if side is self._ours else "the other"} '
@@ -182,10 +182,10 @@ class JoinSides:
         lines = batch.lines()
         is_a_removal = _removals_in(batch)
         for piece in within_size(
-            np.fromiter(map(len, lines), np.int64)[ours] + self._endings.sizes(theirs), _BATCH_BYTES
+            np.fromiter(map(len, lines), np.int64)[ours] + self._endings.sizes(theirs), self._piece_bytes
         ):
             parents = ours[piece].tolist()
-            endings = self._endings.get(theirs[piece])
+            endings = self._endings.get(theirs[piece].tolist())
             rows = list(map(add, map(_without_closing_brace, map(lines.__getitem__, parents)), endings))
             for at in np.flatnonzero(theirs[piece] == self._theirs.count).tolist():
                 if b'"' not in lines[parents[at]]:  # an empty row has no field for the comma to follow
@@ -196,9 +196,11 @@ class JoinSides:
 
     async def _theirs_alone(self, numbers: Numbers) -> AsyncIterator[Batch]:
         blank = dict.fromkeys(self._ours.columns)
-        for piece in within_size(self._endings.sizes(numbers) + len(codec.dumps(blank)), _BATCH_BYTES):
-            keys = codec.split_rows(self._key_columns.get(numbers[piece]))
-            rest = codec.split_rows([b'{' + ending.removeprefix(b',') for ending in self._endings.get(numbers[piece])])
+        for piece in within_size(self._endings.sizes(numbers) + len(codec.dumps(blank)), self._piece_bytes):
+            keys = codec.split_rows(self._key_columns.get(numbers[piece].tolist()))
+            rest = codec.split_rows(
+                [b'{' + ending.removeprefix(b',') for ending in self._endings.get(numbers[piece].tolist())]
+            )
             yield Batch(
                 [codec.dumps(blank | its_keys | its_rest) for its_keys, its_rest in zip(keys, rest, strict=True)]
             )
@@ -210,11 +212,11 @@ def _removals_in(batch: Batch) -> NDArray[np.bool_]:
     return np.array(list(map(bool, removals)), bool) if removals else np.zeros(len(batch), bool)
 
 
-def _pairs(rows_made: Numbers) -> Iterator[tuple[Numbers, Numbers]]:
+def _pairs(rows_made: Numbers, at_once: int) -> Iterator[tuple[Numbers, Numbers]]:
     """Gives two arrays for each lot of rows to make: each row's index on our side, and which of its matches it is."""
     ends = np.cumsum(rows_made)
-    for start in range(0, total := int(rows_made.sum()), _PAIRS_AT_ONCE):
-        places = np.arange(start, min(total, start + _PAIRS_AT_ONCE))
+    for start in range(0, total := int(rows_made.sum()), at_once):
+        places = np.arange(start, min(total, start + at_once))
         ours = ends.searchsorted(places, 'right')
         yield ours, places - (ends - rows_made)[ours]
 

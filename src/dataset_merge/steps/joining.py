@@ -6,6 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
+from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
@@ -13,8 +15,6 @@ from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.settings import Cardinality, JoinKind
 from dataset_merge.rows.values import DecimalMark
 from dataset_merge.steps.operation import Example, Operation
-from dataset_merge.steps.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.steps.work import Work
 
 
 class Join(Operation):

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from dataset_merge.contract.absences import list_lacks
+from dataset_merge.contract.step import Batches, Step, Wanted, outlined
+from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
@@ -12,10 +15,7 @@ from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
 from dataset_merge.rows.values import is_blank
 from dataset_merge.sources.extents import Extent, split_by_extent
 from dataset_merge.sources.wanted import FILTER
-from dataset_merge.steps.absences import list_lacks
 from dataset_merge.steps.rounded_ids import RoundedIds
-from dataset_merge.steps.step import Batches, Step, Wanted, outlined
-from dataset_merge.steps.work import Work
 
 _MadeUp = dict[str, list[Any]] | None
 

@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from dataset_merge.contract.step import Need, Step, Trait, Use, Wanted
+from dataset_merge.contract.work import Counts, Rejection, Work
 from dataset_merge.errors import BadValueError, Code, RunError
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.settings import Settings
 from dataset_merge.rows.values import DecimalMark, is_blank
-from dataset_merge.steps.step import Need, Step, Trait, Use, Wanted
-from dataset_merge.steps.work import Counts, Rejection, Work
 
 
 class Example(NamedTuple):

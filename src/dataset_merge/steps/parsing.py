@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.contract.step import Step
 from dataset_merge.errors import BadValueError
 from dataset_merge.rows import codec
 from dataset_merge.rows.contacts import Region, international_phone
@@ -18,7 +19,6 @@ from dataset_merge.rows.spelling import plain_number, spell
 from dataset_merge.rows.urls import read_link
 from dataset_merge.rows.values import DecimalMark, is_placeholder
 from dataset_merge.steps.operation import Check, cell_example, text_of
-from dataset_merge.steps.step import Step
 
 _INT64 = range(-(2**63), 2**63)
 _TRUTH = {'true': True, 'yes': True, '1': True, 'false': False, 'no': False, '0': False}

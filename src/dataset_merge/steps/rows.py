@@ -7,6 +7,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.contract.step import Batches, Rows, Step, Trait, Use, Wanted
+from dataset_merge.contract.work import Work
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
@@ -19,8 +21,6 @@ from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.sorter import Sorter
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.operation import Example, OnColumns, Operation
-from dataset_merge.steps.step import Batches, Rows, Step, Trait, Use, Wanted
-from dataset_merge.steps.work import Work
 
 _EXPLODED_BYTES_MAX = 4 * MB
 

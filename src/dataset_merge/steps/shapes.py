@@ -5,6 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from dataset_merge.contract.step import Trait, Use, Wanted
+from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.codec import Row
@@ -12,8 +14,6 @@ from dataset_merge.rows.columns import picked
 from dataset_merge.rows.content import updated
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.steps.operation import Editing, Example
-from dataset_merge.steps.step import Trait, Use, Wanted
-from dataset_merge.steps.work import Work
 
 
 class Reshape(Editing):

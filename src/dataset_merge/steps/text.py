@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.contract.work import Work
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.markup import without_html
 from dataset_merge.rows.ordering import identities_of
@@ -16,7 +17,6 @@ from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
 from dataset_merge.steps.operation import Edit, Editing, Example, cell_example
-from dataset_merge.steps.work import Work
 
 
 class TextEdit(Edit):

@@ -14,11 +14,11 @@ from dataset_merge.closing.provenance.enricher import Enricher, Outcome
 from dataset_merge.closing.provenance.origins import find_runs, timestamp
 from dataset_merge.closing.provenance.profiles import APIFY, AUTO
 from dataset_merge.closing.provenance.totals import Totals
+from dataset_merge.contract.step import Batches, Rows, Step, Trait, Wanted
+from dataset_merge.contract.work import Counts, Work
 from dataset_merge.errors import Code
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.sinks.ledger import MIRROR
-from dataset_merge.steps.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.steps.work import Counts, Work
 from dataset_merge.wording import counted
 
 _ROWS_AT_A_TIME = 1000  # a page of tiny rows grows many times over when it is enriched

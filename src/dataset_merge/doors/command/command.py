@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from dataset_merge.contract.work import OUTPUT_KEY
 from dataset_merge.doors.command.findings import as_text
 from dataset_merge.doors.command.job_input import job_input, with_flags
 from dataset_merge.doors.command.terminal import Messages, ProgressBar, harmless, say
@@ -25,7 +26,6 @@ from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Lines
-from dataset_merge.steps.work import OUTPUT_KEY
 
 _FAILED = 1
 _WRONG_USE = 2

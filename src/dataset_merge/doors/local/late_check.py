@@ -4,10 +4,10 @@ import os
 from collections.abc import Container
 from pathlib import Path
 
+from dataset_merge.contract.step import Trait
 from dataset_merge.machine import MB
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.sources.wanted import File
-from dataset_merge.steps.step import Trait
 
 BIG_FROM_BYTES = 32 * MB
 

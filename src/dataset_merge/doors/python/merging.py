@@ -15,6 +15,7 @@ from typing import Any, TypeVar, Unpack
 
 import msgspec
 
+from dataset_merge.contract.work import OUTPUT_KEY
 from dataset_merge.doors.local.job import LocalJob, files_at_risk
 from dataset_merge.doors.local.output import open_output, refuse_to_overwrite
 from dataset_merge.doors.python.job_input import Source, job_input
@@ -25,7 +26,6 @@ from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
-from dataset_merge.steps.work import OUTPUT_KEY
 
 Outcome = TypeVar('Outcome')
 

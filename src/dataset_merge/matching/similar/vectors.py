@@ -1,0 +1,106 @@
+"""How alike two rows' texts are: the cosine of their features, in whichever fields they stand.
+
+A short text's features are its trigrams, and a long one's are its phrases. Rare ones weigh more. Scores are
+rounded, so that they are the same on every machine.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dataset_merge.matching.similar.arrays import Indexes, Scores, is_first_of_run, pieces, ranges
+from dataset_merge.matching.similar.passages import Passages
+from dataset_merge.matching.similar.words import Words
+from dataset_merge.rows.settings import SIMILAR_FIELDS_MAX
+
+_TRIGRAM_BITS = 20
+_FIELD_BITS = (SIMILAR_FIELDS_MAX - 1).bit_length()
+_FIELD_MASK = 2**_FIELD_BITS - 1
+_AT_ONCE = 100_000
+_WEIGHT_STEPS = 8
+_IMAGINED_ROWS = 30  # without them, all that two rows share would count for nothing in an input of two
+_PHRASE_WEIGHT = 1024
+_LENGTH_POWER = 0.35  # keeps a long field from drowning a short one
+
+
+class Vectors:
+    def __init__(self, columns: Sequence[list[str]], passages: dict[int, Passages], weights: Sequence[float]) -> None:
+        """`passages` has the long texts, by the number of their column."""
+        count = len(columns[0])
+        first_numbers = np.cumsum([2**_TRIGRAM_BITS, *(passage.shared_count for passage in passages.values())])
+        sizes = sum(np.fromiter(map(len, texts), np.intp, count) for texts in columns) + np.ones(count, np.intp)
+        for long in passages.values():
+            sizes[list(long.shared)] += list(map(len, long.shared.values()))
+        self._features = np.empty(sizes.sum(), np.uint32)
+        """Each row's features, sorted. The low bits of a feature name the first field that has it."""
+        self._starts = np.zeros(count + 1, np.intp)
+        rows_with = np.zeros(first_numbers[-1], np.int32)
+        for piece in pieces(sizes, _AT_ONCE):
+            found = [_trigrams(texts[piece], field) for field, texts in enumerate(columns)]
+            for (field, long), first in zip(passages.items(), first_numbers, strict=False):
+                rows = (row for row in range(piece.start, piece.stop) if row in long.shared)
+                found += [_packed(row - piece.start, long.shared[row] + first, field) for row in rows]
+            np.add.at(rows_with, self._store(piece, np.sort(np.concatenate(found))), np.int32(1))
+        rarity = np.log((count + _IMAGINED_ROWS) / np.arange(1, count + 2))
+        self._squares = (np.rint(_WEIGHT_STEPS * rarity).clip(1) ** 2).astype(np.float32)[rows_with.clip(1, count) - 1]
+        self._squares[2**_TRIGRAM_BITS :] = _PHRASE_WEIGHT
+        self._sizes = np.diff(self._starts)
+        totals = np.zeros((count, len(columns)), np.float32)
+        for piece in pieces(self._sizes + len(columns), _AT_ONCE):
+            features = self._features[self._starts[piece.start] : self._starts[piece.stop]]
+            cells = np.repeat(np.arange(piece.stop - piece.start) * len(columns), self._sizes[piece])
+            sums = np.bincount(
+                cells + (features & _FIELD_MASK), self._squares[features >> _FIELD_BITS], totals[piece].size
+            )
+            totals[piece] = sums.reshape(-1, len(columns))
+        for field, long in passages.items():
+            totals[list(long.sizes), field] = _PHRASE_WEIGHT * np.array(list(long.sizes.values()))
+        scales = np.array(weights) / totals.astype(float).clip(1) ** _LENGTH_POWER
+        self._scales = scales / np.sqrt((totals * scales**2).sum(1, keepdims=True)).clip(1e-9)
+        """The factor for each field of each row that gives the row's vector a length of 1."""
+
+    def likeness(self, one: Indexes, other: Indexes) -> Scores:
+        scores = np.zeros(len(one))
+        for piece in pieces(self._sizes[one] + self._sizes[other] + 1, _AT_ONCE):
+            ours = one[piece]
+            theirs = other[piece]
+            pairs, our_fields, their_fields, squares = self._shared(ours, theirs)
+            squares *= self._scales[ours[pairs], our_fields] * self._scales[theirs[pairs], their_fields]
+            scores[piece] = np.bincount(pairs, squares, len(ours))
+        return scores.round(5)
+
+    def _shared(self, one: Indexes, other: Indexes) -> tuple[Indexes, Indexes, Indexes, Scores]:
+        """Gives, for each feature that both rows of a pair have, the pair, its field in each row, and its weight."""
+        rows = np.concatenate([one, other])
+        sizes = self._sizes[rows]
+        features = self._features[ranges(self._starts[rows], sizes)].astype(np.intp) << 1
+        pairs = np.arange(len(one)) << 33
+        features |= np.repeat(np.concatenate([pairs, pairs + 1]), sizes)
+        features.sort()
+        without_field = features >> _FIELD_BITS + 1
+        at = np.flatnonzero(without_field[1:] == without_field[:-1])
+        first = features[at]
+        second = features[at + 1]
+        is_theirs = (first & 1).astype(bool)
+        ours = np.where(is_theirs, second, first)
+        theirs = np.where(is_theirs, first, second)
+        squares = self._squares[(first & 2**33 - 1) >> _FIELD_BITS + 1].astype(float)
+        return first >> 33, ours >> 1 & _FIELD_MASK, theirs >> 1 & _FIELD_MASK, squares
+
+    def _store(self, piece: slice, found: Indexes) -> Indexes:
+        """Saves the distinct features of a piece's rows, and returns their numbers."""
+        found = found[is_first_of_run(found >> _FIELD_BITS)]
+        start = self._starts[piece.start]
+        self._features[start : start + len(found)] = found & 2**32 - 1
+        sizes = np.bincount(found >> 32, minlength=piece.stop - piece.start)
+        self._starts[piece.start + 1 : piece.stop + 1] = start + np.cumsum(sizes)
+        return (found & 2**32 - 1) >> _FIELD_BITS
+
+
+def _trigrams(texts: list[str], field: int) -> Indexes:
+    hashes, rows = Words(texts, 0).trigrams()
+    return _packed(rows, (hashes >> np.uint64(64 - _TRIGRAM_BITS)).astype(np.intp), field)
+
+
+def _packed(rows: Indexes | int, features: Indexes, field: int) -> Indexes:
+    return rows << 32 | features.astype(np.intp) << _FIELD_BITS | field

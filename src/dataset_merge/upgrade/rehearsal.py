@@ -1,0 +1,128 @@
+"""Finds out whether this build can carry on a run that an older one began, before anything is written.
+
+It makes the output again, and looks in it for every row that the run has delivered. If one is not there, the journal
+stays as it is, so that the older build can finish the run.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from msgspec import structs
+
+from dataset_merge.contract.work import Counts
+from dataset_merge.door import Door
+from dataset_merge.errors import Code, RunError
+from dataset_merge.recipe.recipe import Recipe
+from dataset_merge.report.tally import Tally
+from dataset_merge.rows.batch import Batch
+from dataset_merge.run.execution import Execution
+from dataset_merge.sinks.journal import Journal
+from dataset_merge.sinks.ledger import MIRROR, Ledger
+from dataset_merge.sinks.recovery import Gains
+from dataset_merge.sinks.state import DestinationState, Progress
+from dataset_merge.sinks.waiting import now
+from dataset_merge.sources.reader import Reader
+from dataset_merge.spill.scratch import Scratch
+from dataset_merge.upgrade.delivered_before import DeliveredBefore, read_gains
+
+_REFUSALS = (Code.INVALID_INPUT, Code.SOURCE_ERROR, Code.FIELD_NOT_FOUND, Code.DATA_ERROR, Code.STATE_MISMATCH)
+
+
+def as_a_mismatch(error: RunError) -> RunError:
+    """What this build refuses of an older build's run, that build can still finish."""
+    if error.code not in _REFUSALS or error.may_pass:
+        return error
+    return RunError(
+        Code.STATE_MISMATCH,
+        'An earlier release began this run, and this one cannot carry it on, so it wrote nothing. Resurrect it with '
+        f'the build that began it. {error.message}',
+    )
+
+
+class _Search(DeliveredBefore):
+    """Also looks for the rows that arrived after the last checkpoint, which the journal does not count."""
+
+    def __init__(self, delivered: Gains, in_doubt: Gains, state: DestinationState, scratch: Scratch) -> None:
+        super().__init__(delivered, state.settled, scratch)
+        self._in_doubt = in_doubt
+        self._settled = state.settled
+        self._made = 0
+        self.window_end = state.reserved
+        self._found_in_doubt = 0
+        self.has_a_gap = False
+        """A row that has not arrived now comes before one that has."""
+
+    async def in_order(self, batch: Batch) -> AsyncIterator[Batch]:
+        async for piece in super().in_order(batch):
+            if self._in_doubt.unclaimed:
+                for made, line in enumerate(piece.lines(), self._made + 1):
+                    if made > self._settled and self._in_doubt.claim([line]).landed:
+                        self.window_end = max(self.window_end, made)
+                        self._found_in_doubt += 1
+                        self.has_a_gap |= made > self._settled + self._found_in_doubt
+            self._made += len(piece)
+            yield piece
+
+    def check_that_all_were_found(self) -> None:
+        super().check_that_all_were_found()
+        if rows := self._in_doubt.unclaimed:
+            raise RunError(Code.STATE_MISMATCH, f'{rows:,} of the rows that it may have delivered would now differ.')
+
+
+async def rehearsed(recipe: Recipe, door: Door, reader: Reader, journal: Journal) -> Progress:
+    """Gives the progress from which this build carries on, or raises."""
+    progress = journal.progress
+    only_enriches = recipe.rows_max is not None and len(recipe.steps) == 1  # its rows are the same in every build
+    if progress.result or only_enriches:
+        return progress
+    answers = progress.answers
+    states = {name: state for name, state in progress.destinations.items() if name != MIRROR}
+    ranges = {name: await _where_delivered(name, state, journal) for name, state in states.items()}
+    if any(state.unknown for state in states.values()):  # a write that got no answer may still land
+        await asyncio.sleep(journal.read_at + recipe.sink.rules.unknown_wait_secs - now())
+    in_doubt = {name: await _in_doubt(state, door) for name, state in states.items()}
+    if not any(state.settled or in_doubt[name].unclaimed for name, state in states.items()):
+        return Progress(progress.destinations, None, structs.replace(answers, remembered=None))
+
+    journal.progress = Progress(progress.destinations, None, answers)
+    async with AsyncExitStack() as cleanup:
+        execution = _dry_execution(recipe, door, reader, journal, cleanup)
+        searches = {
+            name: _Search(await read_gains(state, *ranges[name], door), in_doubt[name], state, execution.work.scratch)
+            for name, state in states.items()
+        }
+        await execution.rehearse(dict(searches))
+    for search in searches.values():
+        search.check_that_all_were_found()
+        if search.has_a_gap and execution.outbox.keeps_order:
+            raise RunError(Code.STATE_MISMATCH, 'The rows that it was delivering would now come in another order.')
+    widened = {name: structs.replace(states[name], reserved=search.window_end) for name, search in searches.items()}
+    reordered = {name: (*ranges[name], states[name].settled) for name in states if searches[name].has_reordered}
+    return Progress(progress.destinations | widened, None, structs.replace(answers, reordered=reordered))
+
+
+def _dry_execution(recipe: Recipe, door: Door, reader: Reader, journal: Journal, cleanup: AsyncExitStack) -> Execution:
+    memory = recipe.memory and replace(recipe.memory, may_write=False)
+    recipe = replace(recipe, sink=replace(recipe.sink, is_dry=True), memory=memory)
+    tally = Tally()
+    tally.steps = [Counts() for _ in recipe.steps]
+    return Execution(recipe, replace(door, wants_advice=False), reader, Ledger(journal), tally, cleanup)
+
+
+async def _in_doubt(state: DestinationState, door: Door) -> Gains:
+    """A record in doubt is simply written again, so only a dataset has such rows."""
+    is_open = state.reserved > state.settled and not state.holds_records
+    return await read_gains(state, state.offset, None, door) if is_open else Gains()
+
+
+async def _where_delivered(name: str, state: DestinationState, journal: Journal) -> tuple[int, int]:
+    """The rows that a dataset gained from the run's start to its last checkpoint, or all of the run's records."""
+    if state.holds_records:
+        return 0, len(state.records)
+    if state.settled:
+        async for progress in journal.history():
+            if first := progress.get('destinations', progress.get('lanes', {})).get(name):
+                return first.get('offset', 0) - first.get('settled', 0), state.offset
+    return state.offset - state.settled, state.offset
