@@ -58,7 +58,7 @@ class Door:
     needs_every_source: bool = False
     """Whether a missing source is an error, because a partial result would replace a whole file."""
     output: Output | None = None
-    """If set, it receives the rows meant for the run's own dataset, and the dataset only counts them."""
+    """If set, it takes the place of the run's own dataset."""
     replaced_file: Path | None = None
     """The file that the output will replace. If the run reads it too, it may skip nothing in it."""
     is_all_or_nothing: bool = False

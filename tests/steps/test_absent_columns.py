@@ -157,7 +157,7 @@ def test_on_pages_the_key_is_looked_for_in_each_sources_first_result(world, sour
 
 @pytest.mark.parametrize('nth', range(1, 16, 2))
 def test_on_pages_no_restart_turns_a_deleted_source_into_a_success(world, sources, monkeypatch, nth):
-    monkeypatch.setattr('dataset_merge.run.reading._UNIT_ROWS', 10)
+    monkeypatch.setattr('dataset_merge.javascript.pages._UNIT_ROWS', 10)
     world.fail(lambda request: '/DEDUP-PROGRESS' in request.path, 2 * nth, Fault.KILL_AFTER)
     run = world.prepare(sources | PAGES | COSTLY['where with equality'] | {'onUnknownTransform': 'rerun'})
     assert run.finish().status == 'FIELD_NOT_FOUND'

@@ -1,14 +1,18 @@
 """The last step of an upsert: the run's rows update those of the list, and the rest of the list follows them."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 from dataset_merge.closing.old_rows import OldRows
-from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.contract.work import Counts, Work
+from dataset_merge.contract.closing import ClosingJob, Delivery
+from dataset_merge.contract.counts import Account, Counts, Ending
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
+from dataset_merge.door import Output
 from dataset_merge.matching.listed import ListedKeys
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
@@ -27,9 +31,9 @@ _CHANGE_NAME = f'"{CHANGE_FIELD}"'.encode()
 
 
 @dataclass(frozen=True)
-class Carry(Step):
-    NAME = 'carry'
-    TRAITS = Trait.CLOSES | Trait.HAS_STATE
+class Carry(ClosingJob):
+    name = 'carry'
+    traits = Trait.HAS_STATE
 
     key: Key
     lists: Lists | None
@@ -37,27 +41,24 @@ class Carry(Step):
     """Whether a blank leaves the old value as it is, as under `keep: merged`."""
 
     @property
-    def reads(self) -> Wanted:
-        return None
+    def footprint(self) -> Footprint:
+        need = Need(self.key.columns, 'that the rows still have their key when they are written', Use.WRITTEN_KEY)
+        return Footprint([need], reads=None)
 
-    @property
-    def needs(self) -> Iterable[Need]:
-        yield Need(self.key.columns, 'that the rows still have their key when they are written', Use.WRITTEN_KEY)
-
-    async def run(self, rows: Rows, work: Work) -> Batches:
-        identities = _Identities(self.key, work)
+    async def close(self, rows: Rows, work: Work, delivery: Delivery) -> Batches:
+        identities = _Identities(self.key, work.sources.plan.secret, delivery.door.output)
         old_rows = None
         async for batch in rows:
             old_rows = old_rows or await self._read_the_list(identities, work)
-            for piece in self._updates(batch, identities.of(batch), old_rows, work):
+            for piece in self._updates(batch, identities.of(batch), old_rows, delivery):
                 yield piece
         old_rows = old_rows or await self._read_the_list(identities, work)
-        if work.delivery.is_preview:
+        if delivery.is_preview:
             return
         work.counts.details['updated'] = old_rows.updated
         excluded = await self._excluded(identities, work)
         if doubles := old_rows.disagreeing:
-            work.warn(
+            work.notices.warn(
                 f'The list has {counted(doubles, "row")} with the key of an earlier row, and other values in fields '
                 'that this run does not bring. Both were updated and kept.'
             )
@@ -67,18 +68,20 @@ class Carry(Step):
                 work.counts.add_to('removed', len(listed))
             batch.rewrite(list(map(_without_its_change, batch.lines())))
             work.counts.added += len(batch)
-            batch.is_free = True  # they are charged as carried rows, not as delivered ones
-            yield batch
+            yield batch.mark_as_free()  # they are charged as carried rows, not as delivered ones
             await asyncio.sleep(0)
+
+    def account(self, counts: Counts) -> Account:
+        return Account.of(counts, word_for_added='carried over')
 
     def totals(self, counts: Counts) -> dict[str, int]:
         replaced = counts.details.get('updated', 0)
         return {'added': counts.rows_in - replaced, 'updated': replaced, 'carried': counts.added}
 
-    def describe(self, counts: Counts, work: Work, usual: str) -> str:
+    def describe(self, counts: Counts, ending: Ending) -> str:
         totals = ', '.join(f'{count:,} {name}' for name, count in self.totals(counts).items())
         removed = counts.details.get('removed')
-        return f'{usual} In the list: {totals}' + (
+        return f'{ending.sentence} In the list: {totals}' + (
             f', and {counted(removed, "excluded row")} taken out.' if removed else '.'
         )
 
@@ -87,19 +90,19 @@ class Carry(Step):
         names = [name for name in self.key.columns if name not in work.absences.key_fields_nowhere()]
         need = Need(names, 'the list to be updated, which must have the fields that identify a row')
         rows = KeyedRows(work.scratch)
-        async for batch in work.absences.requiring(work.read(MASTER), MASTER, need):
+        async for batch in work.absences.requiring(work.sources.read(MASTER), MASTER, need):
             rows.add(packed(identities.of(batch)), batch.lines())
         return OldRows(rows, work.scratch)
 
-    def _updates(self, batch: Batch, identities: Identities, old_rows: OldRows, work: Work) -> Iterator[Batch]:
+    def _updates(self, batch: Batch, identities: Identities, old_rows: OldRows, delivery: Delivery) -> Iterator[Batch]:
         """Gives the batch in pieces, in which each row that the list has is that row with its new values."""
-        list_is_a_table = any(source.is_table for source in work.plan.group(MASTER).values())
+        list_is_a_table = any(source.is_table for source in delivery.plan.group(MASTER).values())
         for piece, olds in old_rows.look_up(identities):
             part = batch.part(piece.start, piece.stop)
             if any(olds):
                 lines = part.lines().copy()
                 other_copies = dict[int, list[bytes]]()
-                for at, sources in enumerate(sources_of(part, work.plan)):
+                for at, sources in enumerate(sources_of(part, delivery.plan)):
                     if olds[at]:
                         lines[at], *others = _updated(
                             olds[at],
@@ -111,7 +114,7 @@ class Carry(Step):
                         if others:
                             other_copies[at] = others
                 part.rewrite(lines)
-                are_written = _will_be_written(part, work)
+                are_written = _will_be_written(part, delivery)
                 keys = identities[piece]
                 for at, others in other_copies.items():
                     if are_written[at]:
@@ -125,7 +128,7 @@ class Carry(Step):
             return None
         excluded = ListedKeys(identities.reader, work.scratch)
         async for batch in self.lists.rows(self.key, work):
-            if batch.place and not work.plan.sources[batch.place.source].is_own_output:
+            if batch.place and not work.sources.plan.sources[batch.place.source].is_own_output:
                 excluded.add(batch, identities.keys(batch))
         return excluded
 
@@ -133,11 +136,11 @@ class Carry(Step):
 class _Identities:
     """A row must have the same identity before it is written to the list and after it is read from there."""
 
-    def __init__(self, key: Key, work: Work) -> None:
+    def __init__(self, key: Key, secret: int, file: Output | None) -> None:
         self._key = replace(key, ignored=(*key.ignored, CHANGE_FIELD))
-        self._secret = work.plan.secret
+        self._secret = secret
         self.reader = KeyReader(self._key, self._secret)
-        self._round_trip = work.door.output.round_trip if work.door.output else None
+        self._round_trip = file.round_trip if file else None
 
     def of(self, batch: Batch) -> Identities:
         """Gives each row's identity. A row with no key is known by its whole content."""
@@ -193,6 +196,8 @@ def _without_its_change(line: bytes) -> bytes:
     return codec.dumps({name: value for name, value in codec.split_fields(line).items() if name != CHANGE_FIELD})
 
 
-def _will_be_written(batch: Batch, work: Work) -> list[bool]:
+def _will_be_written(batch: Batch, delivery: Delivery) -> list[bool]:
     """A row that is too large for a dataset must not take the place of its older copy."""
-    return [True] * len(batch) if work.door.output else [len(line) <= DATASET_ROW_BYTES_MAX for line in batch.lines()]
+    return (
+        [True] * len(batch) if delivery.door.output else [len(line) <= DATASET_ROW_BYTES_MAX for line in batch.lines()]
+    )

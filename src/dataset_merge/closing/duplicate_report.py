@@ -6,14 +6,17 @@ pass has to hold only the rows that are to be written, and holds them on the dis
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 from dataset_merge.closing.occurrences import Repeats, Schedule
-from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.contract.work import OUTPUT_KEY, Counts, Work
+from dataset_merge.contract.closing import OUTPUT_KEY, ClosingJob, Delivery
+from dataset_merge.contract.counts import Account, Counts, Ending
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.matching.repeats import TOP_KEYS
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
@@ -33,11 +36,11 @@ _WORKING_BYTES_FOR_A_MEMBER = 48
 class OnlyCleanRows(Step):
     """Leaves out hidden fields, and the rows that then have none."""
 
-    NAME = 'only-clean-rows'
+    name = 'only-clean-rows'
 
     @property
-    def reads(self) -> Wanted:
-        return None
+    def footprint(self) -> Footprint:
+        return Footprint(reads=None)
 
     def apply(self, batch: Batch, work: Work) -> None:
         batch.rewrite([_without_hidden_fields(line) if b'"#' in line else line for line in batch.lines()])
@@ -47,9 +50,10 @@ class OnlyCleanRows(Step):
 
 
 @dataclass(frozen=True)
-class DuplicateReport(Step):
-    NAME = 'check-duplicates'
-    TRAITS = Trait.CLOSES | Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.SETS_ORDER | Trait.REPORTS
+class DuplicateReport(ClosingJob):
+    name = 'check-duplicates'
+    traits = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD
+    SAVES_A_REPORT = True
 
     fields: tuple[str, ...]
     normalize: tuple[Normaliser, ...]
@@ -62,18 +66,14 @@ class DuplicateReport(Step):
     """True after a function, which numbers its rows. Otherwise an index also counts the rows that slicing skipped."""
 
     @property
-    def reads(self) -> Wanted:
-        return self.fields
+    def footprint(self) -> Footprint:
+        return Footprint([Need(self.fields, '"fields"', Use.REPORTED)], reads=self.fields)
 
-    @property
-    def needs(self) -> Iterable[Need]:
-        yield Need(self.fields, '"fields"', Use.REPORTED)
-
-    async def run(self, rows: Rows, work: Work) -> Batches:
+    async def close(self, rows: Rows, work: Work, delivery: Delivery) -> Batches:
         repeats, indexes = await self._study(rows, work)
         schedule = Schedule(repeats, self.at_least, len(indexes))
         reports = [work.scratch.store() for _ in self.fields]
-        rows_before = await work.delivery.rows_before()
+        rows_before = await delivery.rows_before()
         start = 0
         waiting = work.scratch.store(starts_in_memory=True)
         async for batch in rows:
@@ -87,8 +87,8 @@ class DuplicateReport(Step):
             start = stop
         del repeats, indexes, schedule
         waiting.close()
-        await work.delivery.catch_up(with_charges=False)
-        await work.delivery.save_record(OUTPUT_KEY, self._as_json(reports))
+        await delivery.catch_up(with_charges=False)
+        await delivery.save_record(OUTPUT_KEY, self._as_json(reports))
 
     def _as_json(self, reports: list[RowStore]) -> Iterator[bytes]:
         """Gives the report's JSON in pieces, as it can be larger than the run's memory."""
@@ -100,14 +100,14 @@ class DuplicateReport(Step):
             yield b'}'
         yield b'}' if len(reports) > 1 else b''
 
-    def removed(self, counts: Counts) -> int:
-        return counts.rows_in - counts.rows_out
+    def account(self, counts: Counts) -> Account:
+        return Account({'not duplicates': counts.rows_in - counts.rows_out})
 
-    def describe(self, counts: Counts, work: Work, usual: str) -> str:
+    def describe(self, counts: Counts, ending: Ending) -> str:
         checked = counted(counts.rows_in, 'row')
         found = counted(counts.duplicates, 'duplicate')
-        verb = 'Would write' if work.delivery.is_dry else 'Wrote'
-        written = f' {verb} {counted(work.delivery.written(), "row")}.' if self.shows_rows else ''
+        verb = 'Would write' if ending.is_dry else 'Wrote'
+        written = f' {verb} {counted(ending.written, "row")}.' if self.shows_rows else ''
         return f'Checked {checked} and found {found}, listed in OUTPUT.{written}'
 
     async def _study(self, rows: Rows, work: Work) -> tuple[list[Repeats], 'array[int]']:
@@ -120,7 +120,7 @@ class DuplicateReport(Step):
         async for batch in rows.look_ahead(self.fields):
             indexes.extend(self._indexes(batch, work))
             for values, each, normalise in zip(batch.columns(self.fields), identities, normalisers, strict=True):
-                hashes = hash_components([_compared(values, normalise)], work.plan.secret)
+                hashes = hash_components([_compared(values, normalise)], work.sources.plan.secret)
                 each.add(
                     [
                         hashed if self.shows_blanks or not is_blank(value) else None
@@ -129,13 +129,13 @@ class DuplicateReport(Step):
                 )
         repeats = [Repeats.of(each.groups(), each.usable, self.at_least) for each in identities]
         members = sum(len(each.members) for each in repeats)
-        work.door.machine.check_memory(_WORKING_BYTES_FOR_A_MEMBER * members)
+        work.scratch.machine.check_memory(_WORKING_BYTES_FOR_A_MEMBER * members)
         work.counts.duplicates = members - sum(len(each.firsts) for each in repeats)
         work.counts.top_keys = []
         return repeats, indexes
 
     def _indexes(self, batch: Batch, work: Work) -> list[int]:
-        sources = work.plan.group().values()
+        sources = work.sources.plan.group().values()
         if self.origins_are_indexes or all(source.size == source.count for source in sources):
             return list(batch.origins)
         starts = list(accumulate((source.size for source in sources), initial=0))
@@ -176,7 +176,7 @@ class DuplicateReport(Step):
             if len(top) < TOP_KEYS or count > top[-1][1]:
                 label = (
                     f'{name} of row {first if indexes[first] == NO_ORIGIN else indexes[first]:,}'
-                    if work.redact
+                    if work.notices.redacts_values
                     else _label(value)
                 )
                 top[:] = sorted([*top, (label[:200], count)], key=lambda key: -key[1])[:TOP_KEYS]

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dataset_merge.contract.step import Batches, Rows, Step, Trait
-from dataset_merge.contract.work import OUTPUT_KEY, Counts, Work
+from dataset_merge.contract.closing import OUTPUT_KEY, ClosingJob, Delivery
+from dataset_merge.contract.counts import Account, Counts, Ending, Notices
+from dataset_merge.contract.footprint import Trait
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.inspection.candidates import Candidate, likely_keys
 from dataset_merge.inspection.columns import columns_of
 from dataset_merge.inspection.sample import COLUMNS_MAX, Sample
@@ -22,19 +25,20 @@ _KEYS_MAX = 3
 
 
 @dataclass(frozen=True)
-class Inspect(Step):
-    NAME = 'inspect'
-    TRAITS = Trait.CLOSES | Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.REPORTS
+class Inspect(ClosingJob):
+    name = 'inspect'
+    traits = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD
+    SAVES_A_REPORT = True
 
     source_inputs: dict[str, Any]
     """The user's sources, which go into the input that the job suggests."""
 
-    async def run(self, rows: Rows, work: Work) -> Batches:
-        sample = Sample(work.plan.size())
+    async def close(self, rows: Rows, work: Work, delivery: Delivery) -> Batches:
+        sample = Sample(work.sources.plan.size())
         async for batch in rows.look_ahead(None):
             sample.add(batch)
         if sample.lacks_columns:
-            work.warn(f'The rows have more than {COLUMNS_MAX} columns, and only the first were looked at.')
+            work.notices.warn(f'The rows have more than {COLUMNS_MAX} columns, and only the first were looked at.')
         columns = columns_of(sample.columns, work.decimal_mark)
         total = sample.rows_seen
         described = [
@@ -59,12 +63,15 @@ class Inspect(Step):
             'input': self.source_inputs | best,
         }
 
-    async def report(self, counts: Counts, work: Work, failure: str | None) -> None:
+    async def report(self, counts: Counts, notices: Notices, delivery: Delivery, failure: str | None) -> None:
         if FINDINGS in counts.details:
-            await work.delivery.save_record(OUTPUT_KEY, codec.dumps_indented(counts.details[FINDINGS]))
+            await delivery.save_record(OUTPUT_KEY, codec.dumps_indented(counts.details[FINDINGS]))
 
-    def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        read = work.read_counts.rows_out
+    def account(self, counts: Counts) -> Account:
+        return Account.of(counts, 'looked at')
+
+    def describe(self, counts: Counts, ending: Ending) -> str:
+        read = ending.read
         keys = counts.details[FINDINGS]['keys']
         left = f', which the other inputs left of the {read:,} that were read' * (counts.rows_in < read)
         inspected = f'Inspected {counted(counts.rows_in, "row")}{left}.'
@@ -80,7 +87,7 @@ async def _with_duplicate_counts(candidates: Sequence[Candidate], rows: Rows, wo
         Key(candidate.fields, normalize=tuple(name for name in candidate.normalize if name != 'phone'))
         for candidate in candidates
     ]
-    readers = [KeyReader(key, work.plan.secret) for key in keys]
+    readers = [KeyReader(key, work.sources.plan.secret) for key in keys]
     counters = [_DuplicateCounter(work.scratch) for _ in keys]
     if names := list(dict.fromkeys(name for key in keys for name in key.fields)):
         async for batch in rows.look_ahead(names):

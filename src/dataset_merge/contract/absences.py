@@ -5,19 +5,19 @@ none of an input's names exists anywhere, or when its lack would cost rows or le
 is a warning, so that a failed scrape stops nothing.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from dataset_merge.contract.step import Need, Step, Trait, Use
-from dataset_merge.contract.work import Counts
+from dataset_merge.contract.counts import Counts, Notices
+from dataset_merge.contract.footprint import Footprint, Need, OtherDatasets, Trait, Use
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import EVERY_FILE, as_input
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
-from dataset_merge.sources.extents import A_SHEET, Extent, extents_of, split_by_extent
-from dataset_merge.sources.plan import Plan
-from dataset_merge.sources.wanted import MAIN
+from dataset_merge.sources.extents import A_SHEET, split_by_extent
+from dataset_merge.sources.reader import Reader
 from dataset_merge.wording import listed
 
 READING = -1
@@ -26,9 +26,25 @@ ROWS_TO_JUDGE_BY = 2
 FROM_A_FUNCTION = "the function's result"
 
 _SAVED = 'absentColumns'
-_DECIDE = (Use.DECIDING, Use.KEY)
+_DECIDE = (Use.DECIDING, Use.GROUPING, Use.KEY)
 _MAY_BE_NOWHERE = (Use.WATCHED, Use.OPTIONAL, Use.REPORTED)
 _KEYS = (Use.KEY, Use.WRITTEN_KEY)
+
+
+class Declared(Protocol):
+    """What the rule needs to know of a step."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def traits(self) -> Trait: ...
+
+    @property
+    def footprint(self) -> Footprint: ...
+
+    @property
+    def other_datasets(self) -> OtherDatasets | None: ...
 
 
 @dataclass
@@ -42,25 +58,17 @@ class SourceSurvey(Survey):
 
 class Absences:
     def __init__(
-        self,
-        steps: Sequence[Step],
-        fields_to_load: Sequence[str],
-        plan: Plan,
-        counts: Counts,
-        warn: Callable[[str], None],
-        *,
-        hides_names: bool,
+        self, steps: Sequence[Declared], fields_to_load: Sequence[str], reader: Reader, counts: Counts, notices: Notices
     ) -> None:
         """What is known is kept in `counts`, so that a resumed run knows it too."""
         self._steps = steps
-        self._plan = plan
+        self._extents = reader.extents
         self._counts = counts
-        self._warn = warn
-        self._hides_names = hides_names
+        self._warn = notices.warn
         self._numbers = {id(step): number for number, step in enumerate(steps)}
         self._needs = {READING: [Need(fields_to_load, '"fieldsToLoad"', Use.KEPT)]}
         for number, step in enumerate(steps):
-            self._needs[number] = [_without_notes(need, steps[:number]) for need in step.needs]
+            self._needs[number] = [_without_notes(need, steps[:number]) for need in step.footprint.needs]
         self._surveys: dict[int, dict[str, SourceSurvey]] = {number: {} for number in self._needs}
         """For each step, the survey of each source by its label."""
         self._judged: set[int] = set()
@@ -68,9 +76,6 @@ class Absences:
         self._lists: dict[str, Survey] = {}
         self._listed_key: Key | None = None
         self._key_is_made_from: list[str] = []
-
-    def extents(self, group: str = MAIN) -> list[Extent]:
-        return extents_of(self._plan, group, by_number=self._hides_names)
 
     def names_at(self, number: int) -> list[str]:
         return list(dict.fromkeys(name for need in self._needs[number] for name in need.names))
@@ -117,10 +122,12 @@ class Absences:
                     self._judge(number, need)
         self._judge_the_lists()
 
-    def can_cost_rows(self, step: Step) -> bool:
+    def can_cost_rows(self, step: Declared) -> bool:
         return any(self._deciding_surveys(step))
 
-    def note_loss(self, step: Step, batch: Batch, lost: Sequence[int], *, only_together: Sequence[str] = ()) -> None:
+    def note_loss(
+        self, step: Declared, batch: Batch, lost: Sequence[int], *, only_together: Sequence[str] = ()
+    ) -> None:
         """Takes the indexes of rows that a step deletes or merges, and raises if their source lacks its columns.
 
         The columns in `only_together` count only where all of them are absent.
@@ -164,7 +171,7 @@ class Absences:
         """Passes on the rows of another dataset that is useless without these columns, and raises if it lacks one."""
         surveys: dict[str, Survey] = {}
         async for batch in batches:
-            for extent, rows in split_by_extent(batch, self.extents(group)):
+            for extent, rows in split_by_extent(batch, self._extents(group)):
                 surveys.setdefault(extent.label if extent else '', Survey(list(need.names))).look_at(rows)
             yield batch
         for label, survey in surveys.items():
@@ -254,11 +261,11 @@ class Absences:
             return _not_found(label, survey, names, f'Check {need.setting}.')
         for earlier in reversed(range(number)):  # a computed column is absent because what it is made from is
             earlier_survey = self._surveys[earlier].get(label)
-            if earlier_survey and earlier_survey.absent and any(map(self._steps[earlier].creates, names)):
+            if earlier_survey and earlier_survey.absent and any(map(self._steps[earlier].footprint.creates, names)):
                 survey = earlier_survey
                 names = earlier_survey.absent
         for later in self._steps[number + 1 :]:
-            if any(map(later.creates, names)):
+            if any(map(later.footprint.creates, names)):
                 advice = f'"{later.label}" makes it only after {need.setting}. Use it after that step in a pipeline.'
                 return _not_found(label, survey, names, advice)
         other_name = survey.nearly_spelt(names[0], ()) or 'its name'
@@ -266,11 +273,11 @@ class Absences:
             f'{consequence}Check {need.setting}. If this source has the column under another name, give that in '
             f'"renameColumns", such as {{"{other_name}": "{names[0]}"}}.'
         )
-        if any(later.input_names for later in self._steps[number + 1 :]):
+        if any(later.other_datasets for later in self._steps[number + 1 :]):
             advice += ' A column of another dataset can be used only after its join or union, in a pipeline.'
         return _not_found(label, survey, names, advice)
 
-    def _deciding_surveys(self, step: Step) -> Iterator[tuple[int, str, SourceSurvey, list[str]]]:
+    def _deciding_surveys(self, step: Declared) -> Iterator[tuple[int, str, SourceSurvey, list[str]]]:
         """Gives the surveys that lack a column by which this step chooses rows, with those columns.
 
         A step that goes by earlier rows, as a limit does, also chooses by the columns that put them in order.
@@ -279,11 +286,10 @@ class Absences:
         if own is None or not any(need.use in _DECIDE for need in self._needs[own]):
             return
         deciding = [(own, need) for need in self._needs[own] if need.use in _DECIDE]
+        earlier = [(number, need) for number in range(READING, own) for need in self._needs[number]]
         if Trait.HAS_STATE in step.traits:
-            sorts = (number for number in range(own) if Trait.SETS_ORDER in self._steps[number].traits)
-            deciding += [(number, need) for number in sorts for need in self._needs[number]]
+            deciding += [(number, need) for number, need in earlier if need.use is Use.ORDERING]
         if any(need.use is Use.WHOLE_ROW for need in self._needs[own]):
-            earlier = ((number, need) for number in range(READING, own) for need in self._needs[number])
             deciding += [(number, need) for number, need in earlier if need.use is Use.KEPT]
         for number, need in deciding:
             for label, survey in self._surveys[number].items():
@@ -300,7 +306,7 @@ class Absences:
 
     def _labels_of(self, batch: Batch) -> set[str]:
         """The sources that these rows may come from. A row with no origin may be from any but the main ones."""
-        extents = self.extents()
+        extents = self._extents()
         found = [extent for extent, _ in split_by_extent(batch, extents)]
         labels = {extent.label for extent in found if extent}
         if None in found:
@@ -341,7 +347,7 @@ def _not_found(label: str, survey: Survey, names: Sequence[str], advice: str) ->
     )
 
 
-def _without_notes(need: Need, earlier: Sequence[Step]) -> Need:
+def _without_notes(need: Need, earlier: Sequence[Declared]) -> Need:
     """A note such as `_change` is there whenever its step has run, though no outline shows it."""
     names = dict.fromkeys(need.names)
-    return need._replace(names=[name for name in names if not any(step.adds_as_a_note(name) for step in earlier)])
+    return need._replace(names=[name for name in names if not any(step.footprint.is_a_note(name) for step in earlier)])

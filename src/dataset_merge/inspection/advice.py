@@ -15,7 +15,6 @@ from dataset_merge.wording import counted, listed
 if TYPE_CHECKING:
     from dataset_merge.inspection.columns import Column
 
-ADVICE = 'advice'
 _ROWS_MIN = 10
 _FIRST_ROWS_MAX = 400
 _FIRST_BYTES_MAX = MB

@@ -36,6 +36,10 @@ class NodeProcess:
         self._helpers: list[asyncio.Task[None]] = []
         self._out_of_memory = self._is_short_of_memory = False
 
+    @property
+    def is_running(self) -> bool:
+        return bool(self._helpers)
+
     async def start(self, *, holds_all_rows: bool) -> None:
         memory_mb = self._machine.memory_mb or psutil.virtual_memory().available // MB
         heap_mb = max(48, int((memory_mb - _OUTSIDE_THE_HEAP_MB) * _HEAP_SHARE))
@@ -70,7 +74,7 @@ class NodeProcess:
             raise await self._cause_of_death() from None
 
     async def close(self) -> None:
-        if self._helpers:
+        if self.is_running:
             self._requests.close()
             await self._end()
             abandon(self._helpers)

@@ -23,4 +23,7 @@ class Functions:
     get_all_rows: bool
     may_be_called_again: bool
     way_to_need_less: str
+    page_rows: int | None
+    """How many of the rows read go into the first function at a time, or None for all."""
     page_bytes_max: int | None
+    saves_the_shared_object: bool

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dataset_merge.contract.counts import ADVICE
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Work
-from dataset_merge.inspection.advice import ADVICE
 from dataset_merge.matching.choosing import Choice, Chooser, Selection
 from dataset_merge.matching.copies import merged
 from dataset_merge.matching.groups import Matcher
@@ -51,7 +51,7 @@ class BestCopies(Chooser):
         self._winners: Groups = np.zeros(0, np.intp)
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
         self._later_copies: LaterCopies | None = None
-        self._preset_check = PresetCheck(choice.key.preset, work.absences) if choice.key.preset else None
+        self._preset_check = PresetCheck(choice.key.preset, work.sources) if choice.key.preset else None
         self._least_certain = LeastCertain([], 0)
         self._findings = dict[str, Any]()
         self._certainties: Certainties | None = None
@@ -120,7 +120,7 @@ class BestCopies(Chooser):
         start = self._position
         stop = self._position + len(batch)
         self._position = stop
-        self._least_certain.look_at(batch, start, None if self._work.redact else self._compared_values)
+        self._least_certain.look_at(batch, start, None if self._work.notices.redacts_values else self._compared_values)
         winners = self._winners[start:stop]
         without_key = np.flatnonzero(self._without_key[start:stop])
         dropped = without_key if self._key.rows_without_key == 'drop' else without_key[:0]
@@ -177,12 +177,14 @@ class BestCopies(Chooser):
     def _sources(self) -> Groups:
         """Finds each row's source from its origin, which survives a sort or a function."""
         origins = np.asarray(self._origins)
-        ends = np.cumsum([source.size for source in self._work.plan.group().values()])
+        ends = np.cumsum([source.size for source in self._work.sources.plan.group().values()])
         sources = np.where(origins == NO_ORIGIN, NO_SOURCE, np.searchsorted(ends, origins, 'right'))
         if self._choice.sources_are_unique and len(ends) == 1 and not self._filter_rows:
-            self._work.warn('"sourcesAreUnique" is on and there is only one source, so no row can be a copy.')
+            self._work.notices.warn('"sourcesAreUnique" is on and there is only one source, so no row can be a copy.')
         if self._choice.sources_are_unique and NO_SOURCE in sources:
-            self._work.warn('"sourcesAreUnique" was ignored for rows that a step made anew, as they have no source.')
+            self._work.notices.warn(
+                '"sourcesAreUnique" was ignored for rows that a step made anew, as they have no source.'
+            )
         return sources
 
     def _prepare_the_review(self, main_groups: Groups) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from typing import Any
 
-from dataset_merge.contract.step import Rows, Wanted
+from dataset_merge.contract.footprint import Wanted
+from dataset_merge.contract.step import Rows
 from dataset_merge.matching.listed import ListedKeys
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
@@ -30,6 +31,11 @@ class Choice:
     sources_are_unique: bool = False
     operation_id: str = ''
     """The operation's ID if the choice comes from a pipeline, and otherwise empty."""
+
+    @property
+    def keeps_first_exact_copies(self) -> bool:
+        """If so, each row's fate is known as soon as it is read."""
+        return self.keep == 'first' and not self.key.rules
 
     @property
     def has_similarity(self) -> bool:
@@ -113,15 +119,13 @@ class Chooser(ABC):
 class FirstCopies(Chooser):
     """Keeps the first row of each identity, which needs no look ahead."""
 
-    def __init__(self, key: Key, secret: int, seen_before: Sequence[bytes], scratch: Scratch) -> None:
+    def __init__(
+        self, key: Key, secret: int, was_seen_before: Callable[[Batch], list[bool]] | None, scratch: Scratch
+    ) -> None:
         super().__init__(key, secret, scratch)
         self._seen = Seen(scratch)
         self._remembered = memoryview(b'')
-        self._seen_before = None
-        if seen_before:
-            from dataset_merge.upgrade.spellings import SeenInFormat1  # noqa: PLC0415 - hardly any run needs it
-
-            self._seen_before = SeenInFormat1(key, secret, seen_before)
+        self._was_seen_before = was_seen_before
 
     def exclude(self, batch: Batch) -> None:
         self._listed.add(batch, self.keys(batch))
@@ -133,8 +137,8 @@ class FirstCopies(Chooser):
         keys = self.keys(batch)
         [identities] = keys.by_rule
         kept = self._seen.add(keys.by_rule[0])
-        if self._seen_before:
-            for index in compress(count(), self._seen_before.holds(batch)):
+        if self._was_seen_before:
+            for index in compress(count(), self._was_seen_before(batch)):
                 kept[index] = False
         dropped = set(keys.without_key if self._key.rows_without_key == 'drop' else ())
         excluded = set(self._listed.find(batch, keys))

@@ -35,7 +35,7 @@ class Matcher:
         self._group_rows_max = group_rows_max
         self._work = work
         self.rule_names = [rule.name or f'rule {number}' for number, rule in enumerate(key.rules, 1)]
-        self._searches = _searches(key, work.plan.secret)
+        self._searches = _searches(key, work.sources.plan.secret)
         self._identities = [IdentityGroups(work.scratch) for _ in range(len(key.rules) or 1)]
         self._groups_by_rule: list[NDArray[np.int32]] = []
         self._has_partner: list[NDArray[np.bool_]] = []
@@ -96,7 +96,7 @@ class Matcher:
         equals = identities.groups()
         if search := self._searches.pop(number, None):
             rows = RowFacts(equals, identities.usable, source_of, self._groups_so_far(len(excluded)), self._first_main)
-            links, matches_a_filter_row = await search.find(rows, self._work.door.machine)
+            links, matches_a_filter_row = await search.find(rows, self._work.scratch.machine)
             groups = chained(len(excluded), [links])
             was_split = np.zeros(len(excluded), bool)
         else:
@@ -203,7 +203,7 @@ class Matcher:
             self._equal_rows = np.concatenate([np.arange(self._first_main), main_rows])
             rows = self._too_large(groups, source_starts)
         if (in_main := (rows & ~excluded)[self._first_main :]).any():
-            self._work.warn(
+            self._work.notices.warn(
                 f'{cause} more than {self._group_rows_max:,} rows into one group, so {in_main.sum():,} rows were not '
                 f'treated as copies for that (the first is row {in_main.argmax():,}). Look there for a placeholder '
                 'value, or raise "maxGroupSize" if they really are copies.'

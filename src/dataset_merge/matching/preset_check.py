@@ -1,6 +1,7 @@
 """Stops a run whose rows have too few of the columns that its preset knows."""
 
-from dataset_merge.contract.absences import ROWS_TO_JUDGE_BY, Absences
+from dataset_merge.contract.absences import ROWS_TO_JUDGE_BY
+from dataset_merge.contract.work import Sources
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.presets import PresetColumns, usual_columns
@@ -15,19 +16,19 @@ _NAMES_IN_A_MESSAGE = 20
 class PresetCheck:
     """The main rows must have the columns for some rule. Each source must share such a rule with each list."""
 
-    def __init__(self, preset: Preset, absences: Absences) -> None:
+    def __init__(self, preset: Preset, sources: Sources) -> None:
         self._preset = preset
-        self._absences = absences
+        self._extents = sources.extents
         self._lists: dict[str, PresetColumns] = {}
         self._sources: dict[str, PresetColumns] = {}
 
     def add_filter_rows(self, batch: Batch) -> None:
-        for extent, rows in split_by_extent(batch, self._absences.extents(FILTER)):
+        for extent, rows in split_by_extent(batch, self._extents(FILTER)):
             if extent and not extent.is_own_output:
                 self._lists.setdefault(extent.label, PresetColumns(self._preset)).read(rows)
 
     def add_main_rows(self, batch: Batch) -> None:
-        if not self._lists or len(extents := self._absences.extents()) == 1:
+        if not self._lists or len(extents := self._extents()) == 1:
             return
         for extent, rows in split_by_extent(batch, extents):
             if extent and extent.stop - extent.start >= ROWS_TO_JUDGE_BY:

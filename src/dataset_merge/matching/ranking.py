@@ -52,7 +52,7 @@ class Ranking:
                 Code.DATA_ERROR, f'{problem}. Parse it first, with "parse_number" or "parse_date" in a pipeline.'
             )
         if self._unreadable:
-            self._work.warn(f'{problem}, where it counted as blank.')
+            self._work.notices.warn(f'{problem}, where it counted as blank.')
 
     def winners(self, groups: Groups, group_count: int) -> Groups:
         """Gives, for each row, the position of the best row of its group."""

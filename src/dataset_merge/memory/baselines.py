@@ -19,8 +19,6 @@ from dataset_merge.spill.scratch import Scratch
 SEGMENT_BYTES = 8 * MB
 PART_SEGMENTS_MAX = 8
 REMOVED = b'null'
-AS_WRITTEN = b'?'
-"""Stands for a baseline that is made from the row when it is sent, which halves what must be staged."""
 _KNOWN_BY_CONTENT = b'{"key":{},"values":{}}'
 _ENTRIES_FOR_A_BASELINE_MAX = 3
 _ENTRY_OVERHEAD_BYTES = 20

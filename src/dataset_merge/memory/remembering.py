@@ -1,7 +1,8 @@
 """A run's use of its memory: asking what earlier runs delivered, and adding rows as they are delivered."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
+from typing import NamedTuple
 
 import msgspec
 from isal import isal_zlib
@@ -9,11 +10,11 @@ from msgspec.structs import replace
 
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
-from dataset_merge.memory.baselines import AS_WRITTEN, SEGMENT_BYTES, BaselineMemory, LoadedBaselines
+from dataset_merge.memory.baselines import SEGMENT_BYTES, BaselineMemory, LoadedBaselines
 from dataset_merge.memory.identities import IdentityMemory, OlderSpelling, Question, packed_identities
 from dataset_merge.memory.pending import Pending
 from dataset_merge.memory.settings import MemorySettings
-from dataset_merge.memory.store import STORED_IDENTITY_BYTES, MemoryStore
+from dataset_merge.memory.store import MemoryStore
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.content import content_identities
@@ -24,10 +25,28 @@ from dataset_merge.sinks.state import Blob
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.spill.scratch import Scratch
-from dataset_merge.upgrade.spellings import Spelling, older_spellings
 
 _SECS_IN_A_DAY = 86_400
 _WORKING_COPIES = 4
+
+
+Respell = Callable[[Batch], Batch]
+
+
+class Spelling(NamedTuple):
+    generation: int
+    """The last generation of segments that may hold keys in this spelling."""
+    reader: KeyReader
+    changes: tuple[Respell, ...]
+
+    def rows(self, batch: Batch) -> Batch:
+        """The rows as they then came to the key."""
+        for change in self.changes:
+            batch = change(batch)
+        return batch
+
+
+OlderSpellings = Callable[[MemoryStore], Iterable[Spelling]]
 
 
 class Remembering:
@@ -42,14 +61,12 @@ class Remembering:
         self._store = MemoryStore(door.storage, settings.name, settings.definition, digest(plan.secret)[:8])
         self._began = plan.made_at.timestamp()
         self._scratch = scratch
-        self._reads_a_table = any(source.is_table for source in plan.group().values())
         self._older: list[Spelling] = []
         self._baselines: LoadedBaselines | None = None
         self._stored_as: dict[bytes, bytes] = {}
         """Baselines keep the identity that they were first stored under."""
         self._taken_by: dict[bytes, bytes] = {}
         """For a baseline that was found under an older spelling, today's identity of its row."""
-        self.baselines_of: Callable[[Batch], list[bytes]] | None = None
         self._staged: list[Blob] = []
         self._noted: list[bytes] = []
         self._noted_bytes = 0
@@ -59,7 +76,7 @@ class Remembering:
         """The seed of the hash, with which every identity of this memory must be made."""
         return self._store.secret
 
-    async def open(self) -> None:
+    async def open(self, older_spellings: OlderSpellings) -> None:
         reference = parse_reference(self._store.name)
         ledger = self._ledger
         may_write = self._settings.may_write
@@ -83,7 +100,7 @@ class Remembering:
         key = self._settings.key
         self.keys = KeyReader(key, self.secret).read
         self._whole_rows = KeyReader(Key((WHOLE_ROW,), ignored=key.ignored, is_as_written=True), self.secret + 1)
-        self._older = list(older_spellings(self._store, self._settings, reads_a_table=self._reads_a_table))
+        self._older = list(older_spellings(self._store))
         stored_fields = self._store.stored_definition.get('fields', ())
         self._newly_dropped = [name for name in stored_fields if name not in key.fields]
         if self._settings.waits_for_the_end:
@@ -153,6 +170,11 @@ class Remembering:
                 self._stored_as |= {new: old for new, old in zip(today, stored, strict=True) if new and new != old}
         return loaded
 
+    async def begin_counting(self) -> None:
+        """Loads the empty memory of a first run, so that it counts the rows as they are added."""
+        if not self._ledger.journal.resumed:
+            await self.baselines()
+
     def in_every_spelling(self, batch: Batch) -> bytes:
         """All the rows' identities, end to end."""
         older = (identities for _, spelt in self._as_spelt_before(batch) for identities in spelt)
@@ -207,12 +229,6 @@ class Remembering:
     def expect(self, first_row: int, batch: Batch) -> None:
         """Holds the batch's entries until its rows are delivered. Call it just before they are sent."""
         if self._settings.may_write and (due := batch.tags.get(Tag.DUE) or batch.tags.get(Tag.ENTRIES)):
-            if self.baselines_of:
-                lacking = [
-                    at for at, entries in enumerate(due) if entries and entries[0][STORED_IDENTITY_BYTES:] == AS_WRITTEN
-                ]
-                for at, baseline in zip(lacking, self.baselines_of(batch.take(lacking)), strict=True):
-                    due[at] = (due[at][0][:STORED_IDENTITY_BYTES] + baseline,)
             self._pending.expect(first_row, due)
 
     async def added_by_others(self) -> bytes:

@@ -5,14 +5,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from dataset_merge.contract.closing import ClosingJob
+from dataset_merge.contract.footprint import Trait, Use
 from dataset_merge.contract.step import Step
 from dataset_merge.javascript.settings import PAGE_BYTES_MAX, Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
 from dataset_merge.recipe.inputs import Inputs
+from dataset_merge.recipe.legs import placed_in, staged_legs
 from dataset_merge.recipe.order import key_of, list_steps_of, own_key_step, steps_of
 from dataset_merge.recipe.problems import invalid
-from dataset_merge.recipe.recipe import Recipe, Sink
+from dataset_merge.recipe.recipe import OwnKey, Recipe, Sink
 from dataset_merge.recipe.sections import JOINED
 from dataset_merge.recipe.step_problems import step_problems
 from dataset_merge.rows.keys import WHOLE_ROW, Key
@@ -22,6 +25,7 @@ from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, WantedSource, additional_group
 from dataset_merge.steps.deduplicate import Deduplicate
+from dataset_merge.steps.functions import Function
 
 if TYPE_CHECKING:
     from dataset_merge.recipe.document import Document
@@ -30,23 +34,22 @@ if TYPE_CHECKING:
 def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Recipe:
     """`downloaded` is what `pipelineUrl` holds."""
     document = _document(inputs, downloaded)
-    key = key_of(inputs)
     others = _other_datasets(inputs, document)
-    sink = _sink(inputs, document)
     steps = _steps(inputs, document)
     if problems := _problems(inputs, steps, has_other_datasets=bool(others)):
         raise invalid(problems)
+    sink = _sink(inputs, document, steps)
     if sink.master and sink.master.is_upsert and (keyed := own_key_step(steps)):
         steps.append(_carrying(keyed[1]))
-    if steps and steps[-1].name == 'changes':
-        steps[-1] = replace(steps[-1], is_last=True)  # type: ignore[type-var]
-    return Recipe(
+    legs = staged_legs(steps)
+    recipe = Recipe(
         sources=_sources(inputs, steps, sink, now, has_other_datasets=bool(others)),
-        steps=tuple(steps),
+        steps=placed_in(legs, steps),
         sink=sink,
-        key=key,
-        memory=_memory(inputs, key),
-        functions=_functions(inputs),
+        staged_legs=legs,
+        own_key=_own_key(steps),
+        memory=_memory(inputs, key_of(inputs)),
+        functions=_functions(inputs, steps),
         list_steps=tuple(list_steps_of(inputs)),
         rows_max=inputs.max_rows if 'provenance' in inputs.jobs else None,
         other_datasets=others,
@@ -56,7 +59,12 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         redacts_values=inputs.redact_values,
         is_verbose=inputs.verbose_log,
         uses_sample=inputs.uses_sample,
+        may_lack_a_key=not any(isinstance(step, Deduplicate | ClosingJob) or _combines_rows(step) for step in steps),
+        may_add_rows=any(map(_may_add_rows, steps)),
     )
+    if 'changes' in inputs.jobs and not recipe.functions:
+        return replace(recipe, for_an_empty_memory=_for_a_first_run(recipe, steps))
+    return recipe
 
 
 def compiling_problems(inputs: Inputs, document: 'Document | None') -> list[str]:
@@ -85,9 +93,41 @@ def _steps(inputs: Inputs, document: 'Document | None') -> list[Step]:
 
 def _named_columns(steps: list[Step]) -> Iterator[str]:
     for at, step in enumerate(steps):
-        names = [name for need in step.needs for name in need.names]
-        yield from (name for name in names if not any(earlier.creates(name) for earlier in steps[:at]))
-        yield from step.reads_of_inputs
+        for name in step.footprint.named:
+            if not any(earlier.footprint.creates(name) for earlier in steps[:at]):
+                yield name
+        if step.other_datasets:
+            yield from step.other_datasets.keys
+        if isinstance(step, Deduplicate) and step.lists:
+            yield from step.key.columns
+            yield from step.lists.other_names.footprint.reads or ()
+
+
+def _own_key(steps: list[Step]) -> OwnKey | None:
+    if not (found := own_key_step(steps)):
+        return None
+    _, keyed = found
+    last = steps[-1]
+    ends_with_the_key = isinstance(last, Deduplicate) and last.key == keyed.key and not last.gives_duplicates
+    names_in_lists = keyed.lists.other_names if keyed.lists else None
+    return OwnKey(keyed.key, names_in_lists, is_unique_in_the_output=ends_with_the_key and not keyed.key.rules)
+
+
+def _combines_rows(step: Step) -> bool:
+    return step.footprint.has_a_use(Use.GROUPING)
+
+
+def _may_add_rows(step: Step) -> bool:
+    """A summary counts, as it may give one row for none."""
+    makes_rows = step.traits & (Trait.MULTIPLIES | Trait.IMPURE) or isinstance(step, ClosingJob)
+    return bool(makes_rows or step.other_datasets or _combines_rows(step))
+
+
+def _for_a_first_run(recipe: Recipe, steps: list[Step]) -> Recipe:
+    from dataset_merge.steps.changes import Changes  # noqa: PLC0415
+
+    first_steps = [step.for_a_first_run() if isinstance(step, Changes) else step for step in steps]
+    return replace(recipe, steps=tuple(first_steps), staged_legs=staged_legs(first_steps))
 
 
 def _document(inputs: Inputs, downloaded: str | None) -> 'Document | None':
@@ -133,8 +173,9 @@ def _sources(
         mirror=sink.mirror,
         parallel_loads=inputs.parallel_loads if inputs.parallel_loads > 0 else PARALLEL_LOADS_MAX,
         file_settings=inputs.file_settings,
-        is_summarised=any(step.name == 'group_by' for step in steps),
+        is_summarised=any(map(_combines_rows, steps)),
         skip_unreadable='provenance' in inputs.jobs,
+        hides_names='provenance' in inputs.jobs,
     )
 
 
@@ -145,7 +186,7 @@ def _additional(inputs: Inputs) -> Iterator[tuple[str, list[WantedSource]]]:
         yield additional_group(len(inputs.additional_dataset_ids)), list(map(File, inputs.join_file))
 
 
-def _sink(inputs: Inputs, document: 'Document | None') -> Sink:
+def _sink(inputs: Inputs, document: 'Document | None', steps: list[Step]) -> Sink:
     rows = inputs.upload_batch_size or 1000
     pushes = inputs.parallel_pushes or 5
     goes_one_by_one = inputs.by_pages and inputs.parallel_pushes is not None  # as the original does
@@ -157,6 +198,8 @@ def _sink(inputs: Inputs, document: 'Document | None') -> Sink:
         stop_on_unknown=inputs.on_unknown_write == 'stop',
         unknown_wait_secs=inputs.unknown_write_wait_secs,
     )
+    if 'check-duplicates' in inputs.jobs or any(map(_sets_the_order, steps)):
+        rules = rules.one_append_at_a_time()
     writes_rows = inputs.writes_rows
     master = _master_of(inputs)
     to_records = inputs.output_to != 'dataset'
@@ -174,6 +217,11 @@ def _sink(inputs: Inputs, document: 'Document | None') -> Sink:
         is_preview=inputs.preview_rows is not None,
         record_page_rows=inputs.page_rows if inputs.by_pages and to_records else None,
     )
+
+
+def _sets_the_order(step: Step) -> bool:
+    """A page is sent before the next can show whether the function sorts, so pages always keep their order."""
+    return step.footprint.has_a_use(Use.ORDERING) or (isinstance(step, Function) and bool(step.page_rows))
 
 
 def _memory(inputs: Inputs, key: Key | None) -> MemorySettings | None:
@@ -194,7 +242,7 @@ def _memory(inputs: Inputs, key: Key | None) -> MemorySettings | None:
     )
 
 
-def _functions(inputs: Inputs) -> Functions | None:
+def _functions(inputs: Inputs, steps: list[Step]) -> Functions | None:
     if not inputs.code:
         return None
     way = 'a smaller "uploadBatchSize"' if inputs.by_pages else '"mode": "dedup-as-loading"'
@@ -202,6 +250,8 @@ def _functions(inputs: Inputs) -> Functions | None:
         code=inputs.code,
         custom_data=inputs.custom_input_data,
         get_all_rows=not (inputs.by_pages or inputs.pre_check_function),
+        page_rows=next((step.page_rows for step in steps if isinstance(step, Function)), None),
+        saves_the_shared_object='check-duplicates' not in inputs.jobs,
         page_bytes_max=None if inputs.is_set('batch_size_load') or inputs.pre_check_function else PAGE_BYTES_MAX,
         may_be_called_again=inputs.on_unknown_transform == 'rerun',
         way_to_need_less=', or start a new run with ' + ('a smaller "batchSize"' if inputs.pre_check_function else way),

@@ -117,7 +117,8 @@ def _reference_problems(document: Document) -> list[str]:
     problems = [
         f'operation "{operation.id}" reads "{name}", which is not in "inputs".{did_you_mean(name, known)}'
         for operation in document.operations
-        for name in operation.input_names
+        if operation.other_datasets
+        for name in operation.other_datasets.names
         if name not in known
     ]
     if not document.quarantine and (rejecting := next(filter(can_reject, document.operations), None)):

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from dataset_merge.closing.provenance.profiles import GENERIC
 from dataset_merge.recipe.cleaning import CleaningInputs
 from dataset_merge.recipe.form import setting
+from dataset_merge.recipe.jobs import ADDED_TO_AUTO, COULD_MEAN_ANYTHING, FILL_NO_SECTION, JOBS, JobName, job_of
 from dataset_merge.recipe.merging import MergingInputs
 from dataset_merge.recipe.reports import ReportInputs
 from dataset_merge.rows.dates import is_ambiguous_date
@@ -21,89 +22,30 @@ from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
 from dataset_merge.sources.sample import SAMPLE_KEY
 
-Job = Literal[
-    'auto',
-    'merge',
-    'join',
-    'filter',
-    'columns',
-    'summarise',
-    'changes',
-    'check-duplicates',
-    'provenance',
-    'forget',
-    'inspect',
-]
 Problems = Iterator[tuple[str, str]]
 _LIST_NAME_MAX = 63 - len(BEFORE)
 
-_INPUTS_OF_A_JOB = {
-    'join': 'join_keys join_other_keys join_file join_kind join_cardinality join_keys_as_text join_suffix',
-    'filter': 'filter_column filter_comparison filter_value',
-    'columns': 'columns_mode columns',
-    'summarise': 'group_by calculation calculation_column result_column',
-    'changes': 'watch_fields min_change_percent report_removed max_removed_percent',
-    'check-duplicates': 'field min_duplications show_indexes show_items show_missing check_only_clean_items '
-    'pre_check_function batch_size',
-    'provenance': 'profile field_mappings max_rows start_offset include_original output_mode output_dataset_name',
-}
-job_of = {name: job for job, names in _INPUTS_OF_A_JOB.items() for name in names.split()}.get
-_COULD_MEAN_ANYTHING = {'max_rows', 'batch_size', 'start_offset', 'output_dataset_name'}
-_FILL_NO_SECTION = {*_COULD_MEAN_ANYTHING, 'max_removed_percent'}
-_NEEDED = {
-    'join': ('join_keys', 'join_cardinality'),
-    'filter': ('filter_column', 'filter_value'),
-    'columns': ('columns',),
-    'changes': ('fields', 'memory_name'),
-    'forget': ('memory_name',),
-}
-_CANNOT_HAVE = {
-    'changes': ('match_rules', 'match_preset', 'output'),
-    'provenance': ('output',),
-    'forget': (
-        'output',
-        'keep',
-        'keep_by',
-        'dataset_ids_of_filter_items',
-        'filter_files',
-        'output_dataset_id',
-        'output_to',
-        'post_dedup_transform_function',
-    ),
-    'inspect': ('output', 'output_dataset_id', 'output_to', 'memory_name'),
-    'check-duplicates': (
-        *('match_rules', 'output', 'keep', 'keep_by', 'memory_name', 'dataset_ids_of_filter_items', 'filter_files'),
-        *('match_preset', 'pre_dedup_transform_function', 'post_dedup_transform_function'),
-    ),
-}
-_ADDED_TO_AUTO = ('changes', 'inspect', 'forget', 'provenance', 'check-duplicates')
-"""Naming one of these turns it on beside whatever else is filled in. No two can be one run, but for the pair below."""
 _CAN_BE_ONE_RUN = {'changes', 'provenance'}
 
 
 class Inputs(ReportInputs, CleaningInputs, MergingInputs):
-    job: Job | None = setting(
+    job: JobName | None = setting(
         None, 'Job',
         'With "auto", every section that you fill in applies. Name a job, such as "provenance", when it has nothing '
         'to set.',
-        enumTitles=[
-            'Whatever is filled in', 'Only merge and deduplicate', 'Join: add columns from another dataset',
-            'Filter rows', 'Keep or drop columns', 'Summarise: one row for each group',
-            'Say what changed since the last run', 'Report duplicates', 'Attach provenance',
-            'Take these rows out of a memory', 'Inspect: describe the columns, and find the key',
-        ],
+        enumTitles=[job.title for job in JOBS.values()],
         prefill='auto',
     )  # fmt: skip
 
     @cached_property
     def jobs(self) -> dict[str, str]:
         """The jobs that apply besides merging, each with the input that asks for it."""
-        if self.job in _ADDED_TO_AUTO:
+        if self.job in ADDED_TO_AUTO:
             return self._sections(by_presence=False) | {str(self.job): 'job'}
         if self.job not in (None, 'auto'):
             return {} if self.job == 'merge' else {str(self.job): 'job'}
         # With no job stated, an input at its default asks for its job too, unless that job cannot run on defaults.
-        present = {job: name for job, name in self._sections(by_presence=True).items() if job not in _NEEDED}
+        present = {job: name for job, name in self._sections(by_presence=True).items() if not JOBS[job].needs}
         return (present if self.job is None else {}) | self._sections(by_presence=False)
 
     @property
@@ -188,7 +130,7 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
             yield '"outputDatasetId" was ignored, as "outputTo" sends the rows to records.'
 
     def _sections(self, *, by_presence: bool) -> dict[str, str]:
-        given = (name for name in type(self).model_fields if name in self.model_fields_set - _FILL_NO_SECTION)
+        given = (name for name in type(self).model_fields if name in self.model_fields_set - FILL_NO_SECTION)
         filled = [name for name in given if job_of(name) and (by_presence or self.is_set(name))]
         return {job_of(name) or '': to_camel(name) for name in reversed(filled)}
 
@@ -203,11 +145,11 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                     f'belongs to the job "{job}", and "job" is "{self.job}". Remove it, or set "job" to "auto"{also} '
                     'to have both',
                 )
-        for name in sorted(_COULD_MEAN_ANYTHING):
+        for name, instead in COULD_MEAN_ANYTHING.items():
             if self.is_set(name) and job_of(name) not in self.jobs:
-                yield to_camel(name), f'belongs to the job "{job_of(name)}". {_INSTEAD[name]}'
+                yield to_camel(name), f'belongs to the job "{job_of(name)}". {instead}'
         for one, other in combinations(self.jobs, 2):
-            if one in _ADDED_TO_AUTO and other in _ADDED_TO_AUTO and {one, other} != _CAN_BE_ONE_RUN:
+            if one in ADDED_TO_AUTO and other in ADDED_TO_AUTO and {one, other} != _CAN_BE_ONE_RUN:
                 yield (
                     self.jobs[one],
                     f'asks for the job "{one}" and "{self.jobs[other]}" for "{other}", which cannot be one run. '
@@ -215,10 +157,10 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                 )
         for job, asked_by in self.jobs.items():
             why = f'the job "{job}"' + ('' if asked_by == 'job' else f', which "{asked_by}" asks for')
-            yield from (
-                (to_camel(name), f'is needed by {why}') for name in _NEEDED.get(job, ()) if not self.is_set(name)
-            )
-            for name in filter(self.is_set, _CANNOT_HAVE.get(job, ())):
+            for name in JOBS[job].needs:
+                if not self.is_set(name):
+                    yield to_camel(name), f'is needed by {why}'
+            for name in filter(self.is_set, JOBS[job].cannot_have):
                 yield to_camel(name), f'cannot be combined with {why}. Remove it, or use two runs'
 
     def _key_problems(self) -> Problems:
@@ -241,7 +183,7 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         counts_rows = self.calculation == 'count'
         additional = len(self.additional_dataset_ids)
         others = additional + bool(self.join_file)
-        is_another_job = self.job not in (None, 'auto', 'merge', 'join', *_ADDED_TO_AUTO)
+        is_another_job = self.job not in (None, 'auto', 'merge', 'join', *ADDED_TO_AUTO)
         for is_wrong, name, problem in (
             (self.top_rows_per and not self.top_rows, 'topRows', 'is needed with "topRowsPer"'),
             (
@@ -365,11 +307,3 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         needed += [] if 'join' in self.jobs else [*self.group_by, self.calculation_column]
         for name in self.unloaded(filter(None, needed)):
             yield 'fieldsToLoad', f'leaves out "{name}", which the run needs. Add it'
-
-
-_INSTEAD = {
-    'max_rows': 'To read fewer rows use "limit", and to write fewer use "topRows"',
-    'batch_size': 'For the rows in a write, use "uploadBatchSize"',
-    'start_offset': 'To skip rows, use "offset"',
-    'output_dataset_name': 'To name the output, use "outputDatasetId"',
-}

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dataset_merge.contract.step import Step, Trait
+from dataset_merge.contract.footprint import Trait, Use
+from dataset_merge.contract.step import Step
 from dataset_merge.javascript.settings import POST, PRE
 from dataset_merge.recipe import sections
 from dataset_merge.recipe.inputs import Inputs
@@ -15,25 +16,21 @@ from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.functions import Function
 from dataset_merge.steps.lists import Lists, OtherNames
 
-_MUST_FOLLOW_THE_KEY = ('limit', 'group_by')
-
 
 def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
     key = key_of(inputs)
-    before = [*sections.before_the_pipeline(inputs)]
-    at = (
-        _operations_before_the_key(pipeline, [*key.columns, *filter(None, [inputs.ranked_by]), *inputs.watch_fields])
-        if key
-        else 0
-    )
-    before = before + pipeline[:at]
-    after = [*pipeline[at:], *sections.after_the_key(inputs)]
+    early_operations = 0
+    if key:
+        deciding = [*key.columns, *filter(None, [inputs.ranked_by]), *inputs.watch_fields]
+        early_operations = _operations_before_the_key(pipeline, deciding)
+    before = [*sections.before_the_pipeline(inputs), *pipeline[:early_operations]]
+    after = [*pipeline[early_operations:], *sections.after_the_key(inputs)]
     edits = _edits_of(key, before) if key else []
     if key and 'forget' in inputs.jobs:
         before = before + after
         after = []
     keyed = list(_key_steps(inputs, key, edits, before)) if key else []
-    if notes := [name for step in keyed for name in step.notes]:
+    if notes := list(dict.fromkeys(name.partition('.')[0] for step in keyed for name in step.footprint.notes)):
         after = [sections.keeping(step, notes) for step in after]
     if inputs.pre_dedup_transform_function:
         key_fields = tuple(key.columns) if key and not edits else ()
@@ -92,12 +89,12 @@ def _page_rows(inputs: Inputs) -> int | None:
 
 def _operations_before_the_key(pipeline: list[Step], columns: Sequence[str]) -> int:
     """How many. The key applies once it is made, and before an operation cuts rows off or takes the key away."""
-    made_by = [at for at, step in enumerate(pipeline) if any(map(step.creates, columns))]
-    start = max(made_by, default=-1) + 1
-    stops = (
-        at for at, step in enumerate(pipeline) if step.name in _MUST_FOLLOW_THE_KEY or any(map(step.removes, columns))
-    )
-    return next((at for at in stops if at >= start), len(pipeline))
+    made_by = [at for at, step in enumerate(pipeline) if any(map(step.footprint.creates, columns))]
+    for at in range(max(made_by, default=-1) + 1, len(pipeline)):
+        footprint = pipeline[at].footprint
+        if pipeline[at].name == 'limit' or footprint.has_a_use(Use.GROUPING) or any(map(footprint.removes, columns)):
+            return at
+    return len(pipeline)
 
 
 def _edits_of(key: Key, steps: list[Step]) -> list[Step]:
@@ -105,9 +102,11 @@ def _edits_of(key: Key, steps: list[Step]) -> list[Step]:
     edits: list[Step] = []
     columns = None if key.reads_whole_rows else key.columns
     for step in reversed(steps):
-        if columns is None or any(map(step.writes, columns)):
+        footprint = step.footprint
+        # A row of a list stands for one row, so what a summary would make of it says nothing.
+        if columns is None or (any(map(footprint.writes, columns)) and not footprint.has_a_use(Use.GROUPING)):
             edits.insert(0, step)
-            columns = None if columns is None else [*columns, *(step.reads or ())]
+            columns = None if columns is None else [*columns, *(footprint.reads or ())]
     return edits
 
 

@@ -1,8 +1,10 @@
 """What a run is to do, as plain frozen data. The doors and the runner know the input only through this."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from dataset_merge.contract.step import Step, Trait
+from dataset_merge.contract.closing import ClosingJob
+from dataset_merge.contract.step import Step
 from dataset_merge.javascript.settings import Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.rows.keys import Key
@@ -34,9 +36,24 @@ class Sink:
     def is_own_dataset(self) -> bool:
         return self.writes_rows and not self.to_records and self.dataset is None
 
-    @property
-    def is_one_output(self) -> bool:
-        return self.is_own_dataset and not (self.quarantine or self.mirror)
+
+class StagedLeg(NamedTuple):
+    """Some steps whose rows cannot be made again, and are therefore stored before they go on."""
+
+    steps: range
+    """Their indexes in the recipe."""
+    is_by_pages: bool
+    """Whether they finish with each page of rows before the next is read, so that what is done can be kept."""
+    is_last_to_need_node: bool
+
+
+class OwnKey(NamedTuple):
+    """The run's own key, as opposed to that of an operation."""
+
+    key: Key
+    names_in_lists: Step | None
+    """The step that gives a list's columns the key's names."""
+    is_unique_in_the_output: bool
 
 
 @dataclass(frozen=True)
@@ -44,8 +61,8 @@ class Recipe:
     sources: SourceRequest
     steps: tuple[Step, ...]
     sink: Sink
-    key: Key | None
-    """The run's own, as opposed to that of an operation."""
+    staged_legs: tuple[StagedLeg, ...]
+    own_key: OwnKey | None
     memory: MemorySettings | None
     functions: Functions | None
     list_steps: tuple[Step, ...]
@@ -62,7 +79,22 @@ class Recipe:
     redacts_values: bool
     is_verbose: bool
     uses_sample: bool
+    may_lack_a_key: bool
+    """Whether no step does the work of a key, so that advice on one may help."""
+    may_add_rows: bool
+    """Whether more rows may be written than are read."""
+    for_an_empty_memory: 'Recipe | None' = None
+    """A cheaper recipe that makes the same rows, if the memory holds nothing when the run begins."""
+
+    @property
+    def closing(self) -> ClosingJob | None:
+        return self.steps[-1] if self.steps and isinstance(self.steps[-1], ClosingJob) else None
 
     @property
     def is_a_report(self) -> bool:
-        return any(Trait.REPORTS in step.traits for step in self.steps)
+        return bool(self.closing and self.closing.SAVES_A_REPORT)
+
+    @property
+    def is_read_on_demand(self) -> bool:
+        """Whether each row read is one row written, so that reading can follow the charge and skip a lost source."""
+        return self.sources.skip_unreadable and len(self.steps) == 1

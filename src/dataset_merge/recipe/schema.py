@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from dataset_merge.recipe.inputs import Inputs, job_of
+from dataset_merge.recipe.inputs import Inputs
+from dataset_merge.recipe.jobs import job_of
 from dataset_merge.recipe.layout import INTRODUCTION, SECTIONS, SHOWN
 from dataset_merge.wording import listed
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from dataset_merge.contract.step import Step, Trait
+from dataset_merge.contract.footprint import Trait, Use
+from dataset_merge.contract.step import Step
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.order import own_key_step
 from dataset_merge.steps.deduplicate import Deduplicate
@@ -30,7 +31,8 @@ def _unloaded_key_fields(inputs: Inputs, earlier: Sequence[Step]) -> Iterator[st
 
 def _may_supply(step: Step, column: str) -> bool:
     """The columns that these two types make depend on the rows."""
-    return step.creates(column) or step.name == 'join' or (step.name == 'flatten' and step.writes(column))
+    footprint = step.footprint
+    return footprint.creates(column) or step.name == 'join' or (step.name == 'flatten' and footprint.writes(column))
 
 
 def _other_names_of_no_key_field(inputs: Inputs, keyed: Deduplicate) -> Iterator[str]:
@@ -45,18 +47,19 @@ def _other_names_of_no_key_field(inputs: Inputs, keyed: Deduplicate) -> Iterator
 def _later_steps_that_cannot_work(inputs: Inputs, keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:
     multiplying = None
     for step in later:
-        if step.passes_on_its_inputs and inputs.memory_name:
+        adds_rows = step.other_datasets and step.other_datasets.adds_their_rows
+        if adds_rows and inputs.memory_name:
             yield (
                 f'"{step.label}" adds rows of another dataset after "memoryName" has done its work, so every run would '
                 'write them again. Use a left join, or combine the datasets in a run of their own first'
             )
-        elif step.passes_on_its_inputs and keyed.lists and _adds_rows_with_the_key(step, keyed):
+        elif adds_rows and keyed.lists and _adds_rows_with_the_key(step, keyed):
             yield (
                 f'"{step.label}" adds rows of another dataset after the rows in "filterFiles" or '
                 '"datasetIdsOfFilterItems" are left out, so it would bring those back. Use a left join, or put it at '
                 'the start of a pipeline'
             )
-        if step.name == 'group_by' and inputs.report_removed:
+        if step.footprint.has_a_use(Use.GROUPING) and inputs.report_removed:
             yield (
                 f'"reportRemoved" cannot be combined with the summary "{step.label}", in which the removals would be '
                 'lost. Summarise the changes in a second run'
@@ -73,13 +76,17 @@ def _later_steps_that_cannot_work(inputs: Inputs, keyed: Deduplicate, later: Seq
 
 def _adds_rows_with_the_key(step: Step, keyed: Deduplicate) -> bool:
     """The rows that a full join adds have only its own keys filled among the first dataset's columns."""
-    return step.name != 'join' or any(name in keyed.key.columns for need in step.needs for name in need.names)
+    is_a_join = step.other_datasets and step.other_datasets.keys
+    return not is_a_join or any(name in keyed.key.columns for name in step.footprint.named)
 
 
 def _removed_key_fields(keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:
     for name in keyed.key.columns:
         lost_in = None
         for step in later:
-            lost_in = None if step.creates(name) else step.label if step.removes(name) else lost_in
+            if step.footprint.creates(name):
+                lost_in = None
+            elif step.footprint.removes(name):
+                lost_in = step.label
         if lost_in:
             yield f'"{lost_in}" removes "{name}" of "fields", which "outputWrite" "upsert" needs in the list. Keep it'

@@ -3,8 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from dataset_merge.contract.step import Trait
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.closing import Delivery
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows import codec
@@ -12,16 +11,18 @@ from dataset_merge.sinks.ledger import OUTPUT, QUARANTINE
 from dataset_merge.sources.references import Reference
 
 
-def row_totals(recipe: Recipe, tally: Tally, work: Work) -> dict[str, int]:
+def row_totals(recipe: Recipe, tally: Tally, delivery: Delivery) -> dict[str, int]:
     """Written rows are counted by the destinations, and the rest by the steps, so the two can disagree."""
     steps = list(zip(recipe.steps, tally.steps, strict=True))
-    closing = (counts for step, counts in steps if Trait.CLOSES in step.traits)
+    # A closing job says in the output which rows it rejected, and sends none to the quarantine.
+    rejected_at_the_end = tally.steps[-1].rejected if recipe.closing else 0
     return {
         'read': tally.read.rows_out,
         'added': tally.total('added'),
-        'written': work.delivery.written(),
-        'dropped': sum(step.removed(counts) for step, counts in steps) + tally.write.details.get('unwritten', 0),
-        'quarantined': work.delivery.written(QUARANTINE) + sum(counts.rejected for counts in closing),
+        'written': delivery.written(),
+        'dropped': sum(step.account(counts).removed for step, counts in steps)
+        + tally.write.details.get('unwritten', 0),
+        'quarantined': delivery.written(QUARANTINE) + rejected_at_the_end,
     }
 
 
@@ -36,19 +37,19 @@ def adds_up(rows: dict[str, int]) -> bool:
     return rows['read'] + rows['added'] == rows['written'] + rows['dropped'] + rows['quarantined']
 
 
-def accounts(recipe: Recipe, tally: Tally, work: Work, error: dict[str, str] | None) -> dict[str, Any]:
-    rows = row_totals(recipe, tally, work)
-    states = work.ledger.states
+def accounts(recipe: Recipe, tally: Tally, delivery: Delivery, error: dict[str, str] | None) -> dict[str, Any]:
+    rows = row_totals(recipe, tally, delivery)
+    states = delivery.ledger.states
 
     def output(name: str, reference: Reference | None) -> dict[str, Any]:
         dataset_id = states[name].target if name in states and not states[name].holds_records else None
         dataset = dataset_id and (reference.text if reference else dataset_id)
-        return {'dataset': dataset, 'dataset_id': dataset_id, 'rows': work.delivery.written(name)}
+        return {'dataset': dataset, 'dataset_id': dataset_id, 'rows': delivery.written(name)}
 
     outcomes = {
         'failed': error,
         'unreconciled': not adds_up(rows),
-        'partial': work.plan.missing or tally.shortfalls,
+        'partial': delivery.plan.missing or tally.notices.shortfalls,
         'completed_with_rejects': rows['quarantined'],
     }
     return {
@@ -64,9 +65,7 @@ def accounts(recipe: Recipe, tally: Tally, work: Work, error: dict[str, str] | N
                 'rows_in': counts.rows_in,
                 'rows_out': counts.rows_out,
                 'added': counts.added,
-            }
-            | {
-                'dropped': step.removed(counts),
+                'dropped': step.account(counts).removed,
                 'rejected': counts.rejected,
                 'set_null': counts.set_null,
                 'reasons': counts.reasons,

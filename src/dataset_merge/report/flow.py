@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
+from dataset_merge.contract.counts import Counts
 from dataset_merge.contract.step import Step
-from dataset_merge.contract.work import Counts
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 
 _WIDEST = 84
 _THINNEST = 1.5
-_WORD_FOR_DROPPED = {'group_by': 'combined', 'changes': 'unchanged', 'inspect': 'looked at', 'forget': 'looked up'}
-_WORD_FOR_ADDED = {'carry': 'carried over', 'changes': 'removed since'}
 
 
 class SideFlow(NamedTuple):
@@ -57,14 +55,6 @@ def flow_of(recipe: Recipe, tally: Tally, written: int) -> list[Stretch]:
 
 def _leaving(step: Step, counts: Counts) -> dict[str, int]:
     """Rows that join the stream count as below zero."""
-    leaving = {'rejected' if step.name == 'provenance' else 'quarantined': counts.rejected}
-    if step.removed(counts) == counts.dropped + counts.duplicates and step.name != 'check-duplicates':
-        leaving |= {
-            'duplicates': counts.duplicates - counts.excluded - counts.remembered,
-            'in a list to leave out': counts.excluded,
-            'delivered before': counts.remembered,
-            _WORD_FOR_DROPPED.get(step.name, 'dropped'): counts.dropped,
-        }
-    else:  # the step passes the duplicates on, so the other rows are the ones that leave
-        leaving['not duplicates'] = max(0, step.removed(counts))
-    return leaving | {_WORD_FOR_ADDED.get(step.name, 'added'): -counts.added}
+    account = step.account(counts)
+    left_out = {reason: max(0, rows) for reason, rows in account.left_out.items()}
+    return {account.word_for_rejected: counts.rejected, **left_out, account.word_for_added: -counts.added}

@@ -29,7 +29,7 @@ def render_report(
     summary: Summary, tally: Tally, recipe: Recipe | None, plan: Plan | None, written: int, public_api: str | None
 ) -> str:
     steps = list(zip(recipe.steps if recipe else (), tally.steps, strict=True))
-    shares = _shares(plan, tally, hides_names=recipe.sources.skip_unreadable) if recipe and plan else []
+    shares = _shares(plan, tally, hides_names=recipe.sources.hides_names) if recipe and plan else []
     reasons = {f'{step.label}: {reason}': count for step, counts in steps for reason, count in counts.reasons.items()}
     return _template().render(
         summary=summary,

@@ -1,13 +1,12 @@
 """The `SUMMARY` record, and the sentence that says the same."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from dataset_merge.contract.step import Step
+from dataset_merge.contract.counts import ADVICE, Ending
 from dataset_merge.errors import Code
-from dataset_merge.inspection.advice import ADVICE
+from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
 from dataset_merge.wording import counted
@@ -18,6 +17,7 @@ SOURCES_SHOWN = 30
 SUCCEEDED = 'SUCCEEDED'
 PARTIAL = 'PARTIAL'
 CHECKPOINTED = 'CHECKPOINTED'
+_OTHER_COUNTS = {'without_key': 'without a key', 'dropped': 'dropped', 'rejected': 'quarantined'}
 
 
 class Summary(msgspec.Struct, rename='camel', kw_only=True):
@@ -44,12 +44,12 @@ class Summary(msgspec.Struct, rename='camel', kw_only=True):
 
 
 def summarise(
-    status: str, message: str, tally: Tally, steps: Sequence[Step] | None, ledger: Ledger | None, missing: list[str]
+    status: str, message: str, tally: Tally, recipe: Recipe | None, ledger: Ledger | None, missing: list[str]
 ) -> Summary:
     states = ledger.states if ledger else {}
     output = states.get(OUTPUT)
     written = ledger.delivered() if ledger else 0
-    names = [] if steps is None else ['read', *(step.name for step in steps), 'write']
+    names = ['read', *(step.name for step in recipe.steps), 'write'] if recipe else []
     return Summary(
         status=status,
         complete=status == SUCCEEDED,
@@ -63,11 +63,7 @@ def summarise(
             'withoutKey': tally.total('without_key'),
             'dropped': tally.total('dropped'),
             'quarantined': tally.total('rejected'),
-            **{
-                name: total
-                for step, counts in zip(steps or (), tally.steps, strict=False)
-                for name, total in step.totals(counts).items()
-            },
+            **(recipe.closing.totals(tally.steps[-1]) if recipe and recipe.closing else {}),
         },
         memory={'identities': size} if (size := tally.write.details.get(MEMORY_SIZE)) is not None else msgspec.UNSET,
         steps=[
@@ -83,13 +79,22 @@ def summarise(
         missing_sources=missing,
         output_dataset_id=output.target if output and not output.holds_records else None,
         output_records=msgspec.to_builtins([*output.records, *output.later_records]) if output else [],
-        warnings=tally.warnings,
+        warnings=tally.notices.warnings,
         advice=tally.gathered(ADVICE),
         match_rules=tally.gathered('matchRules') or msgspec.UNSET,
     )
 
 
-def describe_result(tally: Tally, written: int, *, is_dry: bool) -> str:
+def describe_result(recipe: Recipe, tally: Tally, written: int) -> str:
+    """Each step may add to the usual sentence, or put its own in its place."""
+    is_dry = recipe.sink.is_dry
+    sentence = _usual_sentence(tally, written, is_dry=is_dry)
+    for step, counts in zip(recipe.steps, tally.steps, strict=True):
+        sentence = step.describe(counts, Ending(sentence, tally.read.rows_out, written, is_dry))
+    return sentence
+
+
+def _usual_sentence(tally: Tally, written: int, *, is_dry: bool) -> str:
     excluded = tally.total('excluded')
     remembered = tally.total('remembered')
     repeats = tally.total('duplicates') - excluded - remembered
@@ -102,6 +107,3 @@ def describe_result(tally: Tally, written: int, *, is_dry: bool) -> str:
     details = ', '.join(text for count, text in counts if count)
     outcome = f'Read {counted(tally.read.rows_out, "row")} and {"would write" if is_dry else "wrote"} {written:,}'
     return f'{outcome} ({details}).' if details else f'{outcome}.'
-
-
-_OTHER_COUNTS = {'without_key': 'without a key', 'dropped': 'dropped', 'rejected': 'quarantined'}

@@ -33,9 +33,12 @@ class Tag(StrEnum):
     """The key fields as JavaScript spells them, where they hold a value that JSON lacks."""
     REMOVAL = auto()
     """The row only reports that another is gone. The tag holds that row's key fields, as JSON."""
+    FREE = auto()
+    """The row is not charged as a delivered one."""
 
 
 RowTags = dict[Tag, Any] | None
+Ancestry = Sequence[bytes] | None
 
 
 class Place(NamedTuple):
@@ -69,7 +72,6 @@ class Batch:
         """Where the rows were read, or None if they may come from several places."""
         self.is_past = False
         """Whether the run dealt with these rows before it resumed. They come again only so that steps can catch up."""
-        self.is_free = False
 
     def __len__(self) -> int:
         return len(self.form)
@@ -99,6 +101,18 @@ class Batch:
         """Those of the columns that no row has."""
         columns = self.columns(names) if names else []
         return [name for name, values in zip(names, columns, strict=True) if values.count(paths.MISSING) == len(values)]
+
+    def removals(self) -> dict[int, bytes]:
+        """The key of each row that only reports that another is gone, by its index. Steps pass such a row on."""
+        return {index: key for index, key in enumerate(self.tags.get(Tag.REMOVAL, ())) if key}
+
+    def ancestry(self) -> Sequence[Ancestry]:
+        """What stands for the source rows behind each row. It is empty if nothing follows them."""
+        return self.tags.get(Tag.ENTRIES, ())
+
+    def mark_as_free(self) -> Self:
+        self.tags[Tag.FREE] = [True] * len(self)
+        return self
 
     def lines(self) -> list[bytes]:
         """Each row as a JSON object on one line."""
@@ -151,6 +165,11 @@ class Batch:
         if not self.tags:
             return repeat(None, len(self))
         return (dict(zip(self.tags, values, strict=True)) for values in zip(*self.tags.values(), strict=True))
+
+    @classmethod
+    def combined(cls, lines: list[bytes], ancestries: Sequence[Ancestry]) -> Self:
+        """Rows that are each made from several. Each ancestry is those of its parents, one after another."""
+        return cls(lines, tags={Tag.ENTRIES: list(ancestries)} if any(ancestries) else None)
 
     @classmethod
     def of_rows(cls, lines: list[bytes], origins: Sequence[int], tags_by_row: Sequence[RowTags]) -> Self:

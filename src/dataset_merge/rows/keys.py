@@ -71,6 +71,8 @@ class Key:
     decimal_mark: DecimalMark = '.'
     is_as_written: bool = False
     """Whether a comparison of whole rows tells 1 from "1", and null from a missing field."""
+    needs_every_field: bool = False
+    """Whether a row that lacks any part of the key matches nothing, as in a join."""
     preset: Preset | None = None
     """With a preset, the rules name the things to compare, such as "postcode", and the preset finds their columns."""
 
@@ -176,6 +178,8 @@ class KeyReader:
         without_key = set.intersection(*lacking)
         if key.rows_without_key == 'drop':  # a row is not dropped for an unmatchable key such as "facebook.com"
             without_key -= unmatchable
+        if key.needs_every_field:
+            unmatchable.update(*lacking)
         if key.null_as_unique:
             for name, indexes in zip(key.fields, lacking, strict=True):
                 unmatchable.update(index for index in indexes if by_name[name][index] in (None, MISSING))
@@ -284,13 +288,6 @@ def group_identities(batch: Batch, names: Sequence[str], secret: int) -> list[by
 def identities_of_labels(columns: list[list[Any]], count: int, secret: int) -> list[bytes]:
     """The identity of each row's group, for counting and calculating by group. All blanks form one group."""
     return hash_components([spell_all(with_blanks_missing(values)) for values in columns] or [[''] * count], secret)
-
-
-def combined(parts: list[Identities], secret: int) -> Identities:
-    """Combines the parts into one identity for each row, or None if any of the row's parts is None."""
-    if len(parts) == 1:
-        return parts[0]
-    return [xxh3_128_digest(b''.join(row), secret) if all(row) else None for row in zip(*parts, strict=True)]
 
 
 def widened(identities: list[bytes]) -> list[bytes]:

@@ -9,8 +9,10 @@ from contextlib import aclosing
 from itertools import islice, takewhile
 
 from dataset_merge.contract.absences import FROM_A_FUNCTION, READING
-from dataset_merge.contract.step import Batches, Step, Trait, outlined
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.closing import ClosingJob
+from dataset_merge.contract.footprint import OtherDatasets
+from dataset_merge.contract.step import Step, outlined
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS
 from dataset_merge.sources.extents import Extent, split_by_extent
@@ -20,11 +22,6 @@ from dataset_merge.sources.wanted import MAIN
 _PURPOSE = 'Checking the fields'
 
 
-def hides_its_columns(step: Step) -> bool:
-    """Whether nothing can be known of the columns that the step gives, as with a user's function."""
-    return Trait.IMPURE in step.traits and not step.notes
-
-
 class ColumnCheck:
     """Covers the steps from the one numbered `first` up to the next function, whose result needs a check of its own."""
 
@@ -32,18 +29,18 @@ class ColumnCheck:
         self._steps = steps
         self._absences = work.absences
         self._work = work.for_an_outline()
-        covered = takewhile(lambda number: not hides_its_columns(steps[number]), range(first, len(steps)))
+        covered = takewhile(lambda number: not steps[number].footprint.is_opaque, range(first, len(steps)))
         self._numbers = list(covered) if first else [READING, *covered]
 
     @property
     def has_names(self) -> bool:
         return any(map(self._absences.names_at, self._numbers))
 
-    async def read_the_sources(self, reader: Reader, last_rows: dict[int, bytes], rows_max: int | None) -> None:
-        """Reads as little as settles each source. `last_rows` has a row of each dataset, by its index in the plan."""
+    async def read_the_sources(self, reader: Reader, rows_max: int | None) -> None:
+        """Reads as little as settles each source."""
         for extent in self._extents(rows_max):
             self._set_size(extent.label, extent.stop - extent.start, self._numbers)
-            rows = [last_rows[index] for index in extent.sources if index in last_rows]
+            rows = [reader.last_rows[index] for index in extent.sources if index in reader.last_rows]
             self._look_at(extent.label, Batch(reader.shape(rows, MAIN, '')), self._numbers)
         numbers = await self._read_other_datasets(reader) if self._extents(rows_max) else []
         for at, planned in enumerate(self._extents(rows_max)):
@@ -57,16 +54,16 @@ class ColumnCheck:
                     loading.note_names(batch)
         self._absences.judge(self._numbers)
 
-    async def watch(self, reader: Reader, batches: AsyncIterator[Batch]) -> Batches:
+    async def watch(self, reader: Reader, batches: AsyncIterator[Batch], *, is_by_pages: bool) -> Batches:
         """Passes on a function's result, and judges it as soon as that can be done."""
-        before_any_join = list(takewhile(lambda number: not self._steps[number].input_names, self._numbers))
+        before_any_join = list(takewhile(lambda number: not self._steps[number].other_datasets, self._numbers))
         async for batch in batches:
-            for extent, rows in split_by_extent(batch, self._absences.extents()):
+            for extent, rows in split_by_extent(batch, self._work.sources.extents()):
                 label = extent.label if extent else FROM_A_FUNCTION
                 for number in self._numbers:
                     self._absences.survey(number, label).rows += len(rows)
                 self._look_at(label, rows, self._numbers)
-            if self._work.is_by_pages:
+            if is_by_pages:
                 self._absences.judge_the_key(before_any_join)
             yield batch
         if self._absences.surveys(self._numbers[0]):
@@ -74,7 +71,7 @@ class ColumnCheck:
         self._absences.judge(self._numbers)
 
     def _extents(self, rows_max: int | None) -> list[Extent]:
-        extents = self._absences.extents()
+        extents = self._work.sources.extents()
         if rows_max is None:
             return extents
         return [extent._replace(stop=min(extent.stop, rows_max)) for extent in extents if extent.start < rows_max]
@@ -86,31 +83,32 @@ class ColumnCheck:
         cannot.
         """
         for at, number in enumerate(self._numbers):
-            if number == READING:
+            others = None if number == READING else self._steps[number].other_datasets
+            if not others:
                 continue
-            step = self._steps[number]
             later = self._numbers[at + 1 :]
-            for group in (self._work.plan.input_groups[name] for name in step.input_names):
-                extents = self._absences.extents(group)
-                if step.name == 'join' and not extents:
+            for name in others.names:
+                group = reader.plan.input_groups[name]
+                extents = reader.extents(group)
+                if others.keys and not extents:
                     for unknown in later:
                         self._absences.surveys(unknown).clear()
                     return self._numbers[: at + 1]
                 for extent in extents:
-                    if step.name == 'join':
-                        await self._read_joined_columns(_first_rows_first(reader, group, extent), step, later)
+                    if others.keys:
+                        await self._read_joined_columns(_first_rows_first(reader, group, extent), others, later)
                     else:
                         self._set_size(extent.label, extent.stop - extent.start, later)
                         await self._read_until_settled(reader, group, extent, later)
         return self._numbers
 
-    async def _read_joined_columns(self, batches: Batches, join: Step, later: list[int]) -> None:
+    async def _read_joined_columns(self, batches: Batches, others: OtherDatasets, later: list[int]) -> None:
         labels = list(self._absences.surveys(later[0])) if later else []
         async with aclosing(batches):
             while unsettled := [label for label in labels if self._is_unsettled(label, later)]:
                 if (batch := await anext(batches, None)) is None:
                     return
-                added = join.outline_of_input(batch)
+                added = others.columns_added_by(batch)
                 for label in unsettled:
                     self._follow(label, added.part(), later)
 
@@ -152,7 +150,7 @@ class ColumnCheck:
 
 def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[bytes]:
     """Gives the rows with the columns that the steps would give them, or no rows if that cannot be known."""
-    if any(step.input_names or Trait.CLOSES in step.traits or hides_its_columns(step) for step in steps):
+    if any(step.other_datasets or isinstance(step, ClosingJob) or step.footprint.is_opaque for step in steps):
         return []
     pieces = outlined(Batch(rows), steps, work.for_an_outline())
     return [line for piece in islice(pieces, 1) for line in piece.lines()]

@@ -1,30 +1,38 @@
 """Sets up what a recipe needs, runs it, and then does the work that must wait until the rows are delivered."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from dataset_merge.contract.absences import Absences
-from dataset_merge.contract.step import Batches, Wanted
-from dataset_merge.contract.work import OUTPUT_KEY, Work
+from dataset_merge.contract.closing import OUTPUT_KEY
+from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.work import Sources, Work
 from dataset_merge.door import Door
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.accounts import accounts, adds_up, are_accounts, row_totals
 from dataset_merge.report.summary import CHECKPOINTED, MEMORY_SIZE, PARTIAL, SUCCEEDED, Summary, describe_result
 from dataset_merge.report.tally import Tally
-from dataset_merge.run.destinations import finders
+from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.run.publishing import Publishing
 from dataset_merge.run.runner import Runner
 from dataset_merge.run.writer import Writer
 from dataset_merge.sinks.charging import pricing_problems
 from dataset_merge.sinks.ledger import Ledger
-from dataset_merge.sinks.outbox import Outbox
 from dataset_merge.sources.reader import Reader
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
-from dataset_merge.upgrade.delivered_before import DeliveredBefore, read_gains
+from dataset_merge.upgrade.delivered_before import DeliveredBefore, rows_to_put_first
+from dataset_merge.upgrade.journals import as_it_began
 from dataset_merge.wording import listed
+
+if TYPE_CHECKING:
+    from dataset_merge.javascript.worker import Worker
+    from dataset_merge.memory.remembering import Remembering
+    from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile
 
 log = logging.getLogger(__name__)
 
@@ -36,84 +44,61 @@ class Execution:
         self, recipe: Recipe, door: Door, reader: Reader, ledger: Ledger, tally: Tally, cleanup: AsyncExitStack
     ) -> None:
         self._recipe = recipe
+        self._door = door
+        self._ledger = ledger
         self._tally = tally
         self._cleanup = cleanup
+        self._scratch = Scratch(door.machine)
+        self._memory: Remembering | None = None
         self.reader = reader
-        rules = recipe.sink.rules.fitted_to(door.machine, only_counts=bool(door.output) and recipe.sink.is_one_output)
-        self.outbox = Outbox(door.storage, ledger, rules, door.machine.scratch, finders(recipe.sink, door))
-        self.writer = Writer(recipe.sink, door, reader.plan, ledger, self.outbox, tally.write)
-        self.work = Work(
-            door,
-            reader.plan,
-            ledger,
-            Scratch(door.machine),
-            self.writer,
-            self._read,
-            tally.warn,
-            tally.fall_short,
-            recipe.redacts_values,
-            recipe.decimal_mark,
-            tally.read,
-            Absences(
-                recipe.steps,
-                recipe.sources.fields_to_load,
-                reader.plan,
-                tally.read,
-                tally.warn,
-                hides_names=recipe.sources.skip_unreadable,
-            ),
-        )
+        self.delivery = RunDelivery(recipe.sink, door, reader.plan, ledger, tally.read)
+        self.outbox = self.delivery.outbox
         master = recipe.sink.master
-        self._publishing = Publishing(master, master.name, recipe, self.work) if master and master.name else None
-        for close in (self.work.scratch.close, reader.close, self.outbox.close):
+        self._publishing = Publishing(master, master.name, recipe, self.delivery) if master and master.name else None
+        for close in (self._scratch.close, reader.close, self.outbox.close):
             cleanup.callback(close)
 
-    async def deliver(self, billing: Billing | None, last_rows: dict[int, bytes]) -> None:
+    async def deliver(self, billing: Billing | None) -> None:
         """Delivers the rows, then finishes the memory and reports. A run that dies before `conclude` redoes both."""
         recipe = self._recipe
-        ledger = self.work.ledger
-        sink = self._recipe.sink
+        notices = self._tally.notices
         if billing:
             self._begin_charging(billing)
-        if ledger.is_finished:
+        if self._ledger.is_finished:
             await self._pick_up_the_ending()
             return
         if self._publishing:
             await self._publishing.check_before_writing()
-        for name, (start, stop, count) in ledger.answers.reordered.items():
-            gains = await read_gains(ledger.stored.destinations[name], start, stop, self.work.door)
-            self.writer.delivered_before[name] = DeliveredBefore(gains, count, self.work.scratch)
-        await self._run_the_steps(last_rows, only_stored_stages=False)
-        work = self.work
-        if shortfall := await self.writer.finish():
-            self._tally.fall_short(shortfall)
+        delivered_before = await rows_to_put_first(self._ledger, self._door, self._scratch)
+        writer, worker = await self._run_the_steps(delivered_before, only_stored_stages=False)
+        if shortfall := await writer.finish():
+            notices.mark_as_partial(shortfall)
         if self._publishing:
             self._publishing.check_the_result()
-        if work.memory:
-            await work.memory.write_pending()
-        if not self._publishing or sink.is_dry:
+        if self._memory:
+            await self._memory.write_pending()
+        if not self._publishing or recipe.sink.is_dry:
             await self._finish_the_memory()
-        if work.worker and recipe.functions and recipe.steps[-1].name != 'check-duplicates':
-            await self.writer.save_record(SHARED_OBJECT_KEY, await work.worker.saved_shared_object())
-        if not adds_up(row_totals(recipe, self._tally, work)) and not ledger.answers.upgraded_from:
-            self._tally.fall_short('The counts in OUTPUT do not add up. Check the output before using it.')
+        if worker and worker.functions.saves_the_shared_object:
+            await self.delivery.save_record(SHARED_OBJECT_KEY, await worker.saved_shared_object())
+        if not adds_up(row_totals(recipe, self._tally, self.delivery)) and not self._ledger.answers.upgraded_from:
+            notices.mark_as_partial('The counts in OUTPUT do not add up. Check the output before using it.')
         await self.report(None)
 
-    async def rehearse(self, delivered_before: dict[str, DeliveredBefore]) -> None:
+    async def rehearse(self, delivered_before: Mapping[str, DeliveredBefore]) -> None:
         """Makes the rows without calling any function. The recipe must be a dry one."""
-        self.writer.delivered_before = delivered_before
-        await self._run_the_steps({}, only_stored_stages=True)
+        await self._run_the_steps(delivered_before, only_stored_stages=True)
 
     async def report(self, failure: str | None) -> None:
-        for step, counts in zip(self._recipe.steps, self._tally.steps, strict=True):
-            await step.report(counts, self.work, failure)
+        if job := self._recipe.closing:
+            await job.report(self._tally.steps[-1], self._tally.notices, self.delivery, failure)
 
     async def accounts(self, summary: Summary) -> dict[str, Any] | None:
         """Gives the counts for the record OUTPUT, or None if a job's report or a user's function has that key.
 
         A run that is only checkpointed saves no counts either.
         """
-        door = self.work.door
+        door = self._door
         recipe = self._recipe
         if summary.status == CHECKPOINTED or recipe.is_a_report:
             return None
@@ -125,93 +110,110 @@ class Execution:
             return None
         has_failed = summary.status not in (SUCCEEDED, PARTIAL)
         error = {'code': summary.status, 'message': summary.message} if has_failed else None
-        return accounts(recipe, self._tally, self.work, error)
+        return accounts(recipe, self._tally, self.delivery, error)
 
     async def conclude(self) -> tuple[str, str]:
         """Records the run as finished, publishes any master list, and gives the status and its message."""
         tally = self._tally
-        missing = self.reader.plan.missing
-        published = []
-        if not self.writer.is_dry:
+        is_dry = self._recipe.sink.is_dry
+        sentences = []
+        if not is_dry:
             await self.outbox.finish(tally.saved())
-        if self._publishing and not self.writer.is_dry:
-            published.append(await self._publishing.publish())
+        if self._publishing and not is_dry:
+            sentences.append(await self._publishing.publish())
             await self._finish_the_memory()
             await self.outbox.finish(tally.saved())
-        message = describe_result(tally, self.writer.written(), is_dry=self.writer.is_dry)
-        for step, counts in zip(self._recipe.steps, tally.steps, strict=True):
-            message = step.describe(counts, self.work, message)
-        notes = [*([f'Not found, and left out: {listed(missing)}.'] if missing else []), *tally.shortfalls]
-        sample = ['No source was given, so this is the built-in sample.'] if self._recipe.uses_sample else []
-        return PARTIAL if notes else SUCCEEDED, ' '.join([message, *published, *notes, *sample])
+        missing = self.reader.plan.missing
+        if missing:
+            sentences.append(f'Not found, and left out: {listed(missing)}.')
+        sentences += tally.notices.shortfalls
+        if self._recipe.uses_sample:
+            sentences.append('No source was given, so this is the built-in sample.')
+        status = PARTIAL if missing or tally.notices.shortfalls else SUCCEEDED
+        return status, ' '.join([describe_result(self._recipe, tally, self.delivery.written()), *sentences])
 
     def _begin_charging(self, billing: Billing) -> None:
         sink = self._recipe.sink
         if sink.event:
-            storage = self.work.door.storage
+            storage = self._door.storage
             carries = bool(sink.master and sink.master.is_upsert)
             wait_secs = sink.rules.unknown_wait_secs
             self.outbox.allowance.charge_for(sink.event, billing, storage, wait_secs, carries=carries)
         if self._recipe.uses_sample:
             for problem in pricing_problems(billing):
-                self._tally.warn(problem)
+                self._tally.notices.warn(problem)
 
     async def _pick_up_the_ending(self) -> None:
         """Readies a run whose rows are all delivered, so that `conclude` can do whatever is still owed."""
         log.info('This run has already finished, so there is nothing more to deliver.')
-        answers = self.work.ledger.answers
+        answers = self._ledger.answers
         if not answers.is_published:  # once it is published, a later run may have deleted this dataset
             await self.outbox.deliver(last=True)
         if answers.to_remember is not None:
-            self.work = await self._with_its_memory(self.work)
+            await self._open_the_memory()
 
-    async def _run_the_steps(self, last_rows: dict[int, bytes], *, only_stored_stages: bool) -> None:
-        self.work = await self._equipped(self.work)
-        runner = Runner(self._recipe, self.reader, self.writer, self.outbox, self.work, self._tally, last_rows)
+    async def _run_the_steps(
+        self, delivered_before: Mapping[str, DeliveredBefore], *, only_stored_stages: bool
+    ) -> tuple[Writer, 'Worker | None']:
+        await self._open_the_memory()
+        recipe = await as_it_began(self._recipe, self._ledger, self.reader.plan)
+        tally = self._tally
+        work = Work(
+            sources=Sources(self.reader),
+            scratch=self._scratch,
+            counts=Counts(),
+            notices=tally.notices,
+            absences=Absences(recipe.steps, recipe.sources.fields_to_load, self.reader, tally.read, tally.notices),
+            decimal_mark=recipe.decimal_mark,
+            memory=self._memory,
+            worker=self._new_worker(),
+        )
+        writer = Writer(
+            recipe.sink,
+            self.delivery,
+            tally.write,
+            memory=self._memory,
+            delivered_meanwhile=await self._delivered_meanwhile(work),
+            delivered_before=delivered_before,
+        )
+        runner = Runner(recipe, self.reader, self.delivery, writer, work, tally)
         self._cleanup.callback(runner.close)
         await runner.run(only_stored_stages=only_stored_stages)
+        return writer, work.worker
+
+    async def _open_the_memory(self) -> None:
+        if settings := self._recipe.memory:
+            from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415 - it needs numpy
+            from dataset_merge.upgrade.spellings import older_spellings  # noqa: PLC0415
+
+            plan = self.reader.plan
+            self._memory = Remembering(settings, self._door, plan, self._ledger, self._scratch)
+            await self._memory.open(partial(older_spellings, settings, plan))
+            if self._ledger.answers.memory_was_empty and self._recipe.for_an_empty_memory:
+                self._recipe = replace(self._recipe.for_an_empty_memory, sink=self._recipe.sink, memory=settings)
 
     async def _finish_the_memory(self) -> None:
-        if self.work.memory:
-            self._tally.write.details[MEMORY_SIZE] = await self.work.memory.finish(self.work.warn)
-        self.work.scratch.close()
+        if self._memory:
+            self._tally.write.details[MEMORY_SIZE] = await self._memory.finish(self._tally.notices.warn)
+        self._scratch.close()
 
-    async def _equipped(self, work: Work) -> Work:
-        """Adds what only some runs need: the memory, the Node worker, and the check for rows delivered meanwhile.
+    def _new_worker(self) -> 'Worker | None':
+        if not (functions := self._recipe.functions):
+            return None
+        from dataset_merge.javascript.process import NodeProcess  # noqa: PLC0415 - slow to import
+        from dataset_merge.javascript.worker import Worker  # noqa: PLC0415
 
-        They are imported here because they are slow to import.
-        """
-        recipe = self._recipe
-        door = work.door
-        ledger = work.ledger
-        work = await self._with_its_memory(work)
-        if recipe.functions:
-            from dataset_merge.javascript.worker import Worker  # noqa: PLC0415
+        node = NodeProcess(self._door.machine, functions.way_to_need_less)
+        self._cleanup.push_async_callback(node.close)
+        return Worker(functions, node, self._ledger, self._recipe.redacts_values)
 
-            worker = Worker(recipe.functions, door.machine, ledger, redact=work.redact)
-            self._cleanup.push_async_callback(worker.close)
-            work = replace(work, worker=worker)
+    async def _delivered_meanwhile(self, work: Work) -> 'DeliveredMeanwhile | None':
+        sink = self._recipe.sink
         # A master list must be whole, so it leaves out no row that another run has delivered.
-        if ledger.journal.resumed and recipe.sink.writes_rows and not recipe.sink.master:
-            from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile  # noqa: PLC0415
+        if not (self._ledger.journal.resumed and sink.writes_rows) or sink.master:
+            return None
+        from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile  # noqa: PLC0415 - few runs resume
 
-            self.writer.delivered_meanwhile = DeliveredMeanwhile(recipe, work)
-            await self.writer.delivered_meanwhile.open()
-        return work
-
-    async def _with_its_memory(self, work: Work) -> Work:
-        recipe = self._recipe
-        ledger = work.ledger
-        if not recipe.memory:
-            return work
-        from dataset_merge.memory.remembering import Remembering  # noqa: PLC0415
-
-        self.writer.memory = Remembering(recipe.memory, work.door, work.plan, ledger, work.scratch)
-        await self.writer.memory.open()
-        if ledger.answers.memory_was_empty and not recipe.functions:
-            self._recipe = replace(recipe, steps=tuple(step.with_an_empty_memory() for step in recipe.steps))
-        self.writer.memory.baselines_of = self._recipe.steps[-1].baselines_of
-        return replace(work, memory=self.writer.memory)
-
-    def _read(self, group: str, only: Wanted = None, start: int = 0, stop: int | None = None) -> Batches:
-        return self.reader.batches(group, start=start, stop=stop, only=only or (), purpose='Reading the other sources')
+        delivered = DeliveredMeanwhile(self._recipe.own_key, self.delivery, work)
+        await delivered.open()
+        return delivered

@@ -7,18 +7,20 @@ therefore reached the target, unless a step holds rows back. A resumed run could
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from dataset_merge.contract.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.contract.work import Counts, Work
+from dataset_merge.contract.closing import ClosingJob
+from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.footprint import Trait, Wanted
+from dataset_merge.contract.quarantine import Quarantine
+from dataset_merge.contract.step import Rows, Step, asked_for_by
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
-from dataset_merge.run.rejects import Rejects
 from dataset_merge.sinks.state import Position
 from dataset_merge.spill.scratch import Spool
 
-_CANNOT_BE_REPEATED = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.IMPURE | Trait.CLOSES
+_CANNOT_BE_REPEATED = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.IMPURE
 _HELD_SHARE_OF_DISK = 1 / 4
 
 
@@ -32,12 +34,20 @@ class LegSource(Protocol):
 
     def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches: ...
 
+    def rejected(self) -> AsyncIterator[Batch]:
+        """Gives the rows that were rejected on their way to this source."""
+        ...
+
 
 class LegTarget(Protocol):
     counts: Sequence[Counts]
     wanted: Wanted
     position: Position | None
     """Where an earlier process left off, or None to start from the first row."""
+    is_for_good: bool
+    """Whether a row that it takes stays written even if the run then fails."""
+    keeps_history: bool
+    """Whether `with_history` lets steps catch up, so that the source need not give earlier rows again."""
 
     async def write(self, batch: Batch) -> None: ...
 
@@ -50,49 +60,59 @@ class LegTarget(Protocol):
         ...
 
 
+class Station(NamedTuple):
+    """A step in its place."""
+
+    step: Step
+    counts: Counts
+    run: Callable[[Rows, Work], Batches]
+    check: Callable[[AsyncIterator[Batch]], Batches] | None = None
+    """What its rows pass through as they come out."""
+
+
 class Leg:
     def __init__(
-        self, source: LegSource, steps: Sequence[tuple[Step, Counts]], target: LegTarget, work: Work, tally: Tally
+        self, source: LegSource, stations: Sequence[Station], target: LegTarget, work: Work, tally: Tally
     ) -> None:
         self._source = source
+        self._stations = stations
         self._target = target
         self._tally = tally
-        self._steps = [step for step, _ in steps]
-        self._counts = [*source.counts, *(counts for _, counts in steps), *target.counts]
-        self.work = replace(work, has_resumed=target.position is not None)
-        self.watchers: dict[int, Callable[[AsyncIterator[Batch]], Batches]] = {}
-        """What the rows pass through after a step, keyed by the number of steps that they have been through."""
-        self._rejects = Rejects(work.scratch)
+        self._steps = [station.step for station in stations]
+        self._counts = [*source.counts, *(station.counts for station in stations), *target.counts]
+        self._quarantine = Quarantine(work.scratch, [step.label for step in self._steps], source.rejected)
         self._is_paced = not any(Trait.HOLDS_ROWS in step.traits for step in self._steps)
         self._last_with_state = max(self._steps_with(Trait.HAS_STATE), default=0)
         self._proven_up_to = 0
-        self.links = [_Link(self, 0, self._read())]
-        """`links[n]` gives the rows that have been through n steps."""
-        for number, (step, counts) in enumerate(steps, 1):
-            reject = partial(self._rejects.add, number)
-            own_work = replace(self.work, counts=counts, reject=reject, read_rejected=self._rejected)
-            self.links.append(_Link(self, number, self._live(number, step, own_work)))
+        self.work = work
+        self._links = [_Link(self, 0, self._read())]
+        """The link at index n gives the rows that have been through n steps."""
+        for number, station in enumerate(stations, 1):
+            self._links.append(_Link(self, number, self._live(number, station)))
 
     def position(self, rows: int) -> Position:
         return Position(rows, self._tally.saved(self._counts))
 
     async def run(self) -> None:
-        async for batch in self.links[-1]:
+        async for batch in self._links[-1]:
             await self._target.write(batch)
-        await self._rejects.flush(self._target.reject)
+        await self._quarantine.flush(self._target.reject)
 
     def can_repeat(self, count: int) -> bool:
-        return not any(step.traits & _CANNOT_BE_REPEATED for step in self._steps[:count])
+        return not any(
+            step.traits & _CANNOT_BE_REPEATED or isinstance(step, ClosingJob) for step in self._steps[:count]
+        )
 
     async def repeat(self, count: int, wanted: Wanted) -> Batches:
         """Makes the rows that come out of the first `count` steps once more, counting and rejecting nothing."""
         if count:
-            step = self._steps[count - 1]
-            work = replace(self.work, counts=Counts(), warn=lambda _: None)
-            earlier = self.repeat(count - 1, step.asks_for(wanted))
-            batches = _through(step, _Input(earlier, self.links[count - 1], work.counts), work)
+            station = self._stations[count - 1]
+            work = replace(self.work, counts=Counts(), notices=self.work.notices.unheard())
+            earlier = self.repeat(count - 1, station.step.footprint.asks_for(wanted))
+            batches = _through(station, _Input(earlier, self._links[count - 1], work.counts), work)
         else:
-            earlier = batches = self._source.look_ahead(wanted)
+            earlier = self._source.look_ahead(wanted)
+            batches = earlier
         async with aclosing(earlier), aclosing(batches):
             async for batch in batches:
                 yield batch
@@ -103,61 +123,51 @@ class Leg:
 
     def must_prove(self, count: int) -> bool:
         """Whether all rows must first pass the first `count` steps, so that an error comes before any write."""
-        work = self.work
-        lack_a_column = [number for number, step in enumerate(self._steps, 1) if work.absences.can_cost_rows(step)]
+        if self._target.position or not self._target.is_for_good:
+            return False
+        can_cost_rows = self.work.absences.can_cost_rows
+        lack_a_column = [number for number, step in enumerate(self._steps, 1) if can_cost_rows(step)]
         last_risk = max([*self._steps_with(Trait.MAY_FAIL), *lack_a_column], default=0)
         last_hold = max(self._steps_with(Trait.HOLDS_ROWS), default=0)
-        is_safe = work.has_resumed or work.is_staged or work.delivery.is_dry or work.door.is_all_or_nothing
-        return count == last_risk > max(last_hold, self._proven_up_to) and not is_safe
+        return count == last_risk and count > max(last_hold, self._proven_up_to)
 
     def is_costly_to_repeat(self, count: int) -> bool:
         """Whether repeating the first `count` steps means reading whole rows, or parsing and editing a file, again."""
-        wanted: Wanted = ()
-        for step in reversed(self._steps[:count]):
-            wanted = step.asks_for(wanted)
-        return wanted is None or (
-            count > 1 and not any(source.dataset_id for source in self.work.plan.group().values())
-        )
+        reads_only_files = not any(source.dataset_id for source in self.work.sources.plan.group().values())
+        return asked_for_by(self._steps[:count], ()) is None or (count > 1 and reads_only_files)
 
     def _steps_with(self, trait: Trait) -> list[int]:
         return [number for number, step in enumerate(self._steps, 1) if trait in step.traits]
 
     async def _read(self) -> Batches:
         start = self._target.position.rows if self._target.position else 0
-        wanted: Wanted = ()
-        if start and self._last_with_state and not self.work.is_staged:
-            for step in reversed(self._steps[: self._last_with_state]):
-                wanted = step.asks_for(wanted)
-            async for batch in self._source.look_ahead(wanted, start):
+        if start and self._last_with_state and not self._target.keeps_history:
+            async for batch in self._source.look_ahead(asked_for_by(self._steps[: self._last_with_state], ()), start):
                 batch.is_past = True
                 yield batch
         wanted = self._target.wanted
         for step in reversed(self._steps):
-            wanted = None if Trait.NEEDS_WHOLE_ROWS in step.traits else step.asks_for(wanted)
+            footprint = step.footprint
+            wanted = None if footprint.stores_whole_rows else footprint.asks_for(wanted)
         async for batch, end in self._source.batches(start, wanted):
             yield batch
             if self._is_paced:
-                await self._rejects.flush(self._target.reject)
+                await self._quarantine.flush(self._target.reject)
                 await self._target.bookmark(self.position(end))
 
-    async def _live(self, number: int, step: Step, work: Work) -> Batches:
-        link = self.links[number - 1]
-        batches = (
-            self._target.with_history(number, step, aiter(link)) if Trait.HAS_STATE in step.traits else aiter(link)
-        )
-        results = _through(step, _Input(batches, link, work.counts), work)
-        if watcher := self.watchers.get(number):
-            results = watcher(results)
+    async def _live(self, number: int, station: Station) -> Batches:
+        link = self._links[number - 1]
+        work = replace(self.work, counts=station.counts, quarantine=self._quarantine)
+        batches = aiter(link)
+        if Trait.HAS_STATE in station.step.traits:
+            batches = self._target.with_history(number, station.step, batches)
+        results = _through(station, _Input(batches, link, work.counts), work)
+        if station.check:
+            results = station.check(results)
+        passes_on_the_past = number < self._last_with_state and not self._target.keeps_history
         async for batch in results:
-            if not batch.is_past or (number < self._last_with_state and not work.is_staged):
+            if passes_on_the_past or not batch.is_past:
                 yield batch
-
-    async def _rejected(self) -> AsyncIterator[Batch]:
-        """The rows that earlier legs have rejected, and those that this one still holds."""
-        async for batch in self.work.read_rejected():
-            yield batch
-        for batch in self._rejects.held():
-            yield batch
 
 
 class _Link:
@@ -186,7 +196,7 @@ class _Link:
 
     async def _hold_all(self) -> bool:
         """Keeps the rows on the disk while there is ample room, and says whether all of them fitted."""
-        room = _HELD_SHARE_OF_DISK * self._leg.work.door.machine.free_disk_bytes()
+        room = _HELD_SHARE_OF_DISK * self._leg.work.scratch.machine.free_disk_bytes()
         async with aclosing(self._spooled()) as batches:
             async for _ in batches:
                 if self._spool and self._spool.size > room:
@@ -226,8 +236,8 @@ class _Input:
         self.is_in_the_past = False
 
 
-async def _through(step: Step, rows: _Input, work: Work) -> Batches:
-    async for batch in step.run(rows, work):
+async def _through(station: Station, rows: _Input, work: Work) -> Batches:
+    async for batch in station.run(rows, work):
         batch.is_past = rows.is_in_the_past
         work.counts.rows_out += len(batch)
         yield batch

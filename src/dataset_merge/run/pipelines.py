@@ -64,22 +64,23 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
     if problems:
         raise invalid(problems)
     groups |= dict(zip(unnamed, spare, strict=True))
-    _refuse_to_add_the_output(recipe, plan, groups)
-    joined = (groups[name] for step in recipe.steps if step.name == 'join' for name in step.input_names)
+    others = [step.other_datasets for step in recipe.steps if step.other_datasets]
+    if recipe.sources.appends_to_output:
+        _refuse_to_add_the_output(
+            plan, [groups[name] for each in others if each.adds_their_rows for name in each.names]
+        )
+    joined = [groups[name] for each in others if each.keys for name in each.names]
     if missing := [labels[group] for group in joined if len(plan.group(group)) < len(recipe.sources.groups[group])]:
         raise none_found(missing)
     return groups
 
 
-def _refuse_to_add_the_output(recipe: Recipe, plan: Plan, groups: dict[str, str]) -> None:
-    """Refuses a union or a full join that reads the output, as it would append the output's own rows to it."""
-    if recipe.sources.appends_to_output:
-        for step in recipe.steps:
-            if step.passes_on_its_inputs:
-                for name in step.input_names:
-                    for source in plan.group(groups[name]).values():
-                        if source.is_own_output:
-                            raise doubled(source, 'Write to another dataset, or set "outputWrite" to "replace".')
+def _refuse_to_add_the_output(plan: Plan, added_groups: list[str]) -> None:
+    """A union or a full join that reads the output would append the output's own rows to it."""
+    for group in added_groups:
+        for source in plan.group(group).values():
+            if source.is_own_output:
+                raise doubled(source, 'Write to another dataset, or set "outputWrite" to "replace".')
 
 
 def _label(wanted: object) -> str:

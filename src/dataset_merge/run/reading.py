@@ -1,30 +1,23 @@
 """A group of the plan's sources, as the source of a leg."""
 
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from itertools import accumulate
-from typing import NamedTuple
 
-from dataset_merge.closing.provenance.free_rows import explain
-from dataset_merge.contract.step import Batches, Wanted
-from dataset_merge.contract.work import Counts, Delivery
+from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.footprint import Wanted
+from dataset_merge.contract.work import Batches
 from dataset_merge.errors import Code, RunError
-from dataset_merge.machine import MB
+from dataset_merge.javascript.pages import Pages
+from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
+from dataset_merge.run.delivery import RunDelivery
+from dataset_merge.sinks.state import Position
 from dataset_merge.sources.plan import Obstacle, Unreadable
-from dataset_merge.sources.reader import Reader, whole_pages
+from dataset_merge.sources.reader import Reader
+from dataset_merge.sources.wanted import MAIN
 
-_UNIT_BYTES = 12 * MB
-_UNIT_ROWS = 50_000
 _EMPTY_ROWS_AT_ONCE = 50_000
-
-
-class Pages(NamedTuple):
-    """The size of the pages that a function gets."""
-
-    rows: int
-    bytes_max: int | None
 
 
 class Reading:
@@ -34,7 +27,7 @@ class Reading:
         group: str,
         counts: Counts,
         *,
-        pages: Pages | None,
+        pages: Pages | None = None,
         stop: int | None = None,
         cut_rows: int | None = None,
         on_batch: Callable[[Batch], None] | None = None,
@@ -48,52 +41,36 @@ class Reading:
         self._cut_rows = cut_rows
         self._on_batch = on_batch
         self.counts: Sequence[Counts] = [counts]
-        self.within_the_cap: Delivery | None = None
-        """If set, no more rows are read than the maximum charge allows. If some prove to be free, more are read."""
-        self.change_course: Callable[[int], Awaitable[bool]] | None = None
-        """If set, a source that becomes unreadable is skipped. The callback first stores the position after it."""
-        self._unit: deque[Batch] = deque()
 
-    def is_between_units(self) -> bool:
-        """Whether every page of the current unit has been handed on.
-
-        A unit is a group of pages that are all read before any is handed on, so that a failed read never leaves a
-        function's call in doubt.
-        """
-        return not self._unit
-
-    async def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches:
-        purpose = 'Looking ahead' if stop is None else 'Catching up'
-        async with aclosing(
-            self._read(0, self._stop if stop is None else stop, wanted, purpose, again=stop is None)
-        ) as batches:
-            async for batch in batches:
-                yield batch
+    def look_ahead(self, wanted: Wanted, stop: int | None = None) -> Batches:
+        if stop is None:
+            return self._read(0, self._stop, wanted, 'Looking ahead', again=True)
+        return self._read(0, stop, wanted, 'Catching up')
 
     async def batches(self, start: int, wanted: Wanted) -> AsyncIterator[tuple[Batch, int]]:
-        position = start
-        end = min(self._reader.plan.size(self._group), self._stop or 2**62)
-        while position < end:
-            room = self.within_the_cap.room() if self.within_the_cap else None
-            if self.within_the_cap and room == 0:
-                await self.within_the_cap.stop_at_the_cap()
-            stop = self._stop if room is None else min(end, position + room)
-            async with aclosing(self._in_units(self._read(position, stop, wanted, 'Working'))) as batches:
-                while True:
-                    try:
-                        batch = await anext(batches)
-                    except StopAsyncIteration:
-                        position = stop or end
-                        break
-                    except RunError as error:
-                        position = await self._passed_over(error, position)
-                        yield Batch([]), position
-                        break
-                    position += len(batch)
-                    if self._on_batch:
-                        self._on_batch(batch)
-                    self._counts.rows_in = self._counts.rows_out = self._counts.rows_out + len(batch)
+        if start < self._end(self._stop):
+            async with aclosing(self._counted(start, self._stop, wanted)) as batches:
+                async for batch, position in batches:
                     yield batch, position
+
+    async def rejected(self) -> AsyncIterator[Batch]:
+        yield Batch([])
+
+    def _end(self, stop: int | None) -> int:
+        size = self._reader.plan.size(self._group)
+        return min(size, stop) if stop else size
+
+    async def _counted(self, start: int, stop: int | None, wanted: Wanted) -> AsyncGenerator[tuple[Batch, int]]:
+        position = start
+        batches = self._read(start, stop, wanted, 'Working')
+        async with aclosing(self._pages.in_units(batches) if self._pages else batches) as batches:
+            async for batch in batches:
+                position += len(batch)
+                if self._on_batch:
+                    self._on_batch(batch)
+                self._counts.rows_out += len(batch)
+                self._counts.rows_in = self._counts.rows_out
+                yield batch, position
 
     async def _read(
         self, start: int, stop: int | None, wanted: Wanted, purpose: str, *, again: bool = False
@@ -101,48 +78,59 @@ class Reading:
         is_counted = not any(source.is_estimate for source in self._reader.plan.sources)
         # No column is wanted, so only the number of rows matters, and the plan has that.
         if wanted is not None and not wanted and is_counted:
-            end = min(self._reader.plan.size(self._group), stop or 2**62)
+            end = self._end(stop)
             for first in range(start, end, _EMPTY_ROWS_AT_ONCE):
                 origins = range(first, min(end, first + _EMPTY_ROWS_AT_ONCE))
                 yield Batch([b'{}'] * len(origins), origins)
             return
-        async with aclosing(
-            self._reader.batches(self._group, start=start, stop=stop, only=wanted or (), purpose=purpose, again=again)
-        ) as batches:
-            whole: AsyncIterator[Batch] = batches
-            if self._pages:
-                whole = whole_pages(batches, self._reader.plan, self._pages.rows, self._pages.bytes_max)
-            async for batch in whole:
+        only = wanted or ()
+        batches = self._reader.batches(self._group, start=start, stop=stop, only=only, purpose=purpose, again=again)
+        async with aclosing(self._pages.whole(batches) if self._pages else batches) as batches:
+            async for batch in batches:
                 for piece in batch.pages(self._cut_rows) if self._cut_rows else [batch]:
                     yield piece
 
-    async def _in_units(self, batches: Batches) -> Batches:
-        size = rows = 0
-        async with aclosing(batches):
-            async for batch in batches:
-                self._unit.append(batch)
-                if self._pages:
-                    size += sum(map(len, batch.lines()))
-                    rows += len(batch)
-                    if size < _UNIT_BYTES and rows < _UNIT_ROWS:
-                        continue
-                size = rows = 0
-                while self._unit:
-                    yield self._unit.popleft()
-        while self._unit:
-            yield self._unit.popleft()
 
-    async def _passed_over(self, error: RunError, position: int) -> int:
-        """Skips a source that has become unreadable, and gives the position of its end. Other errors are raised."""
-        if not self.change_course or (obstacle := Obstacle.behind(error)) is None:
+class ReadingOnDemand(Reading):
+    """Reads no more rows than the maximum charge allows, and skips a source that becomes unreadable."""
+
+    def __init__(
+        self, reader: Reader, tally: Tally, delivery: RunDelivery, *, stop: int | None, cut_rows: int | None
+    ) -> None:
+        super().__init__(reader, MAIN, tally.read, stop=stop, cut_rows=cut_rows)
+        self._tally = tally
+        self._delivery = delivery
+
+    async def batches(self, start: int, wanted: Wanted) -> AsyncIterator[tuple[Batch, int]]:
+        position = start
+        end = self._end(self._stop)
+        while position < end:  # some rows may prove to be free, which leaves room for more
+            room = self._delivery.room()
+            if room == 0:
+                await self._delivery.stop_at_the_cap()
+            stop = self._stop if room is None else min(end, position + room)
+            try:
+                async with aclosing(self._counted(position, stop, wanted)) as batches:
+                    async for batch, position in batches:
+                        yield batch, position
+                position = stop or end
+            except RunError as error:
+                position = await self._skip_the_source(error, position)
+                yield Batch([]), position
+
+    async def _skip_the_source(self, error: RunError, position: int) -> int:
+        """Gives the position of its end, once the journal holds that. Any error but a lost source is raised."""
+        obstacle = Obstacle.behind(error)
+        if obstacle is None:
             raise error
-        sources = list(self._reader.plan.group(self._group).values())
+        sources = list(self._reader.plan.group().values())
         ends = zip(sources, accumulate(source.size for source in sources), strict=True)
         source, end = next((source, end) for source, end in ends if end > position)
-        self._counts.lost_sources.append(lost := Unreadable(source.number, obstacle))
-        if not await self.change_course(end):
+        lost = Unreadable(source.number, obstacle)
+        self._counts.lost_sources.append(lost)
+        if not await self._delivery.outbox.skip_to(Position(end, self._tally.saved())):
             self._counts.lost_sources.pop()
             code = Code.PERMISSION_DENIED if obstacle is Obstacle.FORBIDDEN else Code.SOURCE_NOT_FOUND
             advice = 'Some of its rows may be half-way to the output. Restore it, or start anew.'
-            raise RunError(code, f'{explain(lost)} {advice}', may_pass=True) from None
+            raise RunError(code, f'{lost.explanation} {advice}', may_pass=True) from None
         return end

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from dataset_merge.concurrency import abandon, together
-from dataset_merge.contract.work import OUTPUT_KEY, Counts
+from dataset_merge.contract.closing import OUTPUT_KEY
+from dataset_merge.contract.counts import Notices
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.logs import without_token
@@ -38,6 +40,8 @@ from dataset_merge.sources.reader import Reader
 from dataset_merge.stopping import Reason
 from dataset_merge.storages.interface import Billing
 from dataset_merge.storages.local import DEFAULT, LocalStorage
+from dataset_merge.upgrade.delivered_before import DeliveredBefore
+from dataset_merge.upgrade.journals import stored_plan, upgraded_progress
 from dataset_merge.wording import counted
 
 log = logging.getLogger(__name__)
@@ -63,8 +67,7 @@ class Run:
         async with self._cleanup:
             self._cleanup.callback(abandon, [asyncio.create_task(self._show_progress())])
             status, message = await self._attempt(input_key)
-        steps = self._recipe.steps if self._recipe else None
-        summary = summarise(status, message, self._tally, steps, self._ledger, self._missing)
+        summary = summarise(status, message, self._tally, self._recipe, self._ledger, self._missing)
         await self._save(summary)
         return summary
 
@@ -84,44 +87,50 @@ class Run:
             except Exception as error:  # noqa: BLE001
                 if outcome[0] in (CHECKPOINTED, Code.FEE_LIMIT):
                     outcome = self._explain(error)
-            if outcome[0] != CHECKPOINTED and not execution.work.ledger.is_finished:
+            if outcome[0] != CHECKPOINTED and not execution.delivery.ledger.is_finished:
                 with suppress(RunError):
                     await execution.report(outcome[0])
         return outcome
 
     async def _work(self, input_key: str) -> None:
         try:
-            recipe, reader, billing, last_rows = await self._prepare(input_key)
+            self._execution, billing = await self._prepare(input_key)
         except RunError as error:
             if self._ledger and self._ledger.journal.is_read_only:
                 from dataset_merge.upgrade.rehearsal import as_a_mismatch  # noqa: PLC0415
 
                 raise as_a_mismatch(error) from None
             raise
-        assert self._ledger  # noqa: S101
-        self._execution = Execution(recipe, self._door, reader, self._ledger, self._tally, self._cleanup)
-        await self._execution.deliver(billing, last_rows)
+        await self._execution.deliver(billing)
 
-    async def _prepare(self, input_key: str) -> tuple[Recipe, Reader, Billing | None, dict[int, bytes]]:
+    async def _prepare(self, input_key: str) -> tuple[Execution, Billing | None]:
+        """The summary tells what is known when a run fails, so the recipe and the ledger are kept as they appear."""
         try:
             inputs, warnings = await parse_input(await self._read_input(input_key))
         except RunError:
             await self._find_what_was_delivered()
             raise
         journal, billing = await self._open_journal(inputs)
-        recipe, plan = await self._compile(inputs, journal)
-        for warning in warnings:
-            self._tally.warn(warning)
-        assert self._ledger  # noqa: S101
-        reader, last_rows = await self._plan(recipe, plan, self._ledger)
+        plan = stored_plan(journal)
+        now = plan.made_at if plan else datetime.now(UTC)
+        pipeline = plan.pipeline if plan else None
+        if inputs.pipeline_url and pipeline is None:
+            pipeline = await download_pipeline(inputs.pipeline_url, self._door)
+        recipe = compile_recipe(inputs, pipeline, now)
+        self._recipe = recipe
+        self._tally = Tally(len(recipe.steps), Notices(recipe.redacts_values, self._door.wants_advice))
+        if journal.older and plan:
+            journal.progress = await upgraded_progress(journal, recipe, plan, self._door.machine)
+        ledger = self._take_up(journal)
+        self._begin(recipe, warnings)
+        reader = await self._plan(recipe, plan, ledger, now, pipeline)
         if journal.older:
             from dataset_merge.upgrade.rehearsal import rehearsed  # noqa: PLC0415
 
-            journal.progress = await rehearsed(recipe, self._door, reader, journal)
+            journal.progress = await rehearsed(recipe, self._door, journal, partial(self._rehearse, reader, journal))
             journal.is_read_only = False
-            self._ledger = Ledger(journal)
-            self._restore_the_tally(journal)
-        return recipe, reader, billing, last_rows
+            ledger = self._take_up(journal)
+        return Execution(recipe, self._door, reader, ledger, self._tally, self._cleanup), billing
 
     async def _read_input(self, key: str) -> Any:
         with reading_source('the input'):
@@ -157,50 +166,38 @@ class Run:
         finally:  # even when the resume is refused, the summary says what was delivered before
             self._ledger = Ledger(journal)
 
-    async def _compile(self, inputs: Inputs, journal: Journal) -> tuple[Recipe, Plan | None]:
-        """Gives the recipe, and the plan if an earlier process has frozen one."""
-        plan = msgspec.convert(journal.plan, Plan | None)
-        format_1 = journal.older if journal.older and journal.older.version == 1 else None
-        if format_1:
-            from dataset_merge.upgrade import journal_1 as upgrade  # noqa: PLC0415
-
-            plan = upgrade.older_plan(format_1)
-        self._now, self._pipeline = (plan.made_at, plan.pipeline) if plan else (datetime.now(UTC), None)
-        if inputs.pipeline_url and self._pipeline is None:
-            self._pipeline = await download_pipeline(inputs.pipeline_url, self._door)
-        recipe = compile_recipe(inputs, self._pipeline, self._now)
-        self._recipe = recipe
-        self._tally.steps = [Counts() for _ in recipe.steps]
-        if format_1 and plan:
-            journal.progress = await upgrade.upgraded(format_1, journal, recipe, plan, self._door.machine)
-        if journal.older and recipe.memory and recipe.sink.master and not journal.progress.answers.is_published:
-            # Format 2 kept nothing from which to save such a run's memory, so its rows must be made once more.
-            journal.progress = msgspec.structs.replace(journal.progress, result=None)
+    def _take_up(self, journal: Journal) -> Ledger:
+        """Starts from the journal's progress. An older build's counts hold only once its run has been rehearsed."""
         self._ledger = Ledger(journal)
-        if not journal.older:
-            self._restore_the_tally(journal)
-        self._door = self._accept(recipe) if self._accept else self._door
+        if not journal.is_read_only:
+            bookmark = journal.progress.bookmark
+            position = bookmark.position if bookmark else None
+            self._tally.restore(journal.progress.result or (position.tally if position else {}))
+        return self._ledger
+
+    def _begin(self, recipe: Recipe, warnings: list[str]) -> None:
+        if self._accept:
+            self._door = self._accept(recipe)
         if recipe.is_verbose and self._door.owns_the_process:
             logging.getLogger('dataset_merge').setLevel(logging.DEBUG)
         log.info('Steps: %s.', ', '.join(['read', *(step.label for step in recipe.steps), 'write']))
-        return recipe, plan
+        for warning in warnings:
+            self._tally.notices.warn(warning)
 
-    def _restore_the_tally(self, journal: Journal) -> None:
-        bookmark = journal.progress.bookmark
-        position = bookmark.position if bookmark else None
-        self._tally.restore(journal.progress.result or (position.tally if position else {}))
-
-    async def _plan(self, recipe: Recipe, plan: Plan | None, ledger: Ledger) -> tuple[Reader, dict[int, bytes]]:
-        """Makes the plan if none is frozen. Gives its reader, and a few of the main rows if planning read any."""
+    async def _plan(
+        self, recipe: Recipe, plan: Plan | None, ledger: Ledger, now: datetime, pipeline: str | None
+    ) -> Reader:
+        """Makes the plan if none is frozen, and gives its reader."""
         door = self._door
-        copies = Copies(door, recipe.sources, recipe.named_columns, self._tally.warn)
+        warn = self._tally.notices.warn
+        copies = Copies(door, recipe.sources, recipe.named_columns, warn)
         planner = Planner(door, recipe.sources, copies)
         if plan is None:
             try:
-                plan = await planner.make_plan(self._now)
+                plan = await planner.make_plan(now)
             finally:
                 self._missing = planner.missing
-            plan.pipeline = self._pipeline
+            plan.pipeline = pipeline
             plan.input_groups = await match_datasets(recipe, plan, door)
         elif not ledger.is_finished:
             log.info('Carrying on, after %s.', counted(ledger.delivered(), 'delivered row'))
@@ -210,9 +207,18 @@ class Run:
         if plan.missing and door.needs_every_source:
             raise none_found(plan.missing)
         if recipe.uses_sample:
-            self._tally.warn('No source was given, so this run used the built-in sample, free of charge.')
+            warn('No source was given, so this run used the built-in sample, free of charge.')
         log.info('Reading %s from %s.', counted(plan.size(), 'row'), counted(len(plan.group()), 'source'))
-        return Reader(door.storage, plan, recipe.sources, copies, door.machine), planner.last_rows
+        return Reader(door.storage, plan, recipe.sources, copies, door.machine, planner.last_rows)
+
+    async def _rehearse(
+        self, reader: Reader, journal: Journal, recipe: Recipe, delivered: Mapping[str, DeliveredBefore]
+    ) -> bool:
+        async with AsyncExitStack() as cleanup:
+            tally = Tally(len(recipe.steps), Notices(recipe.redacts_values))
+            execution = Execution(recipe, self._door, reader, Ledger(journal), tally, cleanup)
+            await execution.rehearse(delivered)
+        return execution.outbox.keeps_order
 
     def _explain(self, error: Exception) -> tuple[str, str]:
         if isinstance(error, MemoryError):
@@ -226,7 +232,7 @@ class Run:
             message = f'An unexpected {type(error).__name__} stopped the run. Report the log.'
             error = RunError(Code.INTERNAL_ERROR, message, may_pass=True)
         message = without_token(self._door.advice_on(error), self._door.token)
-        if self._recipe and self._recipe.sources.skip_unreadable:
+        if self._recipe and self._recipe.sources.hides_names:
             message = without_dataset_names(message, self._recipe.sources)
         return error.code, message
 
@@ -234,7 +240,7 @@ class Run:
         while self._door.show_status:
             await asyncio.sleep(self._door.status_every_secs)
             reading_now = self._execution.reader.current_pass if self._execution else None
-            written = self._execution.writer.written() if self._execution else 0
+            written = self._execution.delivery.written() if self._execution else 0
             line = status_line(reading_now, written, asyncio.get_running_loop().time())
             await self._door.show_status(line, reading_now.done / reading_now.total if reading_now else 0)
 
@@ -249,7 +255,7 @@ class Run:
         if self._door.wants_report:
             from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
 
-            plan, written = (execution.reader.plan, execution.writer.written()) if execution else (None, 0)
+            plan, written = (execution.reader.plan, execution.delivery.written()) if execution else (None, 0)
             page = render_report(summary, self._tally, self._recipe, plan, written, self._door.public_api_url)
             records.append(FinalRecord(PAGE_KEY, page, 'text/html; charset=utf-8'))
         quiet_from = None

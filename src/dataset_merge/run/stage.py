@@ -1,22 +1,30 @@
 """The target of a leg whose rows cannot be made again, and then the source of the next leg."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from dataset_merge.concurrency import abandon
-from dataset_merge.contract.step import Batches, Step, Wanted
-from dataset_merge.contract.work import Counts, Work
+from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.footprint import Wanted
+from dataset_merge.contract.step import Step
+from dataset_merge.contract.work import Batches
 from dataset_merge.errors import Code, RunError
+from dataset_merge.javascript.pages import Pages
 from dataset_merge.rows import paths
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import picked
+from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.run.leg import Leg
 from dataset_merge.sinks.staging import Parts
 from dataset_merge.sinks.state import Manifest, Part, Position
 from dataset_merge.sinks.waiting import now
+
+if TYPE_CHECKING:
+    from dataset_merge.javascript.worker import Worker
 
 _UNIT_SECS = 30
 
@@ -28,26 +36,28 @@ class Stage:
     """
 
     counts: Sequence[Counts] = ()
+    is_for_good = False
+    keeps_history = True
 
     def __init__(
         self,
         name: str,
-        work: Work,
+        delivery: RunDelivery,
+        worker: 'Worker | None',
         wanted: Wanted,
-        *,
-        may_call_again: bool,
-        is_between_units: Callable[[], bool],
-        before_first_call: Callable[[], Awaitable[None]],
+        pages: Pages | None,
     ) -> None:
-        """`is_between_units` says when the source has handed on a whole unit of pages, which is then committed."""
+        """With `pages`, the stage commits after each unit of them. Otherwise it commits once, at the end."""
         self._name = name
-        self._work = work
-        self._may_call_again = may_call_again
+        self._delivery = delivery
+        self._ledger = delivery.ledger
+        self._stop = delivery.door.stop
+        self._worker = worker
+        self._pages = pages
+        self._may_call_again = not worker or worker.functions.may_be_called_again
         self.wanted = wanted
-        self.manifest = work.ledger.answers.stages.get(name, Manifest())
+        self.manifest = self._ledger.answers.stages.get(name, Manifest())
         self.position = self.manifest.position
-        self._is_between_units = is_between_units
-        self._before_first_call = before_first_call
         self._rows = self._parts(self.manifest.parts)
         self._rejected = self._parts(self.manifest.rejected)
         self._seen_by_step = {number: self._parts(parts) for number, parts in self.manifest.seen_by_step.items()}
@@ -56,7 +66,7 @@ class Stage:
         self._unit_ends_at: float | None = None
         self._filling: asyncio.Task[None] | None = None
         self._commits = asyncio.Queue[None](1)
-        if self.manifest.is_calling and not may_call_again:
+        if self.manifest.is_calling and not self._may_call_again:
             raise RunError(
                 Code.TRANSFORM_UNKNOWN,
                 'A function was called and its result was never saved, so it may have done part of its work. If it is '
@@ -80,8 +90,8 @@ class Stage:
 
     async def before_calling(self) -> None:
         if self._unit_ends_at is None:
-            await self._before_first_call()
-            await self._unit.enter_async_context(self._work.door.stop.postponed)
+            await self._delivery.open()
+            await self._unit.enter_async_context(self._stop.postponed)
             self._unit_ends_at = now() + _UNIT_SECS
             if not self._may_call_again:
                 before = self.manifest
@@ -101,14 +111,14 @@ class Stage:
         await self._rejected.add(Batch(lines))
 
     async def bookmark(self, position: Position) -> None:
-        is_over = self._unit_ends_at is not None and (self._work.door.stop.reason or now() > self._unit_ends_at)
-        if self._work.is_by_pages and (is_over or self._is_between_units()):
+        is_over = self._unit_ends_at is not None and (self._stop.reason or now() > self._unit_ends_at)
+        if self._pages and (is_over or self._pages.is_between_units()):
             await self._commit(position)
             if self._filling:
                 await self._commits.put(None)
 
     async def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-        seen = self._seen_by_step.setdefault(str(number), self._parts(())) if self._work.is_by_pages else None
+        seen = self._seen_by_step.setdefault(str(number), self._parts(())) if self._pages else None
         if seen:
             for part in self.manifest.seen_by_step.get(str(number), ()):
                 for batch in await self._rows.read(part):
@@ -116,7 +126,7 @@ class Stage:
                     yield batch
         async for batch in batches:
             if seen:
-                await seen.add(_only(batch, step.reads))
+                await seen.add(_only(batch, step.footprint.reads))
             yield batch
 
     async def batches(self, start: int, wanted: Wanted) -> AsyncIterator[tuple[Batch, int]]:
@@ -137,7 +147,7 @@ class Stage:
     async def let_the_call_end(self) -> None:
         """Stops filling after an error elsewhere, but lets a call end first, as cutting it short leaves it in doubt."""
         if self._filling:
-            async with self._work.door.stop.postponed:
+            async with self._stop.postponed:
                 abandon([self._filling])
 
     def close(self) -> None:
@@ -146,10 +156,11 @@ class Stage:
             parts.close()
 
     def _parts(self, stored: Sequence[Part]) -> Parts:
-        return Parts(self._work.ledger.journal, self._work.door.machine, stored)
+        return Parts(self._ledger.journal, self._delivery.door.machine, stored)
 
     async def _read(self, start: int, *, last_use: bool) -> AsyncIterator[tuple[Batch, int]]:
-        number = end = 0
+        number = 0
+        end = 0
         while number < len(self._committed) or await self._wait_for_more():
             for part in self._committed[number:]:
                 number += 1
@@ -157,7 +168,8 @@ class Stage:
                     end += part.rows
                     continue
                 for batch in await self._rows.read(part, last_use=last_use):
-                    if (end := end + len(batch)) > start:
+                    end += len(batch)
+                    if end > start:
                         yield batch, end
 
     async def _wait_for_more(self) -> bool:
@@ -174,8 +186,8 @@ class Stage:
         return True
 
     async def _commit(self, position: Position, *, is_done: bool = False) -> None:
-        ledger = self._work.ledger
-        worker = self._work.worker
+        ledger = self._ledger
+        worker = self._worker
         parts = await self._rows.flush()
         rejected = await self._rejected.flush()
         seen = {number: await each.flush() for number, each in self._seen_by_step.items()}
@@ -188,10 +200,10 @@ class Stage:
 
     async def _store(self, manifest: Manifest) -> None:
         self._note(manifest)
-        await self._work.ledger.commit_now()
+        await self._ledger.commit_now()
 
     def _note(self, manifest: Manifest) -> None:
-        ledger = self._work.ledger
+        ledger = self._ledger
         self.manifest = manifest
         ledger.answers = replace(ledger.answers, stages=ledger.answers.stages | {self._name: manifest})
 

@@ -11,6 +11,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from dataset_merge.concurrency import abandon
+from dataset_merge.rows.forms import Form
 from dataset_merge.sinks.rules import WINDOW_BYTES, WINDOW_SECS, Rules
 from dataset_merge.sinks.state import DestinationState
 from dataset_merge.sinks.waiting import now
@@ -79,9 +80,9 @@ class Destination(ABC):
             or now() - self._window_began > WINDOW_SECS
         )
 
-    def take(self, rows: list[bytes], section: Section) -> None:
+    def take(self, rows: Form, section: Section) -> None:
         """Queues rows for sending. Those that an earlier process settled are only counted."""
-        fresh = rows[max(0, self.state.settled - self.emitted) :]
+        fresh = rows.lines()[max(0, self.state.settled - self.emitted) :]
         self.emitted += len(rows)
         if self._waiting and self._waiting[-1][0] == section:
             self._waiting[-1][1].extend(fresh)
@@ -144,12 +145,12 @@ class Destination(ABC):
     async def close(self) -> None:
         """Brings `state` up to date without sending anything. It is called after `drain`, when the run stops early."""
 
-    @abstractmethod
     def _request_limits(self) -> tuple[int, int]:
-        """The most rows and the most bytes that one request may hold."""
+        """The most rows and the most bytes that one request may hold, for a destination that makes requests."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _launch(self, chunk: Chunk) -> None: ...
+    def _launch(self, chunk: Chunk) -> None:
+        raise NotImplementedError
 
     async def _get_ready(self) -> None:
         if self._failure:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from msgspec.structs import replace
 
 from dataset_merge.errors import RunError
+from dataset_merge.rows.forms import Form
 from dataset_merge.sinks.dataset import DatasetDestination
 from dataset_merge.sinks.destination import Chunk, Section
 from dataset_merge.sinks.state import DestinationState
@@ -23,7 +24,7 @@ class Mirror(DatasetDestination):
     def is_far_behind(self) -> bool:
         return sum(sum(map(len, rows)) for _, rows in self._waiting) > self._rules.bytes_in_flight
 
-    def take(self, rows: list[bytes], section: Section) -> None:
+    def take(self, rows: Form, section: Section) -> None:
         if self.state.failure:
             self.emitted += len(rows)
         else:

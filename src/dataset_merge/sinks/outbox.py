@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from dataset_merge.concurrency import together
 from dataset_merge.errors import Code, RunError
+from dataset_merge.rows.forms import Form
 from dataset_merge.sinks.allowance import Allowance
 from dataset_merge.sinks.dataset import DatasetDestination
 from dataset_merge.sinks.destination import WHOLE, Chunk, Destination, Section
+from dataset_merge.sinks.file import FileDestination
 from dataset_merge.sinks.ledger import MIRROR, OUTPUT, Ledger
 from dataset_merge.sinks.mirror import Mirror
 from dataset_merge.sinks.records import RecordDestination
@@ -32,8 +34,16 @@ class Outbox:
     """Takes a run's rows. Every process must give it the same rows in the same order, from the start or a bookmark."""
 
     def __init__(
-        self, storage: Storage, ledger: Ledger, rules: Rules, scratch: Path, finders: dict[str, Finder]
+        self,
+        storage: Storage,
+        ledger: Ledger,
+        rules: Rules,
+        scratch: Path,
+        finders: dict[str, Finder],
+        write_to_a_file: Callable[[Form], None] | None,
     ) -> None:
+        """`write_to_a_file`, if given, takes the output's rows."""
+        self._write_to_a_file = write_to_a_file
         self._storage = storage
         self._ledger = ledger
         self._rules = rules
@@ -57,7 +67,9 @@ class Outbox:
             stored = self._ledger.stored.destinations.get(name)
             state = stored or await self._find(name)
             emitted = self._ledger.emitted().get(name, 0)
-            if state.holds_records:
+            if name == OUTPUT and self._write_to_a_file:
+                self._open[name] = FileDestination(self._write_to_a_file, state, self._rules)
+            elif state.holds_records:
                 self._open[name] = RecordDestination(self._storage, state, self._rules, emitted)
             else:
                 kind = Mirror if name == MIRROR else DatasetDestination
@@ -71,23 +83,26 @@ class Outbox:
                 self._ledger.commit()
         return self._open[name]
 
-    async def send(self, rows: list[bytes], to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:
+    async def send(self, rows: Form, to: str = OUTPUT, *, free: bool = False, section: Section = WHOLE) -> None:
         if not rows:
             return
         destination = await self.open(to)
         is_charged = to == OUTPUT and not free
         room = self.allowance.room(free=free) if to == OUTPUT else None
+        is_over_the_cap = room is not None and room < len(rows)
+        if room is not None and is_over_the_cap:
+            rows = rows.taken(range(room))
         if free and to == OUTPUT:
-            self._ledger.bookmarks.note_free(range(destination.emitted, destination.emitted + len(rows[:room])))
-        destination.take(rows[:room], section if destination.state.holds_records else WHOLE)
+            self._ledger.bookmarks.note_free(range(destination.emitted, destination.emitted + len(rows)))
+        destination.take(rows, section if destination.state.holds_records else WHOLE)
         if is_charged and MIRROR in self._open:
-            self._open[MIRROR].take(rows[:room], WHOLE)
+            self._open[MIRROR].take(rows, WHOLE)
         while chunk := destination.cut():
             if destination.would_pass_its_window(chunk):
                 await self._checkpoint(busy=destination)
             await self._send_chunk(to, chunk)
-            await self._feed_mirror()
-        if room is not None and room < len(rows):
+        await self._feed_mirror()
+        if is_over_the_cap:
             await self.stop_at_the_cap()
 
     async def deliver(self, *, last: bool = False) -> None:
@@ -102,15 +117,15 @@ class Outbox:
             await self._flush(name)
         await self._settle(last=last)
 
-    async def change_course(self, position: Position) -> bool:
+    async def skip_to(self, position: Position) -> bool:
         """Stores a bookmark from which the steps make other rows than they would have, and says whether it could.
 
         It cannot if an earlier process may have sent later rows, or if a record would have to end here.
         """
         ledger = self._ledger
         inherited = self._ledger.journal.progress.destinations.get(OUTPUT)
-        is_overtaken = inherited and inherited.reserved > ledger.emitted().get(OUTPUT, 0)
-        if is_overtaken or any(state.holds_records for state in ledger.states.values()):
+        may_have_sent_more = inherited and inherited.reserved > ledger.emitted().get(OUTPUT, 0)
+        if may_have_sent_more or any(state.holds_records for state in ledger.states.values()):
             return False
         await self.deliver()
         ledger.bookmark(position)

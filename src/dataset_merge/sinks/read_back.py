@@ -27,8 +27,7 @@ class ReadBack:
         self._acknowledged = SpooledTemporaryFile(MB, dir=str(scratch))  # noqa: SIM115 - `close` does it
 
     def note(self, rows: list[bytes]) -> None:
-        if not self._storage.always_answers(self._dataset_id):
-            self._acknowledged.write(b'\n'.join([*rows, b'']))
+        self._acknowledged.write(b'\n'.join([*rows, b'']))
 
     def start_window(self) -> None:
         self._acknowledged.seek(0)  # writing over the old rows is cheaper than a new file

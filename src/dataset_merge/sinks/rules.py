@@ -34,10 +34,8 @@ class Rules:
     def rows_in_flight(self) -> int:
         return self.rows_per_append * self.parallel_appends
 
-    def fitted_to(self, machine: Machine, *, only_counts: bool) -> 'Rules':
-        """When the rows go to a file, an append only counts them, so it may as well be large."""
-        rows = WINDOW_ROWS_MIN if only_counts else self.rows_per_append
-        return replace(self, rows_per_append=rows, bytes_in_flight=machine.share_of_memory(_IN_FLIGHT_SHARE))
+    def fitted_to(self, machine: Machine) -> 'Rules':
+        return replace(self, bytes_in_flight=machine.share_of_memory(_IN_FLIGHT_SHARE))
 
     def one_append_at_a_time(self) -> 'Rules':
         """Gives rules with one append at a time, which is made large enough to keep as many rows in flight."""

@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 
 FORMAT_VERSION = 3
+LISTS_STAGE = 'lists'
+"""The stage of the lists to leave out. The other stages are named by their number."""
 
 
 class Stored(msgspec.Struct, rename='camel', frozen=True, omit_defaults=True):
@@ -98,7 +100,7 @@ class Manifest(Stored, frozen=True):
     is_done: bool = False
 
 
-class Overtaken(Stored, frozen=True):
+class SentByOthers(Stored, frozen=True):
     """What other runs delivered while this one was stopped. It is left out of the output from this row on."""
 
     from_row: int
@@ -114,7 +116,7 @@ class Answers(Stored, frozen=True):
     remembered: Blob | None = None
     stages: dict[str, Manifest] = {}
     shared_object: Blob | None = None
-    overtaken: tuple[Overtaken, ...] = ()
+    sent_by_others: tuple[SentByOthers, ...] = msgspec.field(default=(), name='overtaken')
     source_runs: dict[str, dict[str, str | None]] | None = None
     conclusion: dict[str, Any] | None = None
     """What the last row of provenance says."""

@@ -60,6 +60,16 @@ class Unreadable(msgspec.Struct):
     def label(self) -> str:
         return f'source {self.number}' + (' (no access)' if self.obstacle is Obstacle.FORBIDDEN else '')
 
+    @property
+    def explanation(self) -> str:
+        advice = 'It does not exist, or has expired. Check its spelling.'
+        if self.obstacle is Obstacle.FORBIDDEN:
+            advice = (
+                'This run may not read it. Check that your account can open it, and under limited permissions pick the '
+                'dataset itself in "datasetIds".'
+            )
+        return f'Source {self.number} could not be read. {advice}'
+
 
 class Plan(msgspec.Struct, rename='camel'):
     sources: list[Source]

@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import sys
-from bisect import bisect_left
-from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from dataset_merge.machine import MB, Machine
@@ -18,6 +16,7 @@ from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.rows.renaming import names_before, with_new_names
 from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.extents import Extent, extents_of
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
 from dataset_merge.sources.wanted import MAIN, MASTER, SourceRequest
@@ -50,7 +49,17 @@ class _Read(NamedTuple):
 
 
 class Reader:
-    def __init__(self, storage: Storage, plan: Plan, request: SourceRequest, copies: Copies, machine: Machine) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        plan: Plan,
+        request: SourceRequest,
+        copies: Copies,
+        machine: Machine,
+        last_rows: dict[int, bytes],
+    ) -> None:
+        self.last_rows = last_rows
+        """A row of each main dataset that planning has read, by its index in the plan."""
         self.plan = plan
         self.current_pass: Pass | None = None
         self._storage = storage
@@ -134,6 +143,9 @@ class Reader:
                 async for _ in self.batches(group, only=new_names, purpose='Checking the names', again=group == MAIN):
                     pass
 
+    def extents(self, group: str = MAIN) -> list[Extent]:
+        return extents_of(self.plan, group, by_number=self._request.hides_names)
+
     def examples(self, group: str = MAIN) -> list[bytes]:
         """A row from each of the group's files, which shows its columns even if it has no rows."""
         rows = list(filter(None, map(self._copies.example, self.plan.group(group).values())))
@@ -180,29 +192,3 @@ class Reader:
                 if offset >= stop:
                     break
                 await asyncio.sleep(0)  # a disk never makes the loop wait, and events must still get through
-
-
-async def whole_pages(
-    batches: AsyncIterator[Batch], plan: Plan, size: int, bytes_max: int | None
-) -> AsyncIterator[Batch]:
-    """Regroups batches into the pages that functions see, which end at a multiple of `size` or at `bytes_max`."""
-    pieces: list[Batch] = []
-    room = limit = bytes_max or sys.maxsize
-    async for batch in batches:
-        waiting = deque(batch.pages(size))
-        while waiting:
-            piece = waiting.popleft()
-            ends = list(accumulate(map(len, piece.lines())))
-            if (fitting := bisect_left(ends, room) + 1) < len(piece):
-                waiting.appendleft(piece.part(fitting))
-                piece = piece.part(0, fitting)
-            assert piece.place  # noqa: S101
-            pieces.append(piece)
-            end = piece.place.offset + len(piece)
-            room -= ends[len(piece) - 1]
-            if end % size == 0 or end == plan.sources[piece.place.source].stop or room <= 0:
-                yield Batch.joined(pieces, pieces[0].place)
-                pieces = []
-                room = limit
-    if pieces:
-        yield Batch.joined(pieces, pieces[0].place)

@@ -71,6 +71,8 @@ class SourceRequest:
     """Whether a step calculates over the rows, so that a row of totals among them would be counted twice."""
     skip_unreadable: bool = False
     """A missing or forbidden main source goes in the plan's `unreadable`, by number and not name, and is no error."""
+    hides_names: bool = False
+    """Whether messages and reports call a source by its number, as their readers must not learn its name."""
 
     @property
     def reshapes_rows(self) -> bool:

@@ -20,7 +20,8 @@ from dataset_merge.rows.batch import QUICK_COMPRESSION, Batch, decoded, encoded
 from dataset_merge.spill.budget import Budget
 
 if TYPE_CHECKING:
-    from dataset_merge.spill.index import Numbers
+    import numpy as np
+    from numpy.typing import NDArray
 
 _CHECK_THE_DISK_EVERY_BYTES = 8 * MB
 _DICTIONARY_BYTES = 2**15
@@ -107,7 +108,7 @@ class RowStore:
     def __iter__(self) -> Iterator[bytes]:
         return map(self.one, range(len(self)))
 
-    def sizes(self, numbers: Numbers) -> Numbers:
+    def sizes(self, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
         import numpy as np  # noqa: PLC0415 - a small run never gets here, and is spared the import
 
         return np.frombuffer(self._sizes, np.int32)[numbers].astype(np.intp)

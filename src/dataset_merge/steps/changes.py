@@ -1,22 +1,23 @@
 """Gives the rows that are new, changed or removed since the runs before."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted, outlined
-from dataset_merge.contract.work import ERRORS_FIELD, Counts, Work
-from dataset_merge.inspection.advice import ADVICE, on_changing_fields
+from dataset_merge.contract.counts import ADVICE, Account, Counts, Ending
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.quarantine import ERRORS_FIELD
+from dataset_merge.contract.step import Rows, Step, outlined
+from dataset_merge.contract.work import Batches, Work
+from dataset_merge.inspection.advice import on_changing_fields
 from dataset_merge.matching.listed import ListedKeys
-from dataset_merge.memory.baselines import AS_WRITTEN, REMOVED, Baseline, LoadedBaselines
+from dataset_merge.memory.baselines import REMOVED, Baseline, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import Key, KeyReader, widened
-from dataset_merge.rows.paths import overlap
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.lists import Lists
@@ -33,8 +34,8 @@ _SEEN_IS_RECENT_SECS = 86_400
 class Changes(Step):
     """Its rows are staged, because a resumed run would find the memory changed and could not make them again."""
 
-    NAME = 'changes'
-    TRAITS = Trait.IMPURE | Trait.HOLDS_ROWS
+    name = 'changes'
+    traits = Trait.IMPURE | Trait.HOLDS_ROWS
 
     key: Key
     watch: Watch
@@ -43,31 +44,17 @@ class Changes(Step):
     lists: Lists | None
     earlier_steps: tuple[Step, ...]
     """The steps before it, through which a quarantined row gets the key that it would have had."""
-    is_last: bool = False
-    """True if no later step changes its rows, so that a new row's baseline can be made as the row is sent."""
 
     @property
-    def reads(self) -> Wanted:
-        return None
+    def footprint(self) -> Footprint:
+        needs = [
+            Need(self.watch.only, '"watchFields"', Use.WATCHED),
+            Need(() if self.watch.only else self.watch.ignored, '"ignoreFields"', Use.OPTIONAL),
+        ]
+        return Footprint(needs, reads=None, notes=[f'{CHANGE_FIELD}.type', f'{CHANGE_FIELD}.fields'])
 
-    @property
-    def needs(self) -> Iterable[Need]:
-        yield Need(self.watch.only, '"watchFields"', Use.WATCHED)
-        yield Need(() if self.watch.only else self.watch.ignored, '"ignoreFields"', Use.OPTIONAL)
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return [CHANGE_FIELD]
-
-    @property
-    def baselines_of(self) -> Callable[[Batch], list[bytes]] | None:
-        return self.watch.baselines_of_new_rows if self.is_last else None
-
-    def with_an_empty_memory(self) -> Step:
+    def for_a_first_run(self) -> 'AllNew':
         return AllNew(self.key, self.watch, self.reports_removed, self.removed_percent_max, self.lists, ())
-
-    def adds_as_a_note(self, column: str) -> bool:
-        return column == f'{CHANGE_FIELD}.type' or overlap(column, f'{CHANGE_FIELD}.fields')
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         assert work.memory  # noqa: S101
@@ -91,8 +78,12 @@ class Changes(Step):
             async for batch in self._removed(baselines, baselines.size - known_without_key, memory, work):
                 yield batch
 
-    def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        return f'{usual} Rows: {", ".join(f"{counts.details.get(kind, 0):,} {kind}" for kind in _KINDS)}.'
+    def account(self, counts: Counts) -> Account:
+        return Account.of(counts, 'unchanged', word_for_added='removed since')
+
+    def describe(self, counts: Counts, ending: Ending) -> str:
+        kinds = ', '.join(f'{counts.details.get(kind, 0):,} {kind}' for kind in _KINDS)
+        return f'{ending.sentence} Rows: {kinds}.'
 
     async def _compared(
         self,
@@ -105,15 +96,13 @@ class Changes(Step):
         """Gives the rows that are new or changed. For the others, the memory only notes that they were seen."""
         assert work.memory  # noqa: S101
         lines = batch.lines()
-        compared = [index for index, before in enumerate(known) if before or not self.is_last]
-        made = dict(zip(compared, self.watch.baselines(batch.take(compared)), strict=True))
+        baselines = self.watch.baselines(batch)
         recent_from = inf if work.memory.forgets else now_secs() - _SEEN_IS_RECENT_SECS
         reported = []
         changes = list[codec.Row | None]()
         entries = []
         unreported = []
-        for index, (identity, before) in enumerate(zip(identities, known, strict=True)):
-            now = made.get(index, AS_WRITTEN)
+        for index, (identity, before, now) in enumerate(zip(identities, known, baselines, strict=True)):
             fields, baseline = (None, now) if before is None else self.watch.verdict(before[0], now)
             if before is None or fields:
                 reported.append(index)
@@ -133,11 +122,13 @@ class Changes(Step):
         return changed
 
     async def _removed(self, baselines: LoadedBaselines, known: int, memory: 'Remembering', work: Work) -> Batches:
-        if work.plan.missing or any(source.size < source.count for source in work.plan.sources):
-            work.fall_short('Removals were held back, because this run read only a part of its sources.')
+        if work.sources.plan.missing or any(source.size < source.count for source in work.sources.plan.sources):
+            work.notices.mark_as_partial('Removals were held back, because this run read only a part of its sources.')
             return
         if label := work.absences.source_lacking_the_key():
-            work.fall_short(f'Removals were held back, because the rows of {label} lack a field of the key.')
+            work.notices.mark_as_partial(
+                f'Removals were held back, because the rows of {label} lack a field of the key.'
+            )
             return
         async for batch in self._quarantined(work):  # a row with a bad value has not been removed
             baselines.note_as_present(memory.identities(batch, memory.keys(batch)))
@@ -150,7 +141,7 @@ class Changes(Step):
             known -= keyless
             gone += len(removals)
         if 100 * gone > self.removed_percent_max * known:
-            work.fall_short(
+            work.notices.mark_as_partial(
                 f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '
                 'If they really are, raise it.'
             )
@@ -173,7 +164,7 @@ class Changes(Step):
             *(at for at, key in enumerate(absent.values()) if not self.watch.has_key(key)),
         }
         is_present = memory.are_present(stored, keys)  # an older format may hold one row under two spellings
-        excluded = listed.find(stored, KeyReader(self.key, work.plan.secret).read(stored)) if self.lists else {}
+        excluded = listed.find(stored, KeyReader(self.key, work.sources.plan.secret).read(stored)) if self.lists else {}
         gone = [
             (identity, key)
             for at, (identity, key) in enumerate(zip(absent, stored.lines(), strict=True))
@@ -186,7 +177,7 @@ class Changes(Step):
         return len(keyless), Batch([with_change(key, 'removed', {}) for _, key in gone], tags=tags)
 
     async def _listed(self, work: Work) -> ListedKeys:
-        reader = KeyReader(self.key, work.plan.secret)
+        reader = KeyReader(self.key, work.sources.plan.secret)
         listed = ListedKeys(reader, work.scratch)
         if self.lists:
             async for batch in self.lists.rows(self.key, work):
@@ -195,8 +186,9 @@ class Changes(Step):
 
     async def _quarantined(self, work: Work) -> Batches:
         """Gives the rejected rows as they would have come here, had no check stopped them."""
+        assert work.quarantine  # noqa: S101
         outlining = work.for_an_outline()
-        async for batch in work.read_rejected():
+        async for batch in work.quarantine.rows():
             [rejected_by] = batch.columns([f'{ERRORS_FIELD}.operation_id'])
             for at, step in enumerate(self.earlier_steps):
                 if indexes := [index for index, label in enumerate(rejected_by) if label == step.label]:
@@ -208,12 +200,11 @@ class Changes(Step):
 class AllNew(Changes):
     """A first run has nothing to compare with. Its rows can be made again, so they are sent without being staged."""
 
-    TRAITS = Trait.HAS_STATE
+    traits = Trait.HAS_STATE
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         assert work.memory  # noqa: S101
-        if not work.ledger.journal.resumed:
-            await work.memory.baselines()  # so that it counts them as they are added
+        await work.memory.begin_counting()
         in_this_run = Seen(work.scratch)
         async for batch in rows:
             identities, _ = _each_once(batch, in_this_run, work)

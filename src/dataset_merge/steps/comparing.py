@@ -34,7 +34,7 @@ class Comparer:
             return list(map(COMPARISONS[self._comparison], left, repeat(given)))
         if type(value) is str and (age := time_span(value)) is not None:
             with suppress(OverflowError, ValueError):
-                moment = self._work.plan.made_at - age
+                moment = self._work.sources.plan.made_at - age
                 is_ordering = self._comparison in ORDERINGS
                 return self.of_meanings(
                     left, [moment if is_ordering or type(value) is datetime else given for value in left]
@@ -60,7 +60,7 @@ def note_unlike(work: Work, count: int) -> None:
 
 def warn_of_unlike(work: Work, setting: str) -> None:
     if count := work.counts.details.get(_UNLIKE_VALUES):
-        work.warn(
+        work.notices.warn(
             f'In {setting}, {count:,} of the values could not be compared or calculated with, such as text where a '
             'number or a date was wanted. They counted as blank.'
         )

@@ -1,13 +1,15 @@
 """Leaves out the rows that are in a list or a memory, and keeps one row of each identity among the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.contract.work import Counts, Work
-from dataset_merge.inspection.advice import ADVICE, KeyAdvice
+from dataset_merge.contract.counts import ADVICE, Account, Counts
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
+from dataset_merge.inspection.advice import KeyAdvice
 from dataset_merge.matching.choosing import Choice, Chooser, FirstCopies, Selection
 from dataset_merge.matching.repeats import MostRepeated
 from dataset_merge.rows import codec
@@ -22,31 +24,39 @@ if TYPE_CHECKING:
 class Deduplicate(Choice, Step):
     """One step both leaves out and deduplicates, as a group of copies that touches a list or memory goes whole."""
 
-    NAME = 'deduplicate'
+    name = 'deduplicate'
 
     lists: Lists | None = None
     only_new: bool = False
+    is_staged: bool = False
+    """Whether its rows are staged, so that the memory's answer about them need not be."""
+    is_by_pages: bool = False
+    """Whether it must finish with each of a function's pages before the next is read."""
+    was_seen_before: Callable[[Batch], list[bool]] | None = None
+    """For a run that an earlier release began: which rows repeat one that went through its steps."""
 
     @property
     def label(self) -> str:
-        return self.operation_id or self.NAME
-
-    @property
-    def can_go_by_pages(self) -> bool:
-        return self.keep == 'first' and not self.key.rules
+        return self.operation_id or self.name
 
     @property
     def traits(self) -> Trait:
-        looks_ahead = Trait.LOOKS_AHEAD if self.only_new or not self.can_go_by_pages else Trait.NONE
-        may_fail = Trait.MAY_FAIL if self.key.may_refuse and self.can_go_by_pages else Trait.NONE
-        return Trait.HAS_STATE | looks_ahead | may_fail | (Trait.NEEDS_WHOLE_ROWS if self.only_new else Trait.NONE)
+        traits = Trait.HAS_STATE
+        if self.is_by_pages:
+            return traits
+        if self.only_new or not self.keeps_first_exact_copies:
+            traits |= Trait.LOOKS_AHEAD
+        if self.key.may_refuse and self.keeps_first_exact_copies:
+            traits |= Trait.MAY_FAIL
+        return traits
 
     @property
-    def reads(self) -> Wanted:
-        return self.deciding_columns
+    def footprint(self) -> Footprint:
+        return Footprint(
+            list(self._needs()), reads=self.deciding_columns, notes=self._notes(), stores_whole_rows=self.only_new
+        )
 
-    @property
-    def needs(self) -> Iterable[Need]:
+    def _needs(self) -> Iterator[Need]:
         operation = self.operation_id and f'operation "{self.operation_id}"'
         if operation:
             yield Need(self.key.columns, operation, Use.DECIDING)
@@ -57,12 +67,7 @@ class Deduplicate(Choice, Step):
             yield Need((), operation or '"fields"', Use.WHOLE_ROW)
             yield Need(self.key.ignored, '"ignoreFields"', Use.OPTIONAL)
 
-    @property
-    def reads_of_inputs(self) -> Sequence[str]:
-        return [*self.key.columns, *(self.lists.other_names.reads or ())] if self.lists else ()
-
-    @property
-    def notes(self) -> Sequence[str]:
+    def _notes(self) -> Sequence[str]:
         names = ['duplicateOf', 'matchedBy'] if self.key.rules else ['duplicationKey']
         if self.gives_scores:
             names.append('matchScore')
@@ -70,20 +75,20 @@ class Deduplicate(Choice, Step):
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         memory = work.memory if self.only_new else None
-        most_repeated = MostRepeated(redact=work.redact)
-        chooser = self._chooser(memory.secret if memory else work.plan.secret, work)
+        most_repeated = MostRepeated(redact=work.notices.redacts_values)
+        chooser = self._chooser(memory.secret if memory else work.sources.plan.secret, work)
         has_own_fields = self.key.fields and not self.key.is_whole_row and not self.operation_id
-        advice = KeyAdvice(self.key) if has_own_fields and work.door.wants_advice else None
+        advice = KeyAdvice(self.key) if has_own_fields and work.notices.wants_advice else None
         if self.lists:
             async for batch in self.lists.checked_rows(self.key, work):
                 chooser.exclude(batch)
                 if advice:
                     advice.see(batch, is_listed=True)
         await chooser.study(rows)
-        if memory and not work.is_by_pages:
-            chooser.set_remembered(await memory.recall(rows.look_ahead, chooser.keys, is_staged=work.is_staged))
+        if memory and not self.is_by_pages:
+            chooser.set_remembered(await memory.recall(rows.look_ahead, chooser.keys, is_staged=self.is_staged))
         async for batch in (piece async for whole in rows for piece in chooser.pieces(whole)):
-            if memory and work.is_by_pages and not batch.is_past:
+            if memory and self.is_by_pages and not batch.is_past:
                 chooser.set_remembered(await memory.knows(batch, chooser.keys(batch)))
             selection = chooser.select(batch)
             if work.absences.can_cost_rows(self):
@@ -102,8 +107,10 @@ class Deduplicate(Choice, Step):
             new = counts.rows_in - counts.excluded - counts.remembered
             counts.details[ADVICE] = advice.sentences(new, counts.duplicates - counts.excluded - counts.remembered)
 
-    def removed(self, counts: Counts) -> int:
-        return counts.rows_in - counts.duplicates if self.gives_duplicates else super().removed(counts)
+    def account(self, counts: Counts) -> Account:
+        if self.gives_duplicates:
+            return Account({'not duplicates': counts.rows_in - counts.duplicates})
+        return Account.of(counts)
 
     def _note_losses(self, batch: Batch, selection: Selection, work: Work) -> None:
         """Rows that agree on a part of the key may still differ, as the branches of a chain share their name.
@@ -116,8 +123,8 @@ class Deduplicate(Choice, Step):
         work.absences.note_loss(self, batch, sorted(selection.dropped), only_together=self.key.fields)
 
     def _chooser(self, secret: int, work: Work) -> Chooser:
-        if self.can_go_by_pages:
-            return FirstCopies(self.key, secret, work.seen_before, work.scratch)
+        if self.keeps_first_exact_copies:
+            return FirstCopies(self.key, secret, self.was_seen_before, work.scratch)
         from dataset_merge.matching.best_copies import BestCopies  # noqa: PLC0415 - it needs numpy
 
         return BestCopies(self, secret, work)

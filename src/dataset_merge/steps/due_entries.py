@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dataset_merge.contract.step import Batches, Rows, Step, Trait
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Trait
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.batch import Batch, Tag
 
 
@@ -14,7 +15,7 @@ from dataset_merge.rows.batch import Batch, Tag
 class FindDueEntries(Step):
     """Marks the last row that carries each memory entry. Python's hash tells entries apart, as it is never stored."""
 
-    NAME = 'remember'
+    name = 'remember'
 
     are_in_one_page: bool
 

@@ -83,6 +83,7 @@ class Expression:
         """The columns under IS NULL or coalesce."""
         self.tested_for_a_value = [name for name in self.columns if name in for_a_value]
         """The other columns under IS NOT NULL."""
+        self.untested = [name for name in self.columns if name not in for_a_blank | for_a_value]
 
     def evaluator(self, work: Work) -> Evaluate:
         return _Builder(work).build(self._tree)
@@ -201,7 +202,7 @@ class _Builder:
             return -self._constant(node.this)
         if kind is exp.Interval:
             return _span(node)
-        return {exp.Null: None, exp.Boolean: node.this, exp.CurrentTimestamp: self._work.plan.made_at}.get(
+        return {exp.Null: None, exp.Boolean: node.this, exp.CurrentTimestamp: self._work.sources.plan.made_at}.get(
             kind, MISSING
         )
 

@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from dataset_merge.contract.step import Batches, Rows, Trait, Use
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Trait, Use
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.dates import ISO, DateFormat, in_utc, is_ambiguous_date, parse_moment, time_span
 from dataset_merge.rows.ordering import ORDERINGS
 from dataset_merge.rows.settings import Comparison
@@ -65,14 +66,17 @@ class Filter(OnColumns):
             verdicts = list(map(self._verdicts, comparers, batch.columns(self.chosen)))
             mask = verdicts[0] if len(verdicts) == 1 else list(map(all, zip(*verdicts, strict=True)))
             self.drop_unless(batch, mask, work)
+            for name, comparer in zip(self.chosen, comparers, strict=True):
+                if comparer.has_compared:  # the counts outlast a restart, and the comparer does not
+                    work.counts.details[f'compared {name}'] = True
             yield batch
         for name, comparer in zip(self.chosen, comparers, strict=True):
             fix = 'Check "format".' if self.format else _FIXES.get(comparer.unlike_kind or '')
-            if fix and comparer.unlike_kind and not comparer.has_compared and not work.has_resumed:
+            if fix and comparer.unlike_kind and f'compared {name}' not in work.counts.details:
                 problem = f'"{name}" holds {comparer.unlike_kind} values, and none compares with the given one. {fix}'
                 if self.comparison in ORDERINGS or self.format or comparer.unlike_kind not in ('number', 'date'):
                     raise self.data_error(problem)
-                work.warn(problem)  # on another day, a price may well be "Free"
+                work.notices.warn(problem)  # on another day, a price may well be "Free"
         warn_of_unlike(work, self.setting)
 
     def _verdicts(self, comparer: Comparer, cells: list[Any]) -> list[bool | None]:

@@ -1,15 +1,17 @@
 """The operations that take an SQL expression."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from dataset_merge.contract.step import Batches, Need, Rows, Trait, Use, Wanted
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.paths import MISSING, overlap, put
+from dataset_merge.rows.paths import MISSING, put
 from dataset_merge.steps.comparing import warn_of_unlike
 from dataset_merge.steps.operation import Example, Operation
 
@@ -34,13 +36,15 @@ class Formula(Operation):
         return parsed(self.expression).columns
 
     @property
-    def needs(self) -> Iterable[Need]:
+    def footprint(self) -> Footprint:
         """A column that is tested for a blank may be absent. If the test keeps only filled rows, the run says so."""
         expression = parsed(self.expression)
-        tested = [*expression.tested_for_a_blank, *expression.tested_for_a_value]
-        yield Need([name for name in self.named if name not in tested], self.setting, self.USE)
-        yield Need(expression.tested_for_a_value, self.setting, Use.WATCHED)
-        yield Need(expression.tested_for_a_blank, self.setting, Use.OPTIONAL)
+        needs = [
+            Need(expression.untested, self.setting, self.USE),
+            Need(expression.tested_for_a_value, self.setting, Use.WATCHED),
+            Need(expression.tested_for_a_blank, self.setting, Use.OPTIONAL),
+        ]
+        return Footprint(needs, reads=self.named)
 
     @property
     def traits(self) -> Trait:
@@ -109,14 +113,8 @@ class Compute(Formula):
     )
 
     @property
-    def reads(self) -> Wanted:
-        return [*self.named, self.into]
-
-    def writes(self, column: str) -> bool:
-        return overlap(column, self.into)
-
-    def creates(self, column: str) -> bool:
-        return self.writes(column) and not any(overlap(column, name) for name in self.named)
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads=[*self.named, self.into], makes=[self.into])
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         from dataset_merge.steps.sql_functions import as_json  # noqa: PLC0415
@@ -129,7 +127,7 @@ class Compute(Formula):
         Later steps then see that lack too.
         """
         values = self.values(parsed(self.expression).evaluator(work), batch)
-        required = next(iter(self.needs)).names
+        required = parsed(self.expression).untested
         lacking = [
             at
             for at, cells in enumerate(zip(*batch.columns(required), strict=True))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dataset_merge.contract.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Footprint, Trait
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.javascript.long_integers import LongIntegers
 from dataset_merge.javascript.settings import BEFORE_THE_REPORT, FRAME_BYTES, POST
 from dataset_merge.rows.batch import NO_ORIGIN, Batch, Place, Tag, cut_by_size
@@ -15,7 +16,7 @@ from dataset_merge.rows.batch import NO_ORIGIN, Batch, Place, Tag, cut_by_size
 
 @dataclass(frozen=True)
 class Function(Step):
-    NAME = 'function'
+    name = 'function'
 
     input_name: str
     page_rows: int | None = None
@@ -36,12 +37,11 @@ class Function(Step):
 
     @property
     def traits(self) -> Trait:
-        """A page is sent before the next can show whether the function sorts, so pages always keep their order."""
-        return Trait.IMPURE | Trait.MULTIPLIES | (Trait.SETS_ORDER if self.page_rows else Trait.HOLDS_ROWS)
+        return Trait.IMPURE | Trait.MULTIPLIES | (Trait.NONE if self.page_rows else Trait.HOLDS_ROWS)
 
     @property
-    def reads(self) -> Wanted:
-        return None
+    def footprint(self) -> Footprint:
+        return Footprint(reads=None, is_opaque=True)
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         assert work.worker  # noqa: S101
@@ -105,8 +105,7 @@ class _Call:
         context = {}
         end = first + len(self._origins)
         if place and step.input_name != BEFORE_THE_REPORT:
-            context = {'datasetId': work.plan.sources[place.source].label, 'datasetOffset': place.offset}
-        await work.before_calling()
+            context = {'datasetId': work.sources.plan.sources[place.source].label, 'datasetOffset': place.offset}
         options = {'withDiff': not step.is_for_lists, 'mustGiveRows': step.gives_rows, 'holds': step.hands_over}
         async for lines, numbers, views in self._worker.call(
             step.input_name, step.key_fields, context=context, **options
@@ -130,7 +129,7 @@ class _Call:
             yield batch
         work.counts.note_totals(self._rows_in, returned)
         if self._long_integers.has_lost_digits:
-            work.warn(
+            work.notices.warn(
                 'A function moved or rebuilt integers beyond 2^53, which JavaScript rounds. They keep their digits '
                 'only where they stay in place, in a row that it returns or spreads.'
             )
@@ -142,7 +141,7 @@ class _Call:
         if memory and memory.follows_rows and self._step.input_name == POST:
             batch.tags[Tag.ENTRIES] = [None if at < 0 else self._entries[at] for at in parents]
             if afresh := [index for index, at in enumerate(parents) if at < 0]:
-                await memory.trace(batch, afresh, self._entries_by_identity, self._work.warn)
+                await memory.trace(batch, afresh, self._entries_by_identity, self._work.notices.warn)
             counts.duplicates += before - len(batch)
             counts.remembered += before - len(batch)
 

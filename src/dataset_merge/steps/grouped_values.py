@@ -9,7 +9,7 @@ from typing import Any
 
 from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import identities_of_labels
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import NUMBERS
@@ -29,14 +29,14 @@ class GroupedValues:
         self._room = work.scratch.budget.grouped_value_bytes
         self._labels: dict[bytes, Sequence[Any]] = {}
         self._values: list[dict[bytes, list[Any]]] = [defaultdict(list) for _ in range(calculations)]
-        self._entries: dict[bytes, list[bytes]] = defaultdict(list)
+        self._ancestries: dict[bytes, list[bytes]] = defaultdict(list)
         self._size = 0
         self._spilled = Sorter(work.scratch)
         """The pieces on the disk, sorted by group. Each has its serial number in place of an origin."""
         self._spilled_count = 0
 
     def add(self, batch: Batch, labels: list[list[Any]], inputs: list[list[Any]]) -> None:
-        keys = identities_of_labels(labels, len(batch), self._work.plan.secret)
+        keys = identities_of_labels(labels, len(batch), self._work.sources.plan.secret)
         known = len(self._labels)
         for by_key, values in zip(self._values, inputs, strict=True):
             _exhaust(map(list.append, map(by_key.__getitem__, keys), values))
@@ -44,9 +44,9 @@ class GroupedValues:
         first_rows = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)) if new_keys else {}
         new_labels = [list(map(column.__getitem__, map(first_rows.__getitem__, new_keys))) for column in labels]
         self._labels.update(zip(new_keys, zip(*new_labels, strict=True) if labels else repeat(()), strict=False))
-        for key, entries in zip(keys, batch.tags.get(Tag.ENTRIES, ()), strict=False):
-            self._entries[key] += entries or ()
-            self._size += sum(map(len, entries or ())) + _TEXT_BYTES
+        for key, ancestry in zip(keys, batch.ancestry(), strict=False):
+            self._ancestries[key] += ancestry or ()
+            self._size += sum(map(len, ancestry or ())) + _TEXT_BYTES
         self._size += len(new_keys) * _GROUP_BYTES * len(inputs) + sum(map(_size_of, [*new_labels, *inputs]))
         if self._size > self._room:
             self._spill()
@@ -55,11 +55,11 @@ class GroupedValues:
         """Gives the groups' rows in order of first appearance. All are made before any is given, as one may fail."""
         if not self._spilled_count:
             rows = [row_of([piece]) for piece in self._pieces()] or ([row_of([])] if even_if_none else [])
-            entries = list(map(self._entries.get, self._labels))
+            ancestries = list(map(self._ancestries.get, self._labels))
             self._clear()
             for start in range(0, len(rows), _RESULTS_AT_ONCE):
                 part = slice(start, start + _RESULTS_AT_ONCE)
-                yield _with_entries(rows[part], entries[part])
+                yield Batch.combined(rows[part], ancestries[part])
                 await asyncio.sleep(0)
             return
         self._spill()
@@ -67,8 +67,10 @@ class GroupedValues:
         keyed_rows = chain.from_iterable(self._spilled.keyed_rows())
         made = (_result(group, row_of) for _, group in groupby(keyed_rows, itemgetter(0)))
         while some := list(islice(made, _RESULTS_AT_ONCE)):
-            firsts, its_rows, its_entries = zip(*some, strict=True)
-            results.add(list(map(int.to_bytes, firsts, repeat(8))), _with_entries(list(its_rows), list(its_entries)))
+            firsts, its_rows, its_ancestries = zip(*some, strict=True)
+            results.add(
+                list(map(int.to_bytes, firsts, repeat(8))), Batch.combined(list(its_rows), list(its_ancestries))
+            )
             await asyncio.sleep(0)
         async for batch in results.batches():
             yield batch
@@ -78,7 +80,7 @@ class GroupedValues:
 
     def _spill(self) -> None:
         pieces = codec.dump_rows([[_with_nulls(label), *values] for label, *values in self._pieces()])
-        batch = _with_entries(pieces, list(map(self._entries.get, self._labels)))
+        batch = Batch.combined(pieces, list(map(self._ancestries.get, self._labels)))
         batch.origins = range(self._spilled_count, self._spilled_count + len(pieces))
         self._spilled_count += len(pieces)
         keys = list(self._labels)
@@ -87,7 +89,7 @@ class GroupedValues:
 
     def _clear(self) -> None:
         self._labels.clear()
-        for by_key in (self._entries, *self._values):
+        for by_key in (self._ancestries, *self._values):
             by_key.clear()
         self._size = 0
 
@@ -95,21 +97,17 @@ class GroupedValues:
 def _result(
     keyed_rows: Iterator[KeyedRow], row_of: Callable[[Iterable[Piece]], bytes]
 ) -> tuple[int, bytes, list[bytes]]:
-    """Gives the number of the group's first piece, its row, and the entries that a memory is to learn with it."""
+    """Gives the number of the group's first piece, its row, and its ancestry."""
     first = next(keyed_rows)
-    entries = list[bytes]()
+    ancestry = list[bytes]()
 
     def read(keyed_row: KeyedRow) -> Any:
-        _, piece, _, tags = keyed_row
+        _, piece, origin, tags = keyed_row
         if tags:
-            entries.extend(tags[Tag.ENTRIES] or ())
+            ancestry.extend(Batch.of_rows([piece], [origin], [tags]).ancestry()[0] or ())
         return codec.loads(piece)
 
-    return first[2], row_of(map(read, chain([first], keyed_rows))), entries
-
-
-def _with_entries(rows: list[bytes], entries: list[Any]) -> Batch:
-    return Batch(rows, tags={Tag.ENTRIES: entries} if any(entries) else None)
+    return first[2], row_of(map(read, chain([first], keyed_rows))), ancestry
 
 
 def _size_of(values: list[Any]) -> int:

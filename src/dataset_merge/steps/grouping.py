@@ -6,11 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dataset_merge.contract.step import Batches, Need, Rows, Trait, Use, Wanted
-from dataset_merge.contract.work import Counts, Work
+from dataset_merge.contract.counts import Account, Counts, Ending
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.paths import overlap
 from dataset_merge.rows.settings import Calculation, Settings
 from dataset_merge.rows.values import Meanings, is_blank
 from dataset_merge.steps.aggregates import AGGREGATES, Aggregate, WrongKindError
@@ -59,10 +60,14 @@ class GroupBy(OnColumns):
         return list(dict.fromkeys([*self.chosen, *filter(None, (each.column for each in self.aggregations))]))
 
     @property
-    def needs(self) -> Iterable[Need]:
-        yield Need(self.chosen, self.setting, Use.DECIDING)
-        setting = '"calculationColumn"' if self._input else self.setting
-        yield Need([each.column for each in self.aggregations if each.column], setting)
+    def footprint(self) -> Footprint:
+        calculated = [each.column for each in self.aggregations if each.column]
+        needs = [
+            Need(self.chosen, self.setting, Use.GROUPING),
+            Need(calculated, '"calculationColumn"' if self._input else self.setting),
+        ]
+        new_names = [each.name for each in self.aggregations if each.name != each.column]
+        return Footprint(needs, reads=self.named, makes=new_names, keeps_only=self.chosen)
 
     @model_validator(mode='after')
     def _names_differ(self) -> Self:
@@ -70,15 +75,6 @@ class GroupBy(OnColumns):
         if len(set(names)) < len(names):
             raise ValueError('should give each result column a name of its own')
         return self
-
-    def asks_for(self, wanted: Wanted) -> Wanted:
-        return self.named
-
-    def removes(self, column: str) -> bool:
-        return not any(overlap(column, name) for name in self.chosen)
-
-    def creates(self, column: str) -> bool:
-        return any(overlap(column, each.name) and each.name != each.column for each in self.aggregations)
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
         """Treats each row as a group of its own, whose results are the row's own values."""
@@ -105,10 +101,13 @@ class GroupBy(OnColumns):
             yield batch
         work.counts.note_totals(work.counts.rows_in, count)
 
-    def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        if (counts.rows_in, counts.rows_out) != (work.read_counts.rows_out, work.delivery.written()):
-            return usual
-        into = counted(counts.rows_out, 'row') + (', which a real run would write' * work.delivery.is_dry)
+    def account(self, counts: Counts) -> Account:
+        return Account.of(counts, 'combined')
+
+    def describe(self, counts: Counts, ending: Ending) -> str:
+        if (counts.rows_in, counts.rows_out) != (ending.read, ending.written):
+            return ending.sentence
+        into = counted(counts.rows_out, 'row') + (', which a real run would write' if ending.is_dry else '')
         return f'Summarised {counted(counts.rows_in, "row")} into {into} ({counts.dropped:,} combined).'
 
     def _inputs(self, columns: dict[str, list[Any]], count: int, each: Aggregation, reader: Meanings) -> list[Any]:

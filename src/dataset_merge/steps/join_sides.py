@@ -1,29 +1,26 @@
 """Carries out a join. Both sides are read and checked before the first row comes out."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import add, itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dataset_merge.contract.step import Batches, Need, Rows
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Need
+from dataset_merge.contract.work import Batches, Work
+from dataset_merge.errors import RunError
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.columns import renamed
-from dataset_merge.rows.keys import Identities, Key, KeyReader, combined
+from dataset_merge.rows.keys import Key, KeyReader
 from dataset_merge.rows.ordering import kind_named
+from dataset_merge.rows.settings import Cardinality, JoinKind
 from dataset_merge.rows.spelling import spell_sorted
 from dataset_merge.spill.index import KeyIndex, Numbers, packed, within_size
 from dataset_merge.spill.scratch import Spool
-
-if TYPE_CHECKING:
-    from dataset_merge.steps.joining import Join
 
 _COLUMNS_MAX = 20_000
 _USUAL_ROW_BYTES = 400
@@ -40,72 +37,89 @@ class _Side:
     count: int = 0
 
 
+@dataclass(frozen=True)
+class JoinRules:
+    keys: Sequence[str]
+    their_keys: Sequence[str]
+    key: Key
+    """How the keys are compared. Its fields stand for the keys of either side, in turn."""
+    their_group: str
+    kind: JoinKind
+    adds_columns: bool
+    cardinality: Cardinality
+    suffix: str
+    checks_kinds: bool
+    """Whether a key that is a number on one side and text on the other is an error."""
+    setting: str
+    data_error: Callable[[str], RunError]
+
+
 class JoinSides:
-    def __init__(self, join: 'Join', key: Key, work: Work) -> None:
-        """`key` has a single field, and is used to read each of the join's keys in turn."""
+    def __init__(self, join: JoinRules, work: Work) -> None:
         self._join = join
         self._work = work
         self._piece_bytes = work.scratch.budget.piece_bytes
-        self._readers = [KeyReader(key, work.plan.secret) for _ in join.keys]
-        self._ours, self._theirs = (_Side(names, [set() for _ in names]) for names in (join.keys, join.their_keys))
+        self._reader = KeyReader(join.key, work.sources.plan.secret)
+        self._ours = _Side(join.keys, [set() for _ in join.keys])
+        self._theirs = _Side(join.their_keys, [set() for _ in join.keys])
         self._new_names: dict[str, str] = {}
         """The output name of each column that the other side adds."""
+        self._spool = Spool(work.scratch)
+        self._identities_by_batch = work.scratch.store()
         self._key_columns = work.scratch.store(starts_in_memory=True)
         self._endings = work.scratch.store(starts_in_memory=True)
         """An ending replaces a row's closing brace, to add columns. The last one is for a row with no match."""
 
-    async def batches(self, rows: Rows) -> Batches:
-        join = self._join
-        counts = self._work.counts
-        with ExitStack() as stack:
-            for each in (self._endings, self._key_columns):
-                stack.enter_context(closing(each))
-            spool = Spool(self._work.scratch)
-            identities = stack.enter_context(closing(self._work.scratch.store()))
-            async for batch in rows:
-                if self._work.absences.can_cost_rows(join):
-                    self._work.absences.note_loss(join, batch, range(len(batch)))
-                found = self._look_at(batch, self._ours)
-                identities.add([found])
-                if join.cardinality.startswith('one'):
-                    self._ours.identities += found
-                self._note_columns(batch, self._ours)
-                spool.add(batch)
-            await self._read_theirs()
-            index = self._checked_index()
-            is_matched = np.zeros(self._theirs.count, bool)
-            identities_by_batch = iter(identities)
-            async for batch in spool.batches(last_use=True):
-                starts, matches = index.find(next(identities_by_batch))
-                is_kept = matches == 0 if join.kind == 'anti' else (matches > 0) | (join.kind in ('left', 'full'))
-                is_kept |= _removals_in(batch)
-                rows_made = (np.maximum(matches, 1) if join.adds_columns else np.ones_like(matches)) * is_kept
-                counts.dropped += int((rows_made == 0).sum())
-                counts.added += int(np.maximum(rows_made - 1, 0).sum())
-                if not join.adds_columns:
-                    batch.keep(rows_made.tolist())
-                    yield batch
-                    continue
-                for ours, nth in _pairs(rows_made, 1 + self._piece_bytes // _USUAL_ROW_BYTES):
-                    has_match = matches[ours] > 0
-                    theirs = np.full(len(ours), self._theirs.count)
-                    theirs[has_match] = index.rows[(starts[ours] + nth)[has_match]]
-                    is_matched[theirs[has_match]] = True
-                    for made in self._joined(batch, ours, theirs):
-                        yield made
-            async for batch in self._theirs_alone(np.flatnonzero(~is_matched & (join.kind == 'full'))):
-                counts.added += len(batch)
+    def add_ours(self, batch: Batch) -> None:
+        identities = self._look_at(batch, self._ours)
+        self._identities_by_batch.add([identities])
+        if self._join.cardinality.startswith('one'):
+            self._ours.identities += identities
+        self._note_columns(batch, self._ours)
+        self._spool.add(batch)
+
+    async def batches(self) -> Batches:
+        await self._read_theirs()
+        index = self._checked_index()
+        is_matched = np.zeros(self._theirs.count, bool)
+        identities = iter(self._identities_by_batch)
+        async for batch in self._spool.batches(last_use=True):
+            starts, matches = index.find(next(identities))
+            rows_made = self._count_rows_made(batch, matches)
+            if not self._join.adds_columns:
+                batch.keep(rows_made.tolist())
                 yield batch
+                continue
+            for ours, nth in _pairs(rows_made, 1 + self._piece_bytes // _USUAL_ROW_BYTES):
+                has_match = matches[ours] > 0
+                theirs = np.full(len(ours), self._theirs.count)
+                theirs[has_match] = index.rows[(starts[ours] + nth)[has_match]]
+                is_matched[theirs[has_match]] = True
+                for made in self._joined(batch, ours, theirs):
+                    yield made
+        if self._join.kind == 'full':
+            async for batch in self._theirs_alone(np.flatnonzero(~is_matched)):
+                self._work.counts.added += len(batch)
+                yield batch
+        for store in (self._identities_by_batch, self._key_columns, self._endings):
+            store.close()
+
+    def _count_rows_made(self, batch: Batch, matches: Numbers) -> Numbers:
+        """Gives the number of rows that each of ours becomes."""
+        join = self._join
+        is_kept = matches == 0 if join.kind == 'anti' else (matches > 0) | (join.kind in ('left', 'full'))
+        is_kept[list(batch.removals())] = True
+        rows_made: Numbers = (np.maximum(matches, 1) if join.adds_columns else np.ones_like(matches)) * is_kept
+        self._work.counts.dropped += int((rows_made == 0).sum())
+        self._work.counts.added += int(np.maximum(rows_made - 1, 0).sum())
+        return rows_made
 
     def _look_at(self, batch: Batch, side: _Side) -> bytes:
         """Counts the side's rows, notes the types of their keys, and gives their packed identities."""
         columns = batch.columns(side.keys)
-        parts: list[Identities] = [
-            reader.of_columns({'': _in_any_key_order(values)}).by_rule[0]
-            for reader, values in zip(self._readers, columns, strict=True)
-        ]
-        identities = combined(parts, self._work.plan.secret)
-        for at in np.flatnonzero(_removals_in(batch)).tolist():  # a removal passes untouched, and so has no partner
+        by_field = dict(zip(self._join.key.fields, map(_in_any_key_order, columns), strict=True))
+        [identities] = self._reader.of_columns(by_field).by_rule
+        for at in batch.removals():  # a removal passes untouched, and so has no partner
             identities[at] = None
         for types, values in zip(side.key_types, columns, strict=True):
             types.update(map(type, compress(values, identities)))
@@ -123,8 +137,8 @@ class JoinSides:
         work = self._work
         shared_keys = sorted(set(join.keys).intersection(side.keys))
         need = Need(side.keys, f'the other dataset of {join.setting}, whose names go in "joinOtherKeys"')
-        group = work.plan.input_groups[join.input]
-        async for batch in work.absences.requiring(work.read(group), group, need):
+        group = join.their_group
+        async for batch in work.absences.requiring(work.sources.read(group), group, need):
             side.identities += self._look_at(batch, side)
             if not join.adds_columns:
                 continue
@@ -152,9 +166,7 @@ class JoinSides:
     def _checked_index(self) -> KeyIndex:
         """Checks the keys' kinds, the cardinality and the new names, and gives the index of the other side."""
         join = self._join
-        plan = self._work.plan
-        sources = (*plan.group().values(), *plan.group(plan.input_groups[join.input]).values())
-        if not (join.keys_as_text or join.normalize or any(source.is_table for source in sources)):
+        if join.checks_kinds:
             self._check_kinds()
         for promise, side in zip(join.cardinality.split('-to-'), (self._ours, self._theirs), strict=True):
             index = KeyIndex(side.identities, self._work.scratch.machine)
@@ -180,10 +192,10 @@ class JoinSides:
 
     def _joined(self, batch: Batch, ours: Numbers, theirs: Numbers) -> Iterator[Batch]:
         lines = batch.lines()
-        is_a_removal = _removals_in(batch)
-        for piece in within_size(
-            np.fromiter(map(len, lines), np.int64)[ours] + self._endings.sizes(theirs), self._piece_bytes
-        ):
+        is_a_removal = np.zeros(len(batch), bool)
+        is_a_removal[list(batch.removals())] = True
+        sizes = np.fromiter(map(len, lines), np.int64)[ours] + self._endings.sizes(theirs)
+        for piece in within_size(sizes, self._piece_bytes):
             parents = ours[piece].tolist()
             endings = self._endings.get(theirs[piece].tolist())
             rows = list(map(add, map(_without_closing_brace, map(lines.__getitem__, parents)), endings))
@@ -207,15 +219,11 @@ class JoinSides:
             await asyncio.sleep(0)
 
 
-def _removals_in(batch: Batch) -> NDArray[np.bool_]:
-    removals = batch.tags.get(Tag.REMOVAL)
-    return np.array(list(map(bool, removals)), bool) if removals else np.zeros(len(batch), bool)
-
-
 def _pairs(rows_made: Numbers, at_once: int) -> Iterator[tuple[Numbers, Numbers]]:
     """Gives two arrays for each lot of rows to make: each row's index on our side, and which of its matches it is."""
     ends = np.cumsum(rows_made)
-    for start in range(0, total := int(rows_made.sum()), at_once):
+    total = int(rows_made.sum())
+    for start in range(0, total, at_once):
         places = np.arange(start, min(total, start + at_once))
         ours = ends.searchsorted(places, 'right')
         yield ours, places - (ends - rows_made)[ours]

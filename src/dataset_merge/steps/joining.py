@@ -1,13 +1,13 @@
 """The `join` operation."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from dataset_merge.contract.step import Batches, Need, Rows, Step, Trait, Use, Wanted
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Footprint, Need, OtherDatasets, Trait, Use
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
@@ -44,17 +44,14 @@ class Join(Operation):
         return self.keys
 
     @property
-    def needs(self) -> Iterable[Need]:
+    def footprint(self) -> Footprint:
         keeps_every_row = self.kind in ('left', 'full')
-        yield Need(self.keys, self.setting, Use.PLAIN if keeps_every_row else Use.DECIDING)
+        need = Need(self.keys, self.setting, Use.PLAIN if keeps_every_row else Use.DECIDING)
+        return Footprint([need], reads=None if self.adds_columns else self.keys)
 
     @property
     def their_keys(self) -> list[str]:
         return self.other_keys or self.keys
-
-    @property
-    def reads_of_inputs(self) -> Sequence[str]:
-        return self.their_keys
 
     @model_validator(mode='after')
     def _has_a_partner_for_each_key(self) -> Self:
@@ -71,33 +68,49 @@ class Join(Operation):
         return self.kind not in ('semi', 'anti')
 
     @property
-    def reads(self) -> Wanted:
-        return None if self.adds_columns else self.keys
-
-    @property
     def traits(self) -> Trait:
         multiplies = self.adds_columns and self.cardinality.endswith('many')
         return Trait.HOLDS_ROWS | (Trait.MULTIPLIES if multiplies else Trait.NONE)
 
     @property
-    def input_names(self) -> Sequence[str]:
-        return [self.input]
+    def other_datasets(self) -> OtherDatasets:
+        return OtherDatasets([self.input], self.kind == 'full', self.their_keys, self._columns_added_by)
 
-    @property
-    def passes_on_its_inputs(self) -> bool:
-        return self.kind == 'full'
-
-    def outline_of_input(self, batch: Batch) -> Batch:
+    def _columns_added_by(self, batch: Batch) -> Batch:
         """Each field, under both of the names that it may get."""
         rows = batch.rows() if self.adds_columns else []
         return Batch([codec.dumps(row | {name + self.suffix: row[name] for name in row}) for row in rows])
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        from dataset_merge.steps.join_sides import JoinSides  # noqa: PLC0415 - it needs numpy
+        from dataset_merge.steps.join_sides import JoinRules, JoinSides  # noqa: PLC0415 - it needs numpy
 
+        plan = work.sources.plan
+        group = plan.input_groups[self.input]
+        has_a_table = any(source.is_table for source in (*plan.group().values(), *plan.group(group).values()))
         key = Key(
-            ('',), normalize=tuple(self.normalize), phone_region=self._phone_region, decimal_mark=work.decimal_mark
+            fields=tuple(map(str, range(len(self.keys)))),
+            normalize=tuple(self.normalize),
+            phone_region=self._phone_region,
+            decimal_mark=work.decimal_mark,
+            needs_every_field=True,
         )
-        async with aclosing(JoinSides(self, key, work).batches(rows)) as batches:
-            async for batch in batches:
-                yield batch
+        rules = JoinRules(
+            keys=self.keys,
+            their_keys=self.their_keys,
+            key=key,
+            their_group=group,
+            kind=self.kind,
+            adds_columns=self.adds_columns,
+            cardinality=self.cardinality,
+            suffix=self.suffix,
+            checks_kinds=not (self.keys_as_text or self.normalize or has_a_table),
+            setting=self.setting,
+            data_error=self.data_error,
+        )
+        sides = JoinSides(rules, work)
+        async for batch in rows:
+            if work.absences.can_cost_rows(self):
+                work.absences.note_loss(self, batch, range(len(batch)))
+            sides.add_ours(batch)
+        async for batch in sides.batches():
+            yield batch

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataset_merge.contract.absences import list_lacks
-from dataset_merge.contract.step import Batches, Step, Wanted, outlined
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Footprint, Wanted
+from dataset_merge.contract.step import Step, asked_for_by, outlined
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
@@ -24,7 +25,7 @@ _MadeUp = dict[str, list[Any]] | None
 class OtherNames(Step):
     """Gives a list's columns the names that the main rows have for them."""
 
-    NAME = 'other-names'
+    name = 'other-names'
 
     names: tuple[tuple[str, str], ...] = ()
     """Pairs of a key field and the name that it has in the lists that lack it, or leave it blank."""
@@ -32,8 +33,8 @@ class OtherNames(Step):
     """True when whole rows are compared, since a column left under both names would make the rows differ."""
 
     @property
-    def reads(self) -> Wanted:
-        return [name for pair in self.names for name in pair]
+    def footprint(self) -> Footprint:
+        return Footprint(reads=[name for pair in self.names for name in pair])
 
     def apply(self, batch: Batch, work: Work) -> None:
         for name, other in self.names:
@@ -57,13 +58,13 @@ class Lists:
         """The columns that the key is made from, as a list has them before the edits."""
         columns = key.columns
         for step in reversed(self.edits):
-            named = [name for need in step.needs for name in need.names]
-            columns = [name for name in columns if not step.creates(name)] + named
+            footprint = step.footprint
+            columns = [name for name in columns if not footprint.creates(name)] + footprint.named
         return list(dict.fromkeys(columns))
 
     async def rows(self, key: Key, work: Work) -> Batches:
         """Gives the rows as they stand, and then as the edits leave them."""
-        async for batch in work.read(FILTER, self._wanted(key)):
+        async for batch in work.sources.read(FILTER, self._wanted(key)):
             for form in self._forms(batch, work):
                 yield form
 
@@ -75,9 +76,9 @@ class Lists:
         rounded_ids = RoundedIds(key, source_columns)
         made_up = self._made_up(key, work)
         with_a_key: set[str] = set()
-        async for whole in work.read(FILTER, self._wanted(key)):
+        async for whole in work.sources.read(FILTER, self._wanted(key)):
             other_names.look_at(whole)
-            for extent, batch in split_by_extent(whole, work.absences.extents(FILTER)):
+            for extent, batch in split_by_extent(whole, work.sources.extents(FILTER)):
                 for number, form in enumerate(self._forms(batch, work)):
                     if extent and not extent.is_own_output:
                         survey = surveys.setdefault(extent.label, Survey(key.columns.copy()))
@@ -88,7 +89,7 @@ class Lists:
                             rounded_ids.look_at(extent.label, form)
                     yield form
         rounded_ids.check()
-        for extent in work.absences.extents(FILTER):
+        for extent in work.sources.extents(FILTER):
             survey = surveys.get(extent.label, Survey([]))
             if extent.label not in surveys or (extent.label in with_a_key and not survey.absent):
                 continue
@@ -123,16 +124,13 @@ class Lists:
         """Only the key's columns were read, so the first rows are read whole. Gives whether any is not blank."""
         stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
         holds_values = False
-        async for batch in work.read(FILTER, None, extent.start, stop):
+        async for batch in work.sources.read(FILTER, None, extent.start, stop):
             survey.note_names(batch)
             holds_values |= not all(map(is_blank, codec.parse_rows(batch.lines())))
         return holds_values
 
     def _wanted(self, key: Key) -> Wanted:
-        wanted: Wanted = None if key.reads_whole_rows else key.columns
-        for step in reversed([self.other_names, *self.edits]):
-            wanted = step.asks_for(wanted)
-        return wanted
+        return asked_for_by([self.other_names, *self.edits], None if key.reads_whole_rows else key.columns)
 
 
 def _can_match(key: Key, batch: Batch) -> bool:

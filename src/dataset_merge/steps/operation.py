@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress, count, repeat
 from operator import is_not
@@ -9,10 +10,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from dataset_merge.contract.step import Need, Step, Trait, Use, Wanted
-from dataset_merge.contract.work import Counts, Rejection, Work
+from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
+from dataset_merge.contract.quarantine import Rejection
+from dataset_merge.contract.step import Step
+from dataset_merge.contract.work import Work
 from dataset_merge.errors import BadValueError, Code, RunError
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.settings import Settings
@@ -35,6 +39,7 @@ def cell_example(before: list[Any], after: list[Any], /, **settings: Any) -> Exa
 
 class Operation(Settings, Step):
     EXAMPLE: ClassVar[Example]
+    TRAITS: ClassVar[Trait] = Trait.NONE
     USE: ClassVar[Use] = Use.PLAIN
 
     type: str
@@ -68,12 +73,12 @@ class Operation(Settings, Step):
         return ()
 
     @property
-    def reads(self) -> Wanted:
-        return self.named
+    def traits(self) -> Trait:
+        return self.TRAITS
 
     @property
-    def needs(self) -> Iterable[Need]:
-        return [Need(self.named, self.setting, self.USE)]
+    def footprint(self) -> Footprint:
+        return Footprint([Need(self.named, self.setting, self.USE)], reads=self.named)
 
     @cached_property
     def decimal_mark(self) -> DecimalMark:
@@ -86,8 +91,8 @@ class Operation(Settings, Step):
 
     def drop_unless(self, batch: Batch, mask: Sequence[object], work: Work) -> None:
         """Drops the rows that fail a condition. A removal has only its key, so no condition applies to it."""
-        if removals := batch.tags.get(Tag.REMOVAL):
-            mask = [True if removal else holds for holds, removal in zip(mask, removals, strict=True)]
+        if removals := batch.removals():
+            mask = [index in removals or holds for index, holds in enumerate(mask)]
         self.cut(batch, mask, work)
 
     def cut(self, batch: Batch, mask: Sequence[object], work: Work) -> None:
@@ -132,8 +137,9 @@ class OnColumns(Operation):
 class Editing(OnColumns):
     """Changes rows, and removes none."""
 
-    def writes(self, column: str) -> bool:
-        return self.touches(column)
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, edits=self.chosen)
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
         self.apply(batch, work)
@@ -160,7 +166,11 @@ class Check(Editing):
 
     @property
     def traits(self) -> Trait:
-        return {'reject_row': Trait.NEEDS_WHOLE_ROWS, 'fail': Trait.MAY_FAIL}.get(self.on_error, Trait.NONE)
+        return Trait.MAY_FAIL if self.on_error == 'fail' else Trait.NONE
+
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, stores_whole_rows=self.on_error == 'reject_row')
 
     @abstractmethod
     def check(self, value: Any) -> Any:
@@ -176,7 +186,7 @@ class Check(Editing):
         rejections: dict[int, Rejection] = {}
         columns = batch.columns(self.chosen)
         results = [self._checked(name, values, rejections) for name, values in zip(self.chosen, columns, strict=True)]
-        for index in compress(count(), batch.tags.get(Tag.REMOVAL, ())):  # it has only its key, and passes untouched
+        for index in batch.removals():  # it has only its key, and passes untouched
             rejections.pop(index, None)
             for values, checked in zip(columns, results, strict=True):
                 checked[index] = values[index]
@@ -184,9 +194,11 @@ class Check(Editing):
         for index in failed:
             self._count(rejections[index], work.counts.rows_in - len(batch) + index, work.counts)
         rejects = bool(failed) and self.on_error == 'reject_row'
-        if rejects and not batch.is_past:
-            reasons = [rejections[at]._replace(value=None) if work.redact else rejections[at] for at in failed]
-            work.reject(batch.take(failed), reasons)
+        if rejects and work.quarantine and not batch.is_past:
+            reasons = [
+                rejections[at]._replace(value=None) if work.notices.redacts_values else rejections[at] for at in failed
+            ]
+            work.quarantine.add(batch.take(failed), reasons)
         for name, values, checked in zip(self.chosen, columns, results, strict=True):
             _put_if_changed(batch, name, values, checked)
         if rejects:

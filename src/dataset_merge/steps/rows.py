@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from dataset_merge.contract.step import Batches, Rows, Step, Trait, Use, Wanted
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.footprint import Footprint, OtherDatasets, Trait, Use
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
@@ -76,7 +78,7 @@ class Limit(Operation):
         async for batch in rows:
             if self.named:
                 mask = []
-                for group in group_identities(batch, self.named, work.plan.secret):
+                for group in group_identities(batch, self.named, work.sources.plan.secret):
                     by_group[group] += 1
                     mask.append(by_group[group] <= self.count)
             else:
@@ -96,8 +98,8 @@ class DropNulls(OnColumns):
     EXAMPLE = Example({'column': 'x'}, [{'x': 0}, {'x': None}, {'x': ''}, {}], [{'x': 0}])
 
     @property
-    def reads(self) -> Wanted:
-        return self.chosen or None
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads=self.chosen or None)
 
     def apply(self, batch: Batch, work: Work) -> None:
         whole_rows = (codec.parse_row(line).values() for line in batch.lines())
@@ -117,8 +119,9 @@ class Explode(OnColumns):
         [{'id': 1, 'tag': 'a'}, {'id': 1, 'tag': 'b'}, {'id': 2, 'tag': None}],
     )
 
-    def writes(self, column: str) -> bool:
-        return self.touches(column)
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, edits=self.chosen)
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         async for batch in rows:
@@ -155,7 +158,8 @@ class Sort(OnColumns):
     type: Literal['sort']
     descending: bool | list[bool] = Field(False, description='For all the columns, or one for each.')
 
-    TRAITS = Trait.HOLDS_ROWS | Trait.SETS_ORDER
+    TRAITS = Trait.HOLDS_ROWS
+    USE = Use.ORDERING
     EXAMPLE = Example(
         {'column': 'x', 'descending': True}, [{'x': None}, {'x': 9}, {'x': '10'}], [{'x': '10'}, {'x': 9}, {'x': None}]
     )
@@ -208,21 +212,13 @@ class Union(Operation):
     EXAMPLE = Example({'inputs': ['other']}, [{'x': 1}], [{'x': 1}, {'y': 2}], other=[{'y': 2}])
 
     @property
-    def input_names(self) -> Sequence[str]:
-        return self.inputs
-
-    @property
-    def passes_on_its_inputs(self) -> bool:
-        return True
-
-    @property
-    def can_go_by_pages(self) -> bool:
-        return False
+    def other_datasets(self) -> OtherDatasets:
+        return OtherDatasets(self.inputs, adds_their_rows=True)
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         async for batch in rows:
             yield batch
         for name in self.inputs:
-            async for batch in work.read_input(name):
+            async for batch in work.sources.read(work.sources.plan.input_groups[name]):
                 work.counts.added += len(batch)
                 yield Batch(batch.lines())

@@ -1,14 +1,15 @@
 """Operations that change which columns a row has."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from dataset_merge.contract.step import Trait, Use, Wanted
+from dataset_merge.contract.footprint import Footprint, Trait, Use
 from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec, paths
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import picked
 from dataset_merge.rows.content import updated
@@ -37,17 +38,8 @@ class Rename(Reshape):
         return [self.to] if isinstance(self.to, str) else self.to
 
     @property
-    def reads(self) -> Wanted:
-        return [*self.chosen, *self.targets]
-
-    def writes(self, column: str) -> bool:
-        return self.touches(column) or self.creates(column)
-
-    def removes(self, column: str) -> bool:
-        return self.touches(column)
-
-    def creates(self, column: str) -> bool:
-        return any(paths.overlap(column, target) for target in self.targets)
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads=[*self.chosen, *self.targets], makes=self.targets, drops=self.chosen)
 
     @model_validator(mode='after')
     def _names_each(self) -> Self:
@@ -99,14 +91,9 @@ class Select(Editing):
         select._also = [name for name in notes if not self.touches(name)]
         return select
 
-    def asks_for(self, wanted: Wanted) -> Wanted:
-        return [*self.chosen, *self._also]
-
-    def writes(self, column: str) -> bool:
-        return not any(f'{column}.'.startswith(f'{name}.') for name in self.chosen)
-
-    def removes(self, column: str) -> bool:
-        return self.writes(column)
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads=[*self.chosen, *self._also], edits=(), keeps_only=self.chosen)
 
     def apply(self, batch: Batch, work: Work) -> None:
         batch.rewrite(picked(batch.lines(), [*self.chosen, *self._also]))
@@ -119,11 +106,9 @@ class Drop(Reshape):
     type: Literal['drop']
     EXAMPLE = Example({'columns': ['c', 'a.x']}, [{'a': {'id': 1, 'x': 2}, 'c': 4}], [{'a': {'id': 1}}])
 
-    def asks_for(self, wanted: Wanted) -> Wanted:
-        return wanted
-
-    def removes(self, column: str) -> bool:
-        return self.touches(column)
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads=(), drops=self.chosen)
 
     def apply(self, batch: Batch, work: Work) -> None:
         rows = self.rows_of(batch)
@@ -142,19 +127,8 @@ class Flatten(Editing):
     EXAMPLE = Example({'separator': '_'}, [{'a': {'b': {'c': 1}, 'd': [2]}}], [{'a_b_c': 1, 'a_d': [2]}])
 
     @property
-    def reads(self) -> Wanted:
-        return None
-
-    def writes(self, column: str) -> bool:
-        return self.creates(column) or self.touches(column) or not self.chosen
-
-    def removes(self, column: str) -> bool:
-        is_respelt = '.' in column and self.separator != '.'
-        return column in self.chosen or (is_respelt and (self.touches(column) or not self.chosen))
-
-    def creates(self, column: str) -> bool:
-        starts = tuple(name.replace('.', self.separator) + self.separator for name in self.chosen)
-        return self.separator != '.' and column.startswith(starts)
+    def footprint(self) -> Footprint:
+        return _FlatteningFootprint(super().footprint.needs, reads=None, edits=self.chosen, separator=self.separator)
 
     def apply(self, batch: Batch, work: Work) -> None:
         rows = batch.rows()
@@ -185,11 +159,31 @@ class Flatten(Editing):
         return flat_rows
 
 
+@dataclass(frozen=True)
+class _FlatteningFootprint(Footprint):
+    """The names that flattening makes depend on the rows, so only their beginnings are known."""
+
+    separator: str = '.'
+
+    def writes(self, column: str) -> bool:
+        return self._is_flattened(column) or self.creates(column)
+
+    def removes(self, column: str) -> bool:
+        is_respelt = '.' in column and self.separator != '.'
+        return column in self.edits or (is_respelt and self._is_flattened(column))
+
+    def creates(self, column: str) -> bool:
+        beginnings = tuple(name.replace('.', self.separator) + self.separator for name in self.edits)
+        return self.separator != '.' and column.startswith(beginnings)
+
+    def _is_flattened(self, column: str) -> bool:
+        return not self.edits or any(paths.overlap(column, name) for name in self.edits)
+
+
 def _keep_the_keys_of_removals(batch: Batch) -> None:
     """Without its key fields, a removal would not say which row is gone."""
-    if any(keys := batch.tags.get(Tag.REMOVAL, ())):
+    if removals := batch.removals():
         lines = batch.lines().copy()
-        for at, key in enumerate(keys):
-            if key:
-                lines[at] = codec.dumps(updated(codec.parse_row(key), codec.parse_row(lines[at])))
+        for at, key in removals.items():
+            lines[at] = codec.dumps(updated(codec.parse_row(key), codec.parse_row(lines[at])))
         batch.rewrite(lines)

@@ -2,17 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.contract.footprint import Footprint
 from dataset_merge.contract.work import Work
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.markup import without_html
 from dataset_merge.rows.ordering import identities_of
-from dataset_merge.rows.paths import MISSING, overlap
+from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
@@ -122,11 +124,9 @@ class Extract(Editing):
             raise ValueError('should have one column when it has "into"')
         return self
 
-    def writes(self, column: str) -> bool:
-        return overlap(column, self.into) if self.into else self.touches(column)
-
-    def creates(self, column: str) -> bool:
-        return self.writes(column) and not self.touches(column)
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, edits=(), makes=[self.into]) if self.into else super().footprint
 
     def apply(self, batch: Batch, work: Work) -> None:
         first_group = compiled(self.pattern).first_group

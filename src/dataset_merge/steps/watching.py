@@ -18,7 +18,6 @@ from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 CHANGE_FIELD = '_change'
 _CHANGE_NAME = f'"{CHANGE_FIELD}"'.encode()
 _NEW = {CHANGE_FIELD: {'type': 'new', 'fields': {}}}
-_NEW_ENDING = b',' + codec.dumps(_NEW)[1:]
 _PLAIN = (str, int, float, bool)
 
 
@@ -44,13 +43,6 @@ class Watch:
             values = lines
         end = b'}' if self.only else b',"ignored":%b}' % codec.dumps(self.ignored)
         return [b'{"key":%b,"values":%b%b' % parts for parts in zip(picked(lines, self.keys), values, repeat(end))]
-
-    def baselines_of_new_rows(self, batch: Batch) -> list[bytes]:
-        """Gives the baselines of new rows as they are written, that is, with their `_change` already added."""
-        cut = -len(_NEW_ENDING)
-        return self.baselines(
-            Batch([line[:cut] + b'}' if line.endswith(_NEW_ENDING) else line for line in batch.lines()])
-        )
 
     def verdict(self, before: bytes, now: bytes) -> tuple[Row, bytes]:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""

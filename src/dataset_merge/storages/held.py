@@ -1,12 +1,12 @@
-"""Storage for the command and for Python: the output dataset only counts its rows, and the rest is a local folder."""
+"""Storage for the command and for Python: a local folder, in which a memory changes only once the output is whole."""
 
 import logging
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from dataset_merge.storages.interface import JSON, Tail
-from dataset_merge.storages.local import DEFAULT, LocalStorage
+from dataset_merge.storages.interface import JSON
+from dataset_merge.storages.local import LocalStorage
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,6 @@ class HoldingStorage(LocalStorage):
 
     def __init__(self, root: Path, own_store: Path) -> None:
         super().__init__(root)
-        self._count = 0
         self._own_store = own_store
         self._file_numbers = count()
         self._held: dict[tuple[str, str], _Held | None] = {}
@@ -32,18 +31,6 @@ class HoldingStorage(LocalStorage):
         """Only a memory creates one. In another folder or under a mistyped name, it would silently start afresh."""
         log.warning('Starting the new memory "%s" in %s.', name, (self._stores / name).absolute())
         return await super().open_store(name)
-
-    def always_answers(self, dataset_id: str) -> bool:
-        return dataset_id == DEFAULT
-
-    async def append_rows(self, dataset_id: str, rows: list[bytes]) -> None:
-        if dataset_id != DEFAULT:
-            await super().append_rows(dataset_id, rows)
-            return
-        self._count += len(rows)
-
-    async def tail(self, dataset_id: str, at_least: int) -> Tail:
-        return Tail(self._count, None) if dataset_id == DEFAULT else await super().tail(dataset_id, at_least)
 
     async def put_record(self, store_id: str, key: str, body: bytes, content_type: str = JSON) -> None:
         if store_id == str(self._own_store):

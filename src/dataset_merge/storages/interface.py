@@ -191,10 +191,6 @@ class Storage(ABC):
         """A JSON record that may be large."""
         await self.put_record(store_id, key, b''.join(pieces))
 
-    def always_answers(self, dataset_id: str) -> bool:
-        """True where an append can never be in doubt, so that nothing need be kept for reading back."""
-        return False
-
     async def tail(self, dataset_id: str, at_least: int) -> Tail:
         """The true row count, found by reading past a known one. It is below `at_least` if that row is not there."""
         count = max(0, at_least - 1)

@@ -7,6 +7,7 @@ from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
+from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.read_back import ReadBack
 from dataset_merge.sinks.recovery import Gains
 from dataset_merge.sinks.state import DestinationState
@@ -22,7 +23,6 @@ class DeliveredBefore:
         self._delivered = delivered
         self._to_find = count
         self._waiting = Spool(scratch)
-        self._are_free = list[bool]()
         self.rows_waiting = 0
         self.has_reordered = False
 
@@ -38,14 +38,12 @@ class DeliveredBefore:
             self.has_reordered |= bool(is_found and (others or self.rows_waiting))
         self._to_find -= len(found)
         self._waiting.add(batch.take(others))
-        self._are_free.append(batch.is_free)
         self.rows_waiting += len(others)
-        yield _charged_as(batch.take(found), is_free=batch.is_free)
+        yield batch.take(found)
         if not self._to_find:
-            are_free = iter(self._are_free)
             self.rows_waiting = 0
             async for waiting in self._waiting.batches(last_use=True):
-                yield _charged_as(waiting, is_free=next(are_free))
+                yield waiting
 
     def check_that_all_were_found(self) -> None:
         if self._to_find:
@@ -71,6 +69,9 @@ async def read_gains(state: DestinationState, start: int, stop: int | None, door
     return gains
 
 
-def _charged_as(batch: Batch, *, is_free: bool) -> Batch:
-    batch.is_free = is_free
-    return batch
+async def rows_to_put_first(ledger: Ledger, door: Door, scratch: Scratch) -> dict[str, DeliveredBefore]:
+    """For each destination whose rows an older build sent in another order than this one makes them."""
+    return {
+        name: DeliveredBefore(await read_gains(ledger.stored.destinations[name], start, stop, door), count, scratch)
+        for name, (start, stop, count) in ledger.answers.reordered.items()
+    }

@@ -1,23 +1,37 @@
 """Turns a journal of format 1 into the current structure. Its staged rows are used as they are."""
 
+from dataclasses import replace as replace_field
 from typing import Any
 
 import msgspec
 import zstandard
 from msgspec.structs import replace
 
+from dataset_merge.closing.provenance.step import Provenance
+from dataset_merge.contract.step import Step
 from dataset_merge.machine import Machine
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Place, Tag
-from dataset_merge.run.runner import LISTS_STAGE, staged_legs
 from dataset_merge.sinks.journal import Journal, Older
+from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sinks.staging import Parts
-from dataset_merge.sinks.state import Answers, Blob, Bookmark, DestinationState, Manifest, Position, Progress
+from dataset_merge.sinks.state import (
+    LISTS_STAGE,
+    Answers,
+    Blob,
+    Bookmark,
+    DestinationState,
+    Manifest,
+    Position,
+    Progress,
+)
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.wanted import FILTER, MAIN
 from dataset_merge.steps.changes import Changes
+from dataset_merge.steps.deduplicate import Deduplicate
+from dataset_merge.upgrade.spellings import SeenInFormat1
 
 _HEX_DIGITS = 2 * STORED_IDENTITY_BYTES
 _COUNTS = {
@@ -55,10 +69,26 @@ async def upgraded(older: Older, journal: Journal, recipe: Recipe, plan: Plan, m
         return Progress(states, None, answers, _tally(result, recipe, job.get('job', {})))
     if recipe.rows_max is not None:
         return Progress(states, _provenance_bookmark(stored.get('bookmark'), recipe, plan), answers)
-    if staged_legs(recipe.steps) and job:
+    if recipe.staged_legs and job:
         shared = msgspec.convert(job.get('shared'), Blob | None)
         answers = replace(answers, stages=await _stages(job, journal, recipe, plan, machine), shared_object=shared)
     return Progress(states, None, answers)
+
+
+async def steps_as_they_were(recipe: Recipe, ledger: Ledger, plan: Plan) -> tuple[Step, ...]:
+    """Provenance had no profile to fall back on, and a stage kept the identities of earlier rows and not the rows."""
+    steps = [
+        replace_field(step, may_fall_back=False) if isinstance(step, Provenance) else step for step in recipe.steps
+    ]
+    for number, leg in enumerate(recipe.staged_legs):
+        manifest = ledger.answers.stages.get(str(number), Manifest())
+        packed = [await ledger.journal.fetch(blob) for blob in manifest.identities]
+        for at in leg.steps:
+            if packed and isinstance(step := steps[at], Deduplicate):
+                secret = ledger.answers.memory_secret if step.only_new else None
+                seen = SeenInFormat1(step.key, plan.secret if secret is None else secret, packed)
+                steps[at] = replace_field(step, was_seen_before=seen.holds)
+    return tuple(steps)
 
 
 def _tally(old: dict[str, Any], recipe: Recipe, details: dict[str, Any], rows_out: int = 0) -> dict[str, Any]:
@@ -92,7 +122,7 @@ async def _stages(
 ) -> dict[str, Manifest]:
     parts = Parts(journal, machine)
     positions = job.get('positions', {})
-    legs = staged_legs(recipe.steps)
+    legs = recipe.staged_legs
     untraced = [await journal.fetch(blob) for blob in msgspec.convert(job.get('toRemember', []), list[Blob])]
     blobs = msgspec.convert(job.get('parts', []), list[Blob])
     count = 0
@@ -102,7 +132,8 @@ async def _stages(
             entries = batches[-1].tags.setdefault(Tag.ENTRIES, [None] * len(batches[-1]))
             entries[-1] = [*(entries[-1] or ()), *untraced]
         for batch in batches:
-            batch.origins = range(first := recipe.sources.offset + count, first + len(batch))
+            first = recipe.sources.offset + count
+            batch.origins = range(first, first + len(batch))
             count += len(batch)
             await parts.add(batch)
     tally = _tally(job.get('job', {}).get('tally', {}), recipe, job.get('job', {}), count)

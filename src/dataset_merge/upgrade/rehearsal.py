@@ -5,25 +5,21 @@ stays as it is, so that the older build can finish the run.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import closing
 from dataclasses import replace
 
 from msgspec import structs
 
-from dataset_merge.contract.work import Counts
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
-from dataset_merge.run.execution import Execution
 from dataset_merge.sinks.journal import Journal
-from dataset_merge.sinks.ledger import MIRROR, Ledger
+from dataset_merge.sinks.ledger import MIRROR
 from dataset_merge.sinks.recovery import Gains
 from dataset_merge.sinks.state import DestinationState, Progress
 from dataset_merge.sinks.waiting import now
-from dataset_merge.sources.reader import Reader
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.upgrade.delivered_before import DeliveredBefore, read_gains
 
@@ -71,10 +67,14 @@ class _Search(DeliveredBefore):
             raise RunError(Code.STATE_MISMATCH, f'{rows:,} of the rows that it may have delivered would now differ.')
 
 
-async def rehearsed(recipe: Recipe, door: Door, reader: Reader, journal: Journal) -> Progress:
+MakeRows = Callable[[Recipe, Mapping[str, DeliveredBefore]], Awaitable[bool]]
+"""Runs a dry recipe on the journal's progress, and says whether its rows would be sent in their order."""
+
+
+async def rehearsed(recipe: Recipe, door: Door, journal: Journal, make_rows: MakeRows) -> Progress:
     """Gives the progress from which this build carries on, or raises."""
     progress = journal.progress
-    only_enriches = recipe.rows_max is not None and len(recipe.steps) == 1  # its rows are the same in every build
+    only_enriches = recipe.is_read_on_demand  # its rows are the same in every build
     if progress.result or only_enriches:
         return progress
     answers = progress.answers
@@ -87,28 +87,24 @@ async def rehearsed(recipe: Recipe, door: Door, reader: Reader, journal: Journal
         return Progress(progress.destinations, None, structs.replace(answers, remembered=None))
 
     journal.progress = Progress(progress.destinations, None, answers)
-    async with AsyncExitStack() as cleanup:
-        execution = _dry_execution(recipe, door, reader, journal, cleanup)
+    with closing(Scratch(door.machine)) as scratch:
         searches = {
-            name: _Search(await read_gains(state, *ranges[name], door), in_doubt[name], state, execution.work.scratch)
+            name: _Search(await read_gains(state, *ranges[name], door), in_doubt[name], state, scratch)
             for name, state in states.items()
         }
-        await execution.rehearse(dict(searches))
+        keeps_order = await make_rows(_as_a_dry_run(recipe), searches)
     for search in searches.values():
         search.check_that_all_were_found()
-        if search.has_a_gap and execution.outbox.keeps_order:
+        if search.has_a_gap and keeps_order:
             raise RunError(Code.STATE_MISMATCH, 'The rows that it was delivering would now come in another order.')
     widened = {name: structs.replace(states[name], reserved=search.window_end) for name, search in searches.items()}
     reordered = {name: (*ranges[name], states[name].settled) for name in states if searches[name].has_reordered}
     return Progress(progress.destinations | widened, None, structs.replace(answers, reordered=reordered))
 
 
-def _dry_execution(recipe: Recipe, door: Door, reader: Reader, journal: Journal, cleanup: AsyncExitStack) -> Execution:
+def _as_a_dry_run(recipe: Recipe) -> Recipe:
     memory = recipe.memory and replace(recipe.memory, may_write=False)
-    recipe = replace(recipe, sink=replace(recipe.sink, is_dry=True), memory=memory)
-    tally = Tally()
-    tally.steps = [Counts() for _ in recipe.steps]
-    return Execution(recipe, replace(door, wants_advice=False), reader, Ledger(journal), tally, cleanup)
+    return replace(recipe, sink=replace(recipe.sink, is_dry=True), memory=memory)
 
 
 async def _in_doubt(state: DestinationState, door: Door) -> Gains:

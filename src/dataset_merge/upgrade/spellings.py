@@ -5,13 +5,14 @@ A memory cannot be rebuilt, so those segments must be asked in their own way.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
+from dataset_merge.memory.remembering import Respell, Spelling
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.memory.store import MemoryStore
 from dataset_merge.rows import codec
@@ -22,6 +23,7 @@ from dataset_merge.rows.normalisers import Parsers, parsers_for
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import spell_number
 from dataset_merge.rows.urls import Link, owner_of, page_of, site_of
+from dataset_merge.sources.plan import Plan
 from dataset_merge.spill.seen import Seen
 
 _HOST_AND_PORT = re.compile(r'(?:(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3})(?::\d*)?')
@@ -34,23 +36,9 @@ _PLACEHOLDER_LENGTH_MAX = 24
 _HAS_A_LONG_NUMBER = re.compile(rb'\d{16}').search
 _COLUMNS_WRAPPED_IN_EVERY_WAY_MAX = 3
 
-Respell = Callable[[Batch], Batch]
 
-
-class Spelling(NamedTuple):
-    generation: int
-    """The last generation of segments that may hold keys in this spelling."""
-    reader: KeyReader
-    changes: tuple[Respell, ...]
-
-    def rows(self, batch: Batch) -> Batch:
-        """The rows as they then came to the key."""
-        for change in self.changes:
-            batch = change(batch)
-        return batch
-
-
-def older_spellings(store: MemoryStore, settings: MemorySettings, *, reads_a_table: bool) -> Iterator[Spelling]:
+def older_spellings(settings: MemorySettings, plan: Plan, store: MemoryStore) -> Iterator[Spelling]:
+    reads_a_table = any(source.is_table for source in plan.group().values())
     key = settings.key
     for generation, definition in enumerate(store.definitions, 1):
         then = replace(key, fields=tuple(definition.get('fields', ())), phone_region=definition.get('phoneRegion'))

@@ -5,7 +5,7 @@ from typing import Any
 
 from dataset_merge.closing.provenance.profiles import SCHEMA_VERSION
 from dataset_merge.rows import codec
-from dataset_merge.sources.plan import Obstacle, Unreadable
+from dataset_merge.sources.plan import Unreadable
 
 CANONICAL_BYTES_MAX = 1_000_000
 DEPTH_MAX = 40
@@ -21,7 +21,7 @@ class ErrorReason(StrEnum):
     ENRICHED_TOO_LARGE = 'enriched-too-large'
 
 
-ADVICE: dict[ErrorReason | Obstacle, str] = {
+_FIXES: dict[ErrorReason, str] = {
     ErrorReason.NO_PROFILE: 'The row has no supported marker. Give "fieldMappings", or set "profile" to "apify".',
     ErrorReason.OTHER_PROFILE: 'The row is marked with another profile than the one chosen. Set "profile" to "auto".',
     ErrorReason.NOTHING_MAPPED: 'The row has none of the fields that were looked for. Check "fieldMappings".',
@@ -34,32 +34,23 @@ ADVICE: dict[ErrorReason | Obstacle, str] = {
         'With its provenance, the row is too large to write. Point "fieldMappings" at smaller values, or leave fields '
         'out with "fieldsToLoad".'
     ),
-    Obstacle.NOT_FOUND: 'It does not exist, or has expired. Check its spelling.',
-    Obstacle.FORBIDDEN: (
-        'This run may not read it. Check that your account can open it, and under limited permissions pick the dataset '
-        'itself in "datasetIds".'
-    ),
 }
 
 
 def mapping_error(reason: ErrorReason, missing: list[str], canonical_hash: str, lineage: dict[str, Any]) -> bytes:
-    error = {'code': reason, 'message': ADVICE[reason], 'missingRequirements': missing}
+    error = {'code': reason, 'message': _FIXES[reason], 'missingRequirements': missing}
     return _free(
         'mapping-error', 'rejected', error=error, canonicalOriginalHash=canonical_hash or None, lineage=lineage
     )
 
 
 def source_error(source: Unreadable) -> bytes:
-    error = {'code': source.obstacle, 'message': explain(source)}
+    error = {'code': source.obstacle, 'message': source.explanation}
     return _free('source-error', 'unreadable', error=error, sourceNumber=source.number)
 
 
 def run_summary(status: str, totals: dict[str, Any]) -> bytes:
     return _free('run-summary', status, **totals)
-
-
-def explain(source: Unreadable) -> str:
-    return f'Source {source.number} could not be read. {ADVICE[source.obstacle]}'
 
 
 def _free(record_type: str, status: str, **content: Any) -> bytes:

@@ -14,8 +14,11 @@ from dataset_merge.closing.provenance.enricher import Enricher, Outcome
 from dataset_merge.closing.provenance.origins import find_runs, timestamp
 from dataset_merge.closing.provenance.profiles import APIFY, AUTO
 from dataset_merge.closing.provenance.totals import Totals
-from dataset_merge.contract.step import Batches, Rows, Step, Trait, Wanted
-from dataset_merge.contract.work import Counts, Work
+from dataset_merge.contract.closing import ClosingJob, Delivery
+from dataset_merge.contract.counts import Account, Counts, Ending, Notices
+from dataset_merge.contract.footprint import Footprint
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.errors import Code
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.sinks.ledger import MIRROR
@@ -26,84 +29,86 @@ _SOURCES_EXPLAINED = 3
 
 
 @dataclass(frozen=True)
-class Provenance(Step):
-    NAME = 'provenance'
-    TRAITS = Trait.CLOSES
+class Provenance(ClosingJob):
+    name = 'provenance'
 
     profile: str
     mappings: dict[str, str]
     rows_max: int
     echo: dict[str, Any]
     """What the run's manifest says of the input."""
+    may_fall_back: bool = True
+    """Whether a row with no marker gets the profile "apify". It did not in the first release."""
 
     @property
-    def reads(self) -> Wanted:
-        return None
+    def footprint(self) -> Footprint:
+        return Footprint(reads=None)
 
-    async def run(self, rows: Rows, work: Work) -> Batches:
-        enrich = await self._enricher(work)
-        yield self._source_errors(work)
+    async def close(self, rows: Rows, work: Work, delivery: Delivery) -> Batches:
+        enrich = await self._enricher(delivery)
+        yield self._source_errors(work.counts, delivery)
         async for batch in rows:
             start = 0
             while start < len(batch):
-                if (room := work.delivery.room()) == 0:  # so that what is counted here is also delivered
-                    await work.delivery.stop_at_the_cap()
+                if (room := delivery.room()) == 0:  # so that what is counted here is also delivered
+                    await delivery.stop_at_the_cap()
                 piece = batch.part(start, start + min(room or _ROWS_AT_A_TIME, _ROWS_AT_A_TIME))
                 outcomes = list(map(enrich, piece.lines(), piece.origins))
                 start += len(piece)
-                for is_free, alike in groupby(
-                    range(len(piece)), [outcome.rejection is not None for outcome in outcomes].__getitem__
-                ):
+                are_free = [outcome.rejection is not None for outcome in outcomes]
+                for is_free, alike in groupby(range(len(piece)), are_free.__getitem__):
                     indexes = list(alike)
                     lines = [outcomes[index].row for index in indexes]
                     yield _free(lines) if is_free else piece.made_from(indexes, lines)
-                self._count(outcomes, work)
-            yield self._source_errors(work)
+                self._count(outcomes, work, delivery)
+            yield self._source_errors(work.counts, delivery)
         # The last row depends on how the run went, so it is stored before it is sent.
-        await work.delivery.catch_up(with_charges=not work.ledger.answers.conclusion)
-        if not (conclusion := work.ledger.answers.conclusion):
-            conclusion = {'status': self._status(work.counts, work), 'totals': self._totals(work.counts, work)}
-            await work.ledger.keep(conclusion=conclusion)
+        await delivery.catch_up(with_charges=not delivery.ledger.answers.conclusion)
+        if not (conclusion := delivery.ledger.answers.conclusion):
+            conclusion = {'status': self._status(work.counts, delivery), 'totals': self._totals(work.counts, delivery)}
+            await delivery.ledger.keep(conclusion=conclusion)
         work.counts.added += 1
         yield _free([free_rows.run_summary(**conclusion)])
 
-    async def report(self, counts: Counts, work: Work, failure: str | None) -> None:
+    async def report(self, counts: Counts, notices: Notices, delivery: Delivery, failure: str | None) -> None:
         if not failure:
-            for shortfall in self._shortfalls(counts, work):
-                work.fall_short(shortfall)
-        status = failure or self._status(counts, work)
-        result = {'status': status, 'chargeLimitReached': status == Code.FEE_LIMIT} | self._totals(counts, work)
+            for shortfall in self._shortfalls(counts, delivery):
+                notices.mark_as_partial(shortfall)
+        status = failure or self._status(counts, delivery)
+        result = {'status': status, 'chargeLimitReached': status == Code.FEE_LIMIT} | self._totals(counts, delivery)
         records = manifests.as_records(
             manifests.profile_manifest(self.profile, self.mappings),
-            manifests.run_manifest(work.door.run_id, self.echo, work.plan, result),
+            manifests.run_manifest(delivery.door.run_id, self.echo, delivery.plan, result),
         )
         for key, body in records.items():
-            await work.delivery.save_record(key, body)
+            await delivery.save_record(key, body)
 
-    def describe(self, counts: Counts, work: Work, usual: str) -> str:
-        totals = (work.ledger.answers.conclusion or {})['totals']
-        verb = 'would enrich' if work.delivery.is_dry else 'enriched'
-        rejected = f' ({totals["rejectedRows"]:,} rejected)' if totals['rejectedRows'] else ''
-        return f'Read {counted(work.read_counts.rows_out, "row")} and {verb} {totals["enrichedRows"]:,}{rejected}.'
+    def account(self, counts: Counts) -> Account:
+        return Account({}, word_for_rejected='rejected')
 
-    async def _enricher(self, work: Work) -> Callable[[bytes, int], Outcome]:
+    def describe(self, counts: Counts, ending: Ending) -> str:
+        totals = _totals_in(counts)
+        verb = 'would enrich' if ending.is_dry else 'enriched'
+        rejected = f' ({totals.rejected:,} rejected)' if totals.rejected else ''
+        return f'Read {counted(ending.read, "row")} and {verb} {totals.enriched:,}{rejected}.'
+
+    async def _enricher(self, delivery: Delivery) -> Callable[[bytes, int], Outcome]:
         """Gives a function that enriches a row, given the row and its origin."""
-        plan = work.plan
-        answers = work.ledger.answers
-        sources = list(work.plan.group().values())
-        # A run that an older build began must go on making the same rows.
-        falls_back = self.profile == AUTO and not self.mappings and not answers.upgraded_from
-        if (runs := answers.source_runs) is None and (falls_back or self.profile == APIFY):
-            await work.ledger.keep(
-                source_runs=(runs := await find_runs(work.door.storage, [source for source in sources if source.size]))
-            )
+        plan = delivery.plan
+        answers = delivery.ledger.answers
+        sources = list(delivery.plan.group().values())
+        falls_back = self.profile == AUTO and not self.mappings and self.may_fall_back
+        runs = answers.source_runs
+        if runs is None and (falls_back or self.profile == APIFY):
+            runs = await find_runs(delivery.door.storage, [source for source in sources if source.size])
+            await delivery.ledger.keep(source_runs=runs)
         starts = list(accumulate((source.size for source in sources), initial=0))
 
         @lru_cache(maxsize=256)
         def enricher(index: int) -> Enricher:
             source = sources[index] if index < len(sources) else None
             number, dataset_id = (source.number, source.dataset_id) if source else (None, None)
-            lineage = {'enrichmentRunId': work.door.run_id, 'enrichedAt': timestamp(plan.made_at)}
+            lineage = {'enrichmentRunId': delivery.door.run_id, 'enrichedAt': timestamp(plan.made_at)}
             lineage_of_source = lineage | {'sourceNumber': number, 'datasetId': dataset_id}
             run = (runs or {}).get(dataset_id or '', {})
             return Enricher(self.profile, self.mappings, run, lineage_of_source, falls_back=falls_back)
@@ -116,53 +121,53 @@ class Provenance(Step):
 
         return enrich
 
-    def _count(self, outcomes: list[Outcome], work: Work) -> None:
+    def _count(self, outcomes: list[Outcome], work: Work, delivery: Delivery) -> None:
         totals = _totals_in(work.counts)
         totals.add(outcomes)
         work.counts.details = msgspec.to_builtins(totals)
         work.counts.rejected = totals.rejected
         work.counts.added = totals.rejected + len(totals.unreadable)
         if totals.rejected:
-            work.warn('Some rows could not be enriched. The "mapping-error" rows say why, and are free.')
-        runs = work.ledger.answers.source_runs or {}
-        sources = work.plan.group().values()
+            work.notices.warn('Some rows could not be enriched. The "mapping-error" rows say why, and are free.')
+        runs = delivery.ledger.answers.source_runs or {}
+        sources = delivery.plan.group().values()
         if APIFY in totals.profiles and (
             without_run := sum(source.dataset_id not in runs for source in sources if source.size)
         ):
-            work.warn(
+            work.notices.warn(
                 f'No run was found behind {counted(without_run, "source")}, so the Actor, run and build are unknown '
                 "there. They need a run's own dataset, and full permissions."
             )
 
-    def _source_errors(self, work: Work) -> Batch:
+    def _source_errors(self, counts: Counts, delivery: Delivery) -> Batch:
         """Gives an error row for each source that has turned out to be unreadable since the last call."""
-        totals = _totals_in(work.counts)
-        unreported = [*work.plan.unreadable, *work.read_counts.lost_sources][len(totals.unreadable) :]
+        totals = _totals_in(counts)
+        unreported = [*delivery.plan.unreadable, *delivery.lost_sources][len(totals.unreadable) :]
         totals.unreadable += unreported
-        work.counts.details = msgspec.to_builtins(totals)
-        work.counts.added += len(unreported)
+        counts.details = msgspec.to_builtins(totals)
+        counts.added += len(unreported)
         return _free(list(map(free_rows.source_error, unreported)))
 
-    def _status(self, counts: Counts, work: Work) -> str:
-        return 'PARTIAL' if self._shortfalls(counts, work) else 'SUCCEEDED'
+    def _status(self, counts: Counts, delivery: Delivery) -> str:
+        return 'PARTIAL' if self._shortfalls(counts, delivery) else 'SUCCEEDED'
 
-    def _totals(self, counts: Counts, work: Work) -> dict[str, Any]:
+    def _totals(self, counts: Counts, delivery: Delivery) -> dict[str, Any]:
         return _totals_in(counts).as_reported() | {
-            'chargedRows': work.delivery.charged,
-            'rowsBeyondMaxRows': max(0, work.plan.size() - self.rows_max),
-            'mirror': _mirror_totals(counts, work),
+            'chargedRows': delivery.charged,
+            'rowsBeyondMaxRows': max(0, delivery.plan.size() - self.rows_max),
+            'mirror': _mirror_totals(counts, delivery),
         }
 
-    def _shortfalls(self, counts: Counts, work: Work) -> list[str]:
-        sentences = [free_rows.explain(source) for source in _totals_in(counts).unreadable[:_SOURCES_EXPLAINED]]
-        if (left := work.plan.size() - self.rows_max) > 0:
+    def _shortfalls(self, counts: Counts, delivery: Delivery) -> list[str]:
+        sentences = [source.explanation for source in _totals_in(counts).unreadable[:_SOURCES_EXPLAINED]]
+        if (left := delivery.plan.size() - self.rows_max) > 0:
             # An offset applies to every source, so it can only take up where a single one left off.
-            other_fix = ', or carry on in a new run with "startOffset"' if len(work.plan.group()) == 1 else ''
+            other_fix = ', or carry on in a new run with "startOffset"' if len(delivery.plan.group()) == 1 else ''
             sentences.append(
                 f'"maxRows" cut the run short at {counted(self.rows_max, "row")}, with {left:,} more to read. Raise it'
                 f'{other_fix}.'
             )
-        mirror = _mirror_totals(counts, work)
+        mirror = _mirror_totals(counts, delivery)
         if mirror and mirror['failed']:
             sentences.append(
                 f'The mirror failed ({mirror["error"]}), and up to {counted(mirror["failed"], "row")} did not reach '
@@ -178,15 +183,13 @@ def _totals_in(counts: Counts) -> Totals:
     return msgspec.convert(counts.details, Totals)
 
 
-def _mirror_totals(counts: Counts, work: Work) -> dict[str, Any] | None:
-    if (state := work.ledger.states.get(MIRROR)) is None:
+def _mirror_totals(counts: Counts, delivery: Delivery) -> dict[str, Any] | None:
+    if (state := delivery.ledger.states.get(MIRROR)) is None:
         return None
-    written = work.delivery.written(MIRROR)
+    written = delivery.written(MIRROR)
     failed = max(0, _totals_in(counts).enriched - written) if state.failure else 0
     return {'written': written, 'failed': failed, 'doubled': state.doubled, 'error': state.failure or None}
 
 
 def _free(lines: list[bytes]) -> Batch:
-    batch = Batch(lines)
-    batch.is_free = True
-    return batch
+    return Batch(lines).mark_as_free()

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dataset_merge.contract.work import OUTPUT_KEY
+from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.doors.command.findings import as_text
 from dataset_merge.doors.command.job_input import job_input, with_flags
 from dataset_merge.doors.command.terminal import Messages, ProgressBar, harmless, say

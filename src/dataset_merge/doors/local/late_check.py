@@ -4,7 +4,6 @@ import os
 from collections.abc import Container
 from pathlib import Path
 
-from dataset_merge.contract.step import Trait
 from dataset_merge.machine import MB
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.sources.wanted import File
@@ -24,7 +23,7 @@ def may_check_late(recipe: Recipe) -> bool:
     files = local_files(recipe)
     is_sliced = request.offset or request.limit is not None or request.preview_rows or request.fields_to_load
     leaves_a_trace = recipe.functions or recipe.sink.quarantine or not recipe.sink.is_own_dataset
-    if is_sliced or leaves_a_trace or any(Trait.CLOSES in step.traits for step in recipe.steps):
+    if is_sliced or leaves_a_trace or recipe.closing:
         return False
     is_local = len(files) == sum(map(len, request.groups.values()))
     return is_local and sum(Path(file).stat().st_size for file in files) >= BIG_FROM_BYTES

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, Unpack
 
 import msgspec
 
-from dataset_merge.contract.work import OUTPUT_KEY
+from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.doors.local.job import LocalJob, files_at_risk
 from dataset_merge.doors.local.output import open_output, refuse_to_overwrite
 from dataset_merge.doors.python.job_input import Source, job_input

@@ -1,0 +1,116 @@
+"""A run's destinations: finding and opening them, and what they have been sent."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from typing import NoReturn
+
+from dataset_merge.contract.counts import Counts
+from dataset_merge.door import Door
+from dataset_merge.recipe.recipe import Sink
+from dataset_merge.sinks.dataset import WRITE_FIX
+from dataset_merge.sinks.ledger import MIRROR, OUTPUT, QUARANTINE, Ledger
+from dataset_merge.sinks.outbox import Finder, Outbox
+from dataset_merge.sinks.state import DestinationState
+from dataset_merge.sources.access import find_destination
+from dataset_merge.sources.plan import Plan, Unreadable
+from dataset_merge.sources.references import Reference
+from dataset_merge.storages.interface import DatasetInfo, writing
+
+
+class RunDelivery:
+    """In a dry run it opens nothing, and the rows are only counted."""
+
+    def __init__(self, sink: Sink, door: Door, plan: Plan, ledger: Ledger, read_counts: Counts) -> None:
+        self._sink = sink
+        self._read_counts = read_counts
+        self._is_open = False
+        self.door = door
+        self.plan = plan
+        self.ledger = ledger
+        self.is_preview = sink.is_preview
+        self.file = door.output if sink.is_own_dataset else None
+        self.would_write = Counter[str]()
+        self.outbox = Outbox(
+            door.storage,
+            ledger,
+            sink.rules.fitted_to(door.machine),
+            door.machine.scratch,
+            _finders(sink, door),
+            self.file.write if self.file else None,
+        )
+
+    @property
+    def lost_sources(self) -> list[Unreadable]:
+        return self._read_counts.lost_sources
+
+    @property
+    def charged(self) -> int:
+        return self.outbox.allowance.charged
+
+    def written(self, destination: str = OUTPUT) -> int:
+        return self.would_write[destination] if self._sink.is_dry else self.ledger.delivered(destination)
+
+    def room(self) -> int | None:
+        return self.outbox.allowance.room()
+
+    async def open(self) -> None:
+        """Opens the destinations.
+
+        This is done as late as possible, so that an error in the sources creates nothing, but before any function is
+        called.
+        """
+        if not self._is_open and not self._sink.is_dry:
+            self._is_open = True
+            if self._sink.writes_rows:
+                await self.outbox.open()
+            else:
+                self.ledger.commit()  # the first commit freezes the plan
+            if self._sink.mirror:
+                await self.outbox.open(MIRROR)
+
+    async def stop_at_the_cap(self) -> NoReturn:
+        await self.open()
+        await self.outbox.stop_at_the_cap()
+
+    async def rows_before(self) -> int:
+        await self.open()
+        state = self.ledger.states.get(OUTPUT)
+        return state.offset - state.settled if state and not state.holds_records else 0
+
+    async def catch_up(self, *, with_charges: bool) -> None:
+        await self.open()
+        await self.outbox.deliver()
+        if with_charges:
+            await self.ledger.commit_now()
+            await self.outbox.allowance.settle()
+
+    async def save_record(self, key: str, body: bytes | Iterable[bytes]) -> None:
+        with writing(f'write the record {key}'):
+            await self.door.storage.put_pieces(self.door.store_id, key, [body] if isinstance(body, bytes) else body)
+
+
+def _finders(sink: Sink, door: Door) -> dict[str, Finder]:
+    async def records() -> DestinationState:
+        return DestinationState(door.store_id, holds_records=True)
+
+    async def file() -> DestinationState:
+        return DestinationState(door.dataset_id)
+
+    output: Finder = partial(_dataset, door, sink.dataset)
+    if sink.to_records:
+        output = records
+    elif door.output and sink.is_own_dataset:
+        output = file
+    others = {QUARANTINE: sink.quarantine, MIRROR: sink.mirror}
+    return {OUTPUT: output} | {
+        name: partial(_dataset, door, reference) for name, reference in others.items() if reference
+    }
+
+
+async def _dataset(door: Door, reference: Reference | None) -> DestinationState:
+    """Finds or creates the dataset and counts its rows. With no reference, it is the run's own dataset."""
+    found = await find_destination(door.storage, reference) if reference else DatasetInfo(door.dataset_id, 0)
+    with writing(f'write to the dataset "{reference.text if reference else door.dataset_id}"', WRITE_FIX):
+        found = found or await door.storage.open_dataset((reference and reference.name) or '')
+        return DestinationState(found.id, offset=(await door.storage.tail(found.id, found.stated_rows)).count)

@@ -1,0 +1,48 @@
+"""Brings the journal of an earlier release up to today's format. Most runs have none, so the rest is loaded late."""
+
+# ruff: noqa: PLC0415
+
+from dataclasses import replace
+
+import msgspec
+from msgspec import structs
+
+from dataset_merge.machine import Machine
+from dataset_merge.recipe.recipe import Recipe
+from dataset_merge.sinks.journal import Journal
+from dataset_merge.sinks.ledger import Ledger
+from dataset_merge.sinks.state import Progress
+from dataset_merge.sources.plan import Plan
+
+
+def stored_plan(journal: Journal) -> Plan | None:
+    if journal.older and journal.older.version == 1:
+        from dataset_merge.upgrade.journal_1 import older_plan
+
+        return older_plan(journal.older)
+    return msgspec.convert(journal.plan, Plan | None)
+
+
+async def upgraded_progress(journal: Journal, recipe: Recipe, plan: Plan, machine: Machine) -> Progress:
+    assert journal.older  # noqa: S101
+    if journal.older.version == 1:
+        from dataset_merge.upgrade.journal_1 import upgraded
+
+        progress = await upgraded(journal.older, journal, recipe, plan, machine)
+    else:
+        from dataset_merge.upgrade.journal_2 import with_whole_baselines
+
+        progress = await with_whole_baselines(journal, recipe, machine)
+    if recipe.memory and recipe.sink.master and not progress.answers.is_published:
+        # Nothing was kept from which to save such a run's memory, so its rows must be made once more.
+        return structs.replace(progress, result=None)
+    return progress
+
+
+async def as_it_began(recipe: Recipe, ledger: Ledger, plan: Plan) -> Recipe:
+    """Gives a recipe that goes on making the rows that the run's first process did."""
+    if not ledger.answers.upgraded_from:
+        return recipe
+    from dataset_merge.upgrade.journal_1 import steps_as_they_were
+
+    return replace(recipe, steps=await steps_as_they_were(recipe, ledger, plan))
