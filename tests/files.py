@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 import openpyxl
 
 from dataset_merge.door import Door
-from dataset_merge.formats.options import FileOptions, FileSettings, WriteOptions
-from dataset_merge.formats.writing import writer_for
+from dataset_merge.formats.options import FileOptions, FileSettings, WriteOptions, writer_for
 from dataset_merge.machine import Machine
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Lines

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _SIMILAR_ENOUGH = 0.8
 _LONG_NAME = 8
@@ -19,8 +20,8 @@ def listed(names: Sequence[str], at_most: int = 5) -> str:
 
 def nearly_spelt(name: str, known: Iterable[str]) -> str | None:
     """The known name that differs from this one by little more than a slip of the finger."""
-    by_letters = {_letters(candidate): candidate for candidate in known if not _in_one_series(name, candidate)}
-    wanted = _letters(name)
+    by_letters = {letters_of(candidate): candidate for candidate in known if not _in_one_series(name, candidate)}
+    wanted = letters_of(name)
     swapped = [wanted[:at] + wanted[at + 1] + wanted[at] + wanted[at + 2 :] for at in range(len(wanted) - 1)]
     for spelling in [wanted, *swapped]:
         if spelling in by_letters:
@@ -37,8 +38,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{suggestion}"?' if suggestion else ''
 
 
-def _letters(name: str) -> str:
-    return re.sub(r'[\s_./-]', '', name).casefold()
+@lru_cache(maxsize=4096)
+def letters_of(name: str) -> str:
+    """A name without its letter case, spaces and signs, so that "First Name" is the same as "first_name"."""
+    return re.sub(r'[\W_]', '', name).casefold() or name
 
 
 def _in_one_series(one: str, other: str) -> bool:

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
+from dataset_merge.formats.catalogue import WRITTEN_AS, loaded
 from dataset_merge.machine import Machine
 from dataset_merge.rows.forms import Form
 
@@ -91,3 +92,7 @@ class RowWriter(Protocol):
         """Adds the columns of the example rows to the file, without writing the rows themselves."""
 
     def finish(self) -> None: ...
+
+
+def writer_for(suffix: str, file: BinaryIO, options: WriteOptions) -> RowWriter:
+    return loaded(WRITTEN_AS[suffix].writers[suffix])(file, options)  # type: ignore[no-any-return]

@@ -2,18 +2,18 @@
 
 from typing import Any
 
+from dataset_merge.formats.catalogue import JSON, PARQUET, WORKBOOK, Format
 from dataset_merge.formats.cell_values import as_a_cell, encodable
-from dataset_merge.formats.writing import JSON_SUFFIXES
 from dataset_merge.rows.content import RoundTrip
 
 
-def round_trip_of(suffix: str, *, guards_formulas: bool) -> RoundTrip | None:
-    """The round trip of the format with this suffix, or None if the format keeps rows exactly."""
-    if suffix in JSON_SUFFIXES:
+def round_trip_of(kind: Format, *, guards_formulas: bool) -> RoundTrip | None:
+    """What becomes of a value that is written in this format and read again, or None if it keeps rows exactly."""
+    if kind is JSON:
         return None
-    if suffix == '.parquet':
+    if kind is PARQUET:
         return lambda value: value
-    if suffix == '.xlsx':
+    if kind is WORKBOOK:
         return _from_a_workbook
     return as_a_cell if guards_formulas else _from_unguarded_text
 

@@ -1,14 +1,15 @@
 """An even sample of the rows, held as columns, in bounded memory."""
 
 import random
-from collections.abc import Iterator
-from itertools import chain, compress
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 from zlib import crc32
 
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.paths import nested_columns
 from dataset_merge.rows.values import is_blank
 
 COLUMNS_MAX = 500
@@ -50,7 +51,8 @@ class Sample:
                 break
             column = self.columns.setdefault(name, [None] * self.rows)
             if len(column) == self.rows:  # a top-level "a.b" and a nested one share a name, and the first wins
-                column += (short := list(map(_shortened, values)))
+                short = list(map(_shortened, values))
+                column += short
                 self._bytes += _CELL_BYTES * len(short) + sum(len(value) for value in short if type(value) is str)
         self.rows += len(batch)
         for column in self.columns.values():
@@ -61,20 +63,16 @@ class Sample:
     def _halve(self) -> None:
         stays = [self._draw() < 1 / 2 for _ in range(self.rows)]
         self.columns = {name: list(compress(column, stays)) for name, column in self.columns.items()}
-        self.rows, self._share, self._bytes = sum(stays), self._share / 2, self._bytes // 2
+        self.rows = sum(stays)
+        self._share /= 2
+        self._bytes //= 2
 
 
-def _as_columns(rows: list[codec.Row], prefix: str = '', depth: int = 1) -> Iterator[tuple[str, list[Any]]]:
-    for name in dict.fromkeys(chain.from_iterable(rows)):
-        values = [row.get(name) for row in rows]
-        if depth < _DEPTH_MAX and any(type(value) is dict and value for value in values):
-            yield from _as_columns(
-                [value if type(value) is dict else {} for value in values], f'{prefix}{name}.', depth + 1
-            )
-            values = [None if type(value) is dict else value for value in values]
-            if all(map(is_blank, values)):
-                continue
-        yield prefix + name, values
+def _as_columns(rows: list[codec.Row]) -> list[tuple[str, Sequence[Any]]]:
+    """A column of objects is left out for their parts, unless it has other values too."""
+    columns = list(nested_columns(rows, '.', into_lists=False, depth_max=_DEPTH_MAX))
+    parents = {name.rpartition('.')[0] for name, _ in columns}
+    return [(name, values) for name, values in columns if name not in parents or not all(map(is_blank, values))]
 
 
 def _shortened(value: Any) -> Any:

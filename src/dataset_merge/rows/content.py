@@ -1,6 +1,6 @@
 """What a row holds, in a form that is the same whether it came from JSON or from a table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dataset_merge.rows import codec, paths
@@ -29,18 +29,12 @@ def flat_rows(batch: Batch, ignored: Sequence[str], round_trip: RoundTrip | None
 def flat(value: Any, round_trip: RoundTrip | None) -> codec.Row:
     """Flattens an object or a list to what every format keeps: the texts of its filled cells, by column name."""
     cells: dict[str, list[str]] = {}
-    for name, cell in _cells(value, ''):
-        if cell is not None and (text := spell(round_trip(cell) if round_trip else cell)):
+    for name, cell in paths.parts_of(value, '/'):
+        if cell is None or type(cell) is dict or type(cell) is list:
+            continue
+        if text := spell(round_trip(cell) if round_trip else cell):
             cells.setdefault(name.strip().casefold(), []).append(text)
     return dict(sorted(cells.items()))
-
-
-def _cells(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for step, part in value.items() if type(value) is dict else enumerate(value):
-        if type(part) in (dict, list):
-            yield from _cells(part, f'{prefix}{step}/')
-        else:
-            yield f'{prefix}{step}', part
 
 
 def named_as(value: Any, model: Any) -> Any:

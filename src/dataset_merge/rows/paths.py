@@ -1,6 +1,7 @@
 """Column names. A name that a row lacks at top level is tried as a path, such as `images.0.src`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat, zip_longest
 from typing import Any, Final
 
 import msgspec
@@ -73,12 +74,52 @@ def in_order_of_removal(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: [(len(step), step) for step in name.split('.')], reverse=True)
 
 
-def all_paths(value: Any, depth: int, prefix: str = '') -> Iterator[str]:
-    """The names by which a value's parts can be reached, down to this many steps."""
-    if depth and isinstance(value, dict | list):
-        for step, part in value.items() if isinstance(value, dict) else enumerate(value[:3]):
-            yield f'{prefix}{step}'
-            yield from all_paths(part, depth - 1, f'{prefix}{step}.')
+def parts_of(value: Any, separator: str, depth: int = -1, prefix: str = '') -> Iterator[tuple[str, Any]]:
+    """Gives each part of an object or a list with its path, down to this many steps or to the end."""
+    for step, part in value.items() if type(value) is dict else enumerate(value):
+        path = f'{prefix}{step}'
+        yield path, part
+        if depth != 1 and (type(part) is dict or type(part) is list):
+            yield from parts_of(part, separator, depth - 1, path + separator)
+
+
+def nested_columns(
+    rows: list[Row], separator: str, *, into_lists: bool, depth_max: int | None = None
+) -> Iterator[tuple[str, Sequence[Any]]]:
+    """As `parts_of`, but a column at a time, which is quicker for many rows of one shape.
+
+    Gives each column's path and its values with MISSING where a row has none. An object or a list is MISSING
+    too where its parts follow as columns of their own.
+    """
+    waiting = [_fields('', rows)]
+    while waiting:
+        found = next(waiting[-1], None)
+        if found is None:
+            waiting.pop()
+            continue
+        name, values = found
+        kinds = set(map(type, values))
+        opened = set() if len(waiting) == depth_max else kinds & ({dict, list} if into_lists else {dict})
+        if list in opened:
+            waiting.append(_items(name + separator, _of_kind(list, values, kinds)))
+        if dict in opened:
+            waiting.append(_fields(name + separator, _of_kind(dict, values, kinds)))
+        yield name, [MISSING if type(value) in opened else value for value in values] if opened else values
+
+
+def _fields(prefix: str, objects: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+    for name in dict.fromkeys(chain.from_iterable(objects)):
+        yield prefix + name, list(map(dict.get, objects, repeat(name), repeat(MISSING)))
+
+
+def _items(prefix: str, lists: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+    for at, items in enumerate(zip_longest(*lists, fillvalue=MISSING)):
+        yield f'{prefix}{at}', items
+
+
+def _of_kind(kind: type, values: Sequence[Any], kinds: set[type]) -> Sequence[Any]:
+    empty = kind()
+    return values if len(kinds) == 1 else [value if type(value) is kind else empty for value in values]
 
 
 def _is_index(step: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ from dataset_merge.rows.conditions import ENOUGH_ALONE_FROM_CHARACTERS
 from dataset_merge.rows.settings import Preset, Rule
 from dataset_merge.rows.spelling import spell, spell_all
 from dataset_merge.rows.values import is_placeholder, without_a_key
+from dataset_merge.wording import letters_of
 
 _PHONE = 'phoneUnformatted, phone, phoneNumber, telephone, phones.0, Phone 1 - Value'
 _MOBILE = 'mobilePhone, mobilePhoneNumber, mobileNumber, mobile'
@@ -273,15 +274,10 @@ class PresetColumns:
         for name in known:
             if '.' in name:
                 yield from [name] * (name.partition('.')[0] in present and name not in present)
-            yield from sorted(column for column in present if _letters(column) == _letters(name))
+            yield from sorted(column for column in present if letters_of(column) == letters_of(name))
 
 
 def _with_its_house(address: Any, house: Any) -> Any:
     if type(address) is not str or not house or spell(house) in address.replace(',', ' ').split():
         return address
     return f'{spell(house)} {address}'
-
-
-@lru_cache(maxsize=4096)
-def _letters(name: str) -> str:
-    return re.sub(r'[\W_]', '', name).casefold()

@@ -1,7 +1,9 @@
 """Whether some rows have the columns that a user named, and what they have instead."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
@@ -12,6 +14,7 @@ FIRST_LOOK_ROWS = 50
 
 _KNOWN_NAMES_MAX = 20_000
 _NAMES_IN_A_MESSAGE = 20
+_LATE_IN_A_LIST = re.compile(r'\.(?:[3-9]|\d\d+)(?:\.|$)')
 
 
 @dataclass
@@ -40,7 +43,8 @@ class Survey:
             depth = 1 + max((name.count('.') for name in self.absent), default=0)
             if depth > 1:
                 for row in codec.parse_rows(batch.part(0, FIRST_LOOK_ROWS).lines()):
-                    self.known.update(dict.fromkeys(paths.all_paths(row, depth)))
+                    names = (name for name, _ in paths.parts_of(row, '.', depth))
+                    self.known.update(dict.fromkeys(filterfalse(_LATE_IN_A_LIST.search, names)))
 
     def wrapping_list(self) -> str | None:
         """The list whose objects have the absent columns, if the only row is an API's reply like {"items": [...]}."""

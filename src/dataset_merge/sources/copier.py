@@ -10,11 +10,12 @@ from typing import BinaryIO
 
 from dataset_merge.door import Door
 from dataset_merge.formats import unpacking
+from dataset_merge.formats.catalogue import DELIMITED, JSON, Format, loaded
 from dataset_merge.formats.json.reader import NotLinesError, checked_line_blocks
 from dataset_merge.formats.json.wrapped import place_of_rows, unwrap
 from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import ReadOptions, as_input
-from dataset_merge.formats.reading import Format, binary_format, file_blocks, format_of, needs_decoding
+from dataset_merge.formats.reading import Packing, binary_format, format_of, needs_decoding
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form, Lines
@@ -29,7 +30,8 @@ from dataset_merge.sources.copy import (
     write_pickled,
 )
 
-_BLOCK_SHARE, _BLOCK_BYTES_MAX = 1 / 80, 6 * MB  # identities are looked up faster in large batches
+_BLOCK_SHARE = 1 / 80
+_BLOCK_BYTES_MAX = 6 * MB  # identities are looked up faster in large batches
 
 
 @dataclass
@@ -65,20 +67,19 @@ class Copier:
         version = version_of(path)
         # A run that can be resumed must not depend on a file that others may change.
         may_stay = not self.door.can_resume or path in self._own_files
-        if found is Format.JSON and may_stay:
+        if found is JSON and may_stay:
             with suppress(NotLinesError):
                 return replace(await self._in_place(path), version=version)
-        read: ReadBlocks = lambda file: within_limits(file_blocks(file, found, self.options))  # noqa: E731
-        copy = self._estimated(path, read, read) if found in (Format.JSON, Format.DELIMITED) else None
+        read: ReadBlocks = lambda file: within_limits(loaded(found.reader)(file, self.options))  # noqa: E731
+        copy = self._estimated(path, read, read) if found in (JSON, DELIMITED) else None
         if not copy:
             copy = await self._converted(path, read)
             self._discard(path)
-        is_table = found in (Format.DELIMITED, Format.WORKBOOK)
         sheets = self.options.sheets_read
         return replace(
             copy,
-            is_table=is_table,
-            fills_every_column=is_table or found is Format.PARQUET,
+            is_table=found.is_table,
+            fills_every_column=found.fills_every_column,
             file_name=self.options.file_name,
             sheets=tuple(sheets.items()) if len(sheets) > 1 else (),
         )
@@ -86,17 +87,17 @@ class Copier:
     async def _as_plain_rows(self, path: Path, name: str) -> tuple[Path, Format]:
         """Unpacks, decodes and unwraps the file, as far as it needs that."""
         stated = self.options.stated
-        if binary_format(path) is Format.ZIP:
+        if binary_format(path) is Packing.ZIP:
             part = unpacking.only_file_in(path)
             name = part.filename
             path = await self._rewritten(path, partial(unpacking.unzip, part=part))
-        if binary_format(path) is Format.GZIP:
+        if binary_format(path) is Packing.GZIP:
             path = await self._rewritten(path, unpacking.gunzip)
         encoding = stated.encoding if needs_decoding(path, name) else None
         if encoding:
             path = await self._rewritten(path, partial(unpacking.decode, encoding=encoding))
         found = format_of(path, name, was_decoded=bool(encoding))
-        if found is Format.JSON and stated.rows_at:
+        if found is JSON and stated.rows_at:
             if self.options.is_rewritten:
                 raise BadFileError(
                     'the object around its rows would be lost when it is written again. Write to another'
@@ -162,7 +163,7 @@ class Copier:
                 await self.keep_watch('Checking', file.tell(), size)
         if not count:
             self.warn(f'"{self.label}" has no rows.')
-        elif count == 1 and self.found is Format.JSON and (inside := place_of_rows(codec.parse_row(example))):
+        elif count == 1 and self.found is JSON and (inside := place_of_rows(codec.parse_row(example))):
             self.warn(
                 f'"{self.label}" is one object, and was read as one row. If the rows are inside it, say where, as in '
                 f'{as_input(self.options.file_name, rowsAt=inside)}.'

@@ -12,7 +12,6 @@ from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.limits import DOWNLOAD_BYTES_MAX, DOWNLOAD_SECS_MAX
 from dataset_merge.formats.options import EVERY_SHEET, FileOptions, ReadOptions
-from dataset_merge.formats.reading import OPTIONS_OF, Format
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
@@ -49,7 +48,7 @@ class Copies:
         self._made: dict[tuple[str, int | None], Copy] = {}
         self._names = FileNames(request, door.machine.scratch)
         self._sheets_seen: set[str] = set()
-        self._formats_seen: set[Format] = set()
+        self._options_heeded: set[str] = set()
         self._one_at_a_time = asyncio.Lock()  # so that memory and disk hold one unconverted source at most
         self._shown_at = asyncio.get_running_loop().time()
 
@@ -64,11 +63,11 @@ class Copies:
         if copy:
             self._made[group, index] = copy
         if copier.found:
-            self._formats_seen.add(copier.found)
+            self._options_heeded.update(copier.found.options)
             self._sheets_seen |= options.sheets_seen
             own = self._names.own_options(wanted)
             _refuse_absent_sheets(own, options.sheets_seen, f'"{label}" has no sheet', '"sheets" in "fileOptions"')
-            if idle := [to_camel(option) for option in own.given if option not in OPTIONS_OF[copier.found]]:
+            if idle := [to_camel(option) for option in own.given if option not in copier.found.options]:
                 self._warn(
                     f'In "fileOptions", {listed(idle)} was ignored for "{label}", as its format has no such thing.'
                 )
@@ -78,9 +77,8 @@ class Copies:
         """Checks that each setting for all files had some file to act on. Call it once all the copies are made."""
         general = self._request.file_settings.for_every_file
         _refuse_absent_sheets(general, self._sheets_seen, 'No workbook has the sheet', '"fileSheets" or "fileOptions"')
-        used = {option for found in self._formats_seen for option in OPTIONS_OF[found]}
         for option in general.given:
-            if option not in used:
+            if option not in self._options_heeded:
                 self._warn(_IDLE_SETTINGS[option])
 
     async def make_again(self, plan: Plan) -> None:

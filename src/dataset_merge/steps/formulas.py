@@ -3,27 +3,26 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
+from dataset_merge.expressions.comparing import warn_of_unlike
+from dataset_merge.expressions.functions import as_json, truth
+from dataset_merge.expressions.tree import Evaluator, Node, blank_tests
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.paths import MISSING, put
-from dataset_merge.steps.comparing import warn_of_unlike
 from dataset_merge.steps.operation import Example, Operation
-
-if TYPE_CHECKING:
-    from dataset_merge.steps.expressions import Evaluate, Expression
 
 
 @cache
-def parsed(text: str) -> 'Expression':
-    from dataset_merge.steps.expressions import Expression  # noqa: PLC0415 - the parser is slow to import
+def parsed(text: str) -> Node:
+    from dataset_merge.expressions.parsing import parse_expression  # noqa: PLC0415 - the parser is slow to import
 
-    return Expression(text)
+    return parse_expression(text)
 
 
 class Formula(Operation):
@@ -38,11 +37,12 @@ class Formula(Operation):
     @property
     def footprint(self) -> Footprint:
         """A column that is tested for a blank may be absent. If the test keeps only filled rows, the run says so."""
-        expression = parsed(self.expression)
+        tested_for_a_blank, tested_for_a_value = blank_tests(parsed(self.expression))
+        untested = [name for name in self.named if name not in (*tested_for_a_blank, *tested_for_a_value)]
         needs = [
-            Need(expression.untested, self.setting, self.USE),
-            Need(expression.tested_for_a_value, self.setting, Use.WATCHED),
-            Need(expression.tested_for_a_blank, self.setting, Use.OPTIONAL),
+            Need(untested, self.setting, self.USE),
+            Need(tested_for_a_value, self.setting, Use.WATCHED),
+            Need(tested_for_a_blank, self.setting, Use.OPTIONAL),
         ]
         return Footprint(needs, reads=self.named)
 
@@ -51,14 +51,11 @@ class Formula(Operation):
         return Trait.MAY_FAIL if parsed(self.expression).may_fail else Trait.NONE
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        evaluate = parsed(self.expression).evaluator(work)
+        evaluator = Evaluator(parsed(self.expression), work)
         async for batch in rows:
-            self.use(self.values(evaluate, batch), batch, work)
+            self.use(evaluator.values(batch), batch, work)
             yield batch
         warn_of_unlike(work, self.setting)
-
-    def values(self, evaluate: 'Evaluate', batch: Batch) -> list[Any]:
-        return evaluate(dict(zip(self.named, batch.columns(self.named), strict=True)), len(batch))
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         raise NotImplementedError
@@ -77,8 +74,6 @@ class Where(Formula):
     )
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
-        from dataset_merge.steps.sql_functions import truth  # noqa: PLC0415
-
         if not set(map(type, values)) <= {bool, type(None)}:
             truths = list(map(truth, values))
             if any(
@@ -91,7 +86,7 @@ class Where(Formula):
 
     def lost_for_a_blank(self, mask: Sequence[object]) -> list[int]:
         """In `type = 'post' AND likes > 5`, a row of another type is false whatever its likes would be."""
-        if parsed(self.expression).has_an_and:
+        if any(node.form == 'and' for node in parsed(self.expression).walk()):
             return [index for index, verdict in enumerate(mask) if verdict is None]
         return super().lost_for_a_blank(mask)
 
@@ -117,8 +112,6 @@ class Compute(Formula):
         return replace(super().footprint, reads=[*self.named, self.into], makes=[self.into])
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
-        from dataset_merge.steps.sql_functions import as_json  # noqa: PLC0415
-
         batch.put(self.into, list(map(as_json, values)))
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
@@ -126,8 +119,8 @@ class Compute(Formula):
 
         Later steps then see that lack too.
         """
-        values = self.values(parsed(self.expression).evaluator(work), batch)
-        required = parsed(self.expression).untested
+        values = Evaluator(parsed(self.expression), work).values(batch)
+        required = self.footprint.needs[0].names
         lacking = [
             at
             for at, cells in enumerate(zip(*batch.columns(required), strict=True))

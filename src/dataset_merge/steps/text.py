@@ -11,13 +11,13 @@ from pydantic import Field, model_validator
 
 from dataset_merge.contract.footprint import Footprint
 from dataset_merge.contract.work import Work
+from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.markup import without_html
 from dataset_merge.rows.ordering import identities_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import is_blank
 from dataset_merge.steps.operation import Edit, Editing, Example, cell_example
 
 
@@ -39,7 +39,7 @@ class Trim(TextEdit):
     EXAMPLE = cell_example([' Ann ', 7], ['Ann', 7])
 
     def edit_texts(self, texts: list[str]) -> Iterable[str]:
-        return map(str.strip, texts)
+        return FUNCTIONS['trim'].call(texts)
 
 
 class Lowercase(TextEdit):
@@ -49,7 +49,7 @@ class Lowercase(TextEdit):
     EXAMPLE = cell_example(['École'], ['école'])
 
     def edit_texts(self, texts: list[str]) -> Iterable[str]:
-        return map(str.lower, texts)
+        return FUNCTIONS['lower'].call(texts)
 
 
 class Uppercase(TextEdit):
@@ -59,7 +59,7 @@ class Uppercase(TextEdit):
     EXAMPLE = cell_example(['gb'], ['GB'])
 
     def edit_texts(self, texts: list[str]) -> Iterable[str]:
-        return map(str.upper, texts)
+        return FUNCTIONS['upper'].call(texts)
 
 
 class CollapseWhitespace(TextEdit):
@@ -176,4 +176,4 @@ class FillNull(Edit):
     EXAMPLE = Example({'column': 'x', 'value': 0}, [{'x': None}, {}, {'x': 3}], [{'x': 0}, {'x': 0}, {'x': 3}])
 
     def edit(self, values: list[Any]) -> list[Any]:
-        return [self.value if is_blank(value) else value for value in values]
+        return FUNCTIONS['coalesce'].call(values, [self.value] * len(values))

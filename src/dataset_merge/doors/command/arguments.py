@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dataset_merge.doors.local.suffixes import FILE_SUFFIXES
+from dataset_merge.formats.catalogue import FILE_SUFFIXES
 
 _TAKE_SEVERAL_NAMES = ('-f', '--fields', '--ignore-fields', '--normalize', '--sort-by')
 _DESCRIPTION = """\

@@ -9,8 +9,8 @@ from tempfile import mkdtemp
 from typing import Any
 from urllib.parse import urlsplit
 
-from dataset_merge.doors.local.suffixes import FILE_SUFFIXES
 from dataset_merge.errors import Code, RunError
+from dataset_merge.formats.catalogue import FILE_SUFFIXES
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.sources.locations import is_link
 from dataset_merge.sources.references import is_apify_host, parse_reference, without_query

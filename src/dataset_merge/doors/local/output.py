@@ -13,18 +13,16 @@ from secrets import token_hex
 from typing import BinaryIO
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.formats.catalogue import WORKBOOK, WRITTEN_AS
 from dataset_merge.formats.limits import BadFileError
-from dataset_merge.formats.options import RowWriter, WriteOptions
-from dataset_merge.formats.reading import Format, binary_format
+from dataset_merge.formats.options import RowWriter, WriteOptions, writer_for
+from dataset_merge.formats.reading import binary_format
 from dataset_merge.formats.round_trip import round_trip_of
-from dataset_merge.formats.writing import SUFFIXES, writer_for
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows import codec
 from dataset_merge.rows.content import RoundTrip, named_as
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.sources.copy import explained_file, version_of
-
-_TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx')
 
 
 class FileOutput:
@@ -39,8 +37,11 @@ class FileOutput:
     ) -> None:
         self.path = path
         self.is_a_draft = put_in_place is not None
-        self._file, self._options, self._put_in_place = file, options, put_in_place
+        self._file = file
+        self._options = options
+        self._put_in_place = put_in_place
         self._suffix = path.suffix.lower() if path else '.jsonl'
+        self._format = WRITTEN_AS[self._suffix]
         self.error: OSError | None = None
         self._header: codec.Row = {}
         self.awaits_the_list = False
@@ -58,13 +59,13 @@ class FileOutput:
 
     def write_header(self, examples: list[bytes]) -> None:
         """The first call of an upsert gives the list's own header, whose spelling a table then keeps."""
-        if examples and self.awaits_the_list and self._suffix in _TABLE_SUFFIXES:
+        if examples and self.awaits_the_list and self._format.is_table:
             self._header = codec.parse_row(examples[0])
             self.awaits_the_list = False
         self._writer.add_columns(self._under_the_header(Lines(examples)).lines())
 
     def keep_spelling(self, example: bytes) -> None:
-        if not self._header and self._suffix in _TABLE_SUFFIXES:
+        if not self._header and self._format.is_table:
             self._header = codec.parse_row(example)
 
     def keep_separator(self, separator: str, is_declared: bool, *, has_an_encoding: bool) -> None:
@@ -75,7 +76,7 @@ class FileOutput:
     def prepare_to_rewrite(self, path: Path) -> None:
         """Keeps the name of a workbook's sheet, and refuses one that holds more than would be written back."""
         with explained_file(str(path)):
-            if binary_format(path) is not Format.WORKBOOK:
+            if binary_format(path) is not WORKBOOK:
                 return
             from dataset_merge.formats.workbook.rewriting import name_of_the_only_sheet  # noqa: PLC0415
 
@@ -95,7 +96,7 @@ class FileOutput:
 
     @property
     def round_trip(self) -> RoundTrip | None:
-        return round_trip_of(self._suffix, guards_formulas=self._options.guards_formulas)
+        return round_trip_of(self._format, guards_formulas=self._options.guards_formulas)
 
     def publish(self) -> None:
         self._writer.finish()
@@ -128,8 +129,8 @@ def open_output(path: Path | None, options: WriteOptions, *, is_read: bool = Fal
         stdout = open(sys.stdout.fileno(), 'wb', closefd=False)  # noqa: SIM115 - closing could block after Ctrl-C
         yield FileOutput(stdout, options)
         return
-    if path.suffix.lower() not in SUFFIXES:
-        raise invalid([f'The output "{path}" should end in one of {", ".join(SUFFIXES)}'])
+    if path.suffix.lower() not in WRITTEN_AS:
+        raise invalid([f'The output "{path}" should end in one of {", ".join(WRITTEN_AS)}'])
     target = Path(os.path.realpath(path))
     draft = _draft_of(target)
     as_it_was = _state_of(target)

@@ -127,6 +127,14 @@ class DelimitedWriter:
             yield {name: Cells(cells.texts.slice(start, at_once)) for name, cells in zip(names, columns, strict=True)}
 
 
+def csv_writer(file: BinaryIO, options: WriteOptions) -> DelimitedWriter:
+    return DelimitedWriter(file, options, options.separator or ',')
+
+
+def tsv_writer(file: BinaryIO, options: WriteOptions) -> DelimitedWriter:
+    return DelimitedWriter(file, options, options.separator or '\t')
+
+
 def _with_quotes_doubled(texts: Texts) -> Texts:
     return pc.replace_substring(texts, '"', '""') if (bytes_of(texts) == _QUOTE).any() else texts
 

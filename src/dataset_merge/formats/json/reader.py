@@ -12,7 +12,9 @@ import msgspec
 from dataset_merge.formats.json.scanner import Scanner, on_one_line, scan_value
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import BLOCK_ROWS_MAX, as_text, line_blocks, line_number
+from dataset_merge.formats.options import ReadOptions
 from dataset_merge.rows import codec
+from dataset_merge.rows.forms import Lines
 
 _check_object = msgspec.json.Decoder(msgspec.defstruct('Anything', [], gc=False)).decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -40,6 +42,10 @@ def utf8_line_blocks(file: BinaryIO, block_bytes: int = BLOCK_BYTES) -> Iterator
         yield from line_blocks(file, block_bytes, _check_utf8)
     except UnicodeDecodeError:
         raise NotLinesError('it is not UTF-8 text') from None
+
+
+def json_forms(file: BinaryIO, _: ReadOptions) -> Iterator[Lines]:
+    return map(Lines, json_blocks(file))
 
 
 def json_blocks(file: BinaryIO) -> Iterator[list[bytes]]:

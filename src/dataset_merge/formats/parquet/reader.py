@@ -7,14 +7,16 @@ from typing import Any, BinaryIO
 from dataset_merge.formats.confined import confined, outcome
 from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.lines import line_blocks
-from dataset_merge.machine import MB, Machine
+from dataset_merge.formats.options import ReadOptions
+from dataset_merge.machine import MB
 from dataset_merge.rows.forms import Lines
 
 _MEMORY_BYTES_MIN = 384 * MB
 _MEMORY_FOR_A_STORED_BYTE = 30
 
 
-def parquet_blocks(file: BinaryIO, machine: Machine) -> Iterator[Lines]:
+def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Lines]:
+    machine = options.machine
     allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_STORED_BYTE * os.fstat(file.fileno()).st_size
     memory = min(allowed, machine.free_memory_bytes() or allowed)
     log = machine.new_file()

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from dataset_merge.formats.confined import confined, outcome
 from dataset_merge.formats.limits import BadFileError
@@ -30,7 +30,8 @@ _PROBLEMS = {
 }
 
 
-def workbook_tables(path: Path, options: ReadOptions) -> Iterator[Form]:
+def workbook_tables(file: BinaryIO, options: ReadOptions) -> Iterator[Form]:
+    path = Path(file.name)
     folder = options.machine.new_file()
     folder.mkdir()
     try:

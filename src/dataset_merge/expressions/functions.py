@@ -1,4 +1,4 @@
-"""What the operators and functions of an expression do to one row's values. None is SQL's NULL.
+"""The one table of functions, which expressions and operations share. None is SQL's NULL.
 
 A calculation gives MISSING for values of a kind that it cannot work on, so that the run can count them.
 """
@@ -9,16 +9,16 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
-from dataset_merge.rows.dates import iso_text
+from dataset_merge.rows.dates import in_utc, iso_text, parse_moment
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import Pattern
 from dataset_merge.rows.spelling import plain_number, spell
-from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank, tidy_number, truth_of
+from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank, is_placeholder, tidy_number, truth_of
 
 _DIGITS = Context(prec=700)
 _INTEGER_MAX = 10**308
@@ -26,6 +26,14 @@ _TEXT_LENGTH_MAX = 10**7
 _SECS_IN_A_DAY = 86_400
 _PLACES_MAX = 20
 _WILDCARD_OR_CHARACTER = re.compile(r'\\(.)|(.)', re.DOTALL)
+
+
+class Function(NamedTuple):
+    call: Callable[..., list[Any]]
+    """Takes a column for each argument, and gives a column."""
+    takes_meanings: bool = False
+    """Whether it works on what the values mean as numbers and dates, and not on the values as they are."""
+    is_a_test: bool = False
 
 
 def as_json(value: Any) -> Any:
@@ -62,7 +70,10 @@ def chosen(*parts: Any) -> Any:
 
 def first_filled(*values: Any) -> Any:
     """Gives the first value that is not blank, or else the last one, as in coalesce(name, '')."""
-    return next((value for value in values if not is_blank(value)), values[-1])
+    for value in values:
+        if not is_blank(value):
+            return value
+    return values[-1]
 
 
 def calculate(operation: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
@@ -103,15 +114,18 @@ def rounded(value: Any, places: Any = 0) -> Any:
     return int(exact) if type(value) is int else _bounded(float(exact))
 
 
-def on_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*values: Any) -> Any:
+def on_text(function: Callable[..., Any]) -> Function:
+    """Makes a function that spells other values first, and gives null if any argument is null."""
+
+    def of_values(*values: Any) -> Any:
         texts = list(map(_text, values))
         return None if None in texts else function(*texts)
 
-    return call
+    def of_columns(*columns: list[Any]) -> list[Any]:
+        are_texts = all(set(map(type, values)) <= {str} for values in columns)
+        return list(map(function if are_texts else of_values, *columns))
 
-
-concatenated = on_text(operator.add)
+    return Function(of_columns)
 
 
 def replaced(text: str, old: str, new: str) -> str | None:
@@ -171,3 +185,54 @@ def _bounded(number: Any) -> Any:
 
 def _without_a_result(*values: Any) -> Any:
     return None if any(value is None or type(value) is Placeholder for value in values) else MISSING
+
+
+def _date_in_format(value: Any, layout: str) -> Any:
+    """Any value but such a date is replaced, so that it is not read in another way."""
+    if moment := parse_moment(value, layout):
+        return in_utc(moment)
+    return None if is_placeholder(value) else 'not in the format'
+
+
+def _of_each_row(function: Callable[..., Any]) -> Function:
+    return Function(lambda *columns: list(map(function, *columns)))
+
+
+def _test(function: Callable[..., Any]) -> Function:
+    return _of_each_row(function)._replace(is_a_test=True)
+
+
+def _calculation(function: Callable[..., Any]) -> Function:
+    return _of_each_row(function)._replace(takes_meanings=True)
+
+
+FUNCTIONS: dict[str, Function] = {
+    'and': _test(both),
+    'between': _test(both),
+    'or': _test(either),
+    'not': _test(negated),
+    'is_blank': _test(is_blank),
+    'is_true': _test(lambda value: truth(value) is True),
+    'is_false': _test(lambda value: truth(value) is False),
+    'is_a_date': _test(lambda value: type(value) is datetime),
+    'like': _test(partial(is_like, ignoring_case=False)),
+    'ilike': _test(partial(is_like, ignoring_case=True)),
+    'add': _calculation(partial(calculate, operator.add)),
+    'subtract': _calculation(partial(calculate, operator.sub)),
+    'multiply': _calculation(partial(calculate, operator.mul)),
+    'divide': _calculation(partial(calculate, operator.truediv)),
+    'remainder': _calculation(remainder),
+    'negate': _calculation(on_a_number(operator.neg)),
+    'abs': _calculation(on_a_number(abs)),
+    'round': _calculation(rounded),
+    'case': _of_each_row(chosen),
+    'coalesce': _of_each_row(first_filled),
+    'date_in_format': _of_each_row(_date_in_format),
+    'length': _of_each_row(length),
+    'substr': _of_each_row(substring),
+    'concat': on_text(operator.add),
+    'lower': on_text(str.lower),
+    'upper': on_text(str.upper),
+    'trim': on_text(str.strip),
+    'replace': on_text(replaced),
+}
