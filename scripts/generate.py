@@ -7,8 +7,7 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from dataset_merge.recipe.document import document_schema
-from dataset_merge.recipe.layout import SHOWN
-from dataset_merge.recipe.schema import described_inputs, input_schema
+from dataset_merge.recipe.schema import SHOWN, described_inputs, input_schema
 from dataset_merge.steps.catalogue import FAMILIES, type_name
 
 ROOT = Path(__file__).resolve().parent.parent

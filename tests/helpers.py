@@ -27,7 +27,7 @@ def spill_at_once(monkeypatch):
 
     Gives the memory to run with, as identities go to the disk only on a machine that has a limit.
     """
-    monkeypatch.setattr('dataset_merge.spill.budget.SHARE_OF_MEMORY', 1e-5)
+    monkeypatch.setattr('dataset_merge.spill.scratch.SHARE_OF_MEMORY', 1e-5)
     monkeypatch.setattr('dataset_merge.machine._ROOMY_SHARE', 1)  # the disk seems nearly full, so rows are compressed
     monkeypatch.setattr('dataset_merge.spill.sorted_runs._PREFIX_BITS', 4)  # many identities then share a prefix
     return 4096

@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import importlib
 import pkgutil
+import re
 
 import pytest
 
@@ -11,8 +12,9 @@ import dataset_merge
 from dataset_merge.contract.footprint import Trait
 from dataset_merge.contract.step import Step
 from dataset_merge.contract.work import Work
+from dataset_merge.steps import rows
 from dataset_merge.steps.catalogue import OPERATIONS
-from tests.helpers import ROOT
+from tests.helpers import ROOT, ats, keyed
 
 SOURCE = ROOT / 'src' / 'dataset_merge'
 
@@ -49,3 +51,13 @@ def test_no_step_is_known_by_its_name_or_class(steps, package):
         texts = {node.value for node in nodes if isinstance(node, ast.Constant) and node not in of_codecs}
         assert not names & texts, path
         assert not classes & {node.id for node in nodes if isinstance(node, ast.Name)}, path
+
+
+def test_the_operation_on_the_architecture_page_works(world, monkeypatch):
+    [code] = re.findall(r'^```py\n(.*?)^```', (ROOT / 'docs/architecture.md').read_text(), re.DOTALL | re.MULTILINE)
+    names = vars(rows).copy()
+    exec(code, names)
+    monkeypatch.setitem(OPERATIONS, 'gather', names['Gather'])
+    operations = [{'type': 'gather', 'column': 'key'}]
+    written = world.run(datasetIds=[world.source(keyed('abab'))], pipeline={'operations': operations}).rows
+    assert ats(written) in ([0, 2, 1, 3], [1, 3, 0, 2])

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from dataset_merge.concurrency import Stop
 from dataset_merge.errors import RunError
 from dataset_merge.machine import Machine
 from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.forms import Form
-from dataset_merge.stopping import Stop
 from dataset_merge.storages.interface import Storage
 
 

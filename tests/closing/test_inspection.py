@@ -5,7 +5,6 @@ import uuid
 
 import pytest
 
-from dataset_merge.inspection import sample
 from tests.helpers import keyed, spill_at_once
 
 
@@ -219,7 +218,7 @@ def test_it_describes_the_columns(world):
 
 
 def test_past_its_sample_it_estimates_columns_and_still_counts_duplicates_exactly(world, monkeypatch):
-    monkeypatch.setattr(sample, '_BYTES_MAX', 600_000)
+    monkeypatch.setattr('dataset_merge.inspection.columns._BYTES_MAX', 600_000)
     spill_at_once(monkeypatch)
     report = world.run(job='inspect', datasetIds=[world.source(scraped(review, 3000, 1000))]).store.json('OUTPUT')
     columns = {column['name']: column for column in report['columns']}

@@ -9,8 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dataset_merge.errors import Code
-from dataset_merge.report.status import status_line
-from dataset_merge.report.summary import summarise
+from dataset_merge.report.summary import status_line, summarise
 from dataset_merge.report.tally import Tally
 from dataset_merge.sources.reader import Pass
 from tests.helpers import ats, keyed

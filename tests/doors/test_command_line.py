@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from pyarrow import parquet
 
-from dataset_merge.doors.local.late_check import BIG_FROM_BYTES
+from dataset_merge.doors.local.job import BIG_FROM_BYTES
 from tests.files import workbook, written
 from tests.helpers import ats, keyed
 from tests.stand_in.platform import TOKEN

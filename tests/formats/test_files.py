@@ -23,7 +23,7 @@ from dataset_merge.formats.json import reader as json_reader
 from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX, NESTING_MAX
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import paths
-from dataset_merge.sources.locations import download_link
+from dataset_merge.sources.references import download_link
 from tests.files import blocks, read, with_part, workbook
 from tests.helpers import ats, keyed
 

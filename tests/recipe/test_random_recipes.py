@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from dataset_merge.sinks import rules, staging
+from dataset_merge.sinks import journal, rules
 from dataset_merge.sources import read_ahead
 from tests.helpers import PRICES, spill_at_once
 from tests.recipe_model import could_cut_a_remembered_row, expected
@@ -21,7 +21,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(rules, 'WINDOW_ROWS_MAX', 10)
     monkeypatch.setattr(read_ahead, 'PAGE_ROWS_MAX', 7)
     monkeypatch.setattr(read_ahead, '_FIRST_PAGE_ROWS_MAX', 11)
-    monkeypatch.setattr(staging, 'PART_BYTES', 2000)
+    monkeypatch.setattr(journal, 'PART_BYTES', 2000)
     logging.disable(logging.CRITICAL)
     yield
     logging.disable(logging.NOTSET)

@@ -6,10 +6,10 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataset_merge.rows import nesting
-from dataset_merge.rows.canonical import canonical, spell_out
+from dataset_merge.closing.provenance.canonical import canonical, spell_out
+from dataset_merge.closing.provenance.profiles import Pointer
+from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.pointers import Pointer
 
 # RFC 8785, appendix B.
 NUMBERS = {
@@ -116,9 +116,9 @@ def depth(value):
 @given(VALUES, st.integers(0, 4))
 def test_depth_is_found_without_parsing(value, levels):
     text = json.dumps(value).encode()
-    assert nesting.is_deeper_than(text, levels) == (depth(value) > levels)
-    assert nesting.is_closed(text)
-    assert not nesting.is_closed(b'[' + text)
+    assert codec.is_deeper_than(text, levels) == (depth(value) > levels)
+    assert codec.is_closed(text)
+    assert not codec.is_closed(b'[' + text)
 
 
 @pytest.mark.parametrize(

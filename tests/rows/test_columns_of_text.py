@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dataset_merge.rows.markup import without_html
 from dataset_merge.rows.patterns import compiled
+from dataset_merge.steps.text import without_html
 
 
 def texts_of(*pieces):

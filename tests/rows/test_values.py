@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from dataset_merge.matching import copies
+from dataset_merge.matching import merging
 from dataset_merge.memory import identities
 from dataset_merge.rows import values
 from dataset_merge.rows.spelling import spell_all
@@ -290,8 +290,8 @@ def test_merged_invents_no_value(world, first, later, result):
 
 
 def test_merged_looks_at_each_element_once(world, monkeypatch):
-    spelt, spelling = [], copies._spelling
-    monkeypatch.setattr(copies, '_spelling', lambda value: spelt.append(value) or spelling(value))
+    spelt, spelling = [], merging._spelling
+    monkeypatch.setattr(merging, '_spelling', lambda value: spelt.append(value) or spelling(value))
     [row] = world.output([{'id': 1, 'of': {'tags': [f't{at}']}} for at in range(2000)], fields=['id'], keep='merged')
     assert len(row['of']['tags']) == len(spelt) == 2000
 

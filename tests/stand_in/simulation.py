@@ -11,10 +11,10 @@ from pathlib import Path
 
 from isal import isal_zlib
 
+from dataset_merge.concurrency import Reason
 from dataset_merge.door import Door
 from dataset_merge.machine import Machine
 from dataset_merge.run.run import Run
-from dataset_merge.stopping import Reason
 from dataset_merge.storages.api import ApiStorage
 from dataset_merge.storages.interface import UnansweredError
 from dataset_merge.storages.transport import NotSentError, Reply

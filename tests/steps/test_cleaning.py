@@ -342,7 +342,7 @@ def test_invalid_input(world, wrong, named):
 
 def test_a_full_disk_is_a_resource_limit(world, monkeypatch):
     monkeypatch.setattr(Machine, 'free_disk_bytes', lambda self: 0)
-    monkeypatch.setattr('dataset_merge.spill.budget.SHARE_OF_MEMORY', 1e-6)
+    monkeypatch.setattr('dataset_merge.spill.scratch.SHARE_OF_MEMORY', 1e-6)
     assert 'disk' in world.refusal('RESOURCE_LIMIT', **pipeline(world, keyed('ba'), {'type': 'sort', 'column': 'key'}))
 
 

@@ -1,12 +1,13 @@
 """The last step of an upsert: the run's rows update those of the list, and the rest of the list follows them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
-from dataset_merge.closing.old_rows import OldRows
+import numpy as np
+
 from dataset_merge.contract.closing import ClosingJob, Delivery
 from dataset_merge.contract.counts import Account, Counts, Ending
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
@@ -20,14 +21,48 @@ from dataset_merge.rows.content import RoundTrip, content_identities, flat, flat
 from dataset_merge.rows.keys import Identities, Key, KeyReader, Keys
 from dataset_merge.rows.values import is_spoilt_id
 from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
-from dataset_merge.sources.extents import sources_of
+from dataset_merge.sources.plan import sources_of
 from dataset_merge.sources.wanted import MASTER
-from dataset_merge.spill.index import KeyedRows, packed
+from dataset_merge.spill.index import KeyedRows, fetched_in_pieces, packed
+from dataset_merge.spill.scratch import Scratch
 from dataset_merge.steps.lists import Lists
 from dataset_merge.steps.watching import CHANGE_FIELD
 from dataset_merge.wording import counted
 
 _CHANGE_NAME = f'"{CHANGE_FIELD}"'.encode()
+
+
+class OldRows:
+    def __init__(self, rows: KeyedRows, scratch: Scratch) -> None:
+        self._rows = rows
+        self._budget = scratch.budget
+        self._is_replaced = np.zeros(len(rows.store), bool)
+        self.disagreeing = 0
+        """How many further copies of a replaced identity stay. They are stored after the list's own rows."""
+        self.updated = 0
+        """How many of the list's identities have been replaced."""
+
+    def look_up(self, identities: Identities) -> Iterator[tuple[slice, list[list[bytes]]]]:
+        """Gives the list's rows for each identity, in pieces of a bounded size. A list may hold a key several times."""
+        starts, counts = self._rows.index.find(packed(identities))
+        for piece, found in self._rows.look_up(starts, counts):
+            rows = iter(found)
+            yield piece, [[next(rows) for _ in range(count)] for count in counts[piece].tolist()]
+
+    def replace(self, identities: Identities, leaving: Sequence[bytes] = ()) -> None:
+        """`leaving` has rows that stay in the list beside the one that replaces these."""
+        starts, counts = self._rows.index.find(packed(identities))
+        firsts = np.unique(self._rows.index.rows[starts[counts > 0]])
+        newly_replaced = int((~self._is_replaced[firsts]).sum())
+        self.updated += newly_replaced
+        self._is_replaced[self._rows.numbers(starts, counts)] = True
+        if leaving and newly_replaced:
+            self._rows.store.add(leaving)
+            self.disagreeing += len(leaving)
+
+    def to_carry(self) -> Iterator[Batch]:
+        numbers = np.flatnonzero(np.append(~self._is_replaced, np.ones(self.disagreeing, bool)))
+        return map(Batch, fetched_in_pieces(self._rows.store, numbers, self._budget))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from dataset_merge.contract.footprint import Trait
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.inspection.candidates import Candidate, likely_keys
-from dataset_merge.inspection.columns import columns_of
-from dataset_merge.inspection.sample import COLUMNS_MAX, Sample
+from dataset_merge.inspection.columns import COLUMNS_MAX, Sample, columns_of
 from dataset_merge.rows import codec
 from dataset_merge.rows.keys import Identities, Key, KeyReader
 from dataset_merge.spill.index import count_distinct
@@ -73,7 +72,7 @@ class Inspect(ClosingJob):
     def describe(self, counts: Counts, ending: Ending) -> str:
         read = ending.read
         keys = counts.details[FINDINGS]['keys']
-        left = f', which the other inputs left of the {read:,} that were read' * (counts.rows_in < read)
+        left = f', which the other inputs left of the {read:,} that were read' if counts.rows_in < read else ''
         inspected = f'Inspected {counted(counts.rows_in, "row")}{left}.'
         if not keys:
             return f'{inspected} No field identifies a row, so compare whole rows, with "*" as the key.'

@@ -16,7 +16,7 @@ from dataset_merge.formats.options import EVERY_FILE, as_input
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
-from dataset_merge.sources.extents import A_SHEET, split_by_extent
+from dataset_merge.sources.plan import A_SHEET, split_by_extent
 from dataset_merge.sources.reader import Reader
 from dataset_merge.wording import listed
 

@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 from apify import Actor, Configuration, Event
 from apify.events import ApifyEventManager
 
+from dataset_merge.concurrency import Reason, Stop
 from dataset_merge.door import Door
 from dataset_merge.logs import start_logging
 from dataset_merge.machine import Machine
 from dataset_merge.process import collect_between_batches
 from dataset_merge.report.summary import CHECKPOINTED, Summary
 from dataset_merge.run.run import Run
-from dataset_merge.stopping import Reason, Stop
 from dataset_merge.storages.api import ApiStorage
 from dataset_merge.storages.interface import RefusedError, UnansweredError
 from dataset_merge.storages.local import DEFAULT, LocalStorage

@@ -56,11 +56,14 @@ def both(one: Any, other: Any) -> bool | None:
 
 def either(*values: Any) -> bool | None:
     truths = list(map(truth, values))
-    return True if True in truths else None if None in truths else False
+    if True in truths:
+        return True
+    return None if None in truths else False
 
 
 def negated(value: Any) -> bool | None:
-    return None if (known := truth(value)) is None else not known
+    known = truth(value)
+    return None if known is None else not known
 
 
 def chosen(*parts: Any) -> Any:
@@ -136,7 +139,8 @@ def replaced(text: str, old: str, new: str) -> str | None:
 
 def length(value: Any) -> int | None:
     """Gives the length of a text, or the number of a list's elements."""
-    return len(value) if type(value) is list else None if (text := _text(value)) is None else len(text)
+    measured = value if type(value) is list else _text(value)
+    return None if measured is None else len(measured)
 
 
 def substring(value: Any, *bounds: Any) -> str | None:
@@ -174,7 +178,8 @@ def _matcher(layout: str) -> Callable[[str], bool]:
 
 
 def _text(value: Any) -> str | None:
-    return None if (plain := as_json(value)) is None else spell(plain)
+    plain = as_json(value)
+    return None if plain is None else spell(plain)
 
 
 def _bounded(number: Any) -> Any:

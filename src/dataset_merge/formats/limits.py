@@ -1,7 +1,7 @@
 """What a file may not exceed, and the error for one that cannot be read."""
 
 from dataset_merge.machine import MB
-from dataset_merge.rows.nesting import is_deeper_than
+from dataset_merge.rows.codec import is_deeper_than
 
 BLOCK_BYTES = MB
 DOWNLOAD_BYTES_MAX = 4096 * MB

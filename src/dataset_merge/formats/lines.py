@@ -53,7 +53,8 @@ def line_blocks(
         if check:
             check(piece)
         rows += filter(None, map(bytes.strip, io.BytesIO(piece)))  # three times as fast as `split`
-        if (size := size + len(piece)) >= block_bytes or len(rows) >= BLOCK_ROWS_MAX:
+        size += len(piece)
+        if size >= block_bytes or len(rows) >= BLOCK_ROWS_MAX:
             yield rows
             rows = []
             size = 0

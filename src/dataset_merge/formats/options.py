@@ -9,7 +9,8 @@ from dataset_merge.formats.catalogue import WRITTEN_AS, loaded
 from dataset_merge.machine import Machine
 from dataset_merge.rows.forms import Form
 
-EVERY_FILE = EVERY_SHEET = '*'
+EVERY_FILE = '*'
+EVERY_SHEET = '*'
 NO_HEADER = 0
 
 

@@ -26,7 +26,7 @@ def _from_unguarded_text(value: Any) -> Any:
     """Removes all that looks like a formula guard, as each run's reader removes one even if none was written."""
     value = as_a_cell(value)
     if type(value) is str and value.startswith(("'", '=')):
-        from dataset_merge.formats.delimited.formulas import without_a_guard  # noqa: PLC0415 - it needs Arrow
+        from dataset_merge.formats.delimited.cells import without_a_guard  # noqa: PLC0415 - it needs Arrow
 
         while (bare := without_a_guard(value)) != value:
             value = bare

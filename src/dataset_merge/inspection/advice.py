@@ -43,10 +43,10 @@ class FirstRows:
         return Batch(self._lines)
 
     def columns(self, decimal_mark: DecimalMark) -> Sequence['Column']:
-        from dataset_merge.inspection.columns import columns_of  # noqa: PLC0415 - most runs need no closer look
-        from dataset_merge.inspection.sample import Sample  # noqa: PLC0415
+        from dataset_merge.inspection.columns import Sample, columns_of  # noqa: PLC0415 - few runs look closer
 
-        (sample := Sample()).add(self.batch())
+        sample = Sample()
+        sample.add(self.batch())
         return columns_of(sample.columns, decimal_mark)
 
     def on_the_likely_key(self, decimal_mark: DecimalMark, *, only_with_duplicates: bool) -> list[str]:
@@ -93,8 +93,11 @@ class KeyAdvice:
 
     def _on_too_few_rows(self, rows: int, duplicates: int) -> Iterator[str]:
         """Many runs of one scraper also leave few rows, so this speaks only if the copies differ in other columns."""
-        from dataset_merge.inspection.candidates import likely_keys  # noqa: PLC0415
-        from dataset_merge.inspection.evidence import Evidence, Verdict  # noqa: PLC0415
+        from dataset_merge.inspection.candidates import (  # noqa: PLC0415
+            Evidence,
+            Verdict,
+            likely_keys,
+        )
 
         columns = self._first_rows.columns(self._key.decimal_mark)
         fields = self._key.fields
@@ -105,16 +108,17 @@ class KeyAdvice:
             commonest is Verdict.UNCLEAR and duplicates >= _NEARLY_ALL * rows
         )
         if is_doubtful and (better := next((candidate.fields for candidate in likely_keys(columns)), ())) != fields:
+            hint = f': the likely key is {_as_json(better)}' if better else ''
             yield (
                 f'The key {listed(fields)} leaves only {rows - duplicates:,} of {counted(rows, "row")}, and may take '
-                'different things for copies. Check '
-                f'"fields"{f": the likely key is {_as_json(better)}" * bool(better)}.'
+                f'different things for copies. Check "fields"{hint}.'
             )
 
     def _on_normalisers(self) -> Iterator[str]:
         gain = gain_from_normalisers(self._key, self._values[False], self._values[True])
         if gain.normalisers:
-            nouns = ['duplicates'] * gain.finds_duplicates + ['rows to leave out'] * gain.finds_excluded_rows
+            found = {'duplicates': gain.finds_duplicates, 'rows to leave out': gain.finds_excluded_rows}
+            nouns = [noun for noun, is_found in found.items() if is_found]
             yield (
                 f'Some values of {listed(self._key.fields)} differ only in how they are written. To find more '
                 f'{" and ".join(nouns)}, add {listed(gain.normalisers)} to "normalize".'

@@ -1,20 +1,32 @@
-"""What a column holds, and the part that it can play in telling things apart."""
+"""An even sample of the rows as columns, what each holds, and the part that it can play in telling things apart."""
 
+import random
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
+from zlib import crc32
 
-from dataset_merge.inspection.sample import Nested
+from dataset_merge.machine import MB
+from dataset_merge.rows import codec
+from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.contacts import is_email
 from dataset_merge.rows.normalisers import Normaliser
+from dataset_merge.rows.paths import nested_columns
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import DecimalMark, Meanings, Placeholder, is_no_key
+from dataset_merge.rows.values import DecimalMark, Meanings, Placeholder, is_blank, is_no_key
 
+COLUMNS_MAX = 500
+_DEPTH_MAX = 3
+_ROWS_MAX = 10_000
+_BYTES_MAX = 14 * MB
+_CELL_BYTES = 56
+_TEXT_LENGTH_MAX = 160
+_LINK_LENGTH_MAX = 1000
 _EXAMPLES_MAX = 100
 _MOST = 0.8
 _POSITION_STARTS_BELOW = 10_000
@@ -43,6 +55,74 @@ _is_phone = re.compile(r'(?=.*[+( -])[+(]{0,2}\d(?:[ ().-]{0,2}\d){7,14}').fullm
 _is_like_a_date = re.compile(r'\W?(?:\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})(?:\W?\Z|[T, ]+\d\d?:\d\d)').match
 _is_token = re.compile(r'\S{1,100}').fullmatch
 _has_digit = re.compile(r'\d').search
+
+
+class Nested(str):
+    """Stands for a list, or for an object that lies too deep to have columns of its own."""
+
+    __slots__ = ()
+
+
+class Sample:
+    def __init__(self, rows_expected: int = 0) -> None:
+        self.columns: dict[str, list[Any]] = {}
+        """None is a blank. A long value is cut short, with a checksum of the rest."""
+        self.rows = 0
+        self.rows_seen = 0
+        self.lacks_columns = False
+        self._share = min(1, _ROWS_MAX / max(1, rows_expected))
+        self._bytes = 0
+        self._draw = random.Random(0).random  # noqa: S311 - every nth row would miss the copies in a second source
+
+    @property
+    def is_whole(self) -> bool:
+        return self.rows == self.rows_seen
+
+    def add(self, batch: Batch) -> None:
+        self.rows_seen += len(batch)
+        if self._share < 1:
+            batch = batch.take([at for at in range(len(batch)) if self._draw() < self._share])
+        for name, values in _as_columns(codec.parse_rows(batch.lines())):
+            if name not in self.columns and len(self.columns) == COLUMNS_MAX:
+                self.lacks_columns = True
+                break
+            column = self.columns.setdefault(name, [None] * self.rows)
+            if len(column) == self.rows:  # a top-level "a.b" and a nested one share a name, and the first wins
+                short = list(map(_shortened, values))
+                column += short
+                self._bytes += _CELL_BYTES * len(short) + sum(len(value) for value in short if type(value) is str)
+        self.rows += len(batch)
+        for column in self.columns.values():
+            column.extend([None] * (self.rows - len(column)))
+        while self._bytes > _BYTES_MAX or self.rows > 2 * _ROWS_MAX:
+            self._halve()
+
+    def _halve(self) -> None:
+        stays = [self._draw() < 1 / 2 for _ in range(self.rows)]
+        self.columns = {name: list(compress(column, stays)) for name, column in self.columns.items()}
+        self.rows = sum(stays)
+        self._share /= 2
+        self._bytes //= 2
+
+
+def _as_columns(rows: list[codec.Row]) -> list[tuple[str, Sequence[Any]]]:
+    """A column of objects is left out for their parts, unless it has other values too."""
+    columns = list(nested_columns(rows, '.', into_lists=False, depth_max=_DEPTH_MAX))
+    parents = {name.rpartition('.')[0] for name, _ in columns}
+    return [(name, values) for name, values in columns if name not in parents or not all(map(is_blank, values))]
+
+
+def _shortened(value: Any) -> Any:
+    kind = type(value)
+    if kind is int or kind is float or kind is bool:
+        return value
+    if is_blank(value):
+        return None
+    if kind is not str:
+        return Nested(f'{kind.__name__} {crc32(codec.dumps(value))}')
+    if len(value) <= (_LINK_LENGTH_MAX if value.startswith('http') else _TEXT_LENGTH_MAX):
+        return value
+    return f'{value[:_TEXT_LENGTH_MAX]}{crc32(value.encode(errors="replace"))}'
 
 
 class Role(Enum):
@@ -110,7 +190,9 @@ class Column:
         if not kinds:
             return 'text' if self.filled else 'blank'
         [(commonest, count)] = kinds.most_common(1)
-        return commonest if count >= _MOST * len(self._examples) else 'text' if 'text' in kinds else 'mixed'
+        if count >= _MOST * len(self._examples):
+            return commonest
+        return 'text' if 'text' in kinds else 'mixed'
 
     @cached_property
     def role(self) -> Role:
@@ -119,9 +201,9 @@ class Column:
         if self.kind == 'date' or self._mostly(_is_like_a_date):
             return Role.NONE if self._rises else Role.DATE
         if self.kind == 'link':
-            return (
-                Role.NONE if self._mostly(_is_signed, 1 / 2) else Role.MEDIA if self._mostly(_is_media) else Role.LINK
-            )
+            if self._mostly(_is_signed, 1 / 2):
+                return Role.NONE
+            return Role.MEDIA if self._mostly(_is_media) else Role.LINK
         if self.kind == 'email':
             return Role.EMAIL
         if self.is_named_as_an_id and float not in map(type, self._examples):
@@ -168,4 +250,7 @@ def _kind_of(value: Any, meaning: Any) -> str:
         return 'list' if value.startswith('list') else 'object'
     if type(meaning) not in (str, Placeholder):
         return _KINDS.get(type(meaning), 'text')
-    return 'link' if _is_link(text := value.strip()) else 'email' if is_email(text) else 'text'
+    text = value.strip()
+    if _is_link(text):
+        return 'link'
+    return 'email' if is_email(text) else 'text'

@@ -38,7 +38,8 @@ def gain_from_normalisers(key: Key, main_columns: list[list[Any]], filter_column
     by_name = {name: [column[at] for at in suspects] for name, column in zip(key.fields, columns, strict=True)}
     are_filter_rows = [at >= len(main_columns[0]) for at in suspects]
     chosen: list[Normaliser] = []
-    first = best = _matches(key, by_name, are_filter_rows)
+    first = _matches(key, by_name, are_filter_rows)
+    best = first
     may_be_phones = any(_MOSTLY_DIGITS.fullmatch(str(value)) for values in by_name.values() for value in values)
     for name in (
         normaliser

@@ -34,7 +34,8 @@ class NodeProcess:
         self._way_to_need_less = way_to_need_less
         self._process: asyncio.subprocess.Process | None = None
         self._helpers: list[asyncio.Task[None]] = []
-        self._out_of_memory = self._is_short_of_memory = False
+        self._out_of_memory = False
+        self._is_short_of_memory = False
 
     @property
     def is_running(self) -> bool:

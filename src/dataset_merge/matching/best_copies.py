@@ -12,10 +12,9 @@ from dataset_merge.contract.counts import ADVICE
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Work
 from dataset_merge.matching.choosing import Choice, Chooser, Selection
-from dataset_merge.matching.copies import merged
 from dataset_merge.matching.groups import Matcher
-from dataset_merge.matching.later_copies import LaterCopies
 from dataset_merge.matching.links import NO_SOURCE, Groups, Links, touching
+from dataset_merge.matching.merging import LaterCopies, merged
 from dataset_merge.matching.preset_check import PresetCheck
 from dataset_merge.matching.ranking import Ranking
 from dataset_merge.matching.review import Certainties, LeastCertain, advice_on_sources
@@ -42,7 +41,8 @@ class BestCopies(Chooser):
         self._work = work
         self._matcher = Matcher(choice.key, choice.group_rows_max, work)
         self._secret = secret
-        self._filter_rows = self._position = 0
+        self._filter_rows = 0
+        self._position = 0
         self._without_key = bytearray()
         self._origins = array('q')
         self._listed_by = bytearray()
@@ -61,7 +61,8 @@ class BestCopies(Chooser):
 
     def exclude(self, batch: Batch) -> None:
         self._filter_rows += len(batch)
-        self._matcher.add(keys := self.keys(batch))
+        keys = self.keys(batch)
+        self._matcher.add(keys)
         tidied = self._listed.add(batch, keys)
         if tidied and keys.loose:  # for the exact conditions of a rule that has inexact ones too
             self._filter_rows += len(tidied.indexes)
@@ -78,7 +79,8 @@ class BestCopies(Chooser):
             if len(batch):
                 source = batch.place.source if batch.place else NO_SOURCE
                 source_starts.setdefault(source, self._filter_rows + len(self._without_key))
-            self._matcher.add(keys := self.keys(batch))
+            keys = self.keys(batch)
+            self._matcher.add(keys)
             self._note_listed(batch, keys)
             flags = bytearray(len(batch))
             for index in keys.without_key:
@@ -126,7 +128,8 @@ class BestCopies(Chooser):
         dropped = without_key if self._key.rows_without_key == 'drop' else without_key[:0]
         kept = winners == np.arange(start, stop)
         has_no_winner = winners == _NO_WINNER
-        kept[dropped] = has_no_winner[dropped] = False
+        kept[dropped] = False
+        has_no_winner[dropped] = False
         excluded = set(np.flatnonzero(self._excluded[start:stop]).tolist())
 
         def notes(indexes: list[int]) -> list[Row]:

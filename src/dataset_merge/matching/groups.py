@@ -61,7 +61,8 @@ class Matcher:
         reads them again, so it is called only if some group seems too large.
         """
         self._find_equal_rows = find_equal_rows
-        first_main = self._first_main = source_starts[0]
+        first_main = source_starts[0]
+        self._first_main = first_main
         if not self._key.rules:
             groups = self._identities[0].groups()
             return groups, groups < first_main

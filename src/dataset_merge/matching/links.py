@@ -66,7 +66,9 @@ def _with_links(groups: Groups, one: Groups, other: Groups) -> Groups:
             groups = shortened
         one = groups[one]
         other = groups[other]
-        one, other = one[one != other], other[one != other]
+        are_apart = one != other
+        one = one[are_apart]
+        other = other[are_apart]
     return groups
 
 
@@ -107,7 +109,8 @@ def links_keeping_sources_apart(links: Links, sources: Groups) -> NDArray[np.boo
         first, last = joined.groups_of(one, other)
         is_taken[index] = first == last or not bits_of(first) & bits_of(last)
         if first != last and is_taken[index]:
-            joined.leaders[last], bits[first] = first, bits_of(first) | bits_of(last)
+            joined.leaders[last] = first
+            bits[first] = bits_of(first) | bits_of(last)
     return is_taken
 
 
@@ -137,5 +140,7 @@ class _GrowingGroups:
 
     def _group_of(self, row: int) -> int:
         while row in self.leaders:
-            self.leaders[row] = row = self.leaders.get(self.leaders[row], self.leaders[row])
+            leader = self.leaders[row]
+            self.leaders[row] = self.leaders.get(leader, leader)  # this halves the way for later look-ups
+            row = self.leaders[row]
         return row

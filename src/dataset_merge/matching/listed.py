@@ -71,7 +71,8 @@ class ListedKeys:
 def _tidy_column(values: list[Any]) -> list[Any]:
     """Most columns have nothing to overlook but perhaps spaces, which a look at all their text at once shows."""
     if set(map(type, values)) == {str}:
-        text = '\n'.join(stripped := list(map(str.strip, values))) + '\n'
+        stripped = list(map(str.strip, values))
+        text = '\n'.join(stripped) + '\n'
         if ('@' not in text or text.islower()) and not ('.0' in text and re.search(r'\.0+\n', text)):
             return stripped
     return list(map(_tidy, values))

@@ -6,7 +6,7 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.presets import PresetColumns, usual_columns
 from dataset_merge.rows.settings import Preset
-from dataset_merge.sources.extents import split_by_extent
+from dataset_merge.sources.plan import split_by_extent
 from dataset_merge.sources.wanted import FILTER
 from dataset_merge.wording import listed
 

@@ -28,7 +28,8 @@ class Ranking:
         self._meanings = work.meanings(by or '')
         self._merits = array('d')
         self._tie_breaks = array('d')
-        self._readable = self._unreadable = 0
+        self._readable = 0
+        self._unreadable = 0
 
     def add(self, batch: Batch) -> None:
         if self._keep == 'most-complete':

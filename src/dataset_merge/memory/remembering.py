@@ -161,7 +161,8 @@ class Remembering:
 
     async def baselines(self) -> LoadedBaselines:
         assert isinstance(self._memory, BaselineMemory)  # noqa: S101
-        loaded = self._baselines = await self._memory.load()
+        loaded = await self._memory.load()
+        self._baselines = loaded
         if self._older:
             for stored in loaded.keys():  # noqa: SIM118
                 keys = Batch(list(map(codec.dumps, stored.values())))
@@ -200,7 +201,8 @@ class Remembering:
         untraced = []
         for index, packed in zip(afresh, packed_identities(keys.by_rule), strict=True):
             entries[index] = next(filter(None, map(went_in.get, self.identities_in(packed))), None)
-            untraced += [] if entries[index] else [index]
+            if not entries[index]:
+                untraced.append(index)
         if untraced and self._store.holds_baselines:
             warn(
                 'A function made rows without the identifying fields, so the memory cannot tell which rows they '

@@ -198,7 +198,8 @@ class MemoryStore:
         if self._earlier:
             head['earlierDefinitions'] = self._earlier
         await self._storage.put_record(store_id, HEAD_KEY, codec.dumps(head | {'sha256': digest(head)}))
-        self._has_head, self.stored_definition = True, self._definition
+        self._has_head = True
+        self.stored_definition = self._definition
 
     def _read_head(self, body: bytes | None, *, of_any_job: bool) -> None:
         try:

@@ -8,7 +8,7 @@ from dataset_merge.recipe.form import Model, Names, setting
 from dataset_merge.rows.settings import Calculation, Cardinality, Comparison, JoinKind
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import DecimalMark
-from dataset_merge.sources.locations import check_locations
+from dataset_merge.sources.references import check_locations
 
 FORMULAS_MAX = 100
 RENAMES_MAX = 1000

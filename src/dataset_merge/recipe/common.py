@@ -11,10 +11,8 @@ from dataset_merge.formats.options import FileSettings
 from dataset_merge.recipe.file_options import Encoding, OptionsByFile, file_settings
 from dataset_merge.recipe.form import READ_DATASET, WRITE_DATASET, Model, Names, setting
 from dataset_merge.rows.dates import in_utc, time_span, with_iso_date
-from dataset_merge.sources.locations import check_locations
-from dataset_merge.sources.references import parse_reference, parse_run_owner, without_query
-from dataset_merge.sources.sample import sample_rows
-from dataset_merge.sources.wanted import File, History, Inline, Record, WantedSource
+from dataset_merge.sources.references import check_locations, parse_reference, parse_run_owner, without_query
+from dataset_merge.sources.wanted import File, History, Inline, Record, WantedSource, sample_rows
 
 MAY_CHANGE_ON_RESUME = {'onUnknownWrite', 'onUnknownTransform', 'unknownWriteWaitSecs', 'parallelLoads', 'verboseLog'}
 PARALLEL_LOADS_MAX = 100

@@ -12,8 +12,7 @@ from dataset_merge.javascript.settings import PAGE_BYTES_MAX, Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
 from dataset_merge.recipe.inputs import Inputs
-from dataset_merge.recipe.legs import placed_in, staged_legs
-from dataset_merge.recipe.order import key_of, list_steps_of, own_key_step, steps_of
+from dataset_merge.recipe.order import key_of, list_steps_of, own_key_step, placed_in, staged_legs, steps_of
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import OwnKey, Recipe, Sink
 from dataset_merge.recipe.sections import JOINED

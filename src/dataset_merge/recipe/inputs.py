@@ -20,7 +20,7 @@ from dataset_merge.rows.paths import overlap
 from dataset_merge.sinks.master import BEFORE
 from dataset_merge.sources.reader import SOURCE_FIELD
 from dataset_merge.sources.references import parse_reference
-from dataset_merge.sources.sample import SAMPLE_KEY
+from dataset_merge.sources.wanted import SAMPLE_KEY
 
 Problems = Iterator[tuple[str, str]]
 _LIST_NAME_MAX = 63 - len(BEFORE)
@@ -73,6 +73,10 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         names = ('pre_dedup_transform_function', 'post_dedup_transform_function', 'pre_check_function')
         return {to_camel(name): getattr(self, name) for name in names if getattr(self, name)}
 
+    @property
+    def added_on_reading(self) -> list[str]:
+        return [SOURCE_FIELD] if self.append_dataset_ids else []
+
     def is_set(self, name: str) -> bool:
         """Whether the input differs from its default. An empty value does not."""
         value = getattr(self, name)
@@ -89,7 +93,7 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         """Those that `fieldsToLoad` leaves out, and that neither a function nor `compute` could supply."""
         if not self.fields_to_load or self.pre_dedup_transform_function or self.pre_check_function:
             return []
-        loaded = [*self.fields_to_load, *self.compute, WHOLE_ROW, *([SOURCE_FIELD] * self.append_dataset_ids)]
+        loaded = [*self.fields_to_load, *self.compute, WHOLE_ROW, *self.added_on_reading]
         return [name for name in dict.fromkeys(names) if not any(overlap(name, column) for column in loaded)]
 
     def problems(self) -> Problems:

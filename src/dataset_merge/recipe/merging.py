@@ -7,8 +7,7 @@ from pydantic import AfterValidator, Field
 
 from dataset_merge.matching.choosing import GROUP_ROWS_MAX
 from dataset_merge.recipe.common import CommonInputs, Files, References
-from dataset_merge.recipe.form import READ_DATASET, Names, setting
-from dataset_merge.recipe.functions import UNCHANGED, FunctionSource
+from dataset_merge.recipe.form import READ_DATASET, UNCHANGED, FunctionSource, Names, setting
 from dataset_merge.rows.contacts import Region
 from dataset_merge.rows.keys import WHOLE_ROW
 from dataset_merge.rows.normalisers import Normalisers

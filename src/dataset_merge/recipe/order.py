@@ -1,20 +1,24 @@
-"""The steps that the inputs ask for, in the one order that they can have."""
+"""The steps that the inputs ask for, in the one order that they can have, and the legs that they fall into."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
+from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.footprint import Trait, Use
 from dataset_merge.contract.step import Step
 from dataset_merge.javascript.settings import POST, PRE
 from dataset_merge.recipe import sections
 from dataset_merge.recipe.inputs import Inputs
+from dataset_merge.recipe.recipe import StagedLeg
 from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.rows.paths import top_level_names
-from dataset_merge.sources.reader import SOURCE_FIELD
-from dataset_merge.sources.sample import SAMPLE_KEY
+from dataset_merge.sources.wanted import SAMPLE_KEY
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.functions import Function
 from dataset_merge.steps.lists import Lists, OtherNames
+
+_NEEDS_ALL_THE_ROWS = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.MAY_FAIL
 
 
 def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
@@ -66,7 +70,7 @@ def key_of(inputs: Inputs) -> Key | None:
         # Every input saved for the original states nullAsUnique, and expects the original's rule.
         inputs.rows_without_key or ('keep' if inputs.null_as_unique is None else 'match'),
         bool(inputs.null_as_unique),
-        (*inputs.ignore_fields, *([SOURCE_FIELD] * inputs.append_dataset_ids)),  # the source is not the row's content
+        (*inputs.ignore_fields, *inputs.added_on_reading),  # the source is not the row's content
         inputs.decimal_mark,
         preset=inputs.match_preset,
     )
@@ -129,3 +133,33 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
     yield step
     watch = Watch(inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.decimal_mark)
     yield Changes(key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
+
+
+def staged_legs(steps: Sequence[Step]) -> tuple[StagedLeg, ...]:
+    """There are at most two: the first steps as far as they can go by pages, and the rest but for a closing job."""
+    legs = []
+    start = 0
+    pages_end = len(list(takewhile(_can_go_by_pages, steps)))
+    staged_end = sum(not isinstance(step, ClosingJob) for step in steps)
+    for stop, is_by_pages in ((pages_end, True), (staged_end, False)):
+        if any(Trait.IMPURE in step.traits for step in steps[start:stop]):
+            has_a_later_function = any(isinstance(step, Function) for step in steps[stop:])
+            legs.append(StagedLeg(range(start, stop), is_by_pages, is_last_to_need_node=not has_a_later_function))
+            start = stop
+    return tuple(legs)
+
+
+def placed_in(legs: Sequence[StagedLeg], steps: Sequence[Step]) -> tuple[Step, ...]:
+    """Tells each deduplication what kind of leg it is in, as that decides how it asks the memory."""
+    placed = list(steps)
+    for leg in legs:
+        for at in leg.steps:
+            if isinstance(step := steps[at], Deduplicate):
+                placed[at] = replace(step, is_staged=True, is_by_pages=leg.is_by_pages)
+    return tuple(placed)
+
+
+def _can_go_by_pages(step: Step) -> bool:
+    if isinstance(step, Deduplicate):
+        return step.keeps_first_exact_copies
+    return not (step.traits & _NEEDS_ALL_THE_ROWS or step.other_datasets or isinstance(step, ClosingJob))

@@ -44,7 +44,8 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
         del given['pipeline']
     problems: list[str] = []
     try:
-        inputs, invalid_names = validated(Inputs, given), set[Any]()
+        inputs = validated(Inputs, given)
+        invalid_names = set[Any]()
     except ValidationError as error:
         problems += dict.fromkeys(describe(detail, Inputs) for detail in error.errors())
         invalid_names = {detail['loc'][0] for detail in error.errors()}
@@ -64,7 +65,7 @@ async def parse_input(raw: Any) -> tuple[Inputs, list[str]]:
         document, in_the_pipeline = read_document(inputs.pipeline, inputs)
         problems += (f'"pipeline" {problem}' for problem in in_the_pipeline)
     if inputs.code:
-        from dataset_merge.javascript.syntax import syntax_problems  # noqa: PLC0415 - most runs have no function
+        from dataset_merge.javascript.failures import syntax_problems  # noqa: PLC0415 - most runs have no function
 
         problems += await syntax_problems(inputs.code)
     if problems:

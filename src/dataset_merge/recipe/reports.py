@@ -4,11 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
-from dataset_merge.closing.provenance.profiles import MAPPABLE, MARKED, ProfileChoice
+from dataset_merge.closing.provenance.profiles import MAPPABLE, MARKED, Pointer, ProfileChoice
 from dataset_merge.recipe.common import DatasetToWrite
-from dataset_merge.recipe.form import WRITE_DATASET, Model, Names, setting
-from dataset_merge.recipe.functions import FunctionSource
-from dataset_merge.rows.pointers import Pointer
+from dataset_merge.recipe.form import WRITE_DATASET, FunctionSource, Model, Names, setting
 from dataset_merge.wording import did_you_mean
 
 

@@ -10,7 +10,7 @@ from dataset_merge.contract.step import Step
 from dataset_merge.javascript.settings import BEFORE_THE_REPORT
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.sources.references import without_query
-from dataset_merge.sources.sample import SAMPLE_KEY
+from dataset_merge.sources.wanted import SAMPLE_KEY
 from dataset_merge.steps.functions import Function
 
 JOINED = ''
@@ -45,7 +45,7 @@ def before_the_pipeline(inputs: Inputs) -> Iterator[Step]:
         if inputs.where:
             yield Where.for_input('where', type='where', id='where', expression=inputs.where)
     if 'filter' in inputs.jobs:
-        from dataset_merge.steps.filtering import Filter
+        from dataset_merge.steps.formulas import Filter
 
         column = inputs.filter_column
         comparison = inputs.filter_comparison

@@ -29,7 +29,8 @@ def row_totals(recipe: Recipe, tally: Tally, delivery: Delivery) -> dict[str, in
 def are_accounts(record: bytes) -> bool:
     """Tells the run's own OUTPUT from one that a user's function has saved under that key."""
     with suppress(ValueError):
-        return type(held := codec.loads(record)) is dict and held.keys() >= {'outcome', 'reconciles', 'operations'}
+        held = codec.loads(record)
+        return type(held) is dict and held.keys() >= {'outcome', 'reconciles', 'operations'}
     return False
 
 

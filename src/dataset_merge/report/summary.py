@@ -1,4 +1,4 @@
-"""The `SUMMARY` record, and the sentence that says the same."""
+"""The `SUMMARY` record, the sentence that says the same, and the live status line."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from dataset_merge.errors import Code
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
+from dataset_merge.sources.reader import Pass
 from dataset_merge.wording import counted
 
 SUMMARY_KEY = 'SUMMARY'
@@ -18,6 +19,7 @@ SUCCEEDED = 'SUCCEEDED'
 PARTIAL = 'PARTIAL'
 CHECKPOINTED = 'CHECKPOINTED'
 _OTHER_COUNTS = {'without_key': 'without a key', 'dropped': 'dropped', 'rejected': 'quarantined'}
+_SECS_BEFORE_AN_ESTIMATE = 2
 
 
 class Summary(msgspec.Struct, rename='camel', kw_only=True):
@@ -107,3 +109,21 @@ def _usual_sentence(tally: Tally, written: int, *, is_dry: bool) -> str:
     details = ', '.join(text for count, text in counts if count)
     outcome = f'Read {counted(tally.read.rows_out, "row")} and {"would write" if is_dry else "wrote"} {written:,}'
     return f'{outcome} ({details}).' if details else f'{outcome}.'
+
+
+def status_line(reading: Pass | None, written: int, now: float) -> str:
+    if reading is None:
+        return 'Finding the sources.'
+    line = f'{reading.purpose}: {reading.done:,} of {reading.total:,} rows ({100 * reading.done // reading.total}%)'
+    line += f', {written:,} written.' if written else '.'
+    elapsed = now - reading.started
+    if elapsed >= _SECS_BEFORE_AN_ESTIMATE and 0 < reading.done < reading.total:
+        line += f' About {_duration(elapsed * (reading.total - reading.done) / reading.done)} left.'
+    return line
+
+
+def _duration(secs: float) -> str:
+    for unit, size in (('h', 3600), ('min', 60)):
+        if secs >= 1.5 * size:
+            return f'{secs / size:.0f} {unit}'
+    return f'{max(1, secs):.0f} s'

@@ -120,7 +120,8 @@ class Batch:
 
     def rows(self, opening: Iterable[str] = ()) -> list[Row]:
         """The rows as dicts that can be changed in place. Only the columns in `opening` are sure to be parsed."""
-        fields = self.form = self.form if isinstance(self.form, Fields) else Fields.of(self.lines())
+        fields = self.form if isinstance(self.form, Fields) else Fields.of(self.lines())
+        self.form = fields
         return fields.opened(opening)
 
     def put(self, name: str, values: Sequence[Any]) -> None:

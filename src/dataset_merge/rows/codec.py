@@ -5,8 +5,9 @@ This module is the one place that hands those rows to the standard library inste
 """
 
 import json
+from array import array
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any, NoReturn
 
 import msgspec
@@ -24,6 +25,8 @@ _COLUMNS_LOOKED_AT_MAX = 200
 
 REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 """The errors that a fast decoder raises. After one, hand the row to `parse_row`, which reads it or says why not."""
+_AS_STEPS = bytes.maketrans(b'{[]}', b'\x01\x01\xff\xff')  # read as signed bytes
+_NOT_BRACKETS, _NOT_OPENING = (bytes(set(range(256)) - set(brackets)) for brackets in (b'{[]}', b'{['))
 
 
 def refuse_constant(name: str) -> NoReturn:
@@ -163,3 +166,17 @@ def _can_splice(rows: list[bytes], names: Row) -> list[bool]:
     for name in map(str.encode, names):
         can = [so_far and row.find(name) < 0 for row, so_far in zip(rows, can, strict=True)]
     return can
+
+
+def is_deeper_than(text: bytes, levels: int) -> bool:
+    """Whether the JSON has more than this many levels. An object or array of scalars has one level."""
+    return len(text.translate(None, _NOT_OPENING)) > levels and max(accumulate(_steps(text)), default=0) > levels
+
+
+def is_closed(text: bytes) -> bool:
+    return sum(_steps(text)) == 0
+
+
+def _steps(text: bytes) -> 'array[int]':
+    outside_strings = text.replace(b'\\\\', b'').replace(b'\\"', b'').split(b'"')[::2]
+    return array('b', b''.join(outside_strings).translate(_AS_STEPS, _NOT_BRACKETS))

@@ -66,8 +66,10 @@ class PhoneKeys:
         key = international_phone(_DIALLED_ABROAD.sub('+', text), None) if '+' in text or '00' in text else None
         if not key and not _DECIMAL.fullmatch(text) and (local := _LOCAL_PHONE.fullmatch(text.strip())):
             digits = re.sub(r'\D', '', local[1])
-            key = (f'{digits};ext={local[2]}' if local[2] else digits) if len(digits) in _LOCAL_DIGITS else None
-        self._names_a_country.update([key[0] == '+'] if key else ())
+            if len(digits) in _LOCAL_DIGITS:
+                key = f'{digits};ext={local[2]}' if local[2] else digits
+        if key:
+            self._names_a_country.add(key.startswith('+'))
         if len(self._names_a_country) > 1:
             raise RunError(
                 Code.INVALID_INPUT,

@@ -54,7 +54,8 @@ def unambiguous_moment(text: str) -> datetime | None:
     if moment := parse_moment(with_iso_date(text), ISO):
         return in_utc(moment)
     if _AS_EXCEL_WRITES.fullmatch(text):
-        return (moment := parse_moment(text, '%d-%b-%y')) and in_utc(moment)
+        moment = parse_moment(text, '%d-%b-%y')
+        return moment and in_utc(moment)
     starts_with_year = _YEAR_FIRST_WITH_TIME.match(text)
     if len(text) > _DATE_LENGTH_MAX or not (starts_with_year or _HAS_MONTH_AND_YEAR.match(text)):
         return None

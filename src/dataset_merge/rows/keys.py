@@ -146,10 +146,10 @@ class KeyReader:
                 put(row, name, MISSING)
             if self.key.normalize:
                 for name, value in row.items():
-                    normalise = by_column[name] = by_column.get(name) or normaliser(
-                        self.key.normalize, self._parsers[name]
-                    )
-                    row[name] = value if (normal := normalise(value)) is UNMATCHABLE else normal  # type: ignore[misc]
+                    if name not in by_column:
+                        by_column[name] = normaliser(self.key.normalize, self._parsers[name])
+                    normal = by_column[name](value)
+                    row[name] = value if normal is UNMATCHABLE else normal
             texts.append(spell_sorted(row if self.key.is_as_written else _as_in_any_format(row)))
         return texts
 
@@ -162,7 +162,8 @@ class KeyReader:
         for name in key.fields:
             values = by_name[name]
             self._has_nested_keys |= any(type(value) in (dict, list) for value in values[:1])
-            lacking.append(set(self._without_a_key(values, texts := spell_all(values))))
+            texts = spell_all(values)
+            lacking.append(set(self._without_a_key(values, texts)))
             if len(key.fields) > 1:  # unlike a blank, a rounded ID hides a real value, so the row matches nothing
                 unmatchable.update(index for index in lacking[-1] if is_spoilt_id(values[index]))
             if key.normalize:

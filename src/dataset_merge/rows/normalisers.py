@@ -118,7 +118,8 @@ def normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> Normali
     order = sorted if 'sort-keys' in names else list
 
     def normalise_inside(value: Any) -> Any:
-        return value if (normal := normalise(value)) is UNMATCHABLE else normal
+        normal = normalise(value)
+        return value if normal is UNMATCHABLE else normal
 
     def normalise(value: Any) -> Any:
         if type(value) is str:

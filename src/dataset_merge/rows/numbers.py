@@ -24,7 +24,8 @@ _LENGTH_MAX = 200
 class Notation:
     def __init__(self, decimal: str | None, thousands: str | None) -> None:
         self._is_stated = bool(decimal or thousands)
-        point = self.decimal = decimal or (',' if thousands == '.' else '.')
+        point = decimal or (',' if thousands == '.' else '.')
+        self.decimal = point
         marks = {None: r"[\s'\u2019.,]", ' ': r'\s', "'": r"['\u2019]", '': '(?!)'}.get(thousands, f'[{thousands}]')
         grouped = rf'[1-9]\d{{0,2}}(?P<mark>(?![{point}]){marks})(?:\d{{2,3}}(?P=mark))*\d{{3}}'
         self._layout = re.compile(rf'(?P<whole>\d*|{grouped})(?:[{point}](?P<fraction>\d+))?')

@@ -262,7 +262,8 @@ class PresetColumns:
 
     def _fill(self, parts: dict[str, list[Any]], part: str, values: list[Any], names: Iterable[str]) -> None:
         held = parts[part]
-        blanks = set(without_a_key(values, texts := spell_all(values)))
+        texts = spell_all(values)
+        blanks = set(without_a_key(values, texts))
         if is_real := _IS_REAL.get(part):
             blanks.update(at for at, text in enumerate(texts) if not is_real(text))
         if len(blanks) < len(values):
@@ -272,8 +273,8 @@ class PresetColumns:
     @staticmethod
     def _spelt_as_in(known: list[str], present: set[str]) -> Iterator[str]:
         for name in known:
-            if '.' in name:
-                yield from [name] * (name.partition('.')[0] in present and name not in present)
+            if name.partition('.')[0] in present and name not in present:  # a path into one of them
+                yield name
             yield from sorted(column for column in present if letters_of(column) == letters_of(name))
 
 

@@ -52,7 +52,8 @@ _HOST = re.compile(r'(?:[\w-]+\.)+[^\W\d_][\w-]+\.?|\d+(?:\.\d+){3}|\[[\da-f:]+\
 _STARTS_AS_AN_ADDRESS = re.compile(r'\d+(?:\.\d+){3}(?![\d.])')
 _SCHEME = re.compile(r'https?:[/\\]{2}', re.IGNORECASE)
 _RELATIVE = re.compile(r'(?:\.{1,2}/|/(?!/)|[\w%~-]+(?:/[^?\s]*)?\?)')
-_SOME_SITE, _SOME_FOLDER = 'https://relative.invalid', '/~' * 9 + '/'  # deep, so that "../a" stays apart from "/a"
+_SOME_SITE = 'https://relative.invalid'
+_SOME_FOLDER = '/~' * 9 + '/'  # deep, so that "../a" stays apart from "/a"
 _USUAL_PORTS = ('', '80', '443')
 _CACHED = 1024  # the links of a scrape share few hosts and parameters
 
@@ -132,7 +133,8 @@ def url_key(text: str) -> str | None:
 
 
 def site_of(link: Link) -> str:
-    port = link.host[len(host := _without_port(link.host)) + 1 :]
+    host = _without_port(link.host)
+    port = link.host[len(host) + 1 :]
     host = host.removesuffix('.').removeprefix('www.')
     return host if port in _USUAL_PORTS else f'{host}:{port}'
 

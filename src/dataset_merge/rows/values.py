@@ -27,7 +27,8 @@ _PLACEHOLDER = re.compile(
     r'|object object))\.?[)\]>]?|#(?:N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|ERROR!)|=""|[+(]*(?:0[-.()\s]*){7,}'
 )
 _SPOILT_ID = re.compile(r'\d(?:[.,]\d{1,14})?E\+[12]\d|\d(?:\.\d{1,16})?e\+(?:1[6-9]|20)')  # by Excel, or by Python
-SPOILT_FROM, _SPOILT_BELOW = 1e15, 1e21  # JSON spells these in full, so such a float came from a workbook
+SPOILT_FROM = 1e15
+_SPOILT_BELOW = 1e21  # JSON spells these in full, so such a float came from a workbook
 _MAY_START_NO_KEY = frozenset('([{<-\u2013\u2014\u2026.?_/*#=+0nNuUtToOmMxX')
 _TRUTH = {'true': True, 'True': True, 'TRUE': True, 'false': False, 'False': False, 'FALSE': False}
 _has_digit = re.compile(r'[0-9]').search

@@ -15,7 +15,7 @@ from dataset_merge.contract.step import Step, outlined
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS
-from dataset_merge.sources.extents import Extent, split_by_extent
+from dataset_merge.sources.plan import Extent, split_by_extent
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import MAIN
 

@@ -75,7 +75,10 @@ class DeliveredMeanwhile:
         )
         for row, is_excluded in zip(identities, is_listed, strict=True):
             known = [max([next(is_held) for _ in entry]) for entry in row]
-            yield 'excluded' if is_excluded else 'remembered' if known and all(known) else None
+            if is_excluded:
+                yield 'excluded'
+            else:
+                yield 'remembered' if known and all(known) else None
 
     def _keys(self, own_key: OwnKey, batch: Batch) -> list[Identities]:
         """Gives the identities of output rows for each rule, reading the rows as if they were a list to leave out."""

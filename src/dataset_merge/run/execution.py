@@ -25,8 +25,8 @@ from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sources.reader import Reader
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
-from dataset_merge.upgrade.delivered_before import DeliveredBefore, rows_to_put_first
 from dataset_merge.upgrade.journals import as_it_began
+from dataset_merge.upgrade.rehearsal import DeliveredBefore, rows_to_put_first
 from dataset_merge.wording import listed
 
 if TYPE_CHECKING:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from dataset_merge.concurrency import together
+from dataset_merge.concurrency import now, together
 from dataset_merge.door import Door
 from dataset_merge.logs import without_token
-from dataset_merge.sinks.waiting import now
 from dataset_merge.storages.interface import JSON, RefusedError, UnansweredError
 
 log = logging.getLogger(__name__)

@@ -205,7 +205,8 @@ class _Link:
 
     async def _spooled(self) -> Batches:
         self._leg.hold_back()
-        spool = self._spool = self._spool or Spool(self._leg.work.scratch)
+        spool = self._spool or Spool(self._leg.work.scratch)
+        self._spool = spool
         async for batch in spool.batches():
             yield batch
         async for batch in self._live:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from dataset_merge.concurrency import abandon, together
+from dataset_merge.concurrency import Reason, abandon, together
 from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.contract.counts import Notices
 from dataset_merge.door import Door
@@ -22,8 +22,7 @@ from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.parse import parse_input
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
-from dataset_merge.report.status import status_line
-from dataset_merge.report.summary import CHECKPOINTED, PARTIAL, SUCCEEDED, SUMMARY_KEY, Summary, summarise
+from dataset_merge.report.summary import CHECKPOINTED, PARTIAL, SUCCEEDED, SUMMARY_KEY, Summary, status_line, summarise
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows import codec
 from dataset_merge.run.execution import Execution
@@ -37,11 +36,10 @@ from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, none_found
 from dataset_merge.sources.reader import Reader
-from dataset_merge.stopping import Reason
 from dataset_merge.storages.interface import Billing
 from dataset_merge.storages.local import DEFAULT, LocalStorage
-from dataset_merge.upgrade.delivered_before import DeliveredBefore
 from dataset_merge.upgrade.journals import stored_plan, upgraded_progress
+from dataset_merge.upgrade.rehearsal import DeliveredBefore
 from dataset_merge.wording import counted
 
 log = logging.getLogger(__name__)

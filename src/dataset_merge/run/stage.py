@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from dataset_merge.concurrency import abandon
+from dataset_merge.concurrency import abandon, now
 from dataset_merge.contract.counts import Counts
 from dataset_merge.contract.footprint import Wanted
 from dataset_merge.contract.step import Step
@@ -19,9 +19,8 @@ from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import picked
 from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.run.leg import Leg
-from dataset_merge.sinks.staging import Parts
+from dataset_merge.sinks.journal import Parts
 from dataset_merge.sinks.state import Manifest, Part, Position
-from dataset_merge.sinks.waiting import now
 
 if TYPE_CHECKING:
     from dataset_merge.javascript.worker import Worker

@@ -23,7 +23,7 @@ from dataset_merge.wording import counted
 if TYPE_CHECKING:
     from dataset_merge.memory.remembering import Remembering
     from dataset_merge.run.delivered_meanwhile import DeliveredMeanwhile
-    from dataset_merge.upgrade.delivered_before import DeliveredBefore
+    from dataset_merge.upgrade.rehearsal import DeliveredBefore
 
 PREVIEW_KEY = 'PREVIEW'
 OVERSIZED_PREFIX = 'OVERSIZED-'

@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from dataset_merge.concurrency import now, polls_until
 from dataset_merge.errors import Code, RunError
+from dataset_merge.rows.forms import Form
 from dataset_merge.rows.keys import split_identities
-from dataset_merge.sinks.destination import Chunk, Destination
+from dataset_merge.sinks.destination import Chunk, Destination, Section
 from dataset_merge.sinks.journal import Journal
 from dataset_merge.sinks.read_back import ReadBack
 from dataset_merge.sinks.recovery import Claim, Gains, OldWindow, Resume, fingerprint, how_to_resume
 from dataset_merge.sinks.rules import APPEND_BYTES, Rules
 from dataset_merge.sinks.state import DestinationState
-from dataset_merge.sinks.waiting import now, polls_until
 from dataset_merge.storages.interface import Storage, UnansweredError, writing
 
 log = logging.getLogger(__name__)
@@ -222,3 +224,58 @@ def _unknown(reason: str) -> RunError:
         'start again with a new output.',
         may_pass=True,
     )
+
+
+class Mirror(DatasetDestination):
+    """Recovers as any dataset does. Where that would stop the run, it gives up for good and only counts rows."""
+
+    cleared = 0
+    """The output already holds the rows below this number, so the mirror may be sent them."""
+
+    @property
+    def is_far_behind(self) -> bool:
+        return sum(sum(map(len, rows)) for _, rows in self._waiting) > self._rules.bytes_in_flight
+
+    def take(self, rows: Form, section: Section) -> None:
+        if self.state.failure:
+            self.emitted += len(rows)
+        else:
+            super().take(rows, section)
+
+    def cut(self, *, flush: bool = False) -> Chunk | None:
+        return super().cut(flush=flush) if self.cleared > self.launched else None
+
+    def with_window(self, reserved: int) -> DestinationState:
+        return self.state if self.state.failure else super().with_window(reserved)
+
+    async def resume(self) -> None:
+        if not self.state.failure:
+            await self._give_up_on_error(super().resume())
+
+    async def send(self, chunk: Chunk) -> None:
+        if not self.state.failure:
+            await self._give_up_on_error(super().send(chunk))
+
+    async def settle(self, *, last: bool = False) -> None:
+        if not self.state.failure:
+            await self._give_up_on_error(super().settle(last=last))
+
+    async def close(self) -> None:
+        if not self.state.failure:
+            await super().close()
+
+    def _request_limits(self) -> tuple[int, int]:
+        rows, size = super()._request_limits()
+        return min(rows, self.cleared - self.launched), size
+
+    async def _give_up_on_error(self, step: Awaitable[None]) -> None:
+        try:
+            await step
+        except RunError as error:
+            log.warning('The mirror failed with %s, and gets no more rows.', error.code)
+            await self.drain()
+            self._waiting.clear()
+            acked = max(self.acked, self.state.acked)
+            inherited = 0 if self._old.is_passed(self.launched, self._gains) else self._old.end - self.launched
+            unknown = inherited + sum(len(chunk.rows) for chunk in self._in_doubt)
+            self.state = replace(self.state, acked=acked, unknown=unknown, failure=error.code.value)

@@ -4,17 +4,16 @@ import asyncio
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from itertools import accumulate
 
 from msgspec.structs import replace
 
-from dataset_merge.concurrency import abandon
+from dataset_merge.concurrency import abandon, now
 from dataset_merge.rows.forms import Form
 from dataset_merge.sinks.rules import WINDOW_BYTES, WINDOW_SECS, Rules
 from dataset_merge.sinks.state import DestinationState
-from dataset_merge.sinks.waiting import now
 
 _BRACKETS = 2
 
@@ -167,3 +166,23 @@ class Destination(ABC):
         if not task.cancelled():
             error = task.exception()
             self._failure = self._failure or error
+
+
+class FileDestination(Destination):
+    """A write is never in flight or in doubt, so rows are delivered as they are taken, in the form that they have."""
+
+    def __init__(self, write: Callable[[Form], None], state: DestinationState, rules: Rules) -> None:
+        super().__init__(state, rules, emitted=0)
+        self._write = write
+
+    def take(self, rows: Form, section: Section) -> None:
+        self._write(rows)
+        self.emitted += len(rows)
+        self.launched = self.emitted
+        self.acked = self.emitted
+
+    async def settle(self, *, last: bool = False) -> None:
+        self.state = replace(self.state, settled=self.acked, reserved=self.acked, acked=self.acked)
+
+    async def close(self) -> None:
+        await self.settle()

@@ -4,15 +4,19 @@ import asyncio
 import hashlib
 import json
 import secrets
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from dataset_merge.concurrency import together
+from dataset_merge.concurrency import abandon, together
 from dataset_merge.errors import Code, RunError
+from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec
+from dataset_merge.rows.batch import Batch, pack, unpack
 from dataset_merge.sinks.recovery import (
     PROGRESS_PREFIX,
     ProgressKey,
@@ -20,12 +24,14 @@ from dataset_merge.sinks.recovery import (
     next_generation,
     progress_keys,
 )
-from dataset_merge.sinks.state import FORMAT_VERSION, Blob, Progress
+from dataset_merge.sinks.state import FORMAT_VERSION, Blob, Part, Progress
 from dataset_merge.storages.interface import BINARY, Storage, reading, writing
 
 STATE_KEY = 'DEDUP-STATE'
 _PLAN_PREFIX = 'DEDUP-PLAN-'
 _BLOB_PREFIX = 'DEDUP-BLOB-'
+PART_BYTES = 4 * MB
+_PARALLEL_UPLOADS = 8
 
 
 class _State(msgspec.Struct):
@@ -73,7 +79,8 @@ class Journal:
 
     async def open(self, given: dict[str, Any]) -> None:
         """Reads what earlier processes left, and refuses it if the given input is not theirs."""
-        inputs = self._inputs = {name: digest(value)[:16] for name, value in given.items()}
+        inputs = {name: digest(value)[:16] for name, value in given.items()}
+        self._inputs = inputs
         with _reading():
             body, listed = await together(
                 self._storage.get_record(self._store_id, STATE_KEY),
@@ -101,7 +108,8 @@ class Journal:
         if not self._next.step:
             claim = self._put(str(self._next), {}) if self.resumed else self._put(STATE_KEY, _State(frozen, None))
             await together(claim, *([] if self._plan_is_stored else [self._put(_PLAN_PREFIX + digest(frozen), frozen)]))
-        key = self._next = self._next._replace(step=self._next.step + 1)
+        key = self._next._replace(step=self._next.step + 1)
+        self._next = key
         await self._put(str(key), _Step(digest(frozen), msgspec.to_builtins(progress)))
         await self._put(STATE_KEY, _State(frozen, str(key)))
 
@@ -183,3 +191,59 @@ def _reading() -> AbstractContextManager[None]:
 
 def _writing() -> AbstractContextManager[None]:
     return writing("save the run's journal")
+
+
+class Parts:
+    """A sequence of staged batches. A copy stays on the disk while there is room, which spares the download."""
+
+    def __init__(self, journal: Journal, machine: Machine, stored: Iterable[Part] = ()) -> None:
+        self._journal = journal
+        self._machine = machine
+        self._stored = list(stored)
+        self._on_disk: dict[Blob, Path] = {}
+        self._uploads: deque[asyncio.Task[Part]] = deque()
+        self._waiting: list[Batch] = []
+        self._size = 0
+
+    async def add(self, batch: Batch) -> None:
+        if len(batch):
+            batch = batch.part()
+            self._waiting.append(batch)
+            self._size += sum(map(len, batch.lines()))
+        if self._size >= PART_BYTES:
+            self._cut()
+        if len(self._uploads) > _PARALLEL_UPLOADS:
+            self._stored.append(await self._uploads.popleft())
+
+    async def flush(self) -> tuple[Part, ...]:
+        """Gives all the parts, once the store holds them."""
+        self._cut()
+        while self._uploads:
+            self._stored.append(await self._uploads.popleft())
+        return tuple(self._stored)
+
+    async def read(self, part: Part, *, last_use: bool = True) -> list[Batch]:
+        path = self._on_disk.pop(part.blob, None) if last_use else self._on_disk.get(part.blob)
+        body = path.read_bytes() if path else await self._journal.fetch(part.blob)
+        if path and last_use:
+            path.unlink()
+        return unpack(body)
+
+    def close(self) -> None:
+        abandon(self._uploads)
+
+    def _cut(self) -> None:
+        if self._waiting:
+            body = pack(self._waiting)
+            rows = sum(map(len, self._waiting))
+            self._waiting = []
+            self._size = 0
+            self._uploads.append(asyncio.create_task(self._upload(body, rows)))
+
+    async def _upload(self, body: bytes, rows: int) -> Part:
+        blob = await self._journal.stage(body)
+        if self._machine.free_disk_bytes() > len(body):
+            path = self._machine.new_file('.part')
+            self._on_disk[blob] = path
+            path.write_bytes(body)
+        return Part(blob, rows)

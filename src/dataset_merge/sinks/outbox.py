@@ -11,12 +11,10 @@ from msgspec.structs import replace
 from dataset_merge.concurrency import together
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.forms import Form
-from dataset_merge.sinks.allowance import Allowance
-from dataset_merge.sinks.dataset import DatasetDestination
-from dataset_merge.sinks.destination import WHOLE, Chunk, Destination, Section
-from dataset_merge.sinks.file import FileDestination
+from dataset_merge.sinks.charging import Allowance
+from dataset_merge.sinks.dataset import DatasetDestination, Mirror
+from dataset_merge.sinks.destination import WHOLE, Chunk, Destination, FileDestination, Section
 from dataset_merge.sinks.ledger import MIRROR, OUTPUT, Ledger
-from dataset_merge.sinks.mirror import Mirror
 from dataset_merge.sinks.records import RecordDestination
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sinks.state import DestinationState, Position

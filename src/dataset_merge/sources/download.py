@@ -117,7 +117,11 @@ def _links_unlogged() -> Iterator[None]:
     """httpx logs each link with its query, which can hold a secret."""
     log = logging.getLogger('httpx')
     thread = threading.get_ident()
-    log.addFilter(is_another_threads := lambda record: record.thread != thread)
+
+    def is_another_threads(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(is_another_threads)
     try:
         yield
     finally:

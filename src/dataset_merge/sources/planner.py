@@ -12,9 +12,8 @@ from dataset_merge.concurrency import map_together, together
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.master import find_list
-from dataset_merge.sources.access import find_dataset, find_destination, reading_dataset, reading_source
+from dataset_merge.sources.access import find_dataset, find_destination, list_history, reading_dataset, reading_source
 from dataset_merge.sources.copies import Copies
-from dataset_merge.sources.history import list_history
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource

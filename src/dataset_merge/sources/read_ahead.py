@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from dataset_merge.concurrency import abandon
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
-from dataset_merge.rows import codec, nesting
+from dataset_merge.rows import codec
 from dataset_merge.sources.access import reading_dataset
 from dataset_merge.sources.plan import Source
 from dataset_merge.storages.interface import Page, Storage
@@ -133,5 +133,5 @@ def _is_whole(row: bytes) -> bool:
     try:
         codec.split_fields(row)
     except RunError:  # a row that is too deep to parse is for the job to judge, wherever in a page it falls
-        return nesting.is_deeper_than(row, _DEPTH_THAT_ALWAYS_PARSES) and nesting.is_closed(row)
+        return codec.is_deeper_than(row, _DEPTH_THAT_ALWAYS_PARSES) and codec.is_closed(row)
     return True

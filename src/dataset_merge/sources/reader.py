@@ -16,8 +16,7 @@ from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.rows.renaming import names_before, with_new_names
 from dataset_merge.sources.copies import Copies
-from dataset_merge.sources.extents import Extent, extents_of
-from dataset_merge.sources.plan import Plan
+from dataset_merge.sources.plan import Extent, Plan, extents_of
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
 from dataset_merge.sources.wanted import MAIN, MASTER, SourceRequest
 from dataset_merge.storages.interface import Storage

@@ -10,6 +10,14 @@ from dataset_merge.sources.references import Reference
 MAIN = 'main'
 FILTER = 'filter'
 MASTER = 'master'
+SAMPLE_KEY = 'postId'
+
+_POSTS = [
+    ('p-101', 'harbour-bakery', 'Rye loaves are back on Fridays.', 42),
+    ('p-102', 'city-cycles', 'Free brake checks all week.', 17),
+    ('p-103', 'corner-books', 'The poetry shelf has moved upstairs.', 8),
+    ('p-104', 'harbour-bakery', 'Closed on Monday while the oven is mended.', 23),
+]
 
 
 def additional_group(number: int) -> str:
@@ -77,3 +85,18 @@ class SourceRequest:
     @property
     def reshapes_rows(self) -> bool:
         return bool(self.new_names or self.fields_to_load or self.tag_rows)
+
+
+def sample_rows() -> list[Row]:
+    return [
+        {
+            SAMPLE_KEY: post_id,
+            'url': f'https://social.example/{account}/{post_id}',
+            'account': account,
+            'text': text,
+            'likes': likes + 5 * day,
+            'scrapedAt': f'2026-03-0{day + 1}T08:00:00Z',
+        }
+        for day in range(2)
+        for post_id, account, text, likes in _POSTS
+    ]

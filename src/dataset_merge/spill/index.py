@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from dataset_merge.machine import Machine
 from dataset_merge.rows.keys import IDENTITY_BYTES, Identities, split_identities
-from dataset_merge.spill.budget import Budget
-from dataset_merge.spill.scratch import RowStore, Scratch
+from dataset_merge.spill.scratch import Budget, RowStore, Scratch
 from dataset_merge.spill.sorted_runs import as_sortable, first_of_equals, stable_order
 
 Numbers = NDArray[np.intp]

@@ -1,4 +1,4 @@
-"""Space on the disk, and the one store that keeps rows there."""
+"""The budget that all stores share, and the one store that keeps rows on the disk."""
 
 from __future__ import annotations
 
@@ -9,25 +9,65 @@ import sys
 from array import array
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import accumulate, repeat
 from operator import sub
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import zstandard
 
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows.batch import QUICK_COMPRESSION, Batch, decoded, encoded
-from dataset_merge.spill.budget import Budget
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+SHARE_OF_MEMORY = 1.0
+"""Tests make this tiny, so that every store goes to the disk at once, and in many small pieces."""
 _CHECK_THE_DISK_EVERY_BYTES = 8 * MB
 _DICTIONARY_BYTES = 2**15
 _TRAINING_ROWS_MIN = 200
 _TRAINING_ROWS_MAX = 1500
 _TRAINING_ROW_BYTES_MAX = 4096
+
+
+@dataclass(frozen=True)
+class Budget:
+    total_bytes: int
+
+    @classmethod
+    def of(cls, machine: Machine) -> Self:
+        return cls(machine.share_of_memory(SHARE_OF_MEMORY))
+
+    @property
+    def piece_bytes(self) -> int:
+        """How much is fetched from the disk, or made into a batch, at once."""
+        return min(4 * MB, self.total_bytes // 32)
+
+    @property
+    def row_store_bytes(self) -> int:
+        return self.total_bytes // 16
+
+    @property
+    def sorted_run_bytes(self) -> int:
+        return min(256 * MB, self.total_bytes // 12)
+
+    @property
+    def grouped_value_bytes(self) -> int:
+        return self.total_bytes // 10
+
+    @property
+    def identity_bytes(self) -> int:
+        return self.total_bytes // 4
+
+    @property
+    def identities_in_a_python_set(self) -> int:
+        return min(50_000, self.total_bytes // 2000)
+
+    @property
+    def identities_sorted_at_once(self) -> int:
+        return min(1_000_000, self.total_bytes // 128)
 
 
 class Scratch:

@@ -49,7 +49,8 @@ class _OnDisk:
 
     def __init__(self, run: Sortable, machine: Machine) -> None:
         machine.check_disk()
-        run.tofile(path := machine.new_file('.identities'))
+        path = machine.new_file('.identities')
+        run.tofile(path)
         self._file = path.open('rb')
         self._prefixes = np.empty(len(run), np.uint32)
         weakref.finalize(self, self._file.close)
@@ -67,7 +68,8 @@ class _OnDisk:
             unsure = unsure[may_be]
             at = at[may_be]
             stored = b''.join(map(read_at, repeat(self._file.fileno()), repeat(size), (at * size).tolist()))
-            found[unsure] = is_it = np.frombuffer(stored, wanted.dtype) == wanted[unsure]
+            is_it = np.frombuffer(stored, wanted.dtype) == wanted[unsure]
+            found[unsure] = is_it
             unsure = unsure[~is_it]
             at = at[~is_it] + 1
         return found

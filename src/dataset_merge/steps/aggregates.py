@@ -10,7 +10,7 @@ from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.ordering import Rank, kind_of, order_key, rank
 from dataset_merge.rows.settings import Calculation
 from dataset_merge.rows.spelling import spell, spell_all
-from dataset_merge.rows.values import NUMBERS, Meanings, Placeholder, is_blank, tidy_number
+from dataset_merge.rows.values import NUMBERS, Meaning, Meanings, Placeholder, is_blank, tidy_number
 from dataset_merge.spill.seen import Seen
 
 _NUMPY_FROM_VALUES = 10_000
@@ -153,14 +153,8 @@ class Min(Aggregate):
     @staticmethod
     def inputs(values: list[Any], meanings: Meanings) -> list[Any]:
         """Keeps numbers as they are, and turns other values into [rank, order key, value], or None to skip them."""
-        return [
-            meaning
-            if type(meaning) in NUMBERS
-            else None
-            if rank(meaning) > Rank.TEXT
-            else [rank(meaning), order_key(meaning).hex(), value]
-            for meaning, value in zip(meanings.read(values), values, strict=True)
-        ]
+        pairs = zip(meanings.read(values), values, strict=True)
+        return [meaning if type(meaning) in NUMBERS else _ranked(meaning, value) for meaning, value in pairs]
 
     def add(self, values: list[Any]) -> None:
         choose = type(self).CHOOSE
@@ -191,6 +185,10 @@ AGGREGATES: dict[Calculation, type[Aggregate]] = {
     'first': First,
     'list': Listed,
 }
+
+
+def _ranked(meaning: Meaning, value: Any) -> list[Any] | None:
+    return None if rank(meaning) > Rank.TEXT else [rank(meaning), order_key(meaning).hex(), value]
 
 
 def _as_number(exact: Decimal | float) -> int | float:

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from dataset_merge.steps import checks, filtering, formulas, grouping, joining, parsing, rows, shapes, text
+from dataset_merge.steps import checks, formulas, grouping, joining, parsing, rows, shapes, text
 from dataset_merge.steps.operation import Operation
 
 FAMILIES: dict[str, list[type[Operation]]] = {
@@ -21,7 +21,7 @@ FAMILIES: dict[str, list[type[Operation]]] = {
     ],
     'Shape': [shapes.Rename, shapes.Select, shapes.Drop, shapes.Flatten, formulas.Compute],
     'Rows': [
-        rows.DeduplicateRows, filtering.Filter, formulas.Where, rows.Limit, rows.DropNulls, rows.Explode, rows.Sort,
+        rows.DeduplicateRows, formulas.Filter, formulas.Where, rows.Limit, rows.DropNulls, rows.Explode, rows.Sort,
         rows.Union, joining.Join, grouping.GroupBy,
     ],
 }  # fmt: skip

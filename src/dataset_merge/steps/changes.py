@@ -146,7 +146,8 @@ class Changes(Step):
                 'If they really are, raise it.'
             )
             return
-        work.counts.added = work.counts.details['removed'] = gone
+        work.counts.added = gone
+        work.counts.details['removed'] = gone
         async for batch in spool.batches(last_use=True):
             yield batch
 
@@ -221,7 +222,8 @@ def _each_once(batch: Batch, in_this_run: Seen, work: Work) -> tuple[list[bytes]
     Gives the identities of all the rows that are left, and of those without a key.
     """
     assert work.memory  # noqa: S101
-    identities = work.memory.identities(batch, keys := work.memory.keys(batch))
+    keys = work.memory.keys(batch)
+    identities = work.memory.identities(batch, keys)
     if keyless := keys.known_by_content:
         is_first = [True] * len(batch)
         for at, is_new in zip(keyless, in_this_run.add(widened([identities[at] for at in keyless])), strict=True):

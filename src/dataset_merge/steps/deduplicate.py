@@ -10,8 +10,7 @@ from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
 from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.inspection.advice import KeyAdvice
-from dataset_merge.matching.choosing import Choice, Chooser, FirstCopies, Selection
-from dataset_merge.matching.repeats import MostRepeated
+from dataset_merge.matching.choosing import Choice, Chooser, FirstCopies, MostRepeated, Selection
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.steps.lists import Lists

@@ -145,7 +145,7 @@ class JoinSides:
             if (rows := renamed(batch.lines(), self._new_names, shared_keys)) is None:
                 self._note_columns(batch, side)
                 self._new_names = {
-                    name: name + join.suffix * (name in self._ours.columns)
+                    name: name + join.suffix if name in self._ours.columns else name
                     for name in side.columns
                     if name not in shared_keys
                 }

@@ -142,8 +142,8 @@ class NormalizeUrl(Parse):
     def check(self, value: Any) -> str:
         if (link := read_link(text_of(value))) is None:
             raise BadValueError('is not a web link')
-        query = '&'.join(link.parameters)
-        return f'{link.scheme}://{link.host}{link.path}{"?" * bool(query)}{query}{link.route}'
+        query = '?' + '&'.join(link.parameters) if any(link.parameters) else ''
+        return f'{link.scheme}://{link.host}{link.path}{query}{link.route}'
 
 
 class NormalizePhone(Parse):

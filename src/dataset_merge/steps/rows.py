@@ -11,7 +11,6 @@ from pydantic import Field, model_validator
 from dataset_merge.contract.footprint import Footprint, OtherDatasets, Trait, Use
 from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
-from dataset_merge.machine import MB
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import WHOLE_ROW, Key, group_identities
@@ -23,8 +22,6 @@ from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.sorter import Sorter
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.operation import Example, OnColumns, Operation
-
-_EXPLODED_BYTES_MAX = 4 * MB
 
 
 class DeduplicateRows(OnColumns):
@@ -126,14 +123,14 @@ class Explode(OnColumns):
     async def run(self, rows: Rows, work: Work) -> Batches:
         async for batch in rows:
             work.counts.added -= len(batch)
-            for piece in self._pieces(batch):
+            for piece in self._pieces(batch, work):
                 work.counts.added += len(piece)
                 yield piece
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
-        return self._pieces(batch)
+        return self._pieces(batch, work)
 
-    def _pieces(self, batch: Batch) -> Iterator[Batch]:
+    def _pieces(self, batch: Batch, work: Work) -> Iterator[Batch]:
         lines: list[bytes] = []
         parents = []
         size = 0
@@ -144,7 +141,8 @@ class Explode(OnColumns):
                     paths.put(row, name, elements[index] if index < len(elements) else None)
                 lines.append(codec.dumps(row))
                 parents.append(parent)
-                if (size := size + len(lines[-1])) > _EXPLODED_BYTES_MAX:
+                size += len(lines[-1])
+                if size > work.scratch.budget.piece_bytes:
                     yield batch.made_from(parents, lines)
                     lines = []
                     parents = []

@@ -1,10 +1,12 @@
 """Operations on text and blanks. A value that is not text passes through the text operations as it is."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
+from secrets import token_hex
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -13,12 +15,23 @@ from dataset_merge.contract.footprint import Footprint
 from dataset_merge.contract.work import Work
 from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.markup import without_html
 from dataset_merge.rows.ordering import identities_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
 from dataset_merge.steps.operation import Edit, Editing, Example, cell_example
+
+_BLOCK_TAG = re.compile(
+    r'</?(?:p|div|[bh]r|h[1-6]|li|[ou]l|d[ltd]|t[rdh]|table|(?:fig)?caption|figure|section|article|aside|header|footer'
+    r'|nav|main|blockquote|pre|address|form|option|button|label|summary|details|title|textarea)(?![^\s/>])',
+    re.IGNORECASE | re.ASCII,
+)
+_UNSEEN = ['script', 'style', 'template']
+_SEEN_TAG = re.compile(rf'</?(?!(?:{"|".join(_UNSEEN)}|wbr)[\s/>])[a-z][^\s/>]*', re.IGNORECASE | re.ASCII)
+_BEFORE_A_PARAMETER = re.compile(r'&(?=\w+=)')  # "?a=1&copy=2" holds no copyright sign
+_BETWEEN_TEXTS = f' {token_hex(8)} '
+_TEXTS_AT_ONCE = 16
+_SHORT_LENGTH_MAX = 10_000
 
 
 class TextEdit(Edit):
@@ -177,3 +190,36 @@ class FillNull(Edit):
 
     def edit(self, values: list[Any]) -> list[Any]:
         return FUNCTIONS['coalesce'].call(values, [self.value] * len(values))
+
+
+def without_html(texts: list[str]) -> list[str]:
+    """The visible text of each piece of HTML, on one line. A text with no "<" or "&" stays as it is."""
+    results = texts.copy()
+    marked_up = [at for at, text in enumerate(texts) if '<' in text or '&' in text]
+    for start in range(0, len(marked_up), _TEXTS_AT_ONCE):
+        indexes = marked_up[start : start + _TEXTS_AT_ONCE]
+        for at, shown in zip(indexes, _parsed_together([texts[at] for at in indexes]), strict=True):
+            results[at] = ' '.join(shown.split())
+    return results
+
+
+def _parsed_together(texts: list[str]) -> list[str]:
+    """Parses short texts as one page, because starting the parser costs more than parsing one of them.
+
+    A tag that is left open swallows a separator, and the texts are then parsed one by one.
+    """
+    if sum(map(len, texts)) <= _SHORT_LENGTH_MAX:
+        *parts, _ = _shown(_BETWEEN_TEXTS.join([*texts, ''])).split(_BETWEEN_TEXTS)
+        if len(parts) == len(texts):
+            return parts
+    return list(map(_shown, texts))
+
+
+def _shown(html: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser  # noqa: PLC0415
+
+    # Tags are replaced by the empty <wbr>, as the parser takes quadratic time over deep nesting.
+    flat = _SEEN_TAG.sub('<wbr', _BLOCK_TAG.sub(' <wbr', html))
+    page = LexborHTMLParser(_BEFORE_A_PARAMETER.sub('&amp;', flat).encode(errors='replace'))
+    page.strip_tags(_UNSEEN)
+    return page.text()

@@ -17,7 +17,7 @@ from dataset_merge.sources.plan import Plan
 
 def stored_plan(journal: Journal) -> Plan | None:
     if journal.older and journal.older.version == 1:
-        from dataset_merge.upgrade.journal_1 import older_plan
+        from dataset_merge.upgrade.older_journals import older_plan
 
         return older_plan(journal.older)
     return msgspec.convert(journal.plan, Plan | None)
@@ -26,11 +26,11 @@ def stored_plan(journal: Journal) -> Plan | None:
 async def upgraded_progress(journal: Journal, recipe: Recipe, plan: Plan, machine: Machine) -> Progress:
     assert journal.older  # noqa: S101
     if journal.older.version == 1:
-        from dataset_merge.upgrade.journal_1 import upgraded
+        from dataset_merge.upgrade.older_journals import upgraded
 
         progress = await upgraded(journal.older, journal, recipe, plan, machine)
     else:
-        from dataset_merge.upgrade.journal_2 import with_whole_baselines
+        from dataset_merge.upgrade.older_journals import with_whole_baselines
 
         progress = await with_whole_baselines(journal, recipe, machine)
     if recipe.memory and recipe.sink.master and not progress.answers.is_published:
@@ -43,6 +43,6 @@ async def as_it_began(recipe: Recipe, ledger: Ledger, plan: Plan) -> Recipe:
     """Gives a recipe that goes on making the rows that the run's first process did."""
     if not ledger.answers.upgraded_from:
         return recipe
-    from dataset_merge.upgrade.journal_1 import steps_as_they_were
+    from dataset_merge.upgrade.older_journals import steps_as_they_were
 
     return replace(recipe, steps=await steps_as_they_were(recipe, ledger, plan))

@@ -1,14 +1,13 @@
-"""Turns each row of one source into an enriched row, or into the error row that says why not."""
+"""Turns each row of one source into an enriched row, or into a free row that says why not and quotes no value."""
 
+from enum import StrEnum
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 
-from dataset_merge.closing.provenance import free_rows
+from dataset_merge.closing.provenance.canonical import Spelt, canonical, spell_out
 from dataset_merge.closing.provenance.fields import FieldReader
-from dataset_merge.closing.provenance.free_rows import CANONICAL_BYTES_MAX, DEPTH_MAX, ErrorReason
-from dataset_merge.closing.provenance.origins import RunFacts
 from dataset_merge.closing.provenance.profiles import (
     APIFY,
     AUTO,
@@ -17,13 +16,16 @@ from dataset_merge.closing.provenance.profiles import (
     MARKERS,
     NORMALIZER_VERSION,
     SCHEMA_VERSION,
+    Pointer,
+    RunFacts,
 )
-from dataset_merge.rows import codec, nesting
-from dataset_merge.rows.canonical import Spelt, canonical, spell_out
-from dataset_merge.rows.pointers import Pointer
+from dataset_merge.rows import codec
 from dataset_merge.sinks.charging import ENRICHED_ROW
 from dataset_merge.sinks.rules import RECORD_BYTES
+from dataset_merge.sources.plan import Unreadable
 
+CANONICAL_BYTES_MAX = 1_000_000
+DEPTH_MAX = 40
 _ENRICHED_BYTES_MAX = RECORD_BYTES - len('[]')
 _SCHEMA_VERSION = b'"schemaVersion":%b' % canonical(SCHEMA_VERSION)
 _NORMALIZER_VERSION = b'"normalizerVersion":%b' % canonical(NORMALIZER_VERSION)
@@ -47,6 +49,54 @@ _MARKED_FIELDS = [pointer.steps[0] for pointer, _ in _MARKERS]
 _BY_INPUT = codec.dumps({'decision': 'profile-input', 'pointer': None})
 _BY_DEFAULT = codec.dumps({'decision': 'default', 'pointer': None})
 _BY_MAPPINGS = codec.dumps({'decision': 'field-mappings', 'pointer': None})
+
+
+class ErrorReason(StrEnum):
+    NO_PROFILE = 'no-profile'
+    OTHER_PROFILE = 'other-profile'
+    NOTHING_MAPPED = 'nothing-mapped'
+    INVALID_JSON = 'invalid-json'
+    TOO_LARGE = 'too-large'
+    TOO_DEEP = 'too-deep'
+    ENRICHED_TOO_LARGE = 'enriched-too-large'
+
+
+_FIXES: dict[ErrorReason, str] = {
+    ErrorReason.NO_PROFILE: 'The row has no supported marker. Give "fieldMappings", or set "profile" to "apify".',
+    ErrorReason.OTHER_PROFILE: 'The row is marked with another profile than the one chosen. Set "profile" to "auto".',
+    ErrorReason.NOTHING_MAPPED: 'The row has none of the fields that were looked for. Check "fieldMappings".',
+    ErrorReason.INVALID_JSON: 'The row is not a JSON object, or has a number too large to read. Mend it in the source.',
+    ErrorReason.TOO_LARGE: (
+        f'The row has over {CANONICAL_BYTES_MAX:,} bytes. Leave its largest fields out with "fieldsToLoad".'
+    ),
+    ErrorReason.TOO_DEEP: f'The row has over {DEPTH_MAX} levels. Leave its deepest fields out with "fieldsToLoad".',
+    ErrorReason.ENRICHED_TOO_LARGE: (
+        'With its provenance, the row is too large to write. Point "fieldMappings" at smaller values, or leave fields '
+        'out with "fieldsToLoad".'
+    ),
+}
+
+
+def mapping_error(reason: ErrorReason, missing: list[str], canonical_hash: str, lineage: dict[str, Any]) -> bytes:
+    error = {'code': reason, 'message': _FIXES[reason], 'missingRequirements': missing}
+    return _free(
+        'mapping-error', 'rejected', error=error, canonicalOriginalHash=canonical_hash or None, lineage=lineage
+    )
+
+
+def source_error(source: Unreadable) -> bytes:
+    error = {'code': source.obstacle, 'message': source.explanation}
+    return _free('source-error', 'unreadable', error=error, sourceNumber=source.number)
+
+
+def run_summary(status: str, totals: dict[str, Any]) -> bytes:
+    return _free('run-summary', status, **totals)
+
+
+def _free(record_type: str, status: str, **content: Any) -> bytes:
+    charge = {'event': None, 'chargeable': False, 'reason': record_type.replace('-', '_')}
+    head = {'recordType': record_type, 'status': status, 'schemaVersion': SCHEMA_VERSION}
+    return codec.dumps(head | content | {'charge': charge})
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -85,15 +135,17 @@ class Enricher:
             return self._wrap(row, spelt, canonical_hash, offset)
         except _RejectedError as rejected:
             lineage = self._lineage | {'offset': offset}
-            error = free_rows.mapping_error(rejected.reason, rejected.missing, canonical_hash.decode(), lineage)
+            error = mapping_error(rejected.reason, rejected.missing, canonical_hash.decode(), lineage)
             return Outcome(error, rejected.reason)
 
     def _wrap(self, row: bytes, spelt: Spelt, canonical_hash: bytes, offset: int | None) -> Outcome:
-        profile, evidence = choice = self._choose_profile(spelt.value)
+        choice = self._choose_profile(spelt.value)
+        profile, evidence = choice
         if (reader := self._readers.get(choice)) is None:
             run = self._run if profile == APIFY else {}
             marker = codec.loads(evidence)['pointer']
-            reader = self._readers[choice] = FieldReader(profile, self._mappings, run, marker)
+            reader = FieldReader(profile, self._mappings, run, marker)
+            self._readers[choice] = reader
         reading = reader.read(spelt)
         if not reading.found_any and profile != APIFY:
             raise _RejectedError(ErrorReason.NOTHING_MAPPED, reader.pointers)
@@ -131,7 +183,7 @@ class Enricher:
 def _parse(row: bytes) -> Spelt:
     if len(row) > _ENRICHED_BYTES_MAX:  # parsing it could take all the memory, and it could not be written anyway
         raise _RejectedError(ErrorReason.TOO_LARGE)
-    if nesting.is_deeper_than(row, DEPTH_MAX):
+    if codec.is_deeper_than(row, DEPTH_MAX):
         raise _RejectedError(ErrorReason.TOO_DEEP)
     try:
         spelt = spell_out(row)

@@ -8,11 +8,9 @@ from typing import Any
 
 import msgspec
 
-from dataset_merge.closing.provenance.origins import RunFacts
-from dataset_merge.closing.provenance.profiles import FIELDS, TABLES, VOLATILE
-from dataset_merge.rows.canonical import Spelt, canonical
+from dataset_merge.closing.provenance.canonical import Spelt, canonical
+from dataset_merge.closing.provenance.profiles import FIELDS, TABLES, VOLATILE, Pointer, RunFacts, escape
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.pointers import Pointer, escape
 
 PRESENT = 'present'
 NULL = 'null'
@@ -44,7 +42,7 @@ class FieldReader:
     def __init__(self, profile: str, mappings: dict[str, str], run: RunFacts, marker: str | None) -> None:
         """`marker` is the pointer at which the rows name their profile."""
         self._members = [_without_the_row(name, run) for name in FIELDS]
-        self._states = [ABSENT if name not in run else NULL if run[name] is None else PRESENT for name in FIELDS]
+        self._states = [_state_in(run, name) for name in FIELDS]
         self._sought: list[tuple[int, list[_Place], bool]] = []
         for at, name in enumerate(FIELDS):
             places = [_Place(name, mappings[name], 'user_supplied')] if name in mappings else []
@@ -104,7 +102,8 @@ def _tree_of(pointers: Iterable[Pointer]) -> _Tree:
     for pointer in sorted(pointers, key=lambda each: -len(each.steps)):
         branch = root
         for step in pointer.steps[:-1]:
-            branch[step] = deeper = branch.get(step) or {}
+            deeper = branch.get(step) or {}
+            branch[step] = deeper
             branch = deeper
         branch[pointer.steps[-1]] = None
     return root
@@ -123,10 +122,16 @@ def _collect_unmapped(value: Any, mapped: _Tree, prefix: str, into: list[str]) -
                 into.append(pointer)
 
 
+def _state_in(run: RunFacts, name: str) -> str:
+    if name not in run:
+        return ABSENT
+    return NULL if run[name] is None else PRESENT
+
+
 def _without_the_row(name: str, run: RunFacts) -> bytes:
     if name not in run:
         return _member(name, classification='unknown', state=ABSENT)
-    return _member(name, classification='derived', state=NULL if run[name] is None else PRESENT, value=run[name])
+    return _member(name, classification='derived', state=_state_in(run, name), value=run[name])
 
 
 def _member(name: str, **entry: Any) -> bytes:

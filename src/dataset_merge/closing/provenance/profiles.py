@@ -1,7 +1,12 @@
-"""Where each profile looks in a row for each provenance field."""
+"""Where each profile looks in a row for each provenance field, as JSON Pointers (RFC 6901)."""
 
-from typing import Literal, get_args
+import re
+from typing import Any, Literal, get_args
 
+from dataset_merge.rows.paths import MISSING
+
+_POINTER = re.compile(r'(?:/(?:[^/~]|~[01])*)+')
+_INDEX = re.compile(r'0|[1-9][0-9]{0,8}')
 SCHEMA_VERSION = '1.0.0'
 NORMALIZER_VERSION = 'actor-dataset-provenance-normalizer/1.0.0'
 
@@ -20,6 +25,8 @@ FIELDS = tuple(sorted([*MAPPABLE, 'actorName', *_OF_A_RUN]))
 VOLATILE = ('runId', 'retrievedAt')
 """The fields that the enriched hash leaves out, even when the row itself states them."""
 
+RunFacts = dict[str, str | None]
+"""What is known of a run, keyed by provenance field."""
 PointersByField = dict[str, tuple[str, ...]]
 """For each field, the pointers to try in turn."""
 
@@ -39,3 +46,27 @@ TABLES: dict[str, PointersByField] = {
     APIFY: {'sourceUrl': ('/url',), 'retrievedAt': ('/scrapedAt',)},
     GENERIC: {},
 }
+
+
+class Pointer:
+    def __init__(self, text: str) -> None:
+        """Raises ValueError unless the text is a pointer to something inside a row."""
+        if not _POINTER.fullmatch(text):
+            raise ValueError('should be a JSON Pointer, such as "/author/id", with "~0" for "~" and "~1" for "/"')
+        self.text = text
+        self.steps = [step.replace('~1', '/').replace('~0', '~') for step in text.split('/')[1:]]
+        self._route = [(step, int(step) if _INDEX.fullmatch(step) else None) for step in self.steps]
+
+    def find(self, value: Any) -> Any:
+        for key, index in self._route:
+            if type(value) is dict:
+                value = value.get(key, MISSING)
+            elif type(value) is list and index is not None and index < len(value):
+                value = value[index]
+            else:
+                return MISSING
+        return value
+
+
+def escape(step: str) -> str:
+    return step.replace('~', '~0').replace('/', '~1')

@@ -1,19 +1,21 @@
 """Wraps each row with the evidence of where it came from."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from dataset_merge.closing.provenance import free_rows, manifests
-from dataset_merge.closing.provenance.enricher import Enricher, Outcome
-from dataset_merge.closing.provenance.origins import find_runs, timestamp
-from dataset_merge.closing.provenance.profiles import APIFY, AUTO
-from dataset_merge.closing.provenance.totals import Totals
+from dataset_merge.closing.provenance import manifests
+from dataset_merge.closing.provenance.enricher import Enricher, Outcome, run_summary, source_error
+from dataset_merge.closing.provenance.fields import ABSENT, NULL, PRESENT
+from dataset_merge.closing.provenance.manifests import find_runs, timestamp
+from dataset_merge.closing.provenance.profiles import APIFY, AUTO, FIELDS
 from dataset_merge.contract.closing import ClosingJob, Delivery
 from dataset_merge.contract.counts import Account, Counts, Ending, Notices
 from dataset_merge.contract.footprint import Footprint
@@ -22,10 +24,50 @@ from dataset_merge.contract.work import Batches, Work
 from dataset_merge.errors import Code
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.sinks.ledger import MIRROR
+from dataset_merge.sources.plan import Unreadable
 from dataset_merge.wording import counted
 
+_what_is_counted = attrgetter('rejection', 'profile', 'states')
 _ROWS_AT_A_TIME = 1000  # a page of tiny rows grows many times over when it is enriched
 _SOURCES_EXPLAINED = 3
+
+
+def _no_states() -> dict[str, dict[str, int]]:
+    return {name: dict.fromkeys((PRESENT, NULL, ABSENT), 0) for name in FIELDS}
+
+
+class Totals(msgspec.Struct):
+    profiles: dict[str, int] = {}
+    rejections: dict[str, int] = {}
+    states: dict[str, dict[str, int]] = msgspec.field(default_factory=_no_states)
+    unreadable: list[Unreadable] = []
+
+    @property
+    def enriched(self) -> int:
+        return sum(self.profiles.values())
+
+    @property
+    def rejected(self) -> int:
+        return sum(self.rejections.values())
+
+    def add(self, outcomes: list[Outcome]) -> None:
+        for (rejection, profile, states), rows in Counter(map(_what_is_counted, outcomes)).items():
+            if rejection:
+                self.rejections[rejection.value] = self.rejections.get(rejection.value, 0) + rows
+            else:
+                self.profiles[profile] = self.profiles.get(profile, 0) + rows
+                for name, state in zip(FIELDS, states, strict=True):
+                    self.states[name][state] += rows
+
+    def as_reported(self) -> dict[str, Any]:
+        return {
+            'enrichedRows': self.enriched,
+            'rejectedRows': self.rejected,
+            'sourceErrors': len(self.unreadable),
+            'profileCounts': dict(sorted(self.profiles.items())),
+            'rejectionCounts': dict(sorted(self.rejections.items())),
+            'fieldCompleteness': self.states,
+        }
 
 
 @dataclass(frozen=True)
@@ -68,7 +110,7 @@ class Provenance(ClosingJob):
             conclusion = {'status': self._status(work.counts, delivery), 'totals': self._totals(work.counts, delivery)}
             await delivery.ledger.keep(conclusion=conclusion)
         work.counts.added += 1
-        yield _free([free_rows.run_summary(**conclusion)])
+        yield _free([run_summary(**conclusion)])
 
     async def report(self, counts: Counts, notices: Notices, delivery: Delivery, failure: str | None) -> None:
         if not failure:
@@ -146,7 +188,7 @@ class Provenance(ClosingJob):
         totals.unreadable += unreported
         counts.details = msgspec.to_builtins(totals)
         counts.added += len(unreported)
-        return _free(list(map(free_rows.source_error, unreported)))
+        return _free(list(map(source_error, unreported)))
 
     def _status(self, counts: Counts, delivery: Delivery) -> str:
         return 'PARTIAL' if self._shortfalls(counts, delivery) else 'SUCCEEDED'

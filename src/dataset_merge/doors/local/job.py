@@ -1,28 +1,28 @@
 """One run on this machine. Its output and its memory stay as they were until they are put in place."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dataset_merge.door import Door
-from dataset_merge.doors.local.late_check import local_files, may_check_late
 from dataset_merge.doors.local.locations import api_url
 from dataset_merge.doors.local.output import FileOutput, backup_of, refuse_to_overwrite
 from dataset_merge.errors import RunError
-from dataset_merge.machine import Machine
+from dataset_merge.machine import MB, Machine
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.summary import Summary
 from dataset_merge.rows import codec
 from dataset_merge.run.run import Run
 from dataset_merge.run.writer import PREVIEW_KEY
-from dataset_merge.sources.locations import is_same_file
-from dataset_merge.sources.wanted import FILTER, MASTER
-from dataset_merge.storages.held import HoldingStorage
+from dataset_merge.sources.references import is_same_file
+from dataset_merge.sources.wanted import FILTER, MASTER, File
 from dataset_merge.storages.interface import writing
-from dataset_merge.storages.local import DEFAULT
+from dataset_merge.storages.local import DEFAULT, HoldingStorage
+
+BIG_FROM_BYTES = 32 * MB
 
 
 class LocalJob:
@@ -114,3 +114,21 @@ class LocalJob:
 def files_at_risk(recipe: Recipe) -> list[str]:
     """The files that the output must not replace. An upsert may replace its own list, as it carries the rows over."""
     return local_files(recipe, (MASTER, FILTER) if recipe.sink.master else ())
+
+
+def local_files(recipe: Recipe, but_for: Container[str] = ()) -> list[str]:
+    groups = (group for name, group in recipe.sources.groups.items() if name not in but_for)
+    named = (each.location for group in groups for each in group if isinstance(each, File))
+    return list(filter(os.path.isfile, named))
+
+
+def may_check_late(recipe: Recipe) -> bool:
+    """False if a run that failed half-way would leave something behind, or if it needs the row count beforehand."""
+    request = recipe.sources
+    files = local_files(recipe)
+    is_sliced = request.offset or request.limit is not None or request.preview_rows or request.fields_to_load
+    leaves_a_trace = recipe.functions or recipe.sink.quarantine or not recipe.sink.is_own_dataset
+    if is_sliced or leaves_a_trace or recipe.closing:
+        return False
+    is_local = len(files) == sum(map(len, request.groups.values()))
+    return is_local and sum(Path(file).stat().st_size for file in files) >= BIG_FROM_BYTES

@@ -12,8 +12,7 @@ from urllib.parse import urlsplit
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.catalogue import FILE_SUFFIXES
 from dataset_merge.recipe.problems import invalid
-from dataset_merge.sources.locations import is_link
-from dataset_merge.sources.references import is_apify_host, parse_reference, without_query
+from dataset_merge.sources.references import is_apify_host, is_link, parse_reference, without_query
 from dataset_merge.wording import did_you_mean
 
 _PUBLIC_API = 'https://api.apify.com'
@@ -32,7 +31,8 @@ def with_sources(given: dict[str, Any], sources: Sequence[str], lists: Sequence[
     for texts, files, datasets in ((sources, 'files', 'datasetIds'), (lists, 'filterFiles', 'datasetIdsOfFilterItems')):
         for source in texts:
             location = _file_location(source, scratch, has_token=has_token)
-            there = given.get(name := files if location else datasets) or []
+            name = files if location else datasets
+            there = given.get(name) or []
             given[name] = [*(there if isinstance(there, list) else [there]), location or source]
     return given
 

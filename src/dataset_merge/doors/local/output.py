@@ -22,7 +22,7 @@ from dataset_merge.recipe.problems import invalid
 from dataset_merge.rows import codec
 from dataset_merge.rows.content import RoundTrip, named_as
 from dataset_merge.rows.forms import Form, Lines
-from dataset_merge.sources.copy import explained_file, version_of
+from dataset_merge.sources.copier import explained_file, version_of
 
 
 class FileOutput:
@@ -78,7 +78,7 @@ class FileOutput:
         with explained_file(str(path)):
             if binary_format(path) is not WORKBOOK:
                 return
-            from dataset_merge.formats.workbook.rewriting import name_of_the_only_sheet  # noqa: PLC0415
+            from dataset_merge.formats.workbook.checks import name_of_the_only_sheet  # noqa: PLC0415
 
             try:
                 self._options = replace(self._options, sheet_name=name_of_the_only_sheet(path))

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import weakref
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -14,11 +14,12 @@ from tempfile import mkdtemp
 from typing import Any, TypeVar, Unpack
 
 import msgspec
+from pydantic.alias_generators import to_camel
 
 from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.doors.local.job import LocalJob, files_at_risk
+from dataset_merge.doors.local.locations import with_sources
 from dataset_merge.doors.local.output import open_output, refuse_to_overwrite
-from dataset_merge.doors.python.job_input import Source, job_input
 from dataset_merge.doors.python.keywords import Keywords
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import WriteOptions
@@ -26,6 +27,7 @@ from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
+from dataset_merge.wording import did_you_mean
 
 Outcome = TypeVar('Outcome')
 
@@ -33,6 +35,7 @@ _BYTES_AT_ONCE = 2**18
 
 logging.getLogger('dataset_merge').addHandler(logging.NullHandler())  # else warnings would be printed
 Inputs.model_rebuild()  # at import, because threads would race to build it on first use
+Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 class MergeError(Exception):
@@ -158,3 +161,47 @@ def _finished(work: Coroutine[None, None, Outcome]) -> Outcome:
         finally:  # after Ctrl-C the task is still running
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(task.cancel)
+
+
+def job_input(
+    sources: Sequence[Source], lists: Sequence[Source], keywords: Mapping[str, Any], scratch: Path
+) -> dict[str, Any]:
+    known = Inputs.model_fields
+    if unknown := [name for name in keywords if name not in known]:
+        raise invalid([f'"{name}" is not a keyword.{did_you_mean(name, known)}' for name in unknown])
+    if isinstance(lists, str | os.PathLike):
+        raise invalid(['"exclude" should be a list of sources, in square brackets'])
+    given = {to_camel(name): _plain(value) for name, value in keywords.items()}
+    try:
+        codec.dumps(given)
+    except TypeError as error:
+        raise invalid([f'A keyword holds a value that JSON cannot: {error}']) from None
+    main = [_location(source, scratch / f'source {at}.jsonl') for at, source in enumerate(sources, 1)]
+    excluded = [_location(source, scratch / f'list {at}.jsonl') for at, source in enumerate(lists, 1)]
+    return with_sources(given, main, excluded, scratch)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _location(source: Source, copy: Path) -> str:
+    """Rows go to a file, as a job may read them more than once."""
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if not isinstance(source, Iterable):
+        raise invalid([f'"{copy.stem}" should be a path, a link, a dataset, or an iterable of dicts'])
+    with copy.open('wb') as file:
+        for number, row in enumerate(source, 1):
+            if type(row) is not dict and not isinstance(row, Mapping):
+                kind = type(row).__name__
+                raise invalid(
+                    [f'"{copy.stem}" should give dicts, such as [{{"id": 1}}], and its item {number} is a {kind}']
+                )
+            try:
+                file.write(codec.dumps(row if type(row) is dict else dict(row)) + b'\n')
+            except (TypeError, RecursionError) as error:
+                raise invalid([f'Row {number} of "{copy.stem}" holds a value that JSON cannot: {error}']) from None
+    return str(copy)

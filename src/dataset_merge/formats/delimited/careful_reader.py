@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec, module_from_spec
+from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX, BadFileError, needs_an_encoding, too_long
@@ -12,12 +13,14 @@ from dataset_merge.formats.lines import line_number
 
 _BOM = codecs.BOM_UTF8.decode('latin-1')
 _QUOTE_FIX = 'Put the whole cell in quotes, and double each quote inside it'
+_BLANK = b' \t\r\n,;|"\x1a'
 
 
 def _own_csv_module() -> Any:
     """Loads a private copy of `_csv`, so that our limit on a cell's size does not change a calling program's."""
     spec: Any = find_spec('_csv')
-    spec.loader.exec_module(module := module_from_spec(spec))
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
     module.field_size_limit(FILE_ROW_BYTES_MAX)
     return module
 
@@ -40,7 +43,8 @@ class CarefulReader:
         mark = re.escape(separator)
         self._opening_quotes = re.compile(rf'{mark} *(?:(")[^"]*"(?:"[^"]*")*|[^{mark}]*)').findall
         self._lines: list[str] = []
-        self._start = self._end = 0
+        self._start = 0
+        self._end = 0
         self.whole_row_tabs: int | None = None
         """The number of tabs in a line that is a whole row. Only a TSV file with an unquoted header has this."""
 
@@ -106,3 +110,23 @@ class CarefulReader:
             return trimmed
         quotes = self._opening_quotes(self._separator + written)
         return [cell if quote else bare for cell, bare, quote in zip(cells, trimmed, quotes, strict=False)]
+
+
+def start_of_line(file: BinaryIO, number: int) -> int:
+    """The offset of a line, counted from 1, or the file's size if it has no such line."""
+    file.seek(0)
+    text = io.TextIOWrapper(file, 'latin-1', newline='')  # a character for each byte, so offsets hold
+    try:
+        return sum(map(len, islice(iter(lambda: text.readline(FILE_ROW_BYTES_MAX), ''), number - 1)))
+    finally:
+        text.detach()
+
+
+def start_of_footer(file: BinaryIO, footer_lines: int) -> int:
+    """The offset of the last so many lines. Blank lines after the last filled one are not counted."""
+    size = file.seek(0, io.SEEK_END)
+    if not footer_lines:
+        return size
+    start = file.seek(max(0, size - FILE_ROW_BYTES_MAX))
+    lines = file.read().rstrip(_BLANK).splitlines(keepends=True)
+    return start + sum(map(len, lines[:-footer_lines]))

@@ -14,10 +14,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import re2
 
-from dataset_merge.formats.delimited.bounds import start_of_footer, start_of_line
-from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow
-from dataset_merge.formats.delimited.formulas import unguarded, without_a_guard
-from dataset_merge.formats.delimited.parsing import parsed
+from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow, start_of_footer, start_of_line
+from dataset_merge.formats.delimited.cells import parsed, unguarded, without_a_guard
 from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_by_name, separator_of
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
@@ -30,7 +28,8 @@ from dataset_merge.formats.tables.table import Table
 
 _SAMPLE_BYTES = 2**18
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
-_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN = 3 * BLOCK_BYTES, 400  # each column of a block has a fixed cost
+_BLOCK_BYTES = 3 * BLOCK_BYTES
+_BLOCK_BYTES_FOR_A_COLUMN = 400  # each column of a block has a fixed cost
 _MENDED_AT_ONCE_MAX = 256
 _PADDING = r'\s\v\pZ\x1c-\x1f\x85\x{feff}'
 

@@ -8,8 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import pyarrow.compute as pc
 
-from dataset_merge.formats.delimited.formulas import guarded
-from dataset_merge.formats.delimited.parsing import parsed
+from dataset_merge.formats.delimited.cells import guarded, parsed
 from dataset_merge.formats.options import WriteOptions
 from dataset_merge.formats.tables.cells import Cells, Texts, bytes_of, either, joined
 from dataset_merge.formats.tables.flattening import check_width, flat_pieces
@@ -82,7 +81,8 @@ class DelimitedWriter:
     def _note(self, names: list[str]) -> None:
         if set(self._names).issuperset(names):
             return
-        self._is_final, self._names = not self._names, side_by_side([*self._names, *names])
+        self._is_final = not self._names
+        self._names = side_by_side([*self._names, *names])
         check_width(len(self._names))
         if self._is_final:
             self._write_header()

@@ -2,13 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
+from dataset_merge.errors import RunError
 from dataset_merge.formats.json.scanner import Scanner, on_one_line, scan_value
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import BLOCK_ROWS_MAX, as_text, line_blocks, line_number
@@ -50,13 +52,15 @@ def json_forms(file: BinaryIO, _: ReadOptions) -> Iterator[Lines]:
 
 def json_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
     """The objects of a file in any layout. The scanner takes over wherever the fast parser gives up."""
-    is_an_array = bool(opening := _OPENS_AN_ARRAY.match(file.read(_PIECE_BYTES)))
+    opening = _OPENS_AN_ARRAY.match(file.read(_PIECE_BYTES))
+    is_an_array = bool(opening)
     is_indented = bool(opening and opening['line_break'])
     rows_done = 0
     bytes_done = file.seek(opening.end() if opening else 0)
     try:
         for rows in _array_blocks(file, is_indented=is_indented) if is_an_array else checked_line_blocks(file):
-            rows_done, bytes_done = rows_done + len(rows), file.tell()
+            rows_done = rows_done + len(rows)
+            bytes_done = file.tell()
             yield rows
     except NotLinesError:
         pass
@@ -77,7 +81,8 @@ def _array_blocks(file: BinaryIO, *, is_indented: bool) -> Iterator[list[bytes]]
     piece_bytes = _PIECE_BYTES
     while piece_bytes <= FILE_ROW_BYTES_MAX and len(piece := file.read(piece_bytes)) == piece_bytes:
         boundary = boundary or _boundary_in(piece)
-        found = _rows_in(piece[: (cut := piece.rfind(boundary) + 1)], is_indented=is_indented) if boundary else None
+        cut = piece.rfind(boundary) + 1
+        found = _rows_in(piece[:cut], is_indented=is_indented) if boundary else None
         if found:
             rows += found
             start = start + piece.index(b',', cut) + 1
@@ -142,3 +147,47 @@ def _is_object(row: bytes) -> bool:
         return row.startswith(b'{') and len(row) <= FILE_ROW_BYTES_MAX and codec.loads(row) is not None
     except ValueError:
         return False
+
+
+class UncheckedLines:
+    def __init__(
+        self, lines: list[bytes], rows_before: int, explained: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._lines = Lines(lines)
+        self._rows_before = rows_before
+        self._explained = explained
+        self._is_checked = False
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def columns(self, names: Sequence[str]) -> list[list[Any]]:
+        try:
+            columns = self._lines.columns(names)
+        except RunError:
+            self._checked()  # raises a better error, which names the file and the line
+            raise
+        self._is_checked = True
+        return columns
+
+    def names(self) -> Iterable[str]:
+        return self._checked().names()
+
+    def kept(self, mask: Sequence[object]) -> Lines:
+        return self._checked().kept(mask)
+
+    def taken(self, indexes: Sequence[int]) -> Lines:
+        return self._checked().taken(indexes)
+
+    def lines(self) -> list[bytes]:
+        return self._checked().lines()
+
+    def example(self) -> bytes:
+        return self._checked().example()
+
+    def _checked(self) -> Lines:
+        if not self._is_checked:
+            with self._explained():
+                check_objects(self._lines.held, self._rows_before)
+            self._is_checked = True
+        return self._lines

@@ -89,7 +89,8 @@ class Scanner:
         except RecursionError:
             raise too_deep(self._place(self._at)) from None
         row = self._text[self._at : end]
-        self._at, self._rows_before = end, self._rows_before + 1
+        self._at = end
+        self._rows_before = self._rows_before + 1
         return on_one_line(row.encode())
 
     def _place(self, at: int) -> str:

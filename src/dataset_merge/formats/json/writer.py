@@ -1,7 +1,9 @@
-"""Rows as JSON Lines, or as an array with a row on each line."""
+"""Rows as JSON Lines or as an array, and on the disk for a format that must first know all the columns."""
 
+from collections.abc import Iterator
 from typing import BinaryIO
 
+from dataset_merge.formats.lines import line_blocks
 from dataset_merge.formats.options import WriteOptions
 from dataset_merge.rows.forms import Form
 
@@ -37,3 +39,19 @@ class JsonArrayWriter(JsonLinesWriter):
         self._file.write(b',\n' if self._is_open else b'[\n')
         self._is_open = True
         return b',\n'.join(lines)
+
+
+class HeldRows(JsonLinesWriter):
+    def __init__(self, options: WriteOptions) -> None:
+        self._path = options.machine.new_file('.jsonl')
+        self._show_progress = options.show_progress
+        super().__init__(self._path.open('wb'), options)
+
+    def blocks(self) -> Iterator[list[bytes]]:
+        """Reads the rows back in blocks. No more can be written after this."""
+        self._file.close()
+        size = self._path.stat().st_size
+        with self._path.open('rb') as file:
+            for rows in line_blocks(file):
+                self._show_progress(file.tell() / size)
+                yield rows

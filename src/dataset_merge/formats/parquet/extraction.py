@@ -52,7 +52,8 @@ def print_rows(path: str) -> dict[str, Any]:
 def _print_within_limits(path: Path) -> None:
     stored_bytes = path.stat().st_size
     bytes_max = max(ARCHIVE_ANY_RATIO_UP_TO_BYTES, _PACKING_RATIO_MAX * stored_bytes)
-    count = size = 0
+    count = 0
+    size = 0
     with path.open('rb') as file, open(sys.stdout.fileno(), 'wb', closefd=False) as output:
         source = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, arrow_extensions_enabled=True)
         names = source.schema_arrow.names

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from dataset_merge.formats.cell_values import encodable
-from dataset_merge.formats.held import HeldRows
+from dataset_merge.formats.json.writer import HeldRows
 from dataset_merge.formats.options import WriteOptions
 from dataset_merge.formats.tables.flattening import check_width
 from dataset_merge.machine import MB
@@ -95,7 +95,8 @@ class ParquetWriter:
             for rows in map(codec.parse_rows, self._held.blocks()):
                 columns = [_column([row.get(name) for row in rows], kind) for name, kind in types.items()]
                 group.append(pa.record_batch(columns, schema=schema))
-                if (size := size + group[-1].nbytes) > _GROUP_BYTES:
+                size += group[-1].nbytes
+                if size > _GROUP_BYTES:
                     writer.write_table(pa.Table.from_batches(group))
                     group = []
                     size = 0

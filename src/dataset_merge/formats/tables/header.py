@@ -23,7 +23,8 @@ class Header:
         named = [name or f'column{number}' for number, name in enumerate(written, 1)]
         names = _told_apart(_spelt_as_named(named, options), options)
         unnamed = frozenset(at for at, name in enumerate(written) if not name)
-        root = example_root = Branch.of(names, options.named_columns)
+        root = Branch.of(names, options.named_columns)
+        example_root = root
         own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
         # Each is named so that it is flat or nested just as it is in `root`.
         as_in_root = {

@@ -116,12 +116,13 @@ class JsonRows:
         if not (items := branch.items):
             return self._object(branch.parts)
         pieces: _Pieces = []
-        is_there = cannot_be_a_list = self._any_filled([])
+        is_there = self._any_filled([])
+        cannot_be_a_list = is_there
         for at, item in reversed(list(enumerate(items))):  # a list ends at its last filled cell
             is_there = is_there | self._has_own_value(item) | self._any_filled(item.below)
             cannot_be_a_list = cannot_be_a_list | self._has_both(item)
             if is_there.any():
-                piece = self._whole([',' * bool(at), *self._value(item)])
+                piece = self._whole([',' if at else '', *self._value(item)])
                 pieces.append(piece if is_there.all() else either(is_there, piece, ''))
         pieces = ['[', *reversed(pieces), ']']
         if cannot_be_a_list.any():

@@ -81,7 +81,8 @@ def _save_sheet(rows: NumberedRows, path: Path, *, keeps_spaces: bool) -> int:
     filled = 0
     for row_number, row in rows:
         first.append((row_number, _values(row, keeps_spaces=keeps_spaces)))
-        if (filled := filled + any(cell != '' for cell in first[-1][1])) == _SAMPLE_ROWS:
+        filled += any(cell != '' for cell in first[-1][1])
+        if filled == _SAMPLE_ROWS:
             break
     with path.open('wb') as file:
         _save(first, file)
@@ -165,7 +166,8 @@ def _values(cells: Any, *, keeps_spaces: bool) -> list[Any]:
         and -_ROUNDED_FROM < min(cells) <= max(cells) < _ROUNDED_FROM
     ):
         return list(map(int, cells))
-    return [_value(cell) if type(cell) is not str else cell if keeps_spaces else cell.strip() for cell in cells]
+    as_text = str if keeps_spaces else str.strip
+    return [as_text(cell) if type(cell) is str else _value(cell) for cell in cells]
 
 
 def _value(cell: Any) -> Any:

@@ -34,7 +34,9 @@ class Markup:
     def suffix(self) -> str:
         if not self._archive:  # a newer workbook with a password is wrapped in the old container
             return '.xlsx' if 'EncryptedPackage'.encode('utf-16-le') in self._path.read_bytes() else '.xls'
-        return '.ods' if 'content.xml' in self._parts else '.xlsb' if 'xl/workbook.bin' in self._parts else '.xlsx'
+        if 'content.xml' in self._parts:
+            return '.ods'
+        return '.xlsb' if 'xl/workbook.bin' in self._parts else '.xlsx'
 
     def may_have_merged_cells(self, sheet: str) -> bool:
         """A quick check that spares asking Calamine for merged cells, which adds half to the time to read a sheet."""

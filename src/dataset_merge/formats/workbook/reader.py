@@ -4,21 +4,22 @@ import marshal
 import shutil
 import subprocess
 from collections.abc import Generator, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from dataset_merge.formats.confined import confined, outcome
 from dataset_merge.formats.limits import BadFileError
-from dataset_merge.formats.options import EVERY_SHEET, ReadOptions
+from dataset_merge.formats.options import EVERY_SHEET, NO_HEADER, ReadOptions, as_input
 from dataset_merge.formats.tables.cells import Cells
-from dataset_merge.formats.tables.first_lines import Line, first_lines
+from dataset_merge.formats.tables.first_lines import HeaderPlace, Line, first_lines, header_place
 from dataset_merge.formats.tables.layout import header_of, tables
-from dataset_merge.formats.workbook.sheets import Sheet, chosen_sheets
-from dataset_merge.formats.workbook.size import cells_max, unpacked_size
+from dataset_merge.formats.workbook.checks import cells_max, unpacked_size
 from dataset_merge.machine import MB, is_disk_full
 from dataset_merge.rows.forms import Form, Lines
+from dataset_merge.wording import listed
 
 _MEMORY_BYTES_MIN = 96 * MB
 _MEMORY_FOR_A_STORED_BYTE = 10
@@ -28,6 +29,43 @@ _PROBLEMS = {
     'password': 'it has a password. Save it with none',
     'damaged': 'it is a damaged workbook, or a file of another kind. Unpack it, or save it again as XLSX or CSV',
 }
+_WORDS_IN_A_NAME_MAX = 2
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    path: Path
+    sample: list[Line]
+    header_line: int | None
+    is_visible: bool
+    lacks_results: bool
+    """Whether the sheet looks empty only because its formulas were never calculated."""
+
+    @cached_property
+    def header_place(self) -> HeaderPlace:
+        return header_place(self.sample) if self.header_line is None else HeaderPlace(0)
+
+    @cached_property
+    def columns(self) -> set[str]:
+        if self.header_line == NO_HEADER:
+            return {'column1'}
+        at = self.header_place.at
+        possible_headers = self.sample[: at + 1] if self.header_place.may_lose_rows else [self.sample[at]]
+        return {name.casefold().replace('/', '.') for line in possible_headers for name in line.names if name}
+
+    @property
+    def has_rows(self) -> bool:
+        if not self.sample:
+            return False
+        place = self.header_place
+        may_hold_more = self.header_line == NO_HEADER or place.is_like_a_row or place.may_lose_rows
+        return may_hold_more or place.at + 1 < len(self.sample)
+
+    @property
+    def may_be_notes(self) -> bool:
+        first_text = ''.join(self.sample[0].names)
+        return all(line.filled == 1 for line in self.sample) and len(first_text.split()) > _WORDS_IN_A_NAME_MAX
 
 
 def workbook_tables(file: BinaryIO, options: ReadOptions) -> Iterator[Form]:
@@ -39,7 +77,8 @@ def workbook_tables(file: BinaryIO, options: ReadOptions) -> Iterator[Form]:
         options.sheets_seen.update(extracted['names'])
         sheets = []
         for about in extracted['sheets']:
-            first = next(_saved(file := folder / about.pop('file')))
+            file = folder / about.pop('file')
+            first = next(_saved(file))
             sample = first_lines(Line(*row) for row in first)
             sheets.append(Sheet(path=file, sample=sample, header_line=options.stated.header_line, **about))
         for sheet in chosen_sheets(sheets, options):
@@ -109,3 +148,52 @@ def _extracted(path: Path, folder: Path, options: ReadOptions) -> Generator[Form
     if 'problem' in result:
         raise BadFileError(_PROBLEMS[result['problem']])
     return result
+
+
+def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
+    named = {name.casefold() for name in options.stated.sheets or ()}
+    wanted = [sheet for sheet in sheets if sheet.name.casefold() in named]
+    if wanted and EVERY_SHEET not in named:
+        return _with_a_header(wanted, options)
+    with_rows = [sheet for sheet in sheets if sheet.has_rows]
+    data = [sheet for sheet in with_rows if sheet.is_visible] or with_rows
+    if not data:
+        return _with_a_header(sheets, options)[:1]
+    if options.is_a_list or EVERY_SHEET in named:
+        _refuse_uncalculated([sheet for sheet in sheets if sheet.is_visible])
+        chosen = [sheet for sheet in with_rows if sheet in data or sheet in wanted]
+    else:
+        _refuse_to_choose(data)
+        chosen = data[:1]
+    if others := [sheet.name for sheet in with_rows if sheet not in chosen]:
+        options.warn(
+            f'the sheet {listed([sheet.name for sheet in chosen])} was read, and not {listed(others)}. To read others, '
+            f'name them, as in {as_input(options.file_name, sheets=[*(sheet.name for sheet in chosen), others[0]])}'
+        )
+    return chosen
+
+
+def _with_a_header(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
+    """If "headerLine" is past the end of them all, gives the first, whose reading then says so."""
+    _refuse_uncalculated(sheets)
+    filled = [sheet for sheet in sheets if sheet.sample]
+    return sheets[:1] if options.stated.header_line and not filled else filled
+
+
+def _refuse_uncalculated(sheets: list[Sheet]) -> None:
+    for sheet in sheets:
+        if sheet.lacks_results:
+            raise BadFileError(
+                f'the sheet "{sheet.name}" holds formulas with no saved results. Open it in a spreadsheet and save it'
+            )
+
+
+def _refuse_to_choose(data: list[Sheet]) -> None:
+    """Refuses if the first sheet of data is not plainly the one with the rows."""
+    first, *others = data
+    fix = f'Name the sheets to read, or "{EVERY_SHEET}" for all, in "fileSheets" or for this file alone'
+    if alike := [sheet.name for sheet in others if sheet.columns & first.columns]:
+        names = [first.name, *alike]
+        raise BadFileError(f'the sheets {listed(names)} have a column in common. {fix}', sheets=names)
+    if others and first.may_be_notes:
+        raise BadFileError(f'its first sheet, "{first.name}", could be notes or rows. {fix}', sheets=[others[0].name])

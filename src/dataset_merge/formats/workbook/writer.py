@@ -9,7 +9,7 @@ from xlsxwriter.exceptions import FileCreateError
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.cell_values import encodable
-from dataset_merge.formats.held import HeldRows
+from dataset_merge.formats.json.writer import HeldRows
 from dataset_merge.formats.options import WriteOptions
 from dataset_merge.formats.tables.flattening import check_width, flat_pieces, unfit
 from dataset_merge.formats.tables.nesting import side_by_side
@@ -63,7 +63,8 @@ class WorkbookWriter:
         workbook = xlsxwriter.Workbook(self._file, settings)
         places = {}
         workbook.set_properties({'author': OWN_CREATOR})
-        sheet = self._sheet = workbook.add_worksheet(self._options.sheet_name)
+        sheet = workbook.add_worksheet(self._options.sheet_name)
+        self._sheet = sheet
         sheet.freeze_panes(1, 0)
         sheet.set_row(0, None, workbook.add_format({'bold': True}))
         for at, name in enumerate(side_by_side(list(self._names))):
@@ -75,7 +76,8 @@ class WorkbookWriter:
             for columns in flat_pieces(rows):
                 columns_at = [places[name] for name in columns]
                 for values in zip(*columns.values(), strict=True):
-                    self._write_row(number := number + 1, columns_at, values)
+                    number += 1
+                    self._write_row(number, columns_at, values)
         try:
             workbook.close()
         except FileCreateError as error:

@@ -9,7 +9,6 @@ from itertools import accumulate, takewhile
 
 from rapidfuzz.distance import OSA
 
-from dataset_merge.matching.similar.roles import Role
 from dataset_merge.matching.similar.short_texts import Contrast, IsRare, ShortText
 from dataset_merge.matching.similar.typos import (
     TYPOS_IN_A_FIELD_MAX,
@@ -24,6 +23,7 @@ from dataset_merge.matching.similar.vocabulary import (
     STREET_KINDS,
     STREETS,
     TITLES,
+    Role,
 )
 from dataset_merge.matching.similar.words import POINT
 

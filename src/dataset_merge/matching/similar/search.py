@@ -11,9 +11,8 @@ from dataset_merge.matching.links import NO_SOURCE, Links, RowFacts, split_by_so
 from dataset_merge.matching.similar.arrays import Indexes, Mask, Scores
 from dataset_merge.matching.similar.candidates import TermIndex, likely_pairs
 from dataset_merge.matching.similar.clashes import Clash
-from dataset_merge.matching.similar.judge import Judge
+from dataset_merge.matching.similar.judge import Judge, Points
 from dataset_merge.matching.similar.linking import Linker
-from dataset_merge.matching.similar.points import Points
 from dataset_merge.matching.similar.texts import TextGatherer
 from dataset_merge.rows.conditions import InexactValues
 from dataset_merge.rows.keys import hash_components

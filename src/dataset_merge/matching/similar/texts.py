@@ -18,10 +18,15 @@ from dataset_merge.matching.similar.arrays import (
 )
 from dataset_merge.matching.similar.candidates import TermIndex
 from dataset_merge.matching.similar.clashes import Clash, Clashes
-from dataset_merge.matching.similar.passages import LONG_FROM_WORDS, Passages, Phrases, sampled_phrases
-from dataset_merge.matching.similar.roles import ONLY_TELL_APART, SAMPLE_VALUES, Role, role_by_name, role_of
-from dataset_merge.matching.similar.vectors import Vectors
-from dataset_merge.matching.similar.vocabulary import FILLERS
+from dataset_merge.matching.similar.vectors import LONG_FROM_WORDS, Passages, Phrases, Vectors, sampled_phrases
+from dataset_merge.matching.similar.vocabulary import (
+    FILLERS,
+    ONLY_TELL_APART,
+    SAMPLE_VALUES,
+    Role,
+    role_by_name,
+    role_of,
+)
 from dataset_merge.matching.similar.words import in_pieces, plain
 from dataset_merge.rows.conditions import ENOUGH_ALONE_FROM_CHARACTERS
 

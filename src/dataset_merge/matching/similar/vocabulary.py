@@ -1,4 +1,12 @@
-"""Words that tell the variants of one thing apart, and words that are written in several ways."""
+"""What words and columns are for: which tell the variants of one thing apart, and which are written in several ways."""
+
+import re
+from collections.abc import Callable, Sequence
+from enum import IntEnum, auto
+
+from dataset_merge.rows.dates import is_ambiguous_date, unambiguous_moment
+
+SAMPLE_VALUES = 200
 
 
 def _spellings(text: str) -> dict[str, str]:
@@ -70,3 +78,92 @@ STREETS = frozenset(
         'parkway pkwy terrace strasse str rue calle via suite ste unit apt floor fl'
     )
 )
+
+
+class Role(IntEnum):
+    NAME = auto()
+    TITLE = auto()
+    """A name that is not in the first field."""
+    PERSON = auto()
+    MAKER = auto()
+    """A brand, company or author."""
+    MODEL = auto()
+    STOCK_CODE = auto()
+    """Each shop has its own, so only two that look alike tell things apart."""
+    COORDINATE = auto()
+    ADDRESS = auto()
+    TOWN = auto()
+    OPTION = auto()
+    """A colour, size or the like."""
+    NUMBER = auto()
+    DATE = auto()
+    SERIAL = auto()
+    """A long number that few rows share, and that people may have typed."""
+    CATALOGUE_ID = auto()
+    """Two of these are two things, however alike the rest is."""
+    CONTACT = auto()
+    """A phone number or link. One thing can have several, and a chain can share one."""
+    EMAIL = auto()
+    READING = auto()
+    """A price, rating or the like, in which copies differ."""
+    DESCRIPTION = auto()
+    OTHER = auto()
+
+
+ONLY_TELL_APART = frozenset((Role.CATALOGUE_ID, Role.STOCK_CODE, Role.COORDINATE))
+"""These columns can keep two rows apart, but add nothing to their score."""
+
+_BY_NAME = {
+    role: re.compile(rf'\b(?:{words})\b').search
+    for role, words in {
+        Role.CATALOGUE_ID: r'asin|place id|gtin|ean|upc|isbn|barcode',
+        Role.MODEL: r'mpn|model$|model ?(?:no|number|code)|part ?(?:no|number)',
+        Role.STOCK_CODE: r'sku',
+        Role.COORDINATE: r'lat|latitude|lng|lon|longitude',
+        Role.EMAIL: r'e?mail',
+        Role.CONTACT: r'\w*phone\w*|tel|telef\w+|mobile?|cell|fax|contact$|whatsapp|url|link|web\w*|domain',
+        Role.DESCRIPTION: r'desc|description|about|summary|overview|abstract|features|bio|plot',
+        Role.READING: r'price|cost|rating|score|stars|reviews?|likes|votes|rank|runtime|duration|length|\w*weight'
+        r'|dimensions|(?:scraped|created|updated) at|timestamp',
+        Role.NUMBER: r'zip|zipcode|postal|post ?code|(?:house|street) (?:number|no)',
+        Role.ADDRESS: r'addr|add?ress?e?|street',
+        Role.TOWN: r'city|town|locality',
+        Role.OPTION: r'colou?r|size|variant|flavou?r|scent|capacity',
+        Role.PERSON: r'(?:first|given|full|contact) ?name',
+        Role.NAME: r'surname|(?:last|family) ?name',
+        Role.MAKER: r'(?:brand|manufacturer|company|employer|authors?|artist|director)(?: name)?$',
+        Role.TITLE: r'^(?:metadata |product |page )?(?:title|name)$',
+    }.items()
+}
+_BETWEEN_WORDS = re.compile(r'[\W_]+|(?<=[a-z])(?=[A-Z\d])')
+_is_a_day = re.compile(r'(?:19|20)\d\d[01]\d[0-3]\d').fullmatch
+
+
+def _is_a_date(value: str) -> bool:
+    return bool(_is_a_day(value) or is_ambiguous_date(value) or unambiguous_moment(value))
+
+
+_BY_VALUES: dict[Role, Callable[[str], object]] = {
+    Role.DATE: _is_a_date,
+    Role.CONTACT: re.compile(r'(?=.*[ +(/-])\W*(?:\d\W{0,3}){7,}|\S+@\S+|(?:https?:|www\.)\S+').fullmatch,
+    Role.SERIAL: re.compile(r'[A-Za-z]{0,3}\d{6,}[A-Za-z]?').fullmatch,
+    Role.READING: re.compile(r'\W*\d+[.,]\d+\W*').fullmatch,
+    Role.NUMBER: re.compile(r'\W*\d+\W*').fullmatch,
+    Role.ADDRESS: re.compile(r'\d+\w?,? +\D{4}.{0,120}|\D{4,40} \d+\w?, .{0,120}').fullmatch,
+}
+
+
+def role_by_name(column: str) -> Role | None:
+    words = _BETWEEN_WORDS.sub(' ', column).lower()
+    return next((role for role, names_it in _BY_NAME.items() if names_it(words)), None)
+
+
+def role_of(column: str, sample: Sequence[str], *, is_first: bool) -> Role:
+    """Goes by the column's name, or else by most of its values. The first column is usually the thing's name."""
+    role = role_by_name(column)
+    if is_first:
+        return role if role in (Role.PERSON, Role.ADDRESS, Role.CATALOGUE_ID) else Role.NAME
+    by_values = (
+        role for role, fits in _BY_VALUES.items() if 2 * sum(bool(fits(value)) for value in sample) > len(sample)
+    )
+    return role or next(by_values, Role.OTHER)

@@ -1,15 +1,51 @@
-"""For `keep: merged`: fills the first copy of a thing from the later ones, without inventing a value."""
+"""For `keep: merged`: keeps the later copies on the disk, and fills the first from them without inventing a value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from dataset_merge.rows import codec
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.spelling import spell, spell_sorted
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_placeholder, meaning_of
+from dataset_merge.spill.index import Numbers, fetched_in_pieces
+from dataset_merge.spill.scratch import Scratch
 
 _CODE_DIGITS_MIN = 5
 _SCALARS = {str, bool, *NUMBERS}
+
+
+class LaterCopies:
+    def __init__(self, scratch: Scratch) -> None:
+        self._budget = scratch.budget
+        self._rows = scratch.store(starts_in_memory=True)
+        self._added = [np.zeros(0, np.intp)]
+
+    def add(self, winners: Numbers, lines: list[bytes]) -> None:
+        self._added.append(winners)
+        self._rows.add(lines)
+
+    def finish_adding(self) -> None:
+        winners = np.concatenate(self._added)
+        self._added = []
+        self._numbers = np.argsort(winners, kind='stable')
+        self._winners = winners[self._numbers]
+
+    def sizes(self, start: int, stop: int) -> Numbers:
+        """Gives, for each row from `start` to `stop`, the size of its copies in bytes."""
+        span = slice(*self._winners.searchsorted([start, stop]))
+        sizes = self._rows.sizes(self._numbers[span])
+        return np.bincount(self._winners[span] - start, sizes, stop - start).astype(np.intp)
+
+    def by_winner(self, start: int, stop: int) -> Iterator[tuple[int, Iterator[bytes]]]:
+        """Yields each row from `start` to `stop` that has copies, and those copies in order."""
+        span = slice(*self._winners.searchsorted([start, stop]))
+        pieces = fetched_in_pieces(self._rows, self._numbers[span], self._budget)
+        pairs = zip(self._winners[span].tolist(), chain.from_iterable(pieces), strict=True)
+        return ((winner, map(itemgetter(1), copies)) for winner, copies in groupby(pairs, itemgetter(0)))
 
 
 def merged(first: bytes, later: Iterable[bytes], decimal_mark: DecimalMark) -> bytes:

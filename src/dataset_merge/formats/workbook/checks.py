@@ -1,17 +1,22 @@
-"""Whether a workbook can be written again from its rows alone."""
+"""How large a workbook may be, and whether it can be written again from its rows alone."""
 
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from defusedxml import ElementTree
 
-from dataset_merge.formats.limits import BadFileError
+from dataset_merge.formats.limits import PACKING_RATIO_MAX, UNPACKED_BYTES_MAX, BadFileError
 from dataset_merge.formats.workbook.markup import Markup
-from dataset_merge.formats.workbook.size import unpacked_size
+from dataset_merge.machine import MB
 from dataset_merge.wording import listed
 
+_ANY_RATIO_UP_TO_BYTES = 16 * MB
+_ANY_SHEET_UP_TO_CELLS = 5_000_000
+_CELLS_FOR_A_BYTE = 2
+_CELLS_MAX = 100_000_000  # Calamine's own limit
 _FIX = 'Write the rows to another file, or keep them in a workbook of their own'
 _SHEETS = r'xl/worksheets/[^/]+$'
 _TAG = rb'<(?:\w+:)?%b[\s/>]'
@@ -26,6 +31,25 @@ _NOT_KEPT = {
 """For each thing, the files of the archive that can hold it, and its tag."""
 _WRITABLE_NAME = re.compile(r"(?!')[^\[\]:*?/\\]{1,31}(?<!')")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, ElementTree.ParseError)
+
+
+def unpacked_size(path: Path) -> int:
+    """Refuses a workbook whose stated size is too large. One that understates it hits the limit on memory."""
+    unpacked = path.stat().st_size
+    size = unpacked
+    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
+        unpacked = sum(part.file_size for part in archive.infolist())
+    if unpacked > min(UNPACKED_BYTES_MAX, max(_ANY_RATIO_UP_TO_BYTES, PACKING_RATIO_MAX * size)):
+        raise BadFileError(
+            f'it unpacks to {unpacked // MB:,} MB, and the limit is {UNPACKED_BYTES_MAX // MB:,} MB or '
+            f'{PACKING_RATIO_MAX} times its own size. Save the sheet as CSV'
+        )
+    return unpacked
+
+
+def cells_max(unpacked_bytes: int) -> int:
+    """How many cells a sheet may span. A filled cell takes some 40 bytes, so a sheet over this is 99% empty."""
+    return min(_CELLS_MAX, max(_ANY_SHEET_UP_TO_CELLS, _CELLS_FOR_A_BYTE * unpacked_bytes))
 
 
 def name_of_the_only_sheet(path: Path) -> str:

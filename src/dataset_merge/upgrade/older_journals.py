@@ -1,4 +1,4 @@
-"""Turns a journal of format 1 into the current structure. Its staged rows are used as they are."""
+"""Turns a journal of format 1 or 2 into the current structure. Its staged rows are used as they are."""
 
 from dataclasses import replace as replace_field
 from typing import Any
@@ -14,9 +14,8 @@ from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Place, Tag
-from dataset_merge.sinks.journal import Journal, Older
+from dataset_merge.sinks.journal import Journal, Older, Parts
 from dataset_merge.sinks.ledger import Ledger
-from dataset_merge.sinks.staging import Parts
 from dataset_merge.sinks.state import (
     LISTS_STAGE,
     Answers,
@@ -31,6 +30,7 @@ from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.wanted import FILTER, MAIN
 from dataset_merge.steps.changes import Changes
 from dataset_merge.steps.deduplicate import Deduplicate
+from dataset_merge.steps.watching import Watch
 from dataset_merge.upgrade.spellings import SeenInFormat1
 
 _HEX_DIGITS = 2 * STORED_IDENTITY_BYTES
@@ -41,6 +41,7 @@ _COUNTS = {
     'quarantined': 'rejected',
     'added': 'added',
 }
+_MADE_WHEN_SENT = b'?'
 
 
 def older_plan(older: Older) -> Plan:
@@ -178,3 +179,28 @@ def _place(stem: str, source: int, plan: Plan) -> Place | None:
         return None
     names = {f'OUTPUT-{name}' for name in (plan.sources[source].label, plan.sources[source].dataset_id)}
     return Place(source, 0 if stem in names else int(stem.rpartition('-')[2]))
+
+
+async def with_whole_baselines(journal: Journal, recipe: Recipe, machine: Machine) -> Progress:
+    progress = journal.progress
+    last = recipe.steps[-1] if recipe.steps else None
+    name = str(len(recipe.staged_legs) - 1)
+    if progress.result or not isinstance(last, Changes) or name not in progress.answers.stages:
+        return progress
+    manifest = progress.answers.stages[name]
+    parts = Parts(journal, machine)
+    for part in manifest.parts:
+        for batch in await parts.read(part):
+            _add_baselines(batch, last.watch)
+            await parts.add(batch)
+    stages = progress.answers.stages | {name: replace(manifest, parts=await parts.flush())}
+    return replace(progress, answers=replace(progress.answers, stages=stages))
+
+
+def _add_baselines(batch: Batch, watch: Watch) -> None:
+    tagged = batch.tags.get(Tag.ENTRIES, [])
+    lacking = [
+        at for at, entries in enumerate(tagged) if entries and entries[0][STORED_IDENTITY_BYTES:] == _MADE_WHEN_SENT
+    ]
+    for at, baseline in zip(lacking, watch.baselines(batch.take(lacking)), strict=True):
+        tagged[at] = (tagged[at][0][:STORED_IDENTITY_BYTES] + baseline,)
