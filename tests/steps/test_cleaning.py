@@ -500,3 +500,8 @@ def test_checking_the_columns_after_an_explode_holds_few_of_its_rows(world):
     finally:
         tracemalloc.stop()
     assert (len(run.rows), peak_mb < 50) == (2000, True), peak_mb  # all of them together are 200 MB
+
+
+def test_many_groups_are_delivered_in_order_of_first_appearance(world):
+    run = world.run(datasetIds=[world.source(keyed(range(3000)))], groupBy=['key'], uploadBatchSize=20)
+    assert [row['key'] for row in run.rows] == list(range(3000))

@@ -130,3 +130,13 @@ def test_nesting_works_up_to_the_stated_limit(world, form, levels):
     for _ in range(levels):
         expression = form.format(expression)
     assert world.run(rawData=[{'n': 7}], compute={'x': expression}).rows == [{'n': 7, 'x': 7}]
+
+
+@pytest.mark.parametrize('where', ["phone NOT IN ('', 'N/A')", "CASE phone WHEN '' THEN false ELSE true END"])
+def test_a_blank_among_other_values_does_not_allow_for_an_absent_column(world, where):
+    assert '"phone"' in world.refusal('FIELD_NOT_FOUND', rawData=keyed('ab'), where=where)
+
+
+def test_a_negated_test_for_a_blank_says_that_its_column_is_absent(world):
+    run = world.run(rawData=keyed('ab'), where="NOT (phone IS NULL OR key = 'a')")
+    assert (run.rows, '"phone"' in run.summary['warnings'][0]) == ([], True)

@@ -123,6 +123,7 @@ class Absences:
         self._judge_the_lists()
 
     def can_cost_rows(self, step: Declared) -> bool:
+        """Whether some source lacks a column by which this step deletes or merges rows."""
         return any(self._deciding_surveys(step))
 
     def note_loss(
@@ -227,10 +228,11 @@ class Absences:
                     self._judge_a_list(number, need, key, list_label, its_list)
 
     def _judge_a_list(self, number: int, need: Need, key: Key, list_label: str, its_list: Survey) -> None:
+        # A field that neither the rows nor the list have is equally blank in both, and so stops no match.
         blank_on_both_sides = set(self._nowhere(number, need)).intersection(its_list.absent)
         fields = set(key.columns) - blank_on_both_sides or set(key.columns)
-        enough = [set(rule.names) for rule in key.rules] or [fields]
-        if all(names.intersection(its_list.absent) for names in enough):
+        ways_to_match = [set(rule.names) for rule in key.rules] or [fields]
+        if all(names.intersection(its_list.absent) for names in ways_to_match):
             lacking = [name for name in its_list.absent if key.rules or name in fields]
             unknown = [name for name in self._key_is_made_from if name not in its_list.known]
             raise list_lacks(list_label, its_list, unknown or lacking)
@@ -240,7 +242,7 @@ class Absences:
             lacking = [name for name in key.columns if name in survey.absent and name not in its_list.absent]
             if survey.rows < ROWS_TO_JUDGE_BY:  # it may be a failed scrape, unless it only spells the key otherwise
                 lacking = [name for name in lacking if survey.nearly_spelt(name, key.columns)]
-            if all(names.intersection([*lacking, *its_list.absent]) for names in enough):
+            if all(names.intersection([*lacking, *its_list.absent]) for names in ways_to_match):
                 raise self._error(number, need, label, lacking, 'A list could leave none of them out. ')
 
     def _warn_of(self, number: int, need: Need) -> None:

@@ -35,6 +35,7 @@ class Counts(msgspec.Struct, rename='camel', omit_defaults=True):
     """How many rows failed a check, by reason."""
     top_keys: list[tuple[str, int]] = []
     has_reordered: bool = False
+    """Whether a function has changed the order of the rows. Other steps declare that they do, by `Use.ORDERING`."""
     lost_sources: list[Unreadable] = []
     details: dict[str, Any] = {}
     """Anything else that the step counts or notes."""

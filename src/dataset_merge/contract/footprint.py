@@ -32,16 +32,17 @@ class Use(Enum):
     """What a step does with the columns that it names. `absences.py` judges an absent one by this."""
 
     PLAIN = auto()
+    """No row is lost for lack of the column."""
     DECIDING = auto()
     """Rows can be deleted for lack of the column, and the step says when that happens."""
     GROUPING = auto()
-    """The rows that agree in these columns become one. It decides too."""
+    """The rows that agree in these columns become one, so rows can be merged for lack of a column."""
     ORDERING = auto()
     """The rows are put in the order of these columns, and the output must keep that order."""
     KEY = auto()
-    """The run's own key. It decides too, and it must be something that the lists to leave out can match."""
+    """The run's own key. Rows can be deleted for lack of it, and the lists to leave out must have it too."""
     WRITTEN_KEY = auto()
-    """The run's own key once more, at a point where the rows that had it must still have it."""
+    """The run's own key in a master list. No step may have taken it from the rows that had it."""
     KEPT = auto()
     """The rows keep only these columns, which are therefore the key of a later step that compares whole rows."""
     WHOLE_ROW = auto()
@@ -49,6 +50,7 @@ class Use(Enum):
     WATCHED = auto()
     """The column may be absent from all the rows, but that is worth a warning."""
     OPTIONAL = auto()
+    """The column may be absent from all the rows, unless another nearly spells it."""
     REPORTED = auto()
     """The step reports on the column, so its absence is a finding and never an error."""
 
@@ -73,7 +75,7 @@ class Footprint:
     makes: Sequence[str] = ()
     drops: Sequence[str] = ()
     keeps_only: Sequence[str] | None = None
-    """If given, it passes on no other column of its input."""
+    """If given, it passes on no other column of its input. The columns in `makes` come beside these."""
     notes: Sequence[str] = ()
     """The columns that it adds to explain a row, such as `_change.type`. A choice of columns keeps them."""
     stores_whole_rows: bool = False

@@ -214,9 +214,11 @@ def _calculation(function: Callable[..., Any]) -> Function:
 FUNCTIONS: dict[str, Function] = {
     'and': _test(both),
     'between': _test(both),
+    'all': _test(lambda *verdicts: all(verdicts)),
     'or': _test(either),
     'not': _test(negated),
     'is_blank': _test(is_blank),
+    'equals_a_blank': _test(is_blank),  # within IN or CASE, where it does not allow for an absent column
     'is_true': _test(lambda value: truth(value) is True),
     'is_false': _test(lambda value: truth(value) is False),
     'is_a_date': _test(lambda value: type(value) is datetime),

@@ -173,11 +173,11 @@ def _composed(sql: Any, translated: Callable[[Any], Node]) -> Node:
     return subject  # it stood in brackets
 
 
-def _comparison(how: str, left: Node, right: Node) -> Node:
+def _comparison(how: str, left: Node, right: Node, blank_test: str = 'is_blank') -> Node:
     """People write = '' to ask whether a value is blank."""
     for subject, other in ((left, right), (right, left)):
         if how not in ORDERINGS and other.form == CONSTANT and other.value == '':
-            return call('is_blank', subject) if how == 'eq' else call('not', call('is_blank', subject))
+            return call(blank_test, subject) if how == 'eq' else call('not', call(blank_test, subject))
     return call(how, left, right)
 
 
@@ -188,7 +188,7 @@ def _membership(subject: Node, listed: list[Node]) -> Node:
         if node.form == CONSTANT and not is_blank(node.value):
             values.append(node.value)
         else:
-            tests.append(_comparison('eq', subject, node))
+            tests.append(_comparison('eq', subject, node, 'equals_a_blank'))
     among = Node(AMONG, (subject,), values)
     return call('or', among, *tests) if tests else among
 
@@ -199,7 +199,10 @@ def _choice(sql: Any, translated: Callable[[Any], Node]) -> Node:
     parts = []
     for branch in sql.args['ifs'] if is_case else [sql]:
         test = translated(branch.this)
-        parts += [_comparison('eq', subject, test) if subject else test, translated(branch.args['true'])]
+        parts += [
+            _comparison('eq', subject, test, 'equals_a_blank') if subject else test,
+            translated(branch.args['true']),
+        ]
     otherwise = sql.args.get('default' if is_case else 'false')
     return call('case', *parts, translated(otherwise) if otherwise else constant(None))
 

@@ -78,8 +78,8 @@ def blank_tests(tree: Node) -> tuple[list[str], list[str]]:
     for_a_blank = set()
     for_a_value = set()
     for node in tree.walk():
-        if node.form == 'not':
-            negations[node.parts[0]] = negations[node] + 1
+        if node.form in ('not', 'and', 'or'):
+            negations.update(dict.fromkeys(node.parts, negations[node] + (node.form == 'not')))
         elif node.form == 'is_blank' and negations[node] % 2:
             for_a_value.update(node.columns)
         elif node.form in ('is_blank', 'coalesce'):

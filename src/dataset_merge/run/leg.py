@@ -81,7 +81,7 @@ class Leg:
         self._steps = [station.step for station in stations]
         self._counts = [*source.counts, *(station.counts for station in stations), *target.counts]
         self._quarantine = Quarantine(work.scratch, [step.label for step in self._steps], source.rejected)
-        self._is_paced = not any(Trait.HOLDS_ROWS in step.traits for step in self._steps)
+        self._can_resume_between_batches = not any(Trait.HOLDS_ROWS in step.traits for step in self._steps)
         self._last_with_state = max(self._steps_with(Trait.HAS_STATE), default=0)
         self._proven_up_to = 0
         self.work = work
@@ -118,8 +118,9 @@ class Leg:
                 yield batch
         self._proven_up_to = max(self._proven_up_to, count)
 
-    def hold_back(self) -> None:
-        self._is_paced = False
+    def stop_bookmarking(self) -> None:
+        """Once rows wait on the disk, a batch that has been read has not yet reached the target."""
+        self._can_resume_between_batches = False
 
     def must_prove(self, count: int) -> bool:
         """Whether all rows must first pass the first `count` steps, so that an error comes before any write."""
@@ -129,6 +130,7 @@ class Leg:
         lack_a_column = [number for number, step in enumerate(self._steps, 1) if can_cost_rows(step)]
         last_risk = max([*self._steps_with(Trait.MAY_FAIL), *lack_a_column], default=0)
         last_hold = max(self._steps_with(Trait.HOLDS_ROWS), default=0)
+        # A step that holds all the rows, or a look ahead, has already made them pass the steps before it.
         return count == last_risk and count > max(last_hold, self._proven_up_to)
 
     def is_costly_to_repeat(self, count: int) -> bool:
@@ -151,7 +153,7 @@ class Leg:
             wanted = None if footprint.stores_whole_rows else footprint.asks_for(wanted)
         async for batch, end in self._source.batches(start, wanted):
             yield batch
-            if self._is_paced:
+            if self._can_resume_between_batches:
                 await self._quarantine.flush(self._target.reject)
                 await self._target.bookmark(self.position(end))
 
@@ -164,6 +166,7 @@ class Leg:
         results = _through(station, _Input(batches, link, work.counts), work)
         if station.check:
             results = station.check(results)
+        # Rows that come only for catching up go as far as the last step that depends on them.
         passes_on_the_past = number < self._last_with_state and not self._target.keeps_history
         async for batch in results:
             if passes_on_the_past or not batch.is_past:
@@ -204,7 +207,7 @@ class _Link:
         return True
 
     async def _spooled(self) -> Batches:
-        self._leg.hold_back()
+        self._leg.stop_bookmarking()
         spool = self._spool or Spool(self._leg.work.scratch)
         self._spool = spool
         async for batch in spool.batches():

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LISTS_STAGE = 'lists'
 """The stage of the lists to leave out. The other stages are named by their number."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, partial, reduce
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
@@ -175,7 +175,7 @@ class Filter(OnColumns):
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         tests = [self._test_of(column(name)) for name in self.chosen]
-        evaluator = Evaluator(reduce(partial(call, 'and'), tests), work)
+        evaluator = Evaluator(call('all', *tests) if tests[1:] else tests[0], work)
         async for batch in rows:
             self.drop_unless(batch, evaluator.values(batch), work)
             for comparer in evaluator.comparers:

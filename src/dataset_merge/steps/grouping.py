@@ -64,6 +64,7 @@ class GroupBy(OnColumns):
         calculated = [each.column for each in self.aggregations if each.column]
         needs = [
             Need(self.chosen, self.setting, Use.GROUPING),
+            Need((), self.setting, Use.ORDERING),
             Need(calculated, '"calculationColumn"' if self._input else self.setting),
         ]
         new_names = [each.name for each in self.aggregations if each.name != each.column]

@@ -1,4 +1,4 @@
-"""Turns a journal of format 1 or 2 into the current structure. Its staged rows are used as they are."""
+"""Turns a journal of an earlier format into the current structure. Its staged rows are used as they are."""
 
 from dataclasses import replace as replace_field
 from typing import Any
@@ -182,6 +182,7 @@ def _place(stem: str, source: int, plan: Plan) -> Place | None:
 
 
 async def with_whole_baselines(journal: Journal, recipe: Recipe, machine: Machine) -> Progress:
+    """Formats 2 and 3 staged no baseline for a new row of `changes`, and made it from the row as that was sent."""
     progress = journal.progress
     last = recipe.steps[-1] if recipe.steps else None
     name = str(len(recipe.staged_legs) - 1)
