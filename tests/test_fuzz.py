@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from dataset_merge.errors import RunError
 from dataset_merge.recipe.parse import known_inputs
+from dataset_merge.rows.meanings import Notation, Sought, read_value, style_of
+from dataset_merge.rows.notations import ColumnReader
 from dataset_merge.rows.ordering import are_alike, sort_keys
-from dataset_merge.rows.values import Meanings, meaning_of
 from dataset_merge.steps.catalogue import OPERATIONS
 from tests.files import read, written
 from tests.helpers import is_append, keyed
@@ -187,10 +188,12 @@ parts_of_values = st.sampled_from(
 @settings(fuzzing, max_examples=20 * fuzzing.max_examples)
 @given(st.lists(st.lists(parts_of_values, max_size=8).map(''.join), max_size=3), st.sampled_from('.,'))
 def test_values(column, mark):
-    meanings = Meanings('column', mark, is_strict=False).read(column)
-    assert meanings == [meaning_of(value, mark) for value in column]
+    notation = Notation(mark)
+    meanings = ColumnReader('column', notation, Sought.TO_SORT, is_strict=False).read(column)
+    style = style_of(notation, notation, Sought.TO_SORT)
+    assert meanings == [read_value(value, style, id) for value in column]
     assert len(sort_keys(meanings, is_descending=True, has_values=True)) == len(column)
-    assert all(are_alike(value, value, mark, within_percent=1) for value in column)
+    assert all(are_alike(value, value, notation, within_percent=1) for value in column)
 
 
 @pytest.mark.parametrize('suffix', ['.parquet', '.xlsx', '.csv', '.json', '.gz'])

@@ -166,11 +166,11 @@ def test_a_change_says_what_it_was_and_what_it_is(world):
     ]
 
 
-def test_small_moves_add_up_and_a_blank_is_no_change(world):
+def test_small_moves_add_up_and_a_failed_scrape_is_no_change(world):
     watch = {'watchFields': ['offer.price'], 'minChangePercent': 2}
-    reported = [
-        changes(world, [{'id': 1, 'offer': {'price': price}}], **watch) for price in (100, 101, None, '', 101.9, 102)
-    ]
+    days = [{'offer': {'price': 100}}, {'offer': {'price': 101}}, {}, {'offer': {'shop': 'x'}}]
+    days += [{'offer': {'price': 101.9}}, {'offer': {'price': 102}}]
+    reported = [changes(world, [{'id': 1} | day], **watch) for day in days]
     assert reported[1:] == [[], [], [], [], [(1, 'changed', {'offer.price': {'old': 100, 'new': 102}})]]
 
 
@@ -185,9 +185,19 @@ def test_a_field_that_is_not_watched_for_a_while_keeps_its_baseline(world):
     assert reported[1:] == [[], [(1, 'changed', {'a': {'old': 0, 'new': 2}})]]
 
 
-def test_a_nested_value_that_goes_blank_is_no_change(world):
-    offers = [{'price': 5}, {'price': None, 'note': None}, {'price': 5}]
-    assert [changes(world, [{'id': 1, 'offer': offer}]) for offer in offers][1:] == [[], []]
+@pytest.mark.parametrize('watch', [{}, {'watchFields': ['sale.price']}, {'watchFields': ['sale']}])
+@pytest.mark.parametrize('ended', [None, {'price': None}, {'price': ''}])
+def test_the_end_of_a_sale_is_reported_once_and_so_is_its_return(world, watch, ended):
+    sales = [{'price': 5}, ended, {'price': ' '}, ended, {'price': 5}]
+    reported = [len(changes(world, [{'id': 1, 'sale': sale}], **watch)) for sale in sales]
+    assert reported == [1, 1, 0, 0, 1]
+
+
+@pytest.mark.parametrize('watch', [{}, {'watchFields': ['price']}])
+def test_a_field_that_a_row_lacks_keeps_its_baseline(world, watch):
+    days = [{'price': 5}, {}, {'price': 5}, {}, {'price': 6}]
+    reported = [changes(world, [{'id': 1, 'shop': 'x'} | day], **watch) for day in days]
+    assert reported[1:] == [[], [], [], [(1, 'changed', {'price': {'old': 5, 'new': 6}})]]
 
 
 def test_rows_with_no_key_do_not_count_towards_the_share_removed(world):
@@ -301,8 +311,8 @@ def test_a_removal_passes_later_checks(world):
     assert [kinds(world.output(day, **job)) for day in (rows, rows[:1], rows[:1])] == [['new', 'new'], ['removed'], []]
 
 
-def test_a_value_that_goes_blank_inside_a_list_is_no_change(world):
-    days = [[{'id': 'a', 'offers': [{'price': price, 'shop': 'x'}]}] for price in (1, None, 2)]
+def test_a_field_that_an_element_of_a_list_lacks_is_no_change(world):
+    days = [[{'id': 'a', 'offers': [{'shop': 'x'} | price]}] for price in ({'price': 1}, {}, {'price': None})]
     assert [kinds(world.output(rows, **WATCHING)) for rows in days] == [['new'], [], ['changed']]
 
 
@@ -375,11 +385,11 @@ def test_a_resumed_first_run_remembers_a_row_with_the_last_that_is_made_from_it(
 
 @pytest.mark.parametrize('more', [{}, {'ignoreFields': ['seen']}])
 def test_a_key_inside_a_list_hides_no_other_element(world, more):
-    def kinds(*emails, note='x'):
-        rows = world.output([{'emails': emails, 'note': note}], **CHANGES | {'fields': ['emails.0']} | more)
+    def kinds(*emails):
+        rows = world.output([{'emails': emails}], **CHANGES | {'fields': ['emails.0']} | more)
         return [row['_change']['type'] for row in rows]
 
-    assert [kinds(*'abc'), kinds(*'aXc'), kinds(*'aXc', note=''), kinds(*'aXc')] == [['new'], ['changed'], [], []]
+    assert [kinds(*'abc'), kinds(*'aXc'), kinds(*'aXc')] == [['new'], ['changed'], []]
 
 
 def test_starting_to_watch_the_key_is_no_change(world):

@@ -68,6 +68,7 @@ VALUES = {
     'compute': {'rate': 'likes / views'},
     'where': 'likes > 1',
     'decimalMark': ',',
+    'dateOrder': 'day-first',
     'joinKind': 'inner',
     'joinCardinality': 'one-to-one',
     'joinSuffix': '_other',

@@ -13,6 +13,7 @@ from openpyxl import Workbook
 from dataset_merge.matching import merging
 from dataset_merge.memory import identities
 from dataset_merge.rows import values
+from dataset_merge.rows.meanings import Notation, Sought, likely_meaning_of, read_text, read_value, style_of
 from dataset_merge.rows.spelling import spell_all
 from tests.helpers import ROOT, ats, keyed
 from tests.stand_in.simulation import World
@@ -132,7 +133,7 @@ def test_a_blank_part_of_a_key_is_the_same_in_json_and_in_a_table(world, tmp_pat
     ],
 )
 def test_the_number_that_a_text_spells(text, meaning):
-    assert values.meaning_of(text, '.') == meaning
+    assert likely_meaning_of(text) == meaning
 
 
 @settings(max_examples=1500)
@@ -142,7 +143,12 @@ def test_the_number_that_a_text_spells(text, meaning):
     st.sampled_from('.,'),
 )
 def test_reading_a_number_by_its_shape_gives_what_reading_it_does(text, mark):
-    assert repr(values.meaning_of(text, mark)) == repr(values._read_text(text, mark).meaning)
+    style = style_of(Notation(mark), Notation(mark), Sought.VALUES)
+    clues = set()
+    meaning = read_value(text, style, clues.add)
+    in_full = read_text(text, style)
+    assert repr(meaning) == repr(in_full.meaning)
+    assert clues <= {in_full.clue}
 
 
 @pytest.mark.parametrize(
@@ -159,9 +165,13 @@ def test_reading_a_number_by_its_shape_gives_what_reading_it_does(text, mark):
 @pytest.mark.parametrize(
     ('column', 'fix'),
     [
-        (['1.200', '12,5'], 'decimalMark'),
-        (['03/04/2026'], 'format'),
-        (['04.03.26'], 'format'),
+        (['1.200', '950'], 'decimalMark'),
+        (['1.200', '12,5', '0.125'], 'decimalMark'),
+        (['03/04/2026'], 'dateOrder'),
+        (['03/04/2026', '23/04/2026', '04/23/2026'], 'dateOrder'),
+        (['04.03.26'], 'dateOrder'),
+        (['23/04/26', '04/03/26'], 'dateOrder'),
+        (['4 March 2026 10:00 IST'], 'offset'),
         ([5, '2026-03-04'], 'one kind'),
     ],
 )
@@ -194,21 +204,16 @@ def test_the_whole_row_is_the_same_in_json_and_in_a_table(world, tmp_path):
     ],
 )
 def test_dates_as_spreadsheets_and_sites_write_them(earlier, later):
-    assert values.meaning_of(earlier, '.').timestamp() < values.meaning_of(later, '.').timestamp()
+    assert likely_meaning_of(earlier) < likely_meaning_of(later)
 
 
 def filtering(comparison, value):
     return {'filterColumn': 'key', 'filterComparison': comparison, 'filterValue': value}
 
 
-@pytest.mark.parametrize('step', [{'calculation': 'max', 'calculationColumn': 'key'}, filtering('gt', '10K')])
-def test_ordering_amounts_with_a_unit_is_not_silent(world, step):
-    assert '1.2K' in ' '.join(world.run(rawData=keyed(['9K', '100K']), **step).summary['warnings'])
-
-
 def test_the_value_of_a_filter_is_read_beside_its_column(world):
     assert 'decimalMark' in world.refusal('DATA_ERROR', rawData=keyed(['950,00 €']), **filtering('gt', '1.000'))
-    assert 'Give' in world.refusal('DATA_ERROR', rawData=keyed([5]), **filtering('gt', '7 days'))
+    assert 'Give' in world.refusal('DATA_ERROR', rawData=keyed([5, 6]), **filtering('gt', '7 days'))
     for value in ('N/A', 'Free', '01067'):
         assert ats(world.output(keyed(['10', '$20']), **filtering('ne', value))) == [0, 1]
 
@@ -299,7 +304,7 @@ def test_merged_looks_at_each_element_once(world, monkeypatch):
 @pytest.mark.parametrize(
     ('old', 'new', 'is_a_change'),
     [
-        *[(1299, '$1,299.00', False), ('$5', '€5', True), (True, 'TRUE', False), (None, [], False), (5, 'N/A', False)],
+        *[(1299, '$1,299.00', False), ('$5', '€5', True), (True, 'TRUE', False), (None, [], False), (5, 'N/A', True)],
         *[('2026-03-01T12:00:00+02:00', '2026-03-01T10:00:00.000Z', False), ('007', 7, True), ('Ann', 'ann', True)],
         *[('+14155551234', '+14155559999', True), ('Nice place ', 'Nice place', False)],
         *[({'a': [100, 5]}, {'a': ['104', '5', ''], 'b': ''}, False), ({'a': [100]}, {'a': [105]}, True)],
@@ -472,9 +477,3 @@ def test_a_scrape_gives_the_same_rows_in_every_format(tmp_path, seed):
             [float(row['at'] or 0) for row in world.run(**it, **given, parallelPushes=1).rows] for it in sources
         )
         assert others == [first] * 3, given
-
-
-@pytest.mark.parametrize(('prices', 'warnings'), [(['$90', '95 €'], 1), (['$90', '-$1,200.50', '3', 'N/A', 4], 0)])
-def test_adding_up_several_currencies_is_not_silent(world, prices, warnings):
-    run = world.run(rawData=[{'price': price} for price in prices], calculation='sum', calculationColumn='price')
-    assert sum('currencies' in warning for warning in run.summary['warnings']) == warnings

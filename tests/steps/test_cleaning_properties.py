@@ -61,7 +61,7 @@ SQL = {'eq': '{} = {}', 'ne': '{} <> {}', 'gt': '{} > {}', 'gte': '{} >= {}', 'l
 SEARCHES = {name: name + '({}, {})' for name in ('contains', 'starts_with', 'ends_with')}
 conditions = st.tuples(
     st.sampled_from(['id', 'amount']), st.sampled_from(list(SQL)), st.sampled_from([0, 2, -1.5])
-) | st.tuples(st.just('tag'), st.sampled_from([*SQL, *SEARCHES]), st.sampled_from(['9', 'a', 'b']))
+) | st.tuples(st.just('tag'), st.sampled_from([*SQL, *SEARCHES]), st.sampled_from(['c', 'a', 'b']))
 
 
 @quick

@@ -21,7 +21,7 @@ VALUES = [
     ('round(2.5) + round(1.005, 2) + abs(-1)', 5.01),
     ('round(1250, -2)', 1300),
     ('upper(trim(name)) || "Two Words" || n', 'ÉMILEx7'),
-    ('name || none', None),
+    ('trim(name) || none', 'Émile'),
     ('length(name) + length(a.b)', 8),
     ("substr('abcde', 2, 2) || substr('abcde', -2) || replace('aXa', 'a', '')", 'bcdeX'),
     ("coalesce(none, blank, 'else')", 'else'),
@@ -37,9 +37,11 @@ VALUES = [
     ("trim(name) > 'Ebony' AND trim(name) < 'fig'", True),
     ("name ILIKE '_émi%' AND name NOT LIKE '%émi%' AND '5%' LIKE '5\\%' AND 'a.c' NOT LIKE 'a\\_c'", True),
     ("price IN (1299.5, 'x') AND n NOT IN (1, n + 1)", True),
-    ('n IN (1, NULL)', None),
-    ('NOT none > 1', None),
-    ('junk <> 1', None),
+    ('n IN (1, NULL)', False),
+    ('NOT none > 1', True),
+    ("none <> 'x' AND none NOT IN ('x', 1) AND none NOT LIKE 'x%' AND none = blank", True),
+    ('junk <> 1', True),
+    ('length(none)', 0),
 ]
 
 
@@ -59,6 +61,10 @@ def test_the_value_of_an_expression(world, expression, value):
         ("read_text('/etc/passwd')", 'supported'),
         ('n IN (SELECT 1)', 'supported'),
         ('sum(n)', 'supported'),
+        ("name = 'a' OR 'b'", 'IN'),
+        ('1 < n < 9', 'AND'),
+        ('n > 1 || n < 0', 'OR'),
+        ('"on" > 2026-03-01', 'single quotes'),
         ("trim(LEADING 'x' FROM name)", 'supported'),
         ("now() - INTERVAL '3 fortnights'", 'supported'),
         pytest.param('(' * 5000 + 'n' + ')' * 5000, '150 levels', id='deep'),
@@ -92,14 +98,31 @@ numbers = st.recursive(
     ),
     max_leaves=4,
 )
+
+
+def in_both(ours, theirs):
+    """Gives a maker of a pair: a condition, and the same in DuckDB, whose null is not false and equals nothing."""
+    return lambda *parts: (ours.format(*parts), theirs.format(*parts))
+
+
+AT_LEAST = '(coalesce({%d} >= {%d}, false) OR {%d} IS NOT DISTINCT FROM {%d})'
+TESTS = {
+    '{0} = {1}': '{0} IS NOT DISTINCT FROM {1}',
+    '{0} <> {1}': '{0} IS DISTINCT FROM {1}',
+    '{0} < {1}': 'coalesce({0} < {1}, false)',
+    '{0} >= {1}': AT_LEAST % (0, 1, 0, 1),
+    '{0} BETWEEN {1} AND {2}': f'{AT_LEAST % (0, 1, 0, 1)} AND {AT_LEAST % (2, 0, 2, 0)}',
+    '{0} IN ({1}, {2})': '{0} IS NOT DISTINCT FROM {1} OR {0} IS NOT DISTINCT FROM {2}',
+    '{0} NOT IN ({1}, {2})': '{0} IS DISTINCT FROM {1} AND {0} IS DISTINCT FROM {2}',
+    '{0} IS NULL': '{0} IS NULL',
+}
 conditions = st.recursive(
-    st.builds('{} {} {}'.format, numbers, st.sampled_from(['=', '<>', '<', '>=']), numbers)
-    | st.builds('{} {}BETWEEN {} AND {}'.format, numbers, st.sampled_from(['', 'NOT ']), numbers, numbers)
-    | st.builds('{} {}IN ({}, {})'.format, numbers, st.sampled_from(['', 'NOT ']), numbers, numbers)
-    | st.builds('{} IS {}NULL'.format, numbers, st.sampled_from(['', 'NOT '])),
-    lambda inner: (
-        st.builds('({} {} {})'.format, inner, st.sampled_from(['AND', 'OR']), inner)
-        | st.builds('NOT ({})'.format, inner)
+    st.one_of(st.builds(in_both(*pair), numbers, numbers, numbers) for pair in TESTS.items()),
+    lambda inner: st.builds(
+        lambda form, one, other: tuple(map(form.format, one, other)),
+        st.sampled_from(['({}) AND ({})', '({}) OR ({})', 'NOT ({})']),
+        inner,
+        inner,
     ),
     max_leaves=4,
 )
@@ -107,12 +130,13 @@ conditions = st.recursive(
 
 @settings(max_examples=80)
 @given(conditions)
-def test_conditions_agree_with_duckdb(condition):
+def test_conditions_agree_with_duckdb(pair):
+    ours, theirs = pair
     pairs = [(a, b) for a in (None, -1, 0, 2) for b in (None, 0, 2, 3)]
     table = ', '.join(f'({at}, {a}, {b})' for at, (a, b) in enumerate(pairs)).replace('None', 'NULL')
-    expected = duckdb.sql(f'SELECT n FROM (VALUES {table}) t(n, a, b) WHERE {condition} ORDER BY n').fetchall()
+    expected = duckdb.sql(f'SELECT n FROM (VALUES {table}) t(n, a, b) WHERE {theirs} ORDER BY n').fetchall()
     rows = [{'at': at, 'a': a, 'b': b if b is None else str(b)} for at, (a, b) in enumerate(pairs)]
-    assert ats(World().output(rows, where=condition)) == [at for (at,) in expected]
+    assert ats(World().output(rows, where=ours)) == [at for (at,) in expected]
 
 
 @pytest.mark.parametrize(

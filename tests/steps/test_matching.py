@@ -59,7 +59,7 @@ def test_a_value_that_cannot_be_ranked_loses_with_a_warning(world):
 
 def test_values_that_cannot_be_ranked_are_an_error(world):
     given = {'fields': ['id'], 'keep': 'highest', 'rawData': copies(['01/02/2026', '02/01/2026'])}
-    assert 'parse_date' in world.refusal('DATA_ERROR', keepBy='rank', **given)
+    assert 'dateOrder' in world.refusal('DATA_ERROR', keepBy='rank', **given)
     assert '"rank"' in world.refusal('FIELD_NOT_FOUND', keepBy='rnak', **given)
 
 

@@ -24,7 +24,13 @@ from dataset_merge.matching.links import Groups
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.keys import hash_components
-from dataset_merge.rows.normalisers import UNMATCHABLE, Normalise, Normaliser, normaliser, parsers_for
+from dataset_merge.rows.normalisers import (
+    Normalise,
+    Normaliser,
+    normalised_where_possible,
+    normaliser,
+    parsers_for,
+)
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
 from dataset_merge.spill.index import IdentityGroups, Numbers, fetched_in_pieces
@@ -176,7 +182,8 @@ class DuplicateReport(ClosingJob):
         identities = [IdentityGroups(work.scratch) for _ in self.fields]
         indexes = array('q')
         normalisers = [
-            normaliser(self.normalize, parsers_for(self.phone_region, work.decimal_mark)) for _ in self.fields
+            normaliser(self.normalize, parsers_for(self.phone_region, work.readers.stated.decimal_mark or '.'))
+            for _ in self.fields
         ]
         async for batch in rows.look_ahead(self.fields):
             indexes.extend(self._indexes(batch, work))
@@ -245,9 +252,7 @@ class DuplicateReport(ClosingJob):
 
 
 def _compared(values: list[Any], normalise: Normalise | None) -> list[str]:
-    if normalise:
-        values = [value if (normal := normalise(value)) is UNMATCHABLE else normal for value in values]
-    return list(map(_label, values))
+    return list(map(_label, normalised_where_possible(values, normalise)))
 
 
 def _label(value: object) -> str:

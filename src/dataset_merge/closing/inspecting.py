@@ -38,7 +38,7 @@ class Inspect(ClosingJob):
             sample.add(batch)
         if sample.lacks_columns:
             work.notices.warn(f'The rows have more than {COLUMNS_MAX} columns, and only the first were looked at.')
-        columns = columns_of(sample.columns, work.decimal_mark)
+        columns = columns_of(sample.columns)
         total = sample.rows_seen
         described = [
             {

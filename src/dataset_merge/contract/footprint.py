@@ -80,6 +80,8 @@ class Footprint:
     """The columns that it adds to explain a row, such as `_change.type`. A choice of columns keeps them."""
     stores_whole_rows: bool = False
     """It decides from `reads` alone, but needs whole rows for what it rejects or remembers."""
+    reads_meanings: bool = False
+    """It reads numbers or dates out of text, for which it may have to look at all the rows."""
     is_opaque: bool = False
     """Nothing can be known of the columns that it gives, as with a user's function."""
 

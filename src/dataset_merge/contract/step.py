@@ -1,6 +1,7 @@
 """The interface that every step has. The runner works out how to run a step from what it declares here."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Protocol
 
 from dataset_merge.contract.counts import Account, Counts, Ending
@@ -46,7 +47,7 @@ class Step:
 
     async def run(self, rows: Rows, work: Work) -> Batches:
         async for batch in rows:
-            self.apply(batch, work)
+            await work.readers.settling(partial(self.apply, batch, work))
             yield batch
 
     def apply(self, batch: Batch, work: Work) -> None:

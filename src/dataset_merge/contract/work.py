@@ -10,8 +10,8 @@ from dataset_merge.contract.absences import Absences
 from dataset_merge.contract.counts import Counts, Notices
 from dataset_merge.contract.footprint import Wanted
 from dataset_merge.contract.quarantine import Quarantine
+from dataset_merge.contract.readers import Readers
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.values import DecimalMark, Meanings
 from dataset_merge.sources.reader import Reader
 from dataset_merge.sources.wanted import FILTER
 from dataset_merge.spill.scratch import Scratch
@@ -46,17 +46,17 @@ class Work:
     counts: Counts
     notices: Notices
     absences: Absences
-    decimal_mark: DecimalMark
+    readers: Readers
     memory: Remembering | None = None
     worker: Worker | None = None
     quarantine: Quarantine | None = None
     """None while rows are only being looked at, as they must not be rejected twice."""
     is_outline: bool = False
 
-    def for_an_outline(self) -> Work:
-        """A copy under which a step raises no error for a value, and whose counts are thrown away."""
-        return replace(self, is_outline=True, counts=Counts(), quarantine=None)
+    def for_an_outline(self, *, may_guess: bool = True) -> Work:
+        """A copy under which a step rejects no value, and whose counts are thrown away.
 
-    def meanings(self, name: str, *, is_strict: bool = True) -> Meanings:
-        """Gives a reader of what the column's values mean as numbers and dates."""
-        return Meanings(name, self.decimal_mark, self.notices.warn, is_strict=is_strict and not self.is_outline)
+        An outline that only shows which columns there are may guess at a number or a date. One that makes keys may not.
+        """
+        readers = Readers(self.readers.stated, is_strict=not may_guess)
+        return replace(self, is_outline=True, counts=Counts(), quarantine=None, readers=readers)

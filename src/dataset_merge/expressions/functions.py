@@ -1,6 +1,6 @@
 """The one table of functions, which expressions and operations share. None is SQL's NULL.
 
-A calculation gives MISSING for values of a kind that it cannot work on, so that the run can count them.
+A function gives UNLIKE for values of a kind that it cannot work on, so that the run can count them.
 """
 
 import math
@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 from dateutil.relativedelta import relativedelta
 
 from dataset_merge.rows.dates import in_utc, iso_text, parse_moment
+from dataset_merge.rows.meanings import Placeholder, likely_meaning_of, truth_of
+from dataset_merge.rows.ordering import UNLIKE
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import Pattern
 from dataset_merge.rows.spelling import plain_number, spell
-from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank, is_placeholder, tidy_number, truth_of
+from dataset_merge.rows.values import NUMBERS, is_blank, is_placeholder, tidy_number
 
 _DIGITS = Context(prec=700)
 _INTEGER_MAX = 10**308
@@ -34,6 +36,7 @@ class Function(NamedTuple):
     takes_meanings: bool = False
     """Whether it works on what the values mean as numbers and dates, and not on the values as they are."""
     is_a_test: bool = False
+    may_meet_unlike_values: bool = False
 
 
 def as_json(value: Any) -> Any:
@@ -42,33 +45,19 @@ def as_json(value: Any) -> Any:
     return None if value is MISSING or type(value) is relativedelta else value
 
 
-def truth(value: Any) -> bool | None:
-    if value is None or type(value) is bool:
-        return value
-    return value != 0 if type(value) in NUMBERS else truth_of(value)
-
-
-def both(one: Any, other: Any) -> bool | None:
-    one = truth(one)
-    other = truth(other)
-    return False if one is False or other is False else one and other
-
-
-def either(*values: Any) -> bool | None:
-    truths = list(map(truth, values))
-    if True in truths:
-        return True
-    return None if None in truths else False
-
-
-def negated(value: Any) -> bool | None:
-    known = truth(value)
-    return None if known is None else not known
+def truth(value: Any) -> Any:
+    """What a value says as a condition. Any number but 0 is true, as in SQL."""
+    if (known := truth_of(value)) is not None:
+        return known
+    meaning = likely_meaning_of(value)
+    if meaning is None or type(meaning) is Placeholder:
+        return None
+    return meaning != 0 if type(meaning) in NUMBERS else UNLIKE
 
 
 def chosen(*parts: Any) -> Any:
     """Evaluates CASE or IF. `parts` are tests and their results in turn, and then the default."""
-    return next((result for test, result in zip(parts[::2], parts[1::2], strict=False) if truth(test)), parts[-1])
+    return next((result for test, result in zip(parts[::2], parts[1::2], strict=False) if test), parts[-1])
 
 
 def first_filled(*values: Any) -> Any:
@@ -137,10 +126,17 @@ def replaced(text: str, old: str, new: str) -> str | None:
     return text.replace(old, new) if old else text
 
 
-def length(value: Any) -> int | None:
-    """Gives the length of a text, or the number of a list's elements."""
-    measured = value if type(value) is list else _text(value)
-    return None if measured is None else len(measured)
+def length(value: Any) -> int:
+    """Gives the length of a text, or the number of a list's elements. A null is as long as an empty cell."""
+    return len(value if type(value) is list else _text(value) or '')
+
+
+def _text_to_join(value: Any) -> str:
+    return '' if is_blank(value) else spell(as_json(value))
+
+
+def _joined(*values: Any) -> str:
+    return ''.join([_text(value) or '' for value in values])
 
 
 def substring(value: Any, *bounds: Any) -> str | None:
@@ -154,11 +150,13 @@ def substring(value: Any, *bounds: Any) -> str | None:
     return text[max(0, first) : max(0, first + count[0]) if len(bounds) > 1 else None]
 
 
-def is_like(value: Any, pattern: Any, *, ignoring_case: bool) -> bool | None:
+def is_like(value: Any, pattern: Any, *, ignoring_case: bool) -> Any:
     text = _text(value)
     layout = _text(pattern)
     if text is None or layout is None or is_blank(value):
         return None
+    if type(value) in (list, dict):
+        return UNLIKE
     return _matcher(layout.lower())(text.lower()) if ignoring_case else _matcher(layout)(text)
 
 
@@ -189,14 +187,17 @@ def _bounded(number: Any) -> Any:
 
 
 def _without_a_result(*values: Any) -> Any:
-    return None if any(value is None or type(value) is Placeholder for value in values) else MISSING
+    return None if any(value is None or type(value) is Placeholder for value in values) else UNLIKE
 
 
 def _date_in_format(value: Any, layout: str) -> Any:
-    """Any value but such a date is replaced, so that it is not read in another way."""
     if moment := parse_moment(value, layout):
         return in_utc(moment)
-    return None if is_placeholder(value) else 'not in the format'
+    return None if is_placeholder(value) else UNLIKE
+
+
+def _all_hold(*verdicts: list[bool]) -> list[bool]:
+    return verdicts[0] if len(verdicts) == 1 else list(map(all, zip(*verdicts, strict=True)))
 
 
 def _of_each_row(function: Callable[..., Any]) -> Function:
@@ -208,22 +209,21 @@ def _test(function: Callable[..., Any]) -> Function:
 
 
 def _calculation(function: Callable[..., Any]) -> Function:
-    return _of_each_row(function)._replace(takes_meanings=True)
+    return _of_each_row(function)._replace(takes_meanings=True, may_meet_unlike_values=True)
 
 
 FUNCTIONS: dict[str, Function] = {
-    'and': _test(both),
-    'between': _test(both),
-    'all': _test(lambda *verdicts: all(verdicts)),
-    'or': _test(either),
-    'not': _test(negated),
+    'and': _test(operator.and_),
+    'or': _test(lambda *verdicts: any(verdicts)),
+    'all': Function(_all_hold, is_a_test=True),
+    'not': _test(operator.not_),
+    'truth': _test(truth)._replace(may_meet_unlike_values=True),
     'is_blank': _test(is_blank),
-    'equals_a_blank': _test(is_blank),  # within IN or CASE, where it does not allow for an absent column
+    'is_null': _test(lambda value: value is None or value is MISSING),
     'is_true': _test(lambda value: truth(value) is True),
     'is_false': _test(lambda value: truth(value) is False),
-    'is_a_date': _test(lambda value: type(value) is datetime),
-    'like': _test(partial(is_like, ignoring_case=False)),
-    'ilike': _test(partial(is_like, ignoring_case=True)),
+    'like': _test(partial(is_like, ignoring_case=False))._replace(may_meet_unlike_values=True),
+    'ilike': _test(partial(is_like, ignoring_case=True))._replace(may_meet_unlike_values=True),
     'add': _calculation(partial(calculate, operator.add)),
     'subtract': _calculation(partial(calculate, operator.sub)),
     'multiply': _calculation(partial(calculate, operator.mul)),
@@ -234,10 +234,11 @@ FUNCTIONS: dict[str, Function] = {
     'round': _calculation(rounded),
     'case': _of_each_row(chosen),
     'coalesce': _of_each_row(first_filled),
-    'date_in_format': _of_each_row(_date_in_format),
+    'date_in_format': _of_each_row(_date_in_format)._replace(may_meet_unlike_values=True),
     'length': _of_each_row(length),
     'substr': _of_each_row(substring),
-    'concat': on_text(operator.add),
+    'text_to_join': _of_each_row(_text_to_join),
+    'concat': _of_each_row(_joined),
     'lower': on_text(str.lower),
     'upper': on_text(str.upper),
     'trim': on_text(str.strip),

@@ -1,5 +1,6 @@
 """Turns the text of an SQL expression into a tree, within limits on its size, its nesting and the parser's work."""
 
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,12 +13,11 @@ from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.parsers.postgres import PostgresParser
 
-from dataset_merge.expressions.tree import AMONG, CONSTANT, NOW, Node, call, column, constant
+from dataset_merge.expressions.tree import AMONG, COLUMN, CONSTANT, EQUALS, NOW, Node, call, column, condition, constant
 from dataset_merge.rows.dates import time_span
 from dataset_merge.rows.ordering import ORDERINGS
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import plain_number
-from dataset_merge.rows.values import is_blank
 
 LENGTH_MAX = 100_000
 DEPTH_MAX = 150
@@ -26,6 +26,7 @@ TOO_DEEP = f'should have at most {DEPTH_MAX} levels. For many alternatives, use 
 _LEVELS_ON_A_THREAD = 12
 _STEPS_FOR_A_TOKEN_MAX = 20
 _NODES_SHOWN_MAX = 40
+_PIPES_FOR_OR = 'should have OR between conditions, as || joins texts'
 
 _BOTH_SIDES = ('this', 'expression')
 _COMPARISONS = {exp.EQ: 'eq', exp.NEQ: 'ne', exp.GT: 'gt', exp.GTE: 'gte', exp.LT: 'lt', exp.LTE: 'lte'}
@@ -38,10 +39,8 @@ _CALLS: dict[type, tuple[str, tuple[str, ...]]] = {
     exp.Neg: ('negate', ('this',)),
     exp.Abs: ('abs', ('this',)),
     exp.Round: ('round', ('this', 'decimals')),
-    exp.And: ('and', _BOTH_SIDES),
-    exp.Or: ('or', _BOTH_SIDES),
-    exp.Not: ('not', ('this',)),
-    exp.DPipe: ('concat', _BOTH_SIDES),
+    exp.Contains: ('contains', _BOTH_SIDES),
+    exp.StartsWith: ('starts_with', _BOTH_SIDES),
     exp.Coalesce: ('coalesce', ('this', 'expressions')),
     exp.Lower: ('lower', ('this',)),
     exp.Upper: ('upper', ('this',)),
@@ -54,16 +53,19 @@ _CALLS: dict[type, tuple[str, tuple[str, ...]]] = {
 }
 """For each of sqlglot's forms that is a plain call: the function, and sqlglot's names for its arguments."""
 _OTHER_FORMS: dict[type, tuple[str, ...]] = {
-    **dict.fromkeys([*_COMPARISONS, exp.Is], _BOTH_SIDES),
+    **dict.fromkeys([*_COMPARISONS, exp.Is, exp.And, exp.Or, exp.DPipe], _BOTH_SIDES),
     **dict.fromkeys([exp.Null, exp.CurrentTimestamp], ()),
     **dict.fromkeys([exp.Literal, exp.Boolean], ('this', 'is_string')),
     exp.Paren: ('this',),
+    exp.Not: ('this',),
     exp.Interval: ('this', 'unit'),
     exp.Between: ('this', 'low', 'high'),
     exp.In: ('this', 'expressions'),
     exp.Case: ('this', 'ifs', 'default'),
     exp.If: ('this', 'true', 'false'),
 }
+_CONNECTIVES = {exp.And: 'and', exp.Or: 'or', exp.Not: 'not'}
+_DATE_WITHOUT_QUOTES = re.compile(r'\d{4}([-/])(?:\d\d?\1\d\d?|0\d)|\d\d?([-/])\d\d?\2\d{4}')
 _HARMLESS_FLAGS = {'negate', 'safe', 'typed'}
 _ARGUMENTS_MIN = {exp.Replace: 3, exp.Substring: 2}
 
@@ -141,6 +143,7 @@ def _translated(sql: Any, depth: int) -> Node:
     if (name := _column_name(sql)) is not None:
         return column(name)
     _check_the_form(sql)
+    _refuse_a_slip(sql)
     if (value := _constant_value(sql)) is not MISSING:
         return constant(value, _shown(sql))
     node = _composed(sql, partial(_translated, depth=depth + 1))
@@ -154,6 +157,11 @@ def _composed(sql: Any, translated: Callable[[Any], Node]) -> Node:
     if kind in _CALLS:
         function, names = _CALLS[kind]
         return call(function, *map(translated, _arguments(sql, names)))
+    if kind in _CONNECTIVES:
+        return call(_CONNECTIVES[kind], *map(condition, map(translated, _arguments(sql, _BOTH_SIDES))))
+    if kind is exp.DPipe:
+        sides = map(translated, _arguments(sql, _BOTH_SIDES))
+        return call('concat', *(call('text_to_join', side) if side.form == COLUMN else side for side in sides))
     if kind is exp.CurrentTimestamp:
         return Node(NOW)
     if kind in (exp.Case, exp.If):
@@ -165,7 +173,7 @@ def _composed(sql: Any, translated: Callable[[Any], Node]) -> Node:
         if subject.is_a_test:
             raise ValueError('should not ask whether a condition is BETWEEN two values. Join conditions with AND')
         low = call('gte', subject, translated(sql.args['low']))
-        return call('between', low, call('lte', subject, translated(sql.args['high'])))
+        return call('and', low, call('lte', subject, translated(sql.args['high'])))
     if kind is exp.Is:
         return call({None: 'is_blank', True: 'is_true', False: 'is_false'}[translated(sql.expression).value], subject)
     if kind is exp.In:
@@ -173,24 +181,20 @@ def _composed(sql: Any, translated: Callable[[Any], Node]) -> Node:
     return subject  # it stood in brackets
 
 
-def _comparison(how: str, left: Node, right: Node, blank_test: str = 'is_blank') -> Node:
-    """People write = '' to ask whether a value is blank."""
-    for subject, other in ((left, right), (right, left)):
-        if how not in ORDERINGS and other.form == CONSTANT and other.value == '':
-            return call(blank_test, subject) if how == 'eq' else call('not', call(blank_test, subject))
-    return call(how, left, right)
+def _comparison(how: str, left: Node, right: Node) -> Node:
+    if how in ORDERINGS:
+        return call(how, left, right)
+    subject, other = (right, left) if left.form == CONSTANT else (left, right)
+    asks_for_a_blank = other.form == CONSTANT and other.value in ('', None)
+    test = call('is_blank', subject) if asks_for_a_blank else _membership(subject, [other])
+    return call('not', test) if how == 'ne' else test
 
 
 def _membership(subject: Node, listed: list[Node]) -> Node:
-    values = []
-    tests = []
-    for node in listed:
-        if node.form == CONSTANT and not is_blank(node.value):
-            values.append(node.value)
-        else:
-            tests.append(_comparison('eq', subject, node, 'equals_a_blank'))
-    among = Node(AMONG, (subject,), values)
-    return call('or', among, *tests) if tests else among
+    tests = [call(EQUALS, subject, node) for node in listed if node.form != CONSTANT]
+    if constants := [node.value for node in listed if node.form == CONSTANT]:
+        tests.append(Node(AMONG, (subject,), constants))
+    return tests[0] if len(tests) == 1 else call('or', *tests)
 
 
 def _choice(sql: Any, translated: Callable[[Any], Node]) -> Node:
@@ -200,7 +204,7 @@ def _choice(sql: Any, translated: Callable[[Any], Node]) -> Node:
     for branch in sql.args['ifs'] if is_case else [sql]:
         test = translated(branch.this)
         parts += [
-            _comparison('eq', subject, test, 'equals_a_blank') if subject else test,
+            _membership(subject, [test]) if subject else condition(test),
             translated(branch.args['true']),
         ]
     otherwise = sql.args.get('default' if is_case else 'false')
@@ -213,6 +217,31 @@ def _check_the_form(sql: Any) -> None:
     given = {name for name, value in sql.args.items() if value} - _HARMLESS_FLAGS
     if names is None or not given <= set(names) or not _is_complete(sql):
         raise ValueError(f'should not have {_shown(sql)}, which is none of the forms and functions that are supported')
+
+
+def _refuse_a_slip(sql: Any) -> None:
+    """These parse, but never mean what their writer did."""
+    kind = type(sql)
+    sides = _arguments(sql, _BOTH_SIDES) if kind in (*_COMPARISONS, *_CONNECTIVES, exp.DPipe) else []
+    if kind is exp.DPipe and all(isinstance(side.unnest(), exp.Predicate | exp.Connector) for side in sides):
+        raise ValueError(_PIPES_FOR_OR)
+    if kind in _COMPARISONS and any(type(side) in _COMPARISONS for side in sides):
+        if any(type(part) is exp.DPipe for side in sides for part in side.iter_expressions()):
+            raise ValueError(_PIPES_FOR_OR)
+        raise ValueError(f'should not chain comparisons, as in {_shown(sql)}. Write each whole, with AND between them')
+    if kind in _CONNECTIVES and any(type(side.unnest()) is exp.Literal for side in sides):
+        raise ValueError(f"should have whole conditions in {_shown(sql)}. For several values, write x IN ('a', 'b')")
+    if kind in (exp.Sub, exp.Div) and _DATE_WITHOUT_QUOTES.fullmatch(written := _as_written(sql)):
+        raise ValueError(f"should have its date in single quotes, as in '{written}'")
+
+
+def _as_written(sql: Any, levels: int = 2) -> str:
+    """A short chain of subtractions or divisions of plain numbers. Any other part is left out."""
+    if type(sql) is exp.Literal and not sql.is_string:
+        return str(sql.this)
+    if not levels or type(sql) not in (exp.Sub, exp.Div):
+        return '?'
+    return _as_written(sql.this, levels - 1) + ('-' if type(sql) is exp.Sub else '/') + _as_written(sql.expression, 0)
 
 
 def _is_complete(sql: Any) -> bool:

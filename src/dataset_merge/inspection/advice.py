@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dataset_merge.inspection.spellings import gain_from_normalisers
+from dataset_merge.inspection.spellings import comparable_key, gain_from_normalisers
 from dataset_merge.machine import MB
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key, KeyReader
-from dataset_merge.rows.values import NUMBERS, DecimalMark
 from dataset_merge.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -20,7 +19,6 @@ _FIRST_ROWS_MAX = 400
 _FIRST_BYTES_MAX = MB
 _KEYS_MAX = 12_000
 _KEYS_OF_A_SOURCE = 3000
-_KEY_LENGTH_MAX = 1000
 _NEARLY_ALL = 0.9
 
 
@@ -42,19 +40,19 @@ class FirstRows:
     def batch(self) -> Batch:
         return Batch(self._lines)
 
-    def columns(self, decimal_mark: DecimalMark) -> Sequence['Column']:
+    def columns(self) -> Sequence['Column']:
         from dataset_merge.inspection.columns import Sample, columns_of  # noqa: PLC0415 - few runs look closer
 
         sample = Sample()
         sample.add(self.batch())
-        return columns_of(sample.columns, decimal_mark)
+        return columns_of(sample.columns)
 
-    def on_the_likely_key(self, decimal_mark: DecimalMark, *, only_with_duplicates: bool) -> list[str]:
+    def on_the_likely_key(self, *, only_with_duplicates: bool) -> list[str]:
         if len(self._lines) < _ROWS_MIN:
             return []
         from dataset_merge.inspection.candidates import likely_keys  # noqa: PLC0415
 
-        best = next(iter(likely_keys(self.columns(decimal_mark))), None)
+        best = next(iter(likely_keys(self.columns())), None)
         if not best or (only_with_duplicates and not best.duplicates):
             return []
         how = f'"fields" to {_as_json(best.fields)}'
@@ -80,10 +78,7 @@ class KeyAdvice:
         if room > 0:
             self._taken[source] += len(batch)
             for column, values in zip(columns, batch.part(0, room).columns(self._key.fields), strict=True):
-                column.extend(
-                    value if type(value) in NUMBERS or (type(value) is str and len(value) < _KEY_LENGTH_MAX) else None
-                    for value in values
-                )
+                column.extend(map(comparable_key, values))
         if not is_listed:
             self._first_rows.add(batch)
 
@@ -99,7 +94,7 @@ class KeyAdvice:
             likely_keys,
         )
 
-        columns = self._first_rows.columns(self._key.decimal_mark)
+        columns = self._first_rows.columns()
         fields = self._key.fields
         keys = KeyReader(self._key, 0).read(self._first_rows.batch()).by_rule[0]
         verdicts = Counter(Evidence(columns).verdicts_on(fields, keys).values())

@@ -15,10 +15,11 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.contacts import is_email
+from dataset_merge.rows.meanings import Placeholder, likely_meaning_of
 from dataset_merge.rows.normalisers import Normaliser
 from dataset_merge.rows.paths import nested_columns
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import DecimalMark, Meanings, Placeholder, is_blank, is_no_key
+from dataset_merge.rows.values import is_blank, is_no_key
 
 COLUMNS_MAX = 500
 _DEPTH_MAX = 3
@@ -150,10 +151,9 @@ _KINDS = {bool: 'boolean', int: 'number', float: 'number', datetime: 'date'}
 
 
 class Column:
-    def __init__(self, name: str, values: list[Any], decimal_mark: DecimalMark) -> None:
+    def __init__(self, name: str, values: list[Any]) -> None:
         self.name = name
         self.values = values
-        self._mark = decimal_mark
         self.filled = [value for value in values if value is not None]
         words = [word.lower() for word in _find_words(name)]
         self.is_named_as_an_id = bool(words) and words[-1] in _ID_WORDS
@@ -182,7 +182,7 @@ class Column:
         return round(len(self.counts) / (1 - (1 - share) * singles / len(self.filled))) if self.filled else 0
 
     def meanings(self, values: list[Any]) -> list[Any]:
-        return Meanings(self.name, self._mark, is_strict=False).read(values)
+        return list(map(likely_meaning_of, values))
 
     @cached_property
     def kind(self) -> str:
@@ -237,8 +237,8 @@ class Column:
         return sum(bool(holds(str(value).strip())) for value in self._examples) >= share * len(self._examples)
 
 
-def columns_of(values_by_name: dict[str, list[Any]], decimal_mark: DecimalMark) -> Sequence[Column]:
-    return [Column(name, values, decimal_mark) for name, values in values_by_name.items()]
+def columns_of(values_by_name: dict[str, list[Any]]) -> Sequence[Column]:
+    return [Column(name, values) for name, values in values_by_name.items()]
 
 
 def _plain(value: Any) -> Any:

@@ -7,10 +7,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dataset_merge.errors import RunError
+from dataset_merge.rows.collation import without_accents
 from dataset_merge.rows.keys import Key, KeyReader
-from dataset_merge.rows.normalisers import Normaliser, without_accents
+from dataset_merge.rows.normalisers import Normaliser
+from dataset_merge.rows.values import NUMBERS
 
 _SUSPECTS_MAX = 400
+_KEY_LENGTH_MAX = 1000
 _ORDER: tuple[Normaliser, ...] = ('url', 'email', 'phone', 'trim', 'spaces', 'case', 'number', 'accents', 'punctuation')
 """Normalisers that understand a kind of value are tried first, and then the others from the mildest on."""
 _MOSTLY_DIGITS = re.compile(r'\W*(?:\d\W*){7,}+')
@@ -23,6 +26,11 @@ class Gain(NamedTuple):
     normalisers: list[Normaliser]
     finds_duplicates: bool = False
     finds_excluded_rows: bool = False
+
+
+def comparable_key(value: Any) -> Any:
+    """Gives None for a value that no normaliser could help, or that is too long to keep."""
+    return value if type(value) in NUMBERS or (type(value) is str and len(value) < _KEY_LENGTH_MAX) else None
 
 
 def may_be_spelt_twice(keys: Iterable[str | None]) -> bool:

@@ -87,7 +87,7 @@ class BestCopies(Chooser):
                 flags[index] = 1
             self._without_key += flags
             self._origins.extend(batch.origins if self._choice.gives_duplicates or needs_sources else ())
-            self._ranking.add(batch)
+            await self._work.readers.settling(partial(self._ranking.add, batch))
         if not self._without_key:
             return
         self._ranking.check()
@@ -103,6 +103,7 @@ class BestCopies(Chooser):
             excluded = touching(groups, excluded)
         main_groups = groups[self._filter_rows :]
         self._excluded = excluded[self._filter_rows :]
+        self._ranking.check_currencies(main_groups, len(groups))
         self._winners = self._ranking.winners(main_groups, len(groups))
         self._winners[self._excluded] = _NO_WINNER
         self._prepare_the_review(main_groups)
@@ -221,9 +222,9 @@ class BestCopies(Chooser):
         if not self._later_copies:
             return {}
         lines = batch.lines()
-        mark = self._key.decimal_mark
+        notation = self._work.readers.stated
         return {
-            winner - start: merged(lines[winner - start], copies, mark)
+            winner - start: merged(lines[winner - start], copies, notation)
             for winner, copies in self._later_copies.by_winner(start, start + len(batch))
             if kept[winner - start]
         }

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from dataset_merge.rows import codec
+from dataset_merge.rows.meanings import Notation, likely_meaning_of
 from dataset_merge.rows.ordering import are_alike
 from dataset_merge.rows.spelling import spell, spell_sorted
-from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_placeholder, meaning_of
+from dataset_merge.rows.values import NUMBERS, is_blank, is_placeholder
 from dataset_merge.spill.index import Numbers, fetched_in_pieces
 from dataset_merge.spill.scratch import Scratch
 
@@ -48,9 +49,9 @@ class LaterCopies:
         return ((winner, map(itemgetter(1), copies)) for winner, copies in groupby(pairs, itemgetter(0)))
 
 
-def merged(first: bytes, later: Iterable[bytes], decimal_mark: DecimalMark) -> bytes:
+def merged(first: bytes, later: Iterable[bytes], notation: Notation) -> bytes:
     row = codec.parse_row(first)
-    merging = _Merging(decimal_mark)
+    merging = _Merging(notation)
     for other in later:
         merging.fill(row, codec.parse_row(other))
     return codec.dumps(row)
@@ -59,8 +60,8 @@ def merged(first: bytes, later: Iterable[bytes], decimal_mark: DecimalMark) -> b
 class _Merging:
     """Each copy costs time in proportion to its own size, and not to all that has been gathered."""
 
-    def __init__(self, decimal_mark: DecimalMark) -> None:
-        self._mark = decimal_mark
+    def __init__(self, notation: Notation) -> None:
+        self._notation = notation
         self._lists: dict[int, tuple[list[Any], set[str] | None]] = {}
         """Holds each list met so far by its `id`, with what `_spellings_in` says of it."""
 
@@ -90,7 +91,7 @@ class _Merging:
         if type(held) is type(value) is dict:
             return all(self._agree(held.get(name), part) for name, part in value.items())
         can_be_united = type(held) is type(value) is list and self._spellings_in(held) is not None
-        return can_be_united or are_alike(held, value, self._mark)
+        return can_be_united or are_alike(held, value, self._notation)
 
     def _spellings_in(self, held: list[Any]) -> set[str] | None:
         """Gives the spellings of a list's elements, or None for a list of numbers, which is never added to."""
@@ -104,7 +105,7 @@ class _Merging:
             real = [item for item in value if not is_placeholder(item)]
             return bool(real) and all(map(self._is_numbers, real))
         is_a_code = type(value) is str and value.isdecimal() and len(value) >= _CODE_DIGITS_MIN
-        return not is_a_code and type(meaning_of(value, self._mark)) in NUMBERS
+        return not is_a_code and type(likely_meaning_of(value)) in NUMBERS
 
 
 def _spelling(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from array import array
 from datetime import datetime
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.matching.links import Groups
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.meanings import Placeholder, Sought, currency_of
+from dataset_merge.rows.notations import two_currencies
 from dataset_merge.rows.ordering import as_two_doubles
 from dataset_merge.rows.settings import Keep
-from dataset_merge.rows.values import NUMBERS, Placeholder, is_blank
+from dataset_merge.rows.values import NUMBERS, is_blank
 from dataset_merge.wording import counted
 
 
@@ -25,7 +28,10 @@ class Ranking:
         self._keep = keep
         self._by = by
         self._work = work
-        self._meanings = work.meanings(by or '')
+        self._meanings = work.readers.of(by or '', Sought.TO_RANK)
+        self._currencies = array('H')
+        """Each row's currency, as its number in `_currency_numbers`. It is empty until a row has one."""
+        self._currency_numbers = {'': 0}
         self._merits = array('d')
         self._tie_breaks = array('d')
         self._readable = 0
@@ -36,7 +42,11 @@ class Ranking:
             self._merits.extend(map(_filled_fields, batch.lines()))
         elif self._by:
             sign = 1 if self._keep == 'highest' else -1
-            for meaning in self._meanings.read(batch.columns([self._by])[0]):
+            [values] = batch.columns([self._by])
+            meanings = self._meanings.read(values)
+            if self._meanings.currencies:
+                self._note_currencies(values)
+            for meaning in meanings:
                 number: Any = meaning.timestamp() if type(meaning) is datetime else meaning
                 is_readable = type(number) in NUMBERS
                 self._readable += is_readable
@@ -46,14 +56,28 @@ class Ranking:
                 self._tie_breaks.append(tie_break)
 
     def check(self) -> None:
-        """Warns of values that cannot be ranked, and stops the run if there are no others."""
+        """Warns of values that cannot be ranked, and stops the run if there are several and no others."""
         problem = f'"{self._by}" holds neither a number nor a date in {counted(self._unreadable, "row")}'
-        if self._unreadable and not self._readable:
+        if self._unreadable > 1 and not self._readable:
             raise RunError(
                 Code.DATA_ERROR, f'{problem}. Parse it first, with "parse_number" or "parse_date" in a pipeline.'
             )
         if self._unreadable:
             self._work.notices.warn(f'{problem}, where it counted as blank.')
+
+    def check_currencies(self, groups: Groups, group_count: int) -> None:
+        if len(self._meanings.currencies) > 1:
+            numbers = np.asarray(self._currencies)
+            highest = np.zeros(group_count, numbers.dtype)
+            np.maximum.at(highest, groups, numbers)
+            if ((numbers > 0) & (numbers != highest[groups])).any():
+                fix = 'Add a column that names the currency to the key, or drop the currencies with "parse_number".'
+                raise two_currencies(f'Among the copies of one thing, "{self._by}"', self._meanings.currencies, fix)
+
+    def _note_currencies(self, values: list[Any]) -> None:
+        numbers = self._currency_numbers
+        self._currencies.extend(repeat(0, len(self._merits) - len(self._currencies)))
+        self._currencies.extend([numbers.setdefault(currency, len(numbers)) for currency in map(currency_of, values)])
 
     def winners(self, groups: Groups, group_count: int) -> Groups:
         """Gives, for each row, the position of the best row of its group."""

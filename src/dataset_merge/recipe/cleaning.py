@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dataset_merge.recipe.form import Model, Names, setting
+from dataset_merge.rows.meanings import Notation, sure_meaning_of
 from dataset_merge.rows.settings import Calculation, Cardinality, Comparison, JoinKind
 from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import DecimalMark
+from dataset_merge.rows.values import DateOrder, DecimalMark
 from dataset_merge.sources.references import check_locations
 
 FORMULAS_MAX = 100
@@ -25,6 +26,14 @@ def _check_order(names: list[str]) -> list[str]:
     if '-' in names:
         raise ValueError('should have a column after "-", such as "-price"')
     return names
+
+
+def _as_a_filter_value(value: Any) -> Any:
+    """It is text, as the form gives it, but for a number whose text could be read in two ways."""
+    if isinstance(value, list | dict):
+        return value
+    is_sure = type(value) is not float or type(sure_meaning_of(spell(value), Notation())) is not str
+    return spell(value) if is_sure else value
 
 
 def _as_a_list(value: Any) -> Any:
@@ -62,9 +71,13 @@ class CleaningInputs(Model):
     top_rows_per: OneOrMoreNames = setting(
         [], 'Keep that many for each', 'Columns that set a group, such as "author.name".'
     )
-    decimal_mark: DecimalMark = setting(
-        '.', 'Decimal mark', 'For numbers in text that can be read two ways, such as "1.200".',
+    decimal_mark: DecimalMark | None = setting(
+        None, 'Decimal mark', 'For numbers such as "1.200", if no other value of their column shows it.',
         enumTitles=['A point', 'A comma'],
+    )  # fmt: skip
+    date_order: DateOrder | None = setting(
+        None, 'Order of dates', 'For dates such as "03/04/2026", if no other value of their column shows it.',
+        enumTitles=['The day comes first', 'The month comes first'],
     )  # fmt: skip
     join_keys: Names = setting(
         [], 'Key columns',
@@ -87,7 +100,8 @@ class CleaningInputs(Model):
     )  # fmt: skip
     join_cardinality: Cardinality | None = setting(
         None, 'Can a key repeat?',
-        'It is checked, so that a join cannot multiply rows unnoticed. For example, many orders have one customer.',
+        'It is checked, so that a join cannot multiply rows unnoticed. If not given, it may repeat in the first only: '
+        'for example, many orders have one customer.',
         enumTitles=['In neither dataset', 'In the first only', 'In the other only', 'In both'],
     )  # fmt: skip
     join_keys_as_text: bool = setting(False, 'Compare keys as text', 'For example, so that 7 matches "7".')
@@ -103,9 +117,7 @@ class CleaningInputs(Model):
             'Is', 'Is not', 'Is above', 'Is at least', 'Is below', 'Is at most', 'Contains', 'Starts with', 'Ends with',
         ],
     )  # fmt: skip
-    filter_value: (
-        Annotated[str, BeforeValidator(lambda value: value if isinstance(value, list | dict) else spell(value))] | None
-    ) = setting(
+    filter_value: Annotated[str | float, BeforeValidator(_as_a_filter_value)] | None = setting(
         None,
         'Value to compare with',
         'Text, a number, a date, or an age such as "7 days".',
@@ -138,3 +150,7 @@ class CleaningInputs(Model):
     pipeline_url: str | None = setting(
         None, 'Link to a pipeline', 'In place of the above, such as "https://example.com/clean.json".'
     )
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.decimal_mark, self.date_order)

@@ -54,7 +54,7 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         other_datasets=others,
         stated_source=document.head.source.dataset_id if document and document.head.source else None,
         named_columns=tuple(dict.fromkeys([*inputs.rename_columns, *inputs.fields_to_load, *_named_columns(steps)])),
-        decimal_mark=inputs.decimal_mark,
+        notation=inputs.notation,
         redacts_values=inputs.redact_values,
         is_verbose=inputs.verbose_log,
         uses_sample=inputs.uses_sample,
@@ -87,7 +87,7 @@ def _other_datasets(inputs: Inputs, document: 'Document | None') -> dict[str, st
 
 def _steps(inputs: Inputs, document: 'Document | None') -> list[Step]:
     operations = document.operations if document else []
-    return steps_of(inputs, [each.as_step(inputs.decimal_mark, inputs.phone_region) for each in operations])
+    return steps_of(inputs, [each.as_step(inputs.decimal_mark or '.', inputs.phone_region) for each in operations])
 
 
 def _named_columns(steps: list[Step]) -> Iterator[str]:

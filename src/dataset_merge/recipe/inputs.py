@@ -13,9 +13,7 @@ from dataset_merge.recipe.form import setting
 from dataset_merge.recipe.jobs import ADDED_TO_AUTO, COULD_MEAN_ANYTHING, FILL_NO_SECTION, JOBS, JobName, job_of
 from dataset_merge.recipe.merging import MergingInputs
 from dataset_merge.recipe.reports import ReportInputs
-from dataset_merge.rows.dates import is_ambiguous_date
 from dataset_merge.rows.keys import WHOLE_ROW
-from dataset_merge.rows.ordering import ORDERINGS
 from dataset_merge.rows.paths import overlap
 from dataset_merge.sinks.master import BEFORE
 from dataset_merge.sources.reader import SOURCE_FIELD
@@ -175,7 +173,9 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                 yield 'fields', 'should name fields here. For whole rows, use "merge" with "output": "duplicate-items"'
         elif not (self.has_key or self.takes_the_samples_key):
             need_a_key = ['keep', 'memory_name', 'dataset_ids_of_filter_items', 'filter_files']
-            for name in filter(self.is_set, need_a_key if 'join' in self.jobs else [*need_a_key, 'normalize']):
+            for name in filter(
+                self.is_set, need_a_key if 'join' in self.jobs or self.group_by else [*need_a_key, 'normalize']
+            ):
                 yield (
                     'fields',
                     f'is needed with "{to_camel(name)}", to say which rows are the same. ["*"] is the whole row',
@@ -210,11 +210,6 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                 'additionalDatasetIds',
                 f'may be left over from a join, as "job" is "{self.job}". Move its datasets to "datasetIds", or '
                 'remove it',
-            ),
-            (
-                self.filter_comparison in ORDERINGS and is_ambiguous_date(self.filter_value or ''),
-                'filterValue',
-                'is a date in which the day or the month may come first. Write it as "2026-03-04"',
             ),
             (
                 not counts_rows and not self.calculation_column,

@@ -41,7 +41,7 @@ JOBS: dict[str, Job] = {
             'join_keys', 'join_other_keys', 'join_file', 'join_kind', 'join_cardinality', 'join_keys_as_text',
             'join_suffix',
         ),
-        needs=('join_keys', 'join_cardinality'),
+        needs=('join_keys',),
     ),
     'filter': Job(
         'Filter rows',

@@ -71,7 +71,7 @@ def key_of(inputs: Inputs) -> Key | None:
         inputs.rows_without_key or ('keep' if inputs.null_as_unique is None else 'match'),
         bool(inputs.null_as_unique),
         (*inputs.ignore_fields, *inputs.added_on_reading),  # the source is not the row's content
-        inputs.decimal_mark,
+        inputs.decimal_mark or '.',
         preset=inputs.match_preset,
     )
 
@@ -131,7 +131,9 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
     from dataset_merge.steps.watching import Watch  # noqa: PLC0415
 
     yield step
-    watch = Watch(inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.decimal_mark)
+    watch = Watch(
+        inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.notation, key.normalize
+    )
     yield Changes(key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
 
 

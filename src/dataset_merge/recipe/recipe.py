@@ -8,7 +8,7 @@ from dataset_merge.contract.step import Step
 from dataset_merge.javascript.settings import Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.rows.keys import Key
-from dataset_merge.rows.values import DecimalMark
+from dataset_merge.rows.meanings import Notation
 from dataset_merge.sinks.master import MasterList
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference
@@ -75,7 +75,7 @@ class Recipe:
     """What a pipeline says that its source is."""
     named_columns: tuple[str, ...]
     """A table's header is read so that it answers to these."""
-    decimal_mark: DecimalMark
+    notation: Notation
     redacts_values: bool
     is_verbose: bool
     uses_sample: bool

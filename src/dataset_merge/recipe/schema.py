@@ -60,7 +60,7 @@ SECTIONS = (
     FormSection(
         'Compute, sort and choose columns',
         'Add computed columns, put the rows in order, keep the first few, and choose the columns to write.',
-        'compute sortBy topRows topRowsPer columnsMode columns decimalMark',
+        'compute sortBy topRows topRowsPer columnsMode columns decimalMark dateOrder',
     ),
     FormSection(
         'Clean with a pipeline or JavaScript',

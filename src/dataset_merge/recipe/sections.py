@@ -68,17 +68,19 @@ def after_the_key(inputs: Inputs) -> Iterator[Step]:
             other_keys=inputs.join_other_keys,
             normalize=inputs.normalize,
             kind=inputs.join_kind,
-            cardinality=inputs.join_cardinality,
+            cardinality=inputs.join_cardinality or 'many-to-one',
             keys_as_text=inputs.join_keys_as_text,
             suffix=inputs.join_suffix,
-        ).as_step(inputs.decimal_mark, inputs.phone_region)
+        ).as_step(inputs.decimal_mark or '.', inputs.phone_region)
     if 'summarise' in inputs.jobs:
         from dataset_merge.steps.grouping import Aggregation, GroupBy
 
         result = Aggregation(function=inputs.calculation, column=inputs.calculation_column, into=inputs.result_name)
         groups = list(dict.fromkeys(inputs.group_by))
         name = 'calculationColumn' if inputs.calculation_column and not groups else 'groupBy'
-        yield GroupBy.for_input(name, type='group_by', id='summarise', columns=groups, aggregations=[result])
+        yield GroupBy.for_input(
+            name, type='group_by', id='summarise', columns=groups, aggregations=[result], normalize=inputs.normalize
+        ).as_step(inputs.decimal_mark or '.', inputs.phone_region)
     if inputs.sort_by or inputs.top_rows:
         from dataset_merge.steps.rows import Limit, Sort
 

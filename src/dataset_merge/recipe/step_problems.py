@@ -11,6 +11,7 @@ from dataset_merge.wording import listed
 
 
 def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
+    yield from _dates_that_read_two_ways(inputs, steps)
     if not (found := own_key_step(steps)):
         return
     at, keyed = found
@@ -19,6 +20,19 @@ def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
     yield from _later_steps_that_cannot_work(inputs, keyed, steps[at + 1 :])
     if inputs.output_write == 'upsert':
         yield from _removed_key_fields(keyed, steps[at + 1 :])
+
+
+def _dates_that_read_two_ways(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
+    for step in steps:
+        if step.name == 'filter' and not inputs.date_order:
+            from dataset_merge.steps.formulas import Filter  # noqa: PLC0415
+
+            if isinstance(step, Filter) and step.orders_by_a_doubtful_date:
+                whose = '"filterValue"' if step.label == 'filter' else f'The "value" of {step.setting}'
+                yield (
+                    f'{whose} is a date in which the day or the month may come first. Write it as "2026-03-04", or set '
+                    '"dateOrder"'
+                )
 
 
 def _unloaded_key_fields(inputs: Inputs, earlier: Sequence[Step]) -> Iterator[str]:

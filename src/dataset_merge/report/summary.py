@@ -82,7 +82,7 @@ def summarise(
         output_dataset_id=output.target if output and not output.holds_records else None,
         output_records=msgspec.to_builtins([*output.records, *output.later_records]) if output else [],
         warnings=tally.notices.warnings,
-        advice=tally.gathered(ADVICE),
+        advice=list(dict.fromkeys(tally.gathered(ADVICE))),
         match_rules=tally.gathered('matchRules') or msgspec.UNSET,
     )
 

@@ -1,4 +1,4 @@
-"""Parses dates, either in a format that the user states or in one that can be read only one way."""
+"""Parses dates: in a format that the user states, or in each way that their text allows."""
 
 import re
 from datetime import UTC, datetime
@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 ISO = 'iso8601'
 _YEAR_FIRST = re.compile(r'^(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)')
 _YEAR_LAST = re.compile(
-    r'[0-3]?\d(?:[-/.] ?[0-3]?\d[-/.] ?(?:19|20)\d\d|/[0-3]?\d/\d\d|(?<=\d\d)[-.][0-3]\d[-.]\d\d)(?:,? +\d\d?:\d\d.*)?'
+    # The look ahead keeps out a version, such as 1.2.30.
+    r'(?=\d\d?(?:[-/.] ?\d\d?[-/.] ?\d{4}|/\d\d?/\d\d|(?<=\d\d)[-.]\d\d[-.]\d\d))'
+    r'(\d\d?)[-/.] ?(\d\d?)[-/.] ?([12]\d{3}|\d\d)(?:(?:,? +|T)(\d\d?:\d\d.*))?'
 )
+_FIRST_SHORT_YEAR_OF_THE_1900S = 69  # as for strptime
+_DAYS_MAX = 31
+_MONTHS = 12
 _AGE = re.compile(r'[+-]?\s*(\d{1,9})\s*(second|minute|hour|day|week|month|year)s?(\s+ago)?', re.IGNORECASE)
 _UNITS_IN_A_SECOND = {'unix': 1, 'unix_ms': 1000}
 _TIME_DIRECTIVES = ('%H', '%I', '%c', '%X')
@@ -25,9 +30,18 @@ _DATE_LENGTH_MAX = 200
 _HAS_MONTH_AND_YEAR = re.compile(r'(?i)(?=.*\b\d{4}\b).*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)')
 _YEAR_FIRST_WITH_TIME = re.compile(r'\d{4}[-/]\d\d?[-/]\d\d?,? +\d\d?:\d\d')
 _AS_EXCEL_WRITES = re.compile(r'\d\d?-[A-Za-z]{3}-\d\d')
-_US_ZONES = {'EST': -5, 'EDT': -4, 'CST': -6, 'CDT': -5, 'MST': -7, 'MDT': -6, 'PST': -8, 'PDT': -7}  # as in email
+_ZONE_HOURS = {
+    'EST': -5, 'EDT': -4, 'CST': -6, 'CDT': -5, 'MST': -7, 'MDT': -6, 'PST': -8, 'PDT': -7, 'AKST': -9, 'AKDT': -8,
+    'HST': -10, 'WET': 0, 'WEST': 1, 'CET': 1, 'CEST': 2, 'EET': 2, 'EEST': 3, 'MSK': 3, 'SAST': 2, 'HKT': 8, 'SGT': 8,
+    'JST': 9, 'KST': 9, 'AWST': 8, 'AEST': 10, 'AEDT': 11, 'NZST': 12, 'NZDT': 13,
+}  # fmt: skip
+"""The zones of the United States as email has them, and others whose letters stand for only one."""
 _HAS_TIME_AND_ZONE = re.compile(r'\d:\d\d (?:[+-]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)\b')
 _BEFORE_AN_OFFSET = re.compile(r'(?:GMT|UTC)(?=[+-]\d)')  # as JavaScript writes a date
+
+
+class UnknownZoneError(Exception):
+    """A date has the letters of a zone that can stand for several, such as IST."""
 
 
 def parse_moment(value: Any, layout: str) -> datetime | None:
@@ -49,7 +63,7 @@ def _parse(text: str, layout: str) -> datetime | None:
 def unambiguous_moment(text: str) -> datetime | None:
     """Parses a date that starts with its year, or has an English month and a year. Gives None for any other.
 
-    In other dates made of numbers alone, either the day or the month could come first.
+    Raises UnknownZoneError.
     """
     if moment := parse_moment(with_iso_date(text), ISO):
         return in_utc(moment)
@@ -77,8 +91,28 @@ def with_iso_date(text: str) -> str:
     return _YEAR_FIRST.sub(lambda date: '{}-{:0>2}-{:0>2}'.format(*date.groups()), text)
 
 
-def is_ambiguous_date(text: str) -> bool:
-    return _YEAR_LAST.fullmatch(text) is not None
+def moments_by_order(text: str) -> dict[str, datetime]:
+    """What a date of numbers that ends with its year is, in each order of day and month in which it can be read."""
+    parts = _YEAR_LAST.fullmatch(text)
+    if not parts:
+        return {}
+    first, second, year, time = parts.groups()
+    if len(year) == 2:
+        year = ('19' if int(year) >= _FIRST_SHORT_YEAR_OF_THE_1900S else '20') + year
+    moments = {}
+    for order, day, month in (('day-first', first, second), ('month-first', second, first)):
+        is_possible = int(month) <= _MONTHS
+        if is_possible and (moment := unambiguous_moment(f'{year}-{month:0>2}-{day:0>2} {time or ""}'.rstrip())):
+            moments[order] = moment
+    return moments
+
+
+def may_start_with_its_year(text: str) -> bool:
+    """Whether a date such as 23/04/26 could also be in 2023."""
+    parts = _YEAR_LAST.fullmatch(text)
+    return bool(
+        parts and len(parts[1]) == len(parts[3]) and int(parts[2]) <= _MONTHS and 0 < int(parts[3]) <= _DAYS_MAX
+    )
 
 
 def time_span(text: str) -> 'relativedelta | None':
@@ -95,10 +129,10 @@ def iso_text(moment: datetime) -> str:
 
 
 def _known_zone(name: str | None, offset_secs: int | None) -> int:
-    if name in _US_ZONES and offset_secs is None:
-        return _US_ZONES[name] * 3600
     if name and offset_secs is None:
-        raise ValueError('an abbreviation can stand for several zones')
+        if name not in _ZONE_HOURS:
+            raise UnknownZoneError
+        return _ZONE_HOURS[name] * 3600
     return offset_secs or 0
 
 

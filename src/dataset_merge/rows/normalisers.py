@@ -4,15 +4,17 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from functools import partial
+from math import isfinite
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator
 
+from dataset_merge.rows.collation import without_accents
 from dataset_merge.rows.contacts import PhoneKeys, email_key
-from dataset_merge.rows.numbers import currency_of
-from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.numbers import amounts_by_mark, signs_around, taken_apart
+from dataset_merge.rows.spelling import plain_number, spell
 from dataset_merge.rows.urls import domain_key, url_key
-from dataset_merge.rows.values import NUMBERS, DecimalMark, is_placeholder, meaning_of
+from dataset_merge.rows.values import DecimalMark, is_placeholder
 
 Normaliser = Literal[
     'trim', 'spaces', 'number', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone'
@@ -25,8 +27,6 @@ Normalise = Callable[[Any], Any]
 UNMATCHABLE: Final = object()
 """What a normaliser makes of a value that says nothing about whose row it is."""
 
-# Only Latin, Greek and Cyrillic accents: in other scripts a mark makes another letter.
-_ACCENTS = re.compile(r'[\u0300-\u036f]')
 _MARK_WITH_A_MEANING = re.compile(
     r'([.,/#-])(?:'
     r'(?<=\d[.,])(?=\d\d?(?![\d.,-]))'  # 1.5
@@ -40,9 +40,10 @@ _INVISIBLE = re.compile(
 _WIDE_OR_NARROW = re.compile('[\uff00-\uffef]+')  # only these get NFKC, which would also make 10² the same as 102
 _LONG_NUMBER = re.compile(r'(-?[1-9]\d{14,})(?:\.0*|(\.\d*?[1-9])0*)?')
 _DIGITS_OF_A_FLOAT = 15
-_STROKED = 'øØłŁđĐħĦ\u0131'
-_has_a_stroke = re.compile(f'[{_STROKED}]').search
-_WITHOUT_STROKES = str.maketrans(_STROKED, 'oOlLdDhHi')
+_NUMBER_LENGTH_MAX = 80
+_has_a_digit = re.compile(r'[0-9]').search
+_is_plainly_whole = re.compile(r'[1-9][0-9]*').fullmatch
+_is_a_code = re.compile(r'\D*?(?<![.,])0\d|\+(?:\d ?){8,}\Z').match  # such as "007", or a phone number
 
 
 class _Punctuation(dict[int, str | None]):
@@ -52,13 +53,6 @@ class _Punctuation(dict[int, str | None]):
 
 
 _WITHOUT_PUNCTUATION = _Punctuation()
-
-
-def without_accents(text: str) -> str:
-    if text.isascii():
-        return text
-    text = unicodedata.normalize('NFC', _ACCENTS.sub('', unicodedata.normalize('NFD', text)))
-    return text.translate(_WITHOUT_STROKES) if _has_a_stroke(text) else text
 
 
 def _fold_case(text: str) -> str:
@@ -79,12 +73,24 @@ def _plainly_spaced(text: str) -> str:
 
 
 def _number_key(text: str, decimal_mark: DecimalMark) -> str | None:
-    """The key of a number, or None for other text. It keeps the currency, and any digits that a float would lose."""
+    """The key of a number, or None for other text. It keeps the currency, and any digits that a float would lose.
+
+    Memories hold these keys, so it reads no more forms than it ever did, and never asks the rest of the column.
+    """
+    if _is_plainly_whole(text):
+        return text
     if long := _LONG_NUMBER.fullmatch(text.strip()):
         return long[1] + (long[2] or '')
-    number = meaning_of(text, decimal_mark)
+    bare = text.strip()
+    if len(text) > _NUMBER_LENGTH_MAX or _is_a_code(bare) or not _has_a_digit(bare):
+        return None
+    written = taken_apart(bare)
+    amounts = amounts_by_mark(written) if written and not (written.unit or written.has_an_inner_sign) else {}
+    number = amounts.get(decimal_mark, next(iter(amounts.values()), plain_number(bare)))
+    if number is None or (type(number) is float and not isfinite(number)):
+        return None
     is_exact = type(number) is int or sum(map(str.isdigit, text)) <= _DIGITS_OF_A_FLOAT
-    return currency_of(text) + spell(number) if type(number) in NUMBERS and is_exact else None
+    return signs_around(text) + spell(number) if is_exact else None
 
 
 _EDITS: dict[Normaliser, Callable[[str], str]] = {
@@ -153,3 +159,10 @@ def _text_normaliser(names: Collection[Normaliser], known_parsers: Parsers) -> C
         return text
 
     return normalise
+
+
+def normalised_where_possible(values: list[Any], normalise: Normalise | None) -> list[Any]:
+    """For putting rows in groups, where a value that can match nothing stands for itself."""
+    if not normalise:
+        return values
+    return [value if (normal := normalise(value)) is UNMATCHABLE else normal for value in values]

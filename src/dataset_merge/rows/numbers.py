@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
-from dataset_merge.errors import BadValueError
+from dataset_merge.rows.values import tidy_number
 
 _CURRENCY_CODES = frozenset(
     """
@@ -15,52 +17,102 @@ _CURRENCY_CODES = frozenset(
     """.split()  # noqa: SIM905
 )
 _CURRENCY_WORD = re.compile(r'(?i)kč|zł|kr\.?|ft|lei|rs\.?|rp|руб\.?|грн|円|元|원')  # noqa: RUF001
-_COMMA_MARKS_THOUSANDS = ('$', 'US$', '£', '¥', '₹')
+_CODE_OF_A_SIGN = {
+    '€': 'EUR', '£': 'GBP', '₹': 'INR', '₩': 'KRW', '원': 'KRW', '₽': 'RUB', '円': 'JPY', 'KČ': 'CZK', 'ZŁ': 'PLN',
+    'US$': 'USD', 'R$': 'BRL', 'C$': 'CAD', 'CA$': 'CAD', 'A$': 'AUD', 'AU$': 'AUD',
+}  # fmt: skip
+"""Only the signs that one currency has to itself. A bare "$" or "¥" may be any of several."""
 _AMOUNT = re.compile(r'(?P<before>\D*?)(?P<digits>[.,]?\d(?:[\d.,\'\u2019\s]*\d)?)(?P<after>\D*)')
-_READS_TWO_WAYS = re.compile(r'[1-9]\d{0,2}([.,])\d{3}')
+_UNIT = re.compile(r'\s?([kKMB%])(?![A-Za-zč])')
+_POWERS = {'k': 3, 'K': 3, 'M': 6, 'B': 9}
 _LENGTH_MAX = 200
 
 
-class Notation:
+class Written(NamedTuple):
+    """A number's text, taken apart. Only its digits may be read in two ways."""
+
+    digits: str
+    sign: int
+    currency: str
+    unit: str
+    """Such as "K" or "%"."""
+    has_an_inner_sign: bool
+    """Whether its minus follows the digits, or its brackets follow the currency."""
+
+
+class NumberFormat:
     def __init__(self, decimal: str | None, thousands: str | None) -> None:
-        self._is_stated = bool(decimal or thousands)
         point = decimal or (',' if thousands == '.' else '.')
         self.decimal = point
         marks = {None: r"[\s'\u2019.,]", ' ': r'\s', "'": r"['\u2019]", '': '(?!)'}.get(thousands, f'[{thousands}]')
         grouped = rf'[1-9]\d{{0,2}}(?P<mark>(?![{point}]){marks})(?:\d{{2,3}}(?P=mark))*\d{{3}}'
         self._layout = re.compile(rf'(?P<whole>\d*|{grouped})(?:[{point}](?P<fraction>\d+))?')
 
-    def read(self, text: str) -> int | float:
-        text = text.strip().replace('\u2212', '-')
-        amount = _AMOUNT.fullmatch(text) if len(text) <= _LENGTH_MAX else None
-        if not amount or not (parts := self._layout.fullmatch(amount['digits'])):
-            raise BadValueError('is not a number')
-        sign, before, after = _sign_and_currency(amount['before'], amount['after'])
-        if not self._is_stated and (unclear := _READS_TWO_WAYS.fullmatch(amount['digits'])):
-            is_clear = before in _COMMA_MARKS_THOUSANDS if unclear[1] == ',' else not (before or after)
-            if not is_clear:
-                raise BadValueError('is ambiguous: set "decimal" or "thousands"')
+    def read(self, written: Written) -> int | float | None:
+        """Gives None if the digits are not in this format."""
+        parts = self._layout.fullmatch(written.digits)
+        if not parts:
+            return None
         whole = (parts['whole'].replace(parts['mark'], '') if parts['mark'] else parts['whole']) or '0'
-        return sign * (float(f'{whole}.{parts["fraction"]}') if parts['fraction'] else int(whole))
+        if power := _POWERS.get(written.unit):
+            return written.sign * tidy_number(float(Decimal(f'{whole}.{parts["fraction"] or 0}e{power}')))
+        return written.sign * (float(f'{whole}.{parts["fraction"]}') if parts['fraction'] else int(whole))
 
 
-def currency_of(value: object) -> str:
-    """The currency that is written in a number such as "$5", or "" if there is none."""
-    amount = _AMOUNT.fullmatch(value) if type(value) is str else None
+_FORMATS = {mark: NumberFormat(mark, None) for mark in '.,'}
+
+
+def amounts_by_mark(written: Written) -> dict[str, int | float]:
+    """What the number is with each decimal mark under which it can be read."""
+    amounts = {mark: layout.read(written) for mark, layout in _FORMATS.items()}
+    return {mark: amount for mark, amount in amounts.items() if amount is not None}
+
+
+def taken_apart(text: str) -> Written | None:
+    """Gives None if anything but a sign, a currency or a unit stands beside the digits."""
+    amount = _AMOUNT.fullmatch(text.strip().replace('\u2212', '-')) if len(text) <= _LENGTH_MAX else None
+    around = amount and _around(amount['before'], amount['after'])
+    if not (amount and around):
+        return None
+    written = around._replace(digits=amount['digits'])
+    is_bare = written.digits.isdecimal() and not written.currency
+    if is_bare and (written.unit == 'B' or amount['after'] == '-'):  # "2B" may be a seat, and "2019-" a span of years
+        return None
+    return written
+
+
+def signs_around(text: str) -> str:
+    """All that is written beside a number but its plus or minus. Memories hold keys that are made with this."""
+    amount = _AMOUNT.fullmatch(text)
     return re.sub(r'[\s()+\u2212-]', '', amount['before'] + amount['after']) if amount else ''
 
 
-@lru_cache(maxsize=256)
-def _sign_and_currency(before: str, after: str) -> tuple[int, str, str]:
-    """The sign and the currency around the digits. Accountants' brackets mean minus, and other text is refused."""
-    is_bracketed = before.startswith('(') and after.endswith(')')
+@lru_cache(maxsize=1024)
+def _around(before: str, after: str) -> Written | None:
+    """Reads what stands before and after the digits. Accountants' brackets mean minus."""
+    unit = _UNIT.match(after)
+    after = after[unit.end() :] if unit else after
+    is_bracketed = '(' in before and after.endswith(')')
+    ends_with_a_minus = after.rstrip().endswith('-') or after.startswith('- ')
+    has_an_inner_sign = ends_with_a_minus or (is_bracketed and not before.startswith('('))
     if is_bracketed:
-        before = before[1:]
+        before = before.replace('(', '', 1)
         after = after[:-1]
-    sides = re.sub('[+-]', '', before, count=1).strip(), after.strip()
-    for side in sides:
-        letters = ''.join(character for character in side if unicodedata.category(character) != 'Sc').strip()
-        is_dollar_of_a_country = side.endswith('$') and letters.isalpha() and letters.isupper()
-        if letters and not (is_dollar_of_a_country or letters in _CURRENCY_CODES or _CURRENCY_WORD.fullmatch(letters)):
-            raise BadValueError('is not a number')
-    return -1 if is_bracketed or '-' in before else 1, *sides
+    elif ends_with_a_minus and '-' not in before:
+        after = after.replace('-', '', 1)
+    sides = [re.sub('[+-]', '', before, count=1).strip(), after.strip()]
+    if not all(map(_is_a_currency_or_nothing, sides)):
+        return None
+    currency = max(sides, key=lambda side: (side in _CURRENCY_CODES, len(side))).upper().removesuffix('.')
+    if letters := ''.join(filter(str.isalpha, currency)):
+        currency = letters if letters in _CURRENCY_CODES else currency
+    sign = -1 if is_bracketed or ends_with_a_minus or '-' in before else 1
+    return Written('', sign, _CODE_OF_A_SIGN.get(currency, currency), unit[1] if unit else '', has_an_inner_sign)
+
+
+def _is_a_currency_or_nothing(side: str) -> bool:
+    letters = ''.join(character for character in side if unicodedata.category(character) != 'Sc').strip()
+    is_dollar_of_a_country = side.endswith('$') and letters.isalpha() and letters.isupper()
+    return bool(
+        not letters or is_dollar_of_a_country or letters in _CURRENCY_CODES or _CURRENCY_WORD.fullmatch(letters)
+    )

@@ -3,21 +3,18 @@
 import operator
 import struct
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable
 from datetime import datetime
 from fractions import Fraction
 from itertools import repeat, zip_longest
 from math import inf
 from typing import Any, Final
 
-from dataset_merge.rows.normalisers import without_accents
-from dataset_merge.rows.numbers import currency_of
-from dataset_merge.rows.spelling import spell_sorted
-from dataset_merge.rows.values import NUMBERS, DecimalMark, Meaning, Placeholder, meaning_of
+from dataset_merge.rows.meanings import Meaning, Notation, Placeholder, currency_of, sure_meaning_of
+from dataset_merge.rows.spelling import spell, spell_sorted
+from dataset_merge.rows.values import NUMBERS
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    'eq': operator.eq,
-    'ne': operator.ne,
     'gt': operator.gt,
     'gte': operator.ge,
     'lt': operator.lt,
@@ -56,28 +53,23 @@ def identity_of(meaning: Meaning) -> tuple[str | None, Hashable]:
     return kind_of(meaning), spell_sorted(meaning) if isinstance(meaning, list | dict) else meaning
 
 
-def identities_of(values: Iterable[Any], decimal_mark: DecimalMark) -> Iterator[Hashable]:
-    """Equal for values that mean the same, such as 0 and "0"."""
-    return map(identity_of, map(meaning_of, values, repeat(decimal_mark)))
-
-
-def are_alike(one: Any, other: Any, decimal_mark: DecimalMark, *, within_percent: float = 0) -> bool:
+def are_alike(one: Any, other: Any, notation: Notation, *, within_percent: float = 0) -> bool:
     """Whether two values say the same at every depth, in whatever format each was saved."""
     kind = type(one) if type(one) is type(other) else None
     if kind is dict or kind is list:
         names = one | other if kind is dict else ()
         for pair in zip(map(one.get, names), map(other.get, names), strict=True) if names else zip_longest(one, other):
-            if not are_alike(*pair, decimal_mark, within_percent=within_percent):
+            if not are_alike(*pair, notation, within_percent=within_percent):
                 return False
         return True
     if kind and one == other:
         return True
-    first = meaning_of(one, decimal_mark)
-    second = meaning_of(other, decimal_mark)
-    if isinstance(first, str) and isinstance(second, str):  # a table may not keep the spaces around a cell
-        return first.strip() == second.strip()
+    first = sure_meaning_of(one, notation)
+    second = sure_meaning_of(other, notation)
     if type(first) in NUMBERS and type(second) in NUMBERS:
         return _is_near(first, second, within_percent) and len({currency_of(one), currency_of(other)} - {''}) <= 1
+    if first is not None and second is not None and (isinstance(first, str) or isinstance(second, str)):
+        return spell(one).strip() == spell(other).strip()  # a table may not keep the spaces around a cell
     return identity_of(first) == identity_of(second)
 
 
@@ -90,31 +82,22 @@ def _is_near(was: Any, now: Any, percent: float) -> bool:
     return abs(after - before) * 100 < Fraction(str(percent)) * abs(before)
 
 
-def compare(comparison: str, left: list[Meaning], right: list[Meaning]) -> list[Any]:
-    """Compares the columns pair by pair. Each verdict is True, False, UNLIKE, or None if either side is blank."""
+def compare(ordering: str, left: list[Meaning], right: list[Meaning]) -> list[Any]:
+    """Orders the columns pair by pair. Each verdict is True, False, UNLIKE, or None if either side is blank."""
+    holds = COMPARISONS[ordering]
     kinds = {*map(type, left), *map(type, right)}
-    if kinds <= NUMBERS:
-        return list(map(COMPARISONS[comparison], left, right))
-    if kinds <= {*NUMBERS, type(None)}:
-        holds = COMPARISONS[comparison]
-        return [
-            None if one is None or other is None else holds(one, other) for one, other in zip(left, right, strict=True)
-        ]
-    return list(map(_verdict, repeat(comparison), left, right))
+    if kinds <= NUMBERS or kinds == {datetime}:
+        return list(map(holds, left, right))
+    return list(map(_verdict, repeat(holds), left, right))
 
 
-def _verdict(comparison: str, one: Any, other: Any) -> Any:
+def _verdict(holds: Callable[[Any, Any], bool], one: Any, other: Any) -> Any:
     if one is None or other is None:
         return None
-    kind = _KINDS[type(one)]
-    if kind != _KINDS[type(other)]:
+    kind = _KINDS.get(type(one))
+    if kind != _KINDS.get(type(other)):
         return None if type(one) is Placeholder or type(other) is Placeholder else UNLIKE
-    if comparison in ORDERINGS and kind == 'text':
-        one = _folded(one)
-        other = _folded(other)
-    elif comparison in ORDERINGS and kind in ('list', 'object'):
-        return UNLIKE
-    return COMPARISONS[comparison](one, other)
+    return UNLIKE if kind in ('list', 'object', None) else holds(one, other)
 
 
 def rank(meaning: Meaning) -> int:
@@ -126,7 +109,10 @@ def rank(meaning: Meaning) -> int:
 
 
 def order_key(meaning: Meaning) -> bytes:
-    """Bytes that sort as the meanings of one rank do. No key is a prefix of another."""
+    """Bytes that sort as the meanings of one rank do. No key is a prefix of another.
+
+    Text must have been read for sorting, so that its meaning is its place in the order.
+    """
     if isinstance(meaning, bool):
         return b'\1\1' if meaning else b'\1\0'
     if isinstance(meaning, int | float):
@@ -135,7 +121,7 @@ def order_key(meaning: Meaning) -> bytes:
     if isinstance(meaning, datetime):
         return b'\3' + _sortable(meaning.timestamp())
     if isinstance(meaning, str):
-        return b'\4%b\0\0' % _folded(meaning).encode('utf-8', 'surrogatepass').replace(b'\0', b'\0\1')
+        return b'\4%b\0\0' % meaning.encode('utf-8', 'surrogatepass').replace(b'\0', b'\0\1')
     return b'' if meaning is None else b'\5%b\0' % spell_sorted(meaning).encode()
 
 
@@ -161,10 +147,6 @@ def as_two_doubles(number: int | float) -> tuple[float, float]:
     if abs(number) > sys.float_info.max:
         return float('inf') if number > 0 else float('-inf'), 0.0
     return float(number), float(number - int(float(number)))
-
-
-def _folded(text: str) -> str:
-    return without_accents(text).casefold()
 
 
 def _sortable(number: float) -> bytes:

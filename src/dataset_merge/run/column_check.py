@@ -156,6 +156,24 @@ def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[byt
     return [line for piece in islice(pieces, 1) for line in piece.lines()]
 
 
+async def outline_by_source(batches: Batches, steps: Sequence[Step], work: Work) -> AsyncIterator[tuple[str, Batch]]:
+    """Gives the rows as the steps would edit them, and then those of the steps' other datasets, each with its label."""
+    outlining = work.for_an_outline()
+    async for whole in batches:
+        for extent, batch in split_by_extent(whole, work.sources.extents()):
+            for piece in outlined(batch, steps, outlining):
+                yield extent.label if extent else FROM_A_FUNCTION, piece
+    for at, step in enumerate(steps):
+        if not (others := step.other_datasets):
+            continue
+        for group in map(work.sources.plan.input_groups.__getitem__, others.names):
+            for extent in work.sources.extents(group):
+                async for batch in work.sources.read(group, None, extent.start, extent.stop):
+                    added = others.columns_added_by(batch) if others.keys else batch
+                    for piece in outlined(added, steps[at + 1 :], outlining):
+                        yield extent.label, piece
+
+
 async def _first_rows_first(reader: Reader, group: str, extent: Extent) -> Batches:
     """Gives all of the rows, but reads ahead only once the caller has asked for more than the first few."""
     middle = min(extent.stop, extent.start + FIRST_LOOK_ROWS)

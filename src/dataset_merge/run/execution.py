@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dataset_merge.contract.absences import Absences
 from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.readers import Readers
 from dataset_merge.contract.work import Sources, Work
 from dataset_merge.door import Door
 from dataset_merge.recipe.recipe import Recipe
@@ -164,7 +165,7 @@ class Execution:
             counts=Counts(),
             notices=tally.notices,
             absences=Absences(recipe.steps, recipe.sources.fields_to_load, self.reader, tally.read, tally.notices),
-            decimal_mark=recipe.decimal_mark,
+            readers=Readers(recipe.notation),
             memory=self._memory,
             worker=self._new_worker(),
         )

@@ -7,16 +7,19 @@ therefore reached the target, unless a step holds rows back. A resumed run could
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from dataset_merge.contract.closing import ClosingJob
-from dataset_merge.contract.counts import Counts
+from dataset_merge.contract.counts import ADVICE, Counts
 from dataset_merge.contract.footprint import Trait, Wanted
 from dataset_merge.contract.quarantine import Quarantine
+from dataset_merge.contract.readers import Readers
 from dataset_merge.contract.step import Rows, Step, asked_for_by
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
+from dataset_merge.run.column_check import outline_by_source
 from dataset_merge.sinks.state import Position
 from dataset_merge.spill.scratch import Spool
 
@@ -85,6 +88,9 @@ class Leg:
         self._last_with_state = max(self._steps_with(Trait.HAS_STATE), default=0)
         self._proven_up_to = 0
         self.work = work
+        self._readers = [
+            Readers(work.readers.stated, partial(self._every_row, count)) for count in range(len(stations))
+        ]
         self._links = [_Link(self, 0, self._read())]
         """The link at index n gives the rows that have been through n steps."""
         for number, station in enumerate(stations, 1):
@@ -107,7 +113,9 @@ class Leg:
         """Makes the rows that come out of the first `count` steps once more, counting and rejecting nothing."""
         if count:
             station = self._stations[count - 1]
-            work = replace(self.work, counts=Counts(), notices=self.work.notices.unheard())
+            work = replace(
+                self.work, counts=Counts(), notices=self.work.notices.unheard(), readers=self._readers[count - 1]
+            )
             earlier = self.repeat(count - 1, station.step.footprint.asks_for(wanted))
             batches = _through(station, _Input(earlier, self._links[count - 1], work.counts), work)
         else:
@@ -132,6 +140,11 @@ class Leg:
         last_hold = max(self._steps_with(Trait.HOLDS_ROWS), default=0)
         # A step that holds all the rows, or a look ahead, has already made them pass the steps before it.
         return count == last_risk and count > max(last_hold, self._proven_up_to)
+
+    def must_keep(self, count: int) -> bool:
+        """Whether a function's rows come out here, and a later step may have to look at all of them."""
+        follows_a_function = count > 0 and self._steps[count - 1].footprint.is_opaque
+        return follows_a_function and any(step.footprint.reads_meanings for step in self._steps[count:])
 
     def is_costly_to_repeat(self, count: int) -> bool:
         """Whether repeating the first `count` steps means reading whole rows, or parsing and editing a file, again."""
@@ -159,7 +172,7 @@ class Leg:
 
     async def _live(self, number: int, station: Station) -> Batches:
         link = self._links[number - 1]
-        work = replace(self.work, counts=station.counts, quarantine=self._quarantine)
+        work = replace(self.work, counts=station.counts, quarantine=self._quarantine, readers=self._readers[number - 1])
         batches = aiter(link)
         if Trait.HAS_STATE in station.step.traits:
             batches = self._target.with_history(number, station.step, batches)
@@ -171,6 +184,19 @@ class Leg:
         async for batch in results:
             if passes_on_the_past or not batch.is_past:
                 yield batch
+        if advice := work.readers.advice:
+            work.counts.details[ADVICE] = [*work.counts.details.get(ADVICE, ()), *advice]
+
+    async def _every_row(self, count: int, columns: Sequence[str]) -> AsyncIterator[tuple[str, Batch]]:
+        """Gives the outline after the first `count` steps, of the source's rows or of the last function's."""
+        start = max(
+            (number for number in range(1, count + 1) if self._steps[number - 1].footprint.is_opaque), default=0
+        )
+        steps = self._steps[start:count]
+        wanted = asked_for_by(steps, columns)
+        batches = self._links[start].look_ahead(wanted) if start else self._source.look_ahead(wanted)
+        async for label, batch in outline_by_source(batches, steps, self.work):
+            yield label, batch
 
 
 class _Link:
@@ -185,11 +211,12 @@ class _Link:
     async def __aiter__(self) -> AsyncIterator[Batch]:
         leg = self._leg
         count = self._count
-        if leg.must_prove(count) and not (leg.is_costly_to_repeat(count) and await self._hold_all()):
+        is_kept = leg.must_keep(count)
+        if is_kept or (leg.must_prove(count) and not (leg.is_costly_to_repeat(count) and await self._hold_all())):
             async for _ in self.look_ahead(()):
                 pass
         if self._spool:
-            async for batch in self._spool.batches(last_use=True):
+            async for batch in self._spool.batches(last_use=not is_kept):
                 yield batch
         async for batch in self._live:
             yield batch

@@ -171,7 +171,7 @@ class Runner:
 
     def _advise_on_a_key(self) -> None:
         self._tally.read.details[ADVICE] = self._first_rows.on_the_likely_key(
-            self._recipe.decimal_mark, only_with_duplicates=bool(self._recipe.steps)
+            only_with_duplicates=bool(self._recipe.steps)
         )
 
     def _give_an_empty_file_its_header(self) -> None:

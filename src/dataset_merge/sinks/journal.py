@@ -94,6 +94,8 @@ class Journal:
         names = before.keys() | inputs
         if self.older and self.older.version == 1:  # it knew only its job's inputs
             names = before.keys() - {'job'}
+        elif self.older:  # the platform filled in a default for this input, and no default was stored
+            names -= {'decimalMark'} - before.keys()
         if changed := sorted(name for name in names if before.get(name) != inputs.get(name)):
             raise RunError(
                 Code.STATE_MISMATCH,

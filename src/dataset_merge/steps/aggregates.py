@@ -7,10 +7,11 @@ from functools import reduce
 from typing import Any, ClassVar
 
 from dataset_merge.rows.keys import hash_components
-from dataset_merge.rows.ordering import Rank, kind_of, order_key, rank
+from dataset_merge.rows.meanings import Meaning, Placeholder, Sought
+from dataset_merge.rows.ordering import Rank, kind_named, order_key, rank
 from dataset_merge.rows.settings import Calculation
 from dataset_merge.rows.spelling import spell, spell_all
-from dataset_merge.rows.values import NUMBERS, Meaning, Meanings, Placeholder, is_blank, tidy_number
+from dataset_merge.rows.values import NUMBERS, is_blank, tidy_number
 from dataset_merge.spill.seen import Seen
 
 _NUMPY_FROM_VALUES = 10_000
@@ -22,8 +23,11 @@ class WrongKindError(Exception):
 
 
 class Aggregate(ABC):
+    SEEKS: ClassVar[Sought | None] = None
+    """What it reads out of text, if it does not take the values as they are."""
+
     @staticmethod
-    def inputs(values: list[Any], meanings: Meanings) -> list[Any]:  # noqa: ARG004
+    def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:  # noqa: ARG004
         """Turns a column's values into what `add` takes. A None marks a value to skip."""
         return [None if is_blank(value) else value for value in values]
 
@@ -76,19 +80,17 @@ class First(Aggregate):
 
 
 class OfNumbers(Aggregate):
+    SEEKS = Sought.TO_CALCULATE
+
     @staticmethod
-    def inputs(values: list[Any], meanings: Meanings) -> list[Any]:
-        numbers = meanings.read(values)
-        if not meanings.kinds <= {*NUMBERS, Placeholder, type(None)}:
-            others = {kind_of(number) or '' for number in numbers if type(number) not in (*NUMBERS, Placeholder)} - {''}
-            raise WrongKindError(f'holds {" and ".join(sorted(others))} values, and not only numbers')
-        if numbers is not values:
-            meanings.warn_of_currencies(values)
-        return (
-            [None if type(number) is Placeholder else number for number in numbers]
-            if Placeholder in meanings.kinds
-            else numbers
-        )
+    def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:  # noqa: ARG004
+        kinds = set(map(type, meanings))
+        if others := kinds - {*NUMBERS, Placeholder, type(None)}:
+            named = sorted(kind_named(kind) or '' for kind in others)
+            raise WrongKindError(f'holds {" and ".join(named)} values, and not only numbers')
+        if Placeholder in kinds:
+            return [None if type(number) is Placeholder else number for number in meanings]
+        return meanings
 
 
 class Sum(OfNumbers):
@@ -146,14 +148,15 @@ class Min(Aggregate):
     """The value that a sort would put first."""
 
     CHOOSE: ClassVar[Any] = min
+    SEEKS = Sought.TO_SORT
 
     def __init__(self) -> None:
         self._best: list[Any] = []
 
     @staticmethod
-    def inputs(values: list[Any], meanings: Meanings) -> list[Any]:
+    def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:
         """Keeps numbers as they are, and turns other values into [rank, order key, value], or None to skip them."""
-        pairs = zip(meanings.read(values), values, strict=True)
+        pairs = zip(meanings, values, strict=True)
         return [meaning if type(meaning) in NUMBERS else _ranked(meaning, value) for meaning, value in pairs]
 
     def add(self, values: list[Any]) -> None:

@@ -188,7 +188,7 @@ class Changes(Step):
     async def _quarantined(self, work: Work) -> Batches:
         """Gives the rejected rows as they would have come here, had no check stopped them."""
         assert work.quarantine  # noqa: S101
-        outlining = work.for_an_outline()
+        outlining = work.for_an_outline(may_guess=False)
         async for batch in work.quarantine.rows():
             [rejected_by] = batch.columns([f'{ERRORS_FIELD}.operation_id'])
             for at, step in enumerate(self.earlier_steps):

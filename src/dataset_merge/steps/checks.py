@@ -1,17 +1,20 @@
 """Operations that change no value, and reject the rows that fail them. Only `require` rejects a blank."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dataset_merge.contract.work import Work
 from dataset_merge.errors import BadValueError
+from dataset_merge.expressions.comparing import Among, any_is_more_than_text
 from dataset_merge.rows.contacts import is_email
-from dataset_merge.rows.ordering import identities_of, identity_of
+from dataset_merge.rows.meanings import Sought
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.urls import read_link
-from dataset_merge.rows.values import NUMBERS, is_placeholder, meaning_of
+from dataset_merge.rows.values import NUMBERS, is_placeholder
 from dataset_merge.steps.operation import Check, cell_example, text_of
 
 
@@ -21,7 +24,7 @@ class Require(Check):
     type: Literal['require']
     EXAMPLE = cell_example(['a', None, '', 0], ['a', 0])
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: Any, reading: Any) -> Any:
         return value
 
     def check_blank(self, value: Any) -> Any:
@@ -34,7 +37,7 @@ class ValidateEmail(Check):
     type: Literal['validate_email']
     EXAMPLE = cell_example(['ann@shop.example', 'ann@shop', None], ['ann@shop.example', None])
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: Any, reading: Any) -> Any:
         if not is_email(text_of(value)):
             raise BadValueError('is not an email address')
         return value
@@ -46,7 +49,7 @@ class ValidateUrl(Check):
     type: Literal['validate_url']
     EXAMPLE = cell_example(['https://shop.example/a', 'shop.example', 'javascript:x'], ['https://shop.example/a'])
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: Any, reading: Any) -> Any:
         has_a_scheme = text_of(value).lower().startswith(('http://', 'https://'))
         if not has_a_scheme or value.split() != [value] or read_link(value) is None:
             raise BadValueError('is not a web link')
@@ -60,7 +63,7 @@ class ValidateRegex(Check):
     pattern: PatternText = Field(description='Use `^` and `$` to match the whole value.')
     EXAMPLE = cell_example(['AB-12', 'AB-123'], ['AB-12'], pattern=r'^[A-Z]{2}-\d\d$')
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: Any, reading: Any) -> Any:
         if not compiled(self.pattern).is_in(spell(value)):
             raise BadValueError('does not match the pattern')
         return value
@@ -84,11 +87,17 @@ class ValidateRange(Check):
     def is_blank(self, value: Any) -> bool:
         return is_placeholder(value)
 
-    def check(self, value: Any) -> Any:
-        number: Any = meaning_of(value, self.decimal_mark)
-        if type(number) not in NUMBERS:
+    @property
+    def reads_meanings(self) -> bool:
+        return True
+
+    def readings(self, name: str, values: list[Any], work: Work) -> Iterable[Any]:
+        return work.readers.of(name, Sought.NUMBERS | Sought.CODES).read(values)
+
+    def check(self, value: Any, reading: Any) -> Any:
+        if type(reading) not in NUMBERS:
             raise BadValueError('is not a number')
-        if (self.min is not None and number < self.min) or (self.max is not None and number > self.max):
+        if (self.min is not None and reading < self.min) or (self.max is not None and reading > self.max):
             raise BadValueError('is out of range')
         return value
 
@@ -97,14 +106,17 @@ class ValidateEnum(Check):
     """Rejects all but the given values."""
 
     type: Literal['validate_enum']
-    values: list[Any] = Field(min_length=1, description='They match by meaning: `1` is also `"1"`.')
+    values: list[Any] = Field(min_length=1, description='They match as with `IN`: `1` is also `"1.0"`.')
     EXAMPLE = cell_example(['new', 'Used'], ['new'], values=['new', 'used'])
 
-    @cached_property
-    def known(self) -> set[object]:
-        return set(identities_of(self.values, self.decimal_mark))
+    @property
+    def reads_meanings(self) -> bool:
+        return any_is_more_than_text(self.values)
 
-    def check(self, value: Any) -> Any:
-        if identity_of(meaning_of(value, self.decimal_mark)) not in self.known:
+    def readings(self, name: str, values: list[Any], work: Work) -> Iterable[Any]:
+        return Among(self.values, partial(work.readers.of, name)).verdicts(values)
+
+    def check(self, value: Any, reading: Any) -> Any:
+        if reading is not True:
             raise BadValueError('is not one of the allowed values')
         return value

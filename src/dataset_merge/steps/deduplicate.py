@@ -52,7 +52,11 @@ class Deduplicate(Choice, Step):
     @property
     def footprint(self) -> Footprint:
         return Footprint(
-            list(self._needs()), reads=self.deciding_columns, notes=self._notes(), stores_whole_rows=self.only_new
+            list(self._needs()),
+            reads=self.deciding_columns,
+            notes=self._notes(),
+            stores_whole_rows=self.only_new,
+            reads_meanings=bool(self.by),
         )
 
     def _needs(self) -> Iterator[Need]:

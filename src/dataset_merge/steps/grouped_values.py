@@ -10,7 +10,6 @@ from typing import Any
 from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.keys import identities_of_labels
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import NUMBERS
 from dataset_merge.spill.sorter import KeyedRow, Sorter
@@ -35,8 +34,8 @@ class GroupedValues:
         """The pieces on the disk, sorted by group. Each has its serial number in place of an origin."""
         self._spilled_count = 0
 
-    def add(self, batch: Batch, labels: list[list[Any]], inputs: list[list[Any]]) -> None:
-        keys = identities_of_labels(labels, len(batch), self._work.sources.plan.secret)
+    def add(self, batch: Batch, keys: list[bytes], labels: list[list[Any]], inputs: list[list[Any]]) -> None:
+        """`keys` has the identity of each row's group. `labels` and `inputs` are columns."""
         known = len(self._labels)
         for by_key, values in zip(self._values, inputs, strict=True):
             _exhaust(map(list.append, map(by_key.__getitem__, keys), values))

@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
+from xxhash import xxh3_128_digest
 
 from dataset_merge.contract.counts import Account, Counts, Ending
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
-from dataset_merge.contract.step import Rows
+from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.keys import identities_of_labels
+from dataset_merge.rows.meanings import currency_of
+from dataset_merge.rows.normalisers import Normalisers, normalised_where_possible, normaliser, parsers_for
+from dataset_merge.rows.notations import two_currencies
 from dataset_merge.rows.settings import Calculation, Settings
-from dataset_merge.rows.values import Meanings, is_blank
+from dataset_merge.rows.values import DecimalMark, is_blank
+from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.aggregates import AGGREGATES, Aggregate, WrongKindError
 from dataset_merge.steps.grouped_values import GroupedValues, Piece
 from dataset_merge.steps.operation import Example, OnColumns
@@ -44,9 +51,10 @@ class GroupBy(OnColumns):
         min_length=1,
         description='Each has `function` (`count`, `count_distinct`, `sum`, `mean`, `median`, `min`, `max`, `first`, '
         'or `list` for the distinct values), `column` and `into`. Blanks are skipped, and `count` with no column '
-        'counts '
-        'rows.',
+        'counts rows.',
     )
+    normalize: Normalisers = Field([], description='Differences to overlook, as in the input `normalize`.')
+    _phone_region: str | None = PrivateAttr(None)
     MAY_NAME_NO_COLUMN = True
     TRAITS = Trait.HOLDS_ROWS
     EXAMPLE = Example(
@@ -68,7 +76,12 @@ class GroupBy(OnColumns):
             Need(calculated, '"calculationColumn"' if self._input else self.setting),
         ]
         new_names = [each.name for each in self.aggregations if each.name != each.column]
-        return Footprint(needs, reads=self.named, makes=new_names, keeps_only=self.chosen)
+        reads_meanings = any(AGGREGATES[each.function].SEEKS for each in self.aggregations)
+        return Footprint(needs, self.named, makes=new_names, keeps_only=self.chosen, reads_meanings=reads_meanings)
+
+    def as_step(self, decimal_mark: DecimalMark, phone_region: str | None) -> Step:
+        self._phone_region = phone_region
+        return self
 
     @model_validator(mode='after')
     def _names_differ(self) -> Self:
@@ -88,15 +101,29 @@ class GroupBy(OnColumns):
         return [batch]
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        readers = [work.meanings(each.column or '') for each in self.aggregations]
         groups = GroupedValues(len(self.aggregations), work)
+        currencies = [_CurrencyOfEachGroup(each.column or '', work) for each in self.aggregations]
+        mark = work.readers.stated.decimal_mark or '.'
+        normalisers = [normaliser(self.normalize, parsers_for(self._phone_region, mark)) for _ in self.chosen]
         count = 0
         async for batch in rows:
             if work.absences.can_cost_rows(self):
                 work.absences.note_loss(self, batch, range(len(batch)))
             columns = dict(zip(self.named, batch.columns(self.named), strict=True))
             labels = [columns[name] for name in self.chosen]
-            groups.add(batch, labels, list(map(partial(self._inputs, columns, len(batch)), self.aggregations, readers)))
+            compared = list(map(normalised_where_possible, labels, normalisers))
+            keys = identities_of_labels(compared, len(batch), work.sources.plan.secret)
+            inputs = []
+            for aggregation, its_currencies in zip(self.aggregations, currencies, strict=True):
+                values = columns[aggregation.column] if aggregation.column else [1] * len(batch)
+                meanings = values
+                if aggregation.column and (sought := AGGREGATES[aggregation.function].SEEKS):
+                    reader = work.readers.of(aggregation.column, sought)
+                    meanings = await work.readers.settling(partial(reader.read, values))
+                    if reader.currencies:
+                        its_currencies.add(keys, values)
+                inputs.append(self._inputs(aggregation, values, meanings))
+            groups.add(batch, keys, labels, inputs)
         async for batch in groups.results(self._row, even_if_none=not self.chosen):
             count += len(batch)
             yield batch
@@ -111,9 +138,9 @@ class GroupBy(OnColumns):
         into = counted(counts.rows_out, 'row') + (', which a real run would write' if ending.is_dry else '')
         return f'Summarised {counted(counts.rows_in, "row")} into {into} ({counts.dropped:,} combined).'
 
-    def _inputs(self, columns: dict[str, list[Any]], count: int, each: Aggregation, reader: Meanings) -> list[Any]:
+    def _inputs(self, each: Aggregation, values: list[Any], meanings: list[Any]) -> list[Any]:
         try:
-            return AGGREGATES[each.function].inputs(columns[each.column], reader) if each.column else [1] * count
+            return AGGREGATES[each.function].inputs(values, meanings) if each.column else values
         except WrongKindError as error:
             raise self.data_error(f'"{each.column}" {error}. Use "parse_number" or "null_if" first.') from None
 
@@ -146,6 +173,24 @@ class GroupBy(OnColumns):
             column = self.aggregations[at].column
             raise self.data_error(f'"{column}" holds numbers too large to calculate with. Filter them out.') from None
         return codec.dumps(row)
+
+
+class _CurrencyOfEachGroup:
+    """Stops the run when a group meets a second currency."""
+
+    def __init__(self, column: str, work: Work) -> None:
+        self._column = column
+        self._groups = Seen(work.scratch)
+        self._pairs = Seen(work.scratch)
+        self._currencies: set[str] = set()
+
+    def add(self, groups: list[bytes], values: list[Any]) -> None:
+        pairs = [pair for pair in dict.fromkeys(zip(groups, map(currency_of, values), strict=True)) if pair[1]]
+        self._currencies.update(currency for _, currency in pairs)
+        is_new = self._pairs.add([xxh3_128_digest(group + currency.encode()) for group, currency in pairs])
+        if not all(self._groups.add([group for group, _ in compress(pairs, is_new)])):
+            fix = 'Group by a column that names the currency too, or drop the currencies with "parse_number".'
+            raise two_currencies(f'A calculation over "{self._column}"', self._currencies, fix)
 
 
 def _row_at(columns: dict[str, list[Any]], index: int) -> codec.Row:

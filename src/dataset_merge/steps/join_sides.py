@@ -12,6 +12,7 @@ import numpy as np
 from dataset_merge.contract.footprint import Need
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.errors import RunError
+from dataset_merge.inspection.spellings import comparable_key, gain_from_normalisers
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.columns import renamed
@@ -21,8 +22,10 @@ from dataset_merge.rows.settings import Cardinality, JoinKind
 from dataset_merge.rows.spelling import spell_sorted
 from dataset_merge.spill.index import KeyIndex, Numbers, packed, within_size
 from dataset_merge.spill.scratch import Spool
+from dataset_merge.wording import listed
 
 _COLUMNS_MAX = 20_000
+_KEYS_FOR_ADVICE = 6000
 _USUAL_ROW_BYTES = 400
 _without_closing_brace = itemgetter(slice(-1))
 _without_opening_brace = itemgetter(slice(1, None))
@@ -64,6 +67,9 @@ class JoinSides:
         self._theirs = _Side(join.their_keys, [set() for _ in join.keys])
         self._new_names: dict[str, str] = {}
         """The output name of each column that the other side adds."""
+        self._unmatched_keys: list[list[Any]] = [[] for _ in join.keys]
+        self._their_keys: list[list[Any]] = [[] for _ in join.keys]
+        """The first keys of either side, by column, for advice."""
         self._spool = Spool(work.scratch)
         self._identities_by_batch = work.scratch.store()
         self._key_columns = work.scratch.store(starts_in_memory=True)
@@ -86,6 +92,7 @@ class JoinSides:
         async for batch in self._spool.batches(last_use=True):
             starts, matches = index.find(next(identities))
             rows_made = self._count_rows_made(batch, matches)
+            self._sample(self._unmatched_keys, batch, self._ours, np.flatnonzero(matches == 0).tolist())
             if not self._join.adds_columns:
                 batch.keep(rows_made.tolist())
                 yield batch
@@ -104,12 +111,30 @@ class JoinSides:
         for store in (self._identities_by_batch, self._key_columns, self._endings):
             store.close()
 
+    def advice(self) -> list[str]:
+        if not self._unmatched_keys[0]:
+            return []
+        gain = gain_from_normalisers(self._join.key, self._unmatched_keys, self._their_keys)
+        if not gain.finds_excluded_rows:
+            return []
+        return [
+            f'Some keys of {self._join.setting} differ only in how they are written. To find more partners, add '
+            f'{listed(gain.normalisers)} to "normalize".'
+        ]
+
+    def _sample(self, sample: list[list[Any]], batch: Batch, side: _Side, indexes: Sequence[int]) -> None:
+        room = _KEYS_FOR_ADVICE - len(sample[0])
+        if room and indexes and self._work.notices.wants_advice:
+            for values, more in zip(sample, batch.take(indexes[:room]).columns(side.keys), strict=True):
+                values.extend(map(comparable_key, more))
+
     def _count_rows_made(self, batch: Batch, matches: Numbers) -> Numbers:
         """Gives the number of rows that each of ours becomes."""
         join = self._join
         is_kept = matches == 0 if join.kind == 'anti' else (matches > 0) | (join.kind in ('left', 'full'))
         is_kept[list(batch.removals())] = True
         rows_made: Numbers = (np.maximum(matches, 1) if join.adds_columns else np.ones_like(matches)) * is_kept
+        self._work.counts.add_to('matched', int((matches > 0).sum()))
         self._work.counts.dropped += int((rows_made == 0).sum())
         self._work.counts.added += int(np.maximum(rows_made - 1, 0).sum())
         return rows_made
@@ -140,6 +165,7 @@ class JoinSides:
         group = join.their_group
         async for batch in work.absences.requiring(work.sources.read(group), group, need):
             side.identities += self._look_at(batch, side)
+            self._sample(self._their_keys, batch, side, range(len(batch)))
             if not join.adds_columns:
                 continue
             if (rows := renamed(batch.lines(), self._new_names, shared_keys)) is None:

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from dataset_merge.contract.counts import ADVICE, Counts, Ending
 from dataset_merge.contract.footprint import Footprint, Need, OtherDatasets, Trait, Use
 from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
@@ -15,6 +16,7 @@ from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.settings import Cardinality, JoinKind
 from dataset_merge.rows.values import DecimalMark
 from dataset_merge.steps.operation import Example, Operation
+from dataset_merge.wording import counted
 
 
 class Join(Operation):
@@ -28,7 +30,9 @@ class Join(Operation):
     kind: JoinKind = Field(
         'left', description='`semi` and `anti` keep the rows with and without a match, and add nothing.'
     )
-    cardinality: Cardinality = Field(description='Whether a key may repeat here, and there. It is checked.')
+    cardinality: Cardinality = Field(
+        'many-to-one', description='Whether a key may repeat here, and there. It is checked.'
+    )
     keys_as_text: bool = Field(False, description='Lets `1` match `"1"`. Keys from a table file always do.')
     _phone_region: str | None = PrivateAttr(None)
     suffix: str = Field('_right', min_length=1, description="For the other dataset's columns that this one has too.")
@@ -91,7 +95,7 @@ class Join(Operation):
             fields=tuple(map(str, range(len(self.keys)))),
             normalize=tuple(self.normalize),
             phone_region=self._phone_region,
-            decimal_mark=work.decimal_mark,
+            decimal_mark=work.readers.stated.decimal_mark or '.',
             needs_every_field=True,
         )
         rules = JoinRules(
@@ -114,3 +118,12 @@ class Join(Operation):
             sides.add_ours(batch)
         async for batch in sides.batches():
             yield batch
+        work.counts.details[ADVICE] = sides.advice()
+        if work.counts.rows_in and not work.counts.details.get('matched') and self.kind != 'anti':
+            work.notices.warn(f'No row found a partner in {self.setting}. Check the keys of both datasets.')
+
+    def describe(self, counts: Counts, ending: Ending) -> str:
+        matched = counts.details.get('matched')
+        if matched is None:
+            return ending.sentence
+        return f'{ending.sentence} {matched:,} of {counted(counts.rows_in, "row")} found a partner.'

@@ -108,7 +108,7 @@ class Lists:
         work.absences.take_lists(key, surveys, [name for name in source_columns if name not in key.columns])
 
     def _edited(self, batch: Batch, work: Work) -> Iterator[Batch]:
-        return outlined(batch, self.edits, work.for_an_outline())
+        return outlined(batch, self.edits, work.for_an_outline(may_guess=False))
 
     def _forms(self, batch: Batch, work: Work) -> Iterator[Batch]:
         if len(batch):

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import compress, count, repeat
 from operator import is_not
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -13,14 +12,15 @@ from pydantic import Field, PrivateAttr, model_validator
 from dataset_merge.contract.counts import Counts
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
 from dataset_merge.contract.quarantine import Rejection
-from dataset_merge.contract.step import Step
-from dataset_merge.contract.work import Work
+from dataset_merge.contract.step import Rows, Step
+from dataset_merge.contract.work import Batches, Work
 from dataset_merge.errors import BadValueError, Code, RunError
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.settings import Settings
 from dataset_merge.rows.values import DecimalMark, is_blank
+from dataset_merge.wording import counted
 
 
 class Example(NamedTuple):
@@ -45,7 +45,6 @@ class Operation(Settings, Step):
     type: str
     id: str = Field('', description='A name of your choice, used in reports and errors.')
     _input: str = PrivateAttr('')
-    _decimal_mark: DecimalMark = PrivateAttr('.')
 
     @classmethod
     def for_input(cls, name: str, /, **settings: Any) -> Self:
@@ -80,13 +79,8 @@ class Operation(Settings, Step):
     def footprint(self) -> Footprint:
         return Footprint([Need(self.named, self.setting, self.USE)], reads=self.named)
 
-    @cached_property
-    def decimal_mark(self) -> DecimalMark:
-        return self._decimal_mark
-
     def as_step(self, decimal_mark: DecimalMark, phone_region: str | None) -> Step:
         """Gives the step to run, using the run's own settings for whatever the operation does not state."""
-        self._decimal_mark = decimal_mark
         return self
 
     def drop_unless(self, batch: Batch, mask: Sequence[object], work: Work) -> None:
@@ -97,12 +91,12 @@ class Operation(Settings, Step):
 
     def cut(self, batch: Batch, mask: Sequence[object], work: Work) -> None:
         if work.absences.can_cost_rows(self):
-            work.absences.note_loss(self, batch, self.lost_for_a_blank(mask))
+            work.absences.note_loss(self, batch, self.lost_for_a_blank(batch, mask, work))
         before = len(batch)
         batch.keep(mask)
         work.counts.dropped += before - len(batch)
 
-    def lost_for_a_blank(self, mask: Sequence[object]) -> list[int]:
+    def lost_for_a_blank(self, batch: Batch, mask: Sequence[object], work: Work) -> list[int]:
         """Of the rows that a mask drops, the indexes of those that a value in a named column might have kept."""
         return [index for index, is_kept in enumerate(mask) if not is_kept]
 
@@ -154,7 +148,7 @@ class Edit(Editing):
 
     def apply(self, batch: Batch, work: Work) -> None:
         for name, values in zip(self.chosen, batch.columns(self.chosen), strict=True):
-            _put_if_changed(batch, name, values, self.edit(values))
+            put_if_changed(batch, name, values, self.edit(values))
 
 
 class Check(Editing):
@@ -166,15 +160,25 @@ class Check(Editing):
 
     @property
     def traits(self) -> Trait:
-        return Trait.MAY_FAIL if self.on_error == 'fail' else Trait.NONE
+        return Trait.MAY_FAIL if self.on_error == 'fail' or self.reads_meanings else Trait.NONE
 
     @property
     def footprint(self) -> Footprint:
-        return replace(super().footprint, stores_whole_rows=self.on_error == 'reject_row')
+        return replace(
+            super().footprint, stores_whole_rows=self.on_error == 'reject_row', reads_meanings=self.reads_meanings
+        )
+
+    @property
+    def reads_meanings(self) -> bool:
+        return False
 
     @abstractmethod
-    def check(self, value: Any) -> Any:
+    def check(self, value: Any, reading: Any) -> Any:
         """Gives the value to keep, or raises BadValueError."""
+
+    def readings(self, name: str, values: list[Any], work: Work) -> Iterable[Any]:
+        """For a check that must read the column as a whole: what it makes of each value, which `check` then gets."""
+        return repeat(None)
 
     def check_blank(self, value: Any) -> Any:
         return value
@@ -182,10 +186,18 @@ class Check(Editing):
     def is_blank(self, value: Any) -> bool:
         return is_blank(value)
 
+    async def run(self, rows: Rows, work: Work) -> Batches:
+        async for batch in super().run(rows, work):
+            yield batch
+        if emptied := work.counts.details.get('emptied'):
+            work.notices.warn(f'{counted(emptied, "value")} failed {self.setting}, and became null.')
+
     def apply(self, batch: Batch, work: Work) -> None:
         rejections: dict[int, Rejection] = {}
         columns = batch.columns(self.chosen)
-        results = [self._checked(name, values, rejections) for name, values in zip(self.chosen, columns, strict=True)]
+        results = [
+            self._checked(name, values, rejections, work) for name, values in zip(self.chosen, columns, strict=True)
+        ]
         for index in batch.removals():  # it has only its key, and passes untouched
             rejections.pop(index, None)
             for values, checked in zip(columns, results, strict=True):
@@ -193,6 +205,9 @@ class Check(Editing):
         failed = sorted(rejections) if not work.is_outline else []
         for index in failed:
             self._count(rejections[index], work.counts.rows_in - len(batch) + index, work.counts)
+        if failed and self.on_error == 'set_null':
+            pairs = (pair for column in zip(columns, results, strict=True) for pair in zip(*column, strict=True))
+            work.counts.add_to('emptied', sum(new is None and not self.is_blank(old) for old, new in pairs))
         rejects = bool(failed) and self.on_error == 'reject_row'
         if rejects and work.quarantine and not batch.is_past:
             reasons = [
@@ -200,12 +215,12 @@ class Check(Editing):
             ]
             work.quarantine.add(batch.take(failed), reasons)
         for name, values, checked in zip(self.chosen, columns, results, strict=True):
-            _put_if_changed(batch, name, values, checked)
+            put_if_changed(batch, name, values, checked)
         if rejects:
             batch.keep([index not in rejections for index in range(len(batch))])
 
-    def _checked(self, name: str, values: list[Any], rejections: dict[int, Rejection]) -> list[Any]:
-        checked = list(map(self._outcome(), values))
+    def _checked(self, name: str, values: list[Any], rejections: dict[int, Rejection], work: Work) -> list[Any]:
+        checked = list(map(self._outcome(), values, self.readings(name, values, work)))
         for index in compress(count(), map(isinstance, checked, repeat(BadValueError))):
             value = values[index]
             rejections.setdefault(
@@ -214,16 +229,16 @@ class Check(Editing):
             checked[index] = None if self.on_error == 'set_null' and value is not MISSING else value
         return checked
 
-    def _outcome(self) -> Callable[[Any], Any]:
+    def _outcome(self) -> Callable[[Any, Any], Any]:
         """Gives a function that turns a value into the value to keep, or into its BadValueError."""
         # These are bound once, because a pydantic model's attributes are slow to look up.
         is_blank = self.is_blank
         check_blank = self.check_blank
         check = self.check
 
-        def outcome(value: Any) -> Any:
+        def outcome(value: Any, reading: Any) -> Any:
             try:
-                return check_blank(value) if is_blank(value) else check(value)
+                return check_blank(value) if is_blank(value) else check(value, reading)
             except BadValueError as error:
                 return error.with_traceback(None)
 
@@ -248,7 +263,7 @@ def text_of(value: Any) -> str:
     return value
 
 
-def _put_if_changed(batch: Batch, name: str, before: list[Any], after: list[Any]) -> None:
+def put_if_changed(batch: Batch, name: str, before: list[Any], after: list[Any]) -> None:
     """Writes the column only if a value changed, so that a check, or a needless trim, leaves the rows as bytes."""
     if any(map(is_not, before, after)):
         batch.put(name, after)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -14,10 +15,12 @@ from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import WHOLE_ROW, Key, group_identities
+from dataset_merge.rows.meanings import Placeholder, Sought
 from dataset_merge.rows.normalisers import Normalisers
+from dataset_merge.rows.notations import ColumnReader, two_currencies
 from dataset_merge.rows.ordering import sort_keys
 from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Rule
-from dataset_merge.rows.values import NUMBERS, DecimalMark, Meanings, Placeholder, is_blank
+from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.sorter import Sorter
 from dataset_merge.steps.deduplicate import Deduplicate
@@ -172,12 +175,19 @@ class Sort(OnColumns):
             raise ValueError('should have one entry in "descending" for each column')
         return self
 
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads_meanings=True)
+
     async def run(self, rows: Rows, work: Work) -> Batches:
-        readers = list(map(work.meanings, self.chosen))
+        readers = [work.readers.of(name, Sought.TO_SORT) for name in self.chosen]
         sorter = Sorter(work.scratch)
         undecided: Spool | None = None  # where a placeholder belongs depends on whether its column has any value
         async for batch in rows:
-            keys = self._keys(batch, readers)
+            keys = await work.readers.settling(partial(self._keys, batch, readers))
+            if len(readers[0].currencies) > 1:
+                fix = 'Sort by a column that names the currency first, or drop the currencies with "parse_number".'
+                raise two_currencies(f'"{readers[0].name}"', readers[0].currencies, fix)
             if undecided or any(Placeholder in reader.kinds and not _has_values(reader) for reader in readers):
                 undecided = undecided or Spool(work.scratch)
                 undecided.add(batch)
@@ -189,7 +199,7 @@ class Sort(OnColumns):
         async for batch in sorter.batches():
             yield batch
 
-    def _keys(self, batch: Batch, readers: list[Meanings]) -> list[bytes]:
+    def _keys(self, batch: Batch, readers: list[ColumnReader]) -> list[bytes]:
         parts = [
             sort_keys(reader.read(values), is_descending=is_descending, has_values=_has_values(reader))
             for reader, values, is_descending in zip(readers, batch.columns(self.chosen), self.directions, strict=True)
@@ -197,7 +207,7 @@ class Sort(OnColumns):
         return parts[0] if len(parts) == 1 else list(map(b''.join, zip(*parts, strict=True)))
 
 
-def _has_values(reader: Meanings) -> bool:
+def _has_values(reader: ColumnReader) -> bool:
     return bool(reader.kinds & {*NUMBERS, datetime})
 
 

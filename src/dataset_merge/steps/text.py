@@ -4,22 +4,22 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from secrets import token_hex
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dataset_merge.contract.footprint import Footprint
+from dataset_merge.contract.footprint import Footprint, Trait
 from dataset_merge.contract.work import Work
+from dataset_merge.expressions.comparing import BOTH_BLANK, Among, any_is_more_than_text
 from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.ordering import identities_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import PatternText, compiled
 from dataset_merge.rows.spelling import spell
-from dataset_merge.steps.operation import Edit, Editing, Example, cell_example
+from dataset_merge.steps.operation import Edit, Editing, Example, cell_example, put_if_changed
 
 _BLOCK_TAG = re.compile(
     r'</?(?:p|div|[bh]r|h[1-6]|li|[ou]l|d[ltd]|t[rdh]|table|(?:fig)?caption|figure|section|article|aside|header|footer'
@@ -164,21 +164,30 @@ class Split(TextEdit):
         return [parts if parts != [''] else [] for parts in map(str.split, texts, repeat(self.separator))]
 
 
-class NullIf(Edit):
+class NullIf(Editing):
     """Puts null in place of the given values."""
 
     type: Literal['null_if']
-    values: list[Any] = Field(min_length=1, description='They match by meaning: `0` is also `"0"`.')
+    values: list[Any] = Field(min_length=1, description='They match as with `IN`: `0` is also `"0.0"`.')
     EXAMPLE = cell_example(['N/A', '', 0], [None, None, 0], values=['N/A', ''])
 
-    @cached_property
-    def known(self) -> set[object]:
-        return set(identities_of(self.values, self.decimal_mark))
+    @property
+    def traits(self) -> Trait:
+        return Trait.MAY_FAIL if any_is_more_than_text(self.values) else Trait.NONE
 
-    def edit(self, values: list[Any]) -> list[Any]:
-        known = self.known
-        pairs = zip(values, identities_of(values, self.decimal_mark), strict=True)
-        return [None if identity in known and value is not MISSING else value for value, identity in pairs]
+    @property
+    def footprint(self) -> Footprint:
+        return replace(super().footprint, reads_meanings=any_is_more_than_text(self.values))
+
+    def apply(self, batch: Batch, work: Work) -> None:
+        columns = dict(zip(self.chosen, batch.columns(self.chosen), strict=True))
+        verdicts = [Among(self.values, partial(work.readers.of, name)).verdicts(columns[name]) for name in columns]
+        for (name, values), its_verdicts in zip(columns.items(), verdicts, strict=True):
+            edited = [
+                None if (verdict is True or verdict is BOTH_BLANK) and value is not MISSING else value
+                for value, verdict in zip(values, its_verdicts, strict=True)
+            ]
+            put_if_changed(batch, name, values, edited)
 
 
 class FillNull(Edit):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import repeat
 from typing import Any
 
@@ -11,8 +10,10 @@ from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import picked
 from dataset_merge.rows.content import laid_out_as
+from dataset_merge.rows.meanings import Notation
+from dataset_merge.rows.normalisers import Normaliser, normalised_where_possible, normaliser
 from dataset_merge.rows.ordering import are_alike
-from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank, is_no_key, is_placeholder, meaning_of
+from dataset_merge.rows.values import is_blank, is_no_key
 from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 
 CHANGE_FIELD = '_change'
@@ -32,17 +33,23 @@ class Watch:
     only: Sequence[str]
     ignored: Sequence[str]
     min_percent: float
-    decimal_mark: DecimalMark
+    notation: Notation
+    normalize: Sequence[Normaliser]
 
     def baselines(self, batch: Batch) -> list[bytes]:
         """Gives each row's baseline. A row with nothing to leave out goes in whole, key and all, to spare parsing."""
         lines = batch.lines()
-        if self.only or self.ignored or '.' in ''.join(self.keys) or _CHANGE_NAME in b''.join(lines):
-            values = codec.dump_rows(self._watched(lines))
-        else:
-            values = lines
-        end = b'}' if self.only else b',"ignored":%b}' % codec.dumps(self.ignored)
-        return [b'{"key":%b,"values":%b%b' % parts for parts in zip(picked(lines, self.keys), values, repeat(end))]
+        keys = picked(lines, self.keys)
+        if self.only:
+            rows = Batch(lines).rows(opening=[name for name in self.only if '.' in name])
+            return [
+                b'{"key":%b,%b' % (key, codec.dumps(self._named_values(row))[1:])
+                for key, row in zip(keys, rows, strict=True)
+            ]
+        if self.ignored or '.' in ''.join(self.keys) or _CHANGE_NAME in b''.join(lines):
+            lines = codec.dump_rows(self._without_the_unwatched(lines))
+        end = b',"ignored":%b}' % codec.dumps(self.ignored)
+        return [b'{"key":%b,"values":%b%b' % parts for parts in zip(keys, lines, repeat(end))]
 
     def verdict(self, before: bytes, now: bytes) -> tuple[Row, bytes]:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""
@@ -56,12 +63,18 @@ class Watch:
             return changes, now
         return changes, codec.dumps(baseline) if changes or baseline != earlier else b''
 
-    def _watched(self, lines: list[bytes]) -> list[Row]:
-        """Gives the watched fields of each row. For speed, a field is parsed only if a path leads into it."""
+    def _named_values(self, row: Row) -> Row:
+        """A field that the row lacks is null in its first baseline, and is listed so that it is never a change."""
+        values = {name: paths.get(row, name) for name in self.only}
+        if paths.MISSING not in values.values():
+            return {'values': values}
+        lacks = [name for name, value in values.items() if value is paths.MISSING and not _is_in_a_blank(row, name)]
+        return {'values': {name: _or_null(value) for name, value in values.items()}, 'lacks': lacks}
+
+    def _without_the_unwatched(self, lines: list[bytes]) -> list[Row]:
+        """For speed, a field is parsed only if a path leads into it."""
         left_out = (*self.ignored, *self.keys, CHANGE_FIELD)
-        rows = Batch(lines).rows(opening=[name for name in self.only or left_out if '.' in name])
-        if self.only:
-            return [{name: _or_null(paths.get(row, name)) for name in self.only} for row in rows]
+        rows = Batch(lines).rows(opening=[name for name in left_out if '.' in name])
         for name in left_out:
             paths.remove_from_all(rows, name)
         return rows
@@ -93,10 +106,13 @@ class Watch:
                 continue
             if old is None or not watches_the_same:
                 old = self._old_value(before, name)
-            kept = new if old is paths.MISSING else self._with_blanks_filled(new, old)
-            if old is not paths.MISSING and not are_alike(
-                old, kept, self.decimal_mark, within_percent=self.min_percent
-            ):
+            if old is paths.MISSING:
+                kept = new
+            elif name not in new_values or name in now.get('lacks', ()):
+                kept = old
+            else:
+                kept = _with_what_it_lacks(new, old)
+            if old is not paths.MISSING and not self._are_alike(old, kept):
                 changes[name] = {'old': old, 'new': new}
             elif not is_blank(old):
                 kept = old
@@ -123,20 +139,32 @@ class Watch:
             return paths.MISSING
         return _or_null(paths.get(before['values'], name))
 
-    def _with_blanks_filled(self, new: Any, old: Any) -> Any:
-        """Keeps the old value wherever the new one is blank, at any depth, or is "N/A" in place of a number or date.
+    def _are_alike(self, old: Any, new: Any) -> bool:
+        if are_alike(old, new, self.notation, within_percent=self.min_percent):
+            return True
+        tidy = normaliser([name for name in self.normalize if name in ('trim', 'spaces')], {})
+        if not tidy:
+            return False
+        old, new = normalised_where_possible([old, new], tidy)
+        return are_alike(old, new, self.notation, within_percent=self.min_percent)
 
-        Such a value is taken for a failed scrape, and not for a change.
-        """
-        if type(new) is type(old) is dict:
-            filled = {name: self._with_blanks_filled(new.get(name), old.get(name)) for name in {**old, **new}}
-            return {name: value for name, value in filled.items() if name in old or value is not None}
-        if type(new) is type(old) is list and len(new) == len(old) and all(type(item) is dict for item in new):
-            return list(map(self._with_blanks_filled, new, old))
-        is_lost = is_placeholder(new) and (
-            is_blank(new) or type(meaning_of(old, self.decimal_mark)) in (*NUMBERS, datetime)
-        )
-        return old if is_lost else new
+
+def _with_what_it_lacks(new: Any, old: Any) -> Any:
+    """Keeps the old value of each field that the new one lacks, at any depth, as that is taken for a failed scrape."""
+    if type(new) is type(old) is dict and new:
+        return old | {name: _with_what_it_lacks(part, old.get(name)) for name, part in new.items()}
+    if type(new) is type(old) is list and len(new) == len(old):
+        return list(map(_with_what_it_lacks, new, old))
+    return new
+
+
+def _is_in_a_blank(row: Row, path: str) -> bool:
+    """Whether the path leads into a value that is there and is null or empty, as "sale.price" does when a sale ends."""
+    while '.' in path:
+        path = path.rpartition('.')[0]
+        if (parent := paths.get(row, path)) is not paths.MISSING:
+            return type(parent) is list or parent in (None, '', {})
+    return False
 
 
 def with_changes(rows: list[bytes], changes: list[Row | None]) -> list[bytes]:

@@ -30,8 +30,10 @@ async def upgraded_progress(journal: Journal, recipe: Recipe, plan: Plan, machin
 
         progress = await upgraded(journal.older, journal, recipe, plan, machine)
     else:
-        from dataset_merge.upgrade.older_journals import with_whole_baselines
+        from dataset_merge.upgrade.older_journals import check_the_stages, with_whole_baselines
 
+        if not journal.progress.answers.upgraded_from:
+            check_the_stages(journal.progress, recipe)
         progress = await with_whole_baselines(journal, recipe, machine)
     if recipe.memory and recipe.sink.master and not progress.answers.is_published:
         # Nothing was kept from which to save such a run's memory, so its rows must be made once more.

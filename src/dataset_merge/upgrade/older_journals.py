@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dataset_merge.closing.provenance.step import Provenance
 from dataset_merge.contract.step import Step
+from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import Machine
 from dataset_merge.memory.store import STORED_IDENTITY_BYTES
 from dataset_merge.recipe.recipe import Recipe
@@ -205,3 +206,19 @@ def _add_baselines(batch: Batch, watch: Watch) -> None:
     ]
     for at, baseline in zip(lacking, watch.baselines(batch.take(lacking)), strict=True):
         tagged[at] = (tagged[at][0][:STORED_IDENTITY_BYTES] + baseline,)
+
+
+def check_the_stages(progress: Progress, recipe: Recipe) -> None:
+    """A stage's rows can be used only if this build ends their leg at the same step."""
+    ends = {str(number): leg.steps.stop for number, leg in enumerate(recipe.staged_legs)}
+    for name, manifest in progress.answers.stages.items():
+        counted_steps = manifest.position.tally.get('counts') if manifest.position else None
+        if (
+            counted_steps
+            and name != LISTS_STAGE
+            and not progress.result
+            and max(map(int, counted_steps)) != ends.get(name)
+        ):
+            raise RunError(
+                Code.STATE_MISMATCH, 'The rows that it has staged went through other steps than they would now.'
+            )

@@ -41,6 +41,8 @@ _FLAGS = {
     'memoryName': '--memory',
     'phoneRegion': '--phone-region',
     'where': '--where',
+    'decimalMark': '--decimal-mark',
+    'dateOrder': '--date-order',
     'sortBy': '--sort-by',
     'topRows': '--top',
     'fileEncoding': '--encoding',

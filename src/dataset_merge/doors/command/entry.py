@@ -53,6 +53,8 @@ def parse_arguments() -> argparse.Namespace:
     add('--file-options', type=_parse_json, metavar='JSON', help='how to read a file, by its name: encoding, '
         'separator, headerLine, footerLines, sheets or rowsAt, as in \'{"a.csv": {"headerLine": 3}}\'')  # fmt: skip
 
+    add('--decimal-mark', metavar='MARK', help='"." or ",", for numbers such as 1.200')
+    add('--date-order', metavar='ORDER', help='day-first or month-first, for dates such as 03/04/2026')
     add = parser.add_argument_group('which rows are duplicates').add_argument
     add('-f', '--fields', **names, help='the fields that identify a row, such as url, or name,address.zip; "*" is the '
         'whole row; without this, every row is kept')  # fmt: skip

@@ -56,6 +56,7 @@ class Keywords(TypedDict, total=False):
     columns_mode: Literal['keep', 'drop'] | None
     columns: Sequence[str] | None
     decimal_mark: Literal['.', ','] | None
+    date_order: Literal['day-first', 'month-first'] | None
     pipeline: Mapping[str, Any] | str | None
     pre_dedup_transform_function: str | None
     post_dedup_transform_function: str | None

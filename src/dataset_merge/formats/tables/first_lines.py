@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from dataset_merge.formats.limits import BLOCK_BYTES
-from dataset_merge.rows.dates import is_ambiguous_date, unambiguous_moment
-from dataset_merge.rows.numbers import currency_of
-from dataset_merge.rows.values import NUMBERS, meaning_of
+from dataset_merge.rows.meanings import currency_of, likely_meaning_of
+from dataset_merge.rows.values import NUMBERS
 
 SAMPLE_LINES = 30
 _VALUE_LENGTH_MAX = 2000
@@ -138,6 +138,7 @@ def _kind(cell: Any) -> _Kind | None:
         return _Kind.LONG_NUMBER
     if text.lstrip('+-').isdigit():
         return _Kind.YEAR if _YEAR.fullmatch(text) else _Kind.COUNT
-    if type(meaning_of(text, '.')) in NUMBERS:
+    meaning = likely_meaning_of(text)
+    if type(meaning) in NUMBERS:
         return _Kind.AMOUNT if currency_of(text) or '.' in text or ',' in text else _Kind.COUNT
-    return _Kind.DATE if is_ambiguous_date(text) or unambiguous_moment(text) else None
+    return _Kind.DATE if type(meaning) is datetime else None

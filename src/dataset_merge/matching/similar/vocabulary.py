@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from enum import IntEnum, auto
 
-from dataset_merge.rows.dates import is_ambiguous_date, unambiguous_moment
+from dataset_merge.rows.meanings import likely_meaning_of
 
 SAMPLE_VALUES = 200
 
@@ -140,7 +141,7 @@ _is_a_day = re.compile(r'(?:19|20)\d\d[01]\d[0-3]\d').fullmatch
 
 
 def _is_a_date(value: str) -> bool:
-    return bool(_is_a_day(value) or is_ambiguous_date(value) or unambiguous_moment(value))
+    return bool(_is_a_day(value)) or type(likely_meaning_of(value)) is datetime
 
 
 _BY_VALUES: dict[Role, Callable[[str], object]] = {

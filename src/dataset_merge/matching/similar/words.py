@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dataset_merge.matching.similar.arrays import Hashes, Indexes, mixed, pieces
-from dataset_merge.rows.normalisers import without_accents
+from dataset_merge.rows.collation import without_accents
 
 _CHARACTERS_AT_ONCE = 100_000
 _CODE_LENGTH_MIN = 4

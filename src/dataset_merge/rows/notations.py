@@ -1,0 +1,195 @@
+"""Reads a column in one notation, which its own values settle. Where they do not, the run stops and names the input."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from dataset_merge.errors import Code, RunError
+from dataset_merge.rows.meanings import (
+    A_COMMA,
+    A_POINT,
+    A_ZONE,
+    AN_ORDER,
+    Clue,
+    Meaning,
+    Notation,
+    Placeholder,
+    Sought,
+    read_value,
+    style_of,
+    whole_numbers,
+)
+from dataset_merge.rows.values import NUMBERS
+from dataset_merge.wording import listed
+
+
+class _Question(NamedTuple):
+    """Something about a column that one input states."""
+
+    input_name: str
+    answers: tuple[str, str]
+    doubts: dict[str, str | None]
+    """Each kind of text that needs the answer, with the answer that it takes if nothing shows one."""
+    subject: str
+
+    @property
+    def fix(self) -> str:
+        return f'Set "{self.input_name}" to "{self.answers[0]}" or "{self.answers[1]}".'
+
+    def shown_by(self, clues: set[Clue], *, only_firmly: bool = False) -> set[str]:
+        shown = {clue.shows for clue in clues if not (only_firmly and clue.is_within_text)}
+        return shown.intersection(self.answers)
+
+    def doubts_among(self, clues: set[Clue]) -> list[str]:
+        return sorted({clue.needs for clue in clues}.intersection(self.doubts), reverse=True)
+
+
+_MARK = _Question('decimalMark', ('.', ','), {A_POINT: None, A_COMMA: '.'}, 'numbers')
+_ORDER = _Question('dateOrder', ('day-first', 'month-first'), {AN_ORDER: None}, 'dates')
+_QUESTIONS = (_MARK, _ORDER)
+"""They are in the order of the fields of `Notation`."""
+
+
+class UnsettledError(RunError):
+    """The rows so far leave a doubt. Whoever can look at the whole column catches this, and calls `settle`."""
+
+    def __init__(self, reader: 'ColumnReader', question: _Question) -> None:
+        message = f'"{reader.name}" holds {question.subject} that can be read in two ways. {question.fix}'
+        super().__init__(Code.DATA_ERROR, message)
+        self.reader = reader
+
+
+class ColumnReader:
+    def __init__(self, name: str, stated: Notation, sought: Sought, *, is_strict: bool = True) -> None:
+        """One that is not strict raises nothing, and may guess. It is for gathering clues, and for outlines."""
+        self.name = name
+        self.sought = sought
+        self.stated = stated
+        self._is_strict = is_strict
+        self._settled: Notation | None = None
+        self._style = style_of(stated, stated, sought)
+        self._has_a_doubtful_constant = False
+        self.clues: set[Clue] = set()
+        self.kinds: set[type] = set()
+        """The types of the meanings that have been read so far."""
+        self.advice: list[str] = []
+
+    @property
+    def currencies(self) -> set[str]:
+        """Those of the numbers that have been read so far."""
+        return {clue.currency for clue in self.clues if clue.currency}
+
+    def read(self, values: list[Any]) -> list[Meaning]:
+        kinds = set(map(type, values))
+        if not kinds <= {int, float, bool, type(None)}:
+            numbers = whole_numbers(values) if kinds == {str} and self._style.seeks_numbers else None
+            values = numbers or list(map(read_value, values, repeat(self._style), repeat(self.clues.add)))
+            kinds = set(map(type, values))
+        self.kinds |= kinds
+        if self._is_strict:
+            self._check()
+        return values
+
+    def read_constant(self, value: Any) -> Meaning:
+        """The meaning of a value that the user compares the column with. Their "N/A" is text, not a placeholder."""
+        clues: set[Clue] = set()
+        meaning = read_value(value, style_of(self.stated, self.stated, self.sought), clues.add)
+        if self._is_strict and _ORDER.doubts_among(clues) and not self.stated.date_order:
+            raise self._error(
+                'is compared with a date that can be read in two ways. Write it as "2026-03-04", or set "dateOrder".'
+            )
+        self._has_a_doubtful_constant |= bool(_MARK.doubts_among(clues))
+        return str(meaning) if type(meaning) is Placeholder else meaning
+
+    def settle(self, clues_by_source: Mapping[str, set[Clue]]) -> None:
+        """Takes the clues in all of the column's values, and raises unless they give it one notation."""
+        answers: list[Any] = []
+        for question, stated in zip(_QUESTIONS, self.stated, strict=True):
+            if stated:
+                self._refuse_to_contradict(question, stated, clues_by_source)
+            answers.append(stated or self._answer(question, clues_by_source))
+        self._settled = Notation(*answers)
+        self._style = style_of(self.stated, self._settled, self.sought)
+
+    def _check(self) -> None:
+        if any(clue.needs == A_ZONE for clue in self.clues):
+            raise self._error(
+                'holds dates whose time zone has letters that can stand for several, such as IST. Put an offset '
+                'such as +0530 in their place, with replace in "compute".'
+            )
+        if Sought.ONE_KIND in self.sought and datetime in self.kinds and self.kinds & NUMBERS:
+            raise self._error(
+                'holds both dates and numbers. Make them one kind, with "parse_date" or "null_if" in a pipeline.'
+            )
+        for number, question in enumerate(_QUESTIONS):
+            stated = self.stated[number]
+            doubts = question.doubts_among(self.clues)
+            if self._settled:
+                if doubts and not self._settled[number]:  # the look at the whole column did not meet this value
+                    raise self._unsettled_by_its_values(question, doubts[0])
+            elif stated:
+                if doubts and question.shown_by(self.clues) - {stated}:
+                    raise UnsettledError(self, question)
+            elif doubts or len(question.shown_by(self.clues, only_firmly=True)) > 1:
+                raise UnsettledError(self, question)
+        uses_a_comma = self._style.mark == ',' or ',' in _MARK.shown_by(self.clues, only_firmly=True)
+        if self._has_a_doubtful_constant and uses_a_comma and not self.stated.decimal_mark:
+            raise self._error(
+                'has a decimal comma, and is compared with a number that can be read in two ways. Write that without '
+                'a mark between the thousands, or set "decimalMark" to ",".'
+            )
+
+    def _refuse_to_contradict(self, question: _Question, stated: str, by_source: Mapping[str, set[Clue]]) -> None:
+        for label, clues in by_source.items():
+            shown = question.shown_by(clues)
+            if question.doubts_among(clues) and shown and stated not in shown:
+                raise self._error(
+                    f'has {question.subject} in {label} that can be read only with "{shown.pop()}", but '
+                    f'"{question.input_name}" is "{stated}". Change that, or convert this source in a run of its own.'
+                )
+
+    def _answer(self, question: _Question, by_source: Mapping[str, set[Clue]]) -> str | None:
+        """Gives None if no value needs one."""
+        label_by_what_it_shows = {
+            frozenset(shown): label
+            for label, clues in by_source.items()
+            if (shown := question.shown_by(clues, only_firmly=True))
+        }
+        if len(label_by_what_it_shows) > 1:
+            one, other, *_ = label_by_what_it_shows.values()
+            raise self._error(
+                f'has its {question.subject} written in one way in {one}, and in another in {other}. {question.fix} '
+                'It then holds for those that can be read in two ways.'
+            )
+        shown_anywhere = question.shown_by(set().union(*by_source.values()))
+        answer = None
+        for label, clues in by_source.items():
+            if not (doubts := question.doubts_among(clues)):
+                continue
+            usual = question.doubts[doubts[0]]
+            own = question.shown_by(clues) or set(filter(None, [usual]))
+            if len(own) != 1 or shown_anywhere - own:
+                raise self._unsettled_by_its_values(question, doubts[0], f' of {label}')
+            [answer] = own
+            if answer != usual:
+                self.advice.append(
+                    f'"{self.name}" was read with "{answer}", as some of its {question.subject} show. Set '
+                    f'"{question.input_name}" to "{answer}", so that this also holds on a day when none does.'
+                )
+        return answer
+
+    def _unsettled_by_its_values(self, question: _Question, example: str, source: str = '') -> RunError:
+        return self._error(
+            f'holds {question.subject} such as {example}, which can be read in two ways, and the other values{source} '
+            f'do not show which. {question.fix}'
+        )
+
+    def _error(self, problem: str) -> RunError:
+        return RunError(Code.DATA_ERROR, f'"{self.name}" {problem}')
+
+
+def two_currencies(where: str, currencies: set[str], fix: str) -> RunError:
+    return RunError(
+        Code.DATA_ERROR, f'{where} has the currencies {listed(sorted(currencies))}, which are not converted. {fix}'
+    )
