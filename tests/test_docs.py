@@ -101,7 +101,7 @@ async def test_inputs(page, server):
                 run = ProcessRun(server, given)
                 await run.start()
                 assert (run.status, run.summary['warnings']) == ('SUCCEEDED', []), run.summary
-                assert run.summary['rows']['written'] or given.get('job') in ('inspect', 'forget')
+            assert run.summary['rows']['written'] or given.get('job') in ('inspect', 'forget')
         elif info == 'jsonl':
             assert run.rows == lines_of(text)
         elif info.startswith('json '):

@@ -280,3 +280,26 @@ def test_it_names_a_field_that_changes_in_nearly_every_row(world):
     assert advice(world, [row | {'seen': 1} for row in rows], **job) == ''
     rows[0]['title'] = 'another'
     assert advice(world, [row | {'seen': 2} for row in rows], **job).startswith('"seen" changed in nearly every row')
+
+
+@pytest.mark.parametrize('copies', [0, 40, 2000])
+def test_a_key_that_joins_a_few_different_rows_comes_after_one_that_joins_none(world, copies):
+    """Eight people have reviewed twice, and the link that the scraper calls "url" leads to the person."""
+    rng = random.Random(1)
+    people = [f'https://maps.example/contrib/{code(rng)}' for _ in range(2400)]
+    places = [
+        {'title': words(rng), 'address': words(rng, 5), 'website': f'https://{code(rng)}.example'} for _ in range(30)
+    ]
+    rows = [
+        {
+            'url': person,
+            'review': {'id': code(rng, 20)},
+            'text': words(rng, 12),
+            'publishedAt': f'2025-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}T{rng.randint(10, 23)}:{rng.randint(10, 59)}:00Z',
+            **places[at % 30],
+        }
+        for at, person in enumerate([*people, *people[:8]])
+    ]  # fmt: skip
+    rows += rng.sample(rows, copies)
+    first = world.run(datasetIds=[world.source(rows)], job='inspect').store.json('OUTPUT')['keys'][0]
+    assert (first['fields'], first['duplicates']) == (['review.id'], copies)

@@ -71,6 +71,9 @@ STEPS = [
     {'filterColumn': 'on', 'filterComparison': 'lt', 'filterValue': '2026-05-05'},
     {'fields': ['shop'], 'keep': 'highest', 'keepBy': 'amount'},
     {'fields': ['shop'], 'keep': 'lowest', 'keepBy': 'on'},
+    {'query': 'SELECT at, shop, number(amount) AS result WHERE CAST(amount AS INTEGER) > 1 ORDER BY "on", at'},
+    {'query': 'SELECT shop, sum(amount * 2) || max(date("on")) AS result GROUP BY shop HAVING min(amount) < 100'},
+    {'query': '''SELECT at, shop, strftime(date_trunc('week', "on"), '%m %d') || greatest(amount, 5) AS result'''},
     {'fields': ['shop'], 'sortBy': ['amount', 'at']},
     *(
         {'groupBy': ['shop'], 'calculation': name, 'calculationColumn': 'amount', 'resultColumn': 'result'}
@@ -162,6 +165,41 @@ def test_one_source_does_not_settle_another(world, one, other, fix):
     assert fix in world.refusal('DATA_ERROR', datasetIds=sources, sortBy=['key'])
 
 
+EUROS = ['1.200 €', '950 €', '2.500 €']
+SUM = {'calculation': 'sum', 'calculationColumn': 'key'}
+
+
+@pytest.mark.parametrize(
+    ('values', 'step'),
+    [
+        ([f'{amount} Kaltmiete im Monat' for amount in EUROS], {'sortBy': ['key']}),
+        ([*EUROS, 'ab 2.5'], {'sortBy': ['key']}),
+        ([*EUROS, ''], SUM | pipeline({'type': 'fill_null', 'column': 'key', 'value': '0.00'})),
+        ([*EUROS, ''], SUM | {'compute': {'key': "coalesce(key, '0.00')"}}),
+        ([*EUROS, ''], {'where': "coalesce(key, '0.00') > 1000"}),
+        (['950 €', '2500 €'], {'where': "key > '1.200'"}),
+    ],
+)
+def test_a_stray_text_or_a_value_of_the_users_own_settles_nothing(world, values, step):
+    assert 'decimalMark' in world.refusal('DATA_ERROR', rawData=keyed(values), **step)
+
+
+def test_the_rows_that_a_choice_passes_over_settle_the_column_too(world):
+    choice = {'key': 'CASE WHEN at < 2 THEN key ELSE 0 END'}
+    assert world.output(keyed(['1,200', '2,500', '12,5']), compute=choice, **SUM) == [{'key_sum': 3.7}]
+
+
+@pytest.mark.parametrize('fraction', [0.5, '0.5'])
+def test_a_column_with_fractions_bears_out_the_point_in_a_value_to_compare_with(world, fraction):
+    assert ats(world.output(keyed([fraction, 2]), where="key > '1.200'")) == [1]
+
+
+def test_a_stated_order_reads_short_dates_unless_they_contradict_it(world):
+    given = {'sortBy': ['key'], 'dateOrder': 'month-first'}
+    assert ats(world.output(keyed(['3-23-26', '12-24-25', '4-1-26']), **given)) == [1, 0, 2]
+    assert 'day-first' in world.refusal('DATA_ERROR', rawData=keyed(['03/04/26', '23/04/26']), **given)
+
+
 def test_a_stated_mark_that_the_column_contradicts_stops_the_run(world):
     given = {'rawData': keyed(['12,5', '1.200']), 'sortBy': ['key'], 'decimalMark': '.'}
     assert 'can be read only with ","' in world.refusal('DATA_ERROR', **given)
@@ -175,6 +213,15 @@ def test_a_stated_mark_that_the_column_contradicts_stops_the_run(world):
         ['00501', '02134', '10001'],
         ['5.00-', '$(4.00)', '0'],
         ['$950/mo', '$2,400/mo'],
+        ['950 views', '15K views', '1.2M views'],
+        ['$95,000/yr', '$120K/yr'],
+        ['Seat 12K', 'Seat 13A'],
+        ['950 € par mois CC', '1 200 € par mois CC'],
+        ['12,50 € Kaltmiete', '950 € Kaltmiete', '1.200 € Kaltmiete', '2.500 € Kaltmiete zzgl. NK'],
+        ['10.000 Maniacs', 'Apple', 'Zed'],
+        ['1000-', '7', '499,- Kč', '1.299,- Kč'],
+        ['14 Apr 25', '15-Mar-26 10:00', '16Mar2026', '01 Jan 27'],
+        ['23.03.2026, 9:30 Uhr', '23.03.2026 14.30', '01.04.2026'],
         ['host2', 'Host12', 'hóst13'],
         ['v1.9.0', 'v1.10.0'],
         ['03/23/2013', '04/01/2013', '01/02/2014'],
@@ -195,6 +242,8 @@ def test_values_sort_as_people_expect(world, in_order):
         {'fields': ['shop'], 'keep': 'lowest', 'keepBy': 'key'},
         {'compute': {'x': 'key - other'}},
         {'where': 'key < other'},
+        {'query': 'SELECT sum(round(key * shop))'},
+        {'query': 'SELECT greatest(key, other)'},
     ],
 )
 def test_two_currencies_stop_the_run(world, step):

@@ -224,6 +224,35 @@ class LaterChanges(Changes):
         super().__init__(world)
 
 
+class QueriedChanges(Scenario):
+    """The memory notes the changes that the query drops, and those that it keeps once they are delivered."""
+
+    settings = Changes.settings | {'query': 'SELECT at WHERE at < 50'}
+
+    def check_rows(self):
+        assert sorted(ats(self.delivered())) == FIRSTS[:50]
+        self.world.intercept = lambda request: None
+        assert self.world.output(SOURCE, fields=['key'], **Changes.settings) == []
+
+
+class Queried(Scenario):
+    settings = {'query': 'SELECT key, min(at) AS at GROUP BY key HAVING at < 60 ORDER BY -at'}
+
+    def check_rows(self):
+        assert ats(self.delivered()) == FIRSTS[:60][::-1]
+
+
+class Compared(Scenario):
+    settings = {'compareWith': 'before', 'reportRemoved': True, 'parallelPushes': 1}
+
+    def __init__(self, world):
+        world.source([*SOURCE[:20], *({'key': f'gone {at}', 'at': at} for at in range(200, 215))], 'before')
+        super().__init__(world)
+
+    def check_rows(self):
+        assert ats(self.delivered()) == [*FIRSTS[20:], *range(200, 215)]
+
+
 class SeveralSteps(Remembered):
     """Steps that stream, two of which must catch up after a restart."""
 
@@ -315,6 +344,9 @@ SCENARIOS = [
     Remembered,
     Changes,
     LaterChanges,
+    QueriedChanges,
+    Queried,
+    Compared,
     Parallel,
     Ordered,
     Identical,

@@ -72,6 +72,7 @@ class Dataset:
     """The platform's count is only ever a lower bound. Here it never catches up with appends."""
     forbidden: bool = False
     run_id: str | None = None
+    created_at: str = LONG_AGO
 
     @property
     def rows(self):
@@ -182,7 +183,11 @@ class Platform:
         described |= dict.fromkeys(['createdAt', 'modifiedAt', 'accessedAt'], LONG_AGO)
         if kind == 'datasets':
             described |= dict.fromkeys(['itemCount', 'cleanItemCount'], storage.stated_count)
-            described |= {'actRunId': storage.run_id, 'consoleUrl': 'http://127.0.0.1/console'}
+            described |= {
+                'createdAt': storage.created_at,
+                'actRunId': storage.run_id,
+                'consoleUrl': 'http://127.0.0.1/console',
+            }
         return described
 
     def _get_or_create(self, request, kind):

@@ -268,7 +268,9 @@ class Absences:
                 names = earlier_survey.absent
         for later in self._steps[number + 1 :]:
             if any(map(later.footprint.creates, names)):
-                advice = f'"{later.label}" makes it only after {need.setting}. Use it after that step in a pipeline.'
+                advice = (
+                    f'"{later.label}" makes it only after {need.setting}. Use it in "query", or later in a pipeline.'
+                )
                 return _not_found(label, survey, names, advice)
         other_name = survey.nearly_spelt(names[0], ()) or 'its name'
         advice = (
@@ -276,7 +278,7 @@ class Absences:
             f'"renameColumns", such as {{"{other_name}": "{names[0]}"}}.'
         )
         if any(later.other_datasets for later in self._steps[number + 1 :]):
-            advice += ' A column of another dataset can be used only after its join or union, in a pipeline.'
+            advice += ' A column of another dataset can be used only after its join or union, as in "query".'
         return _not_found(label, survey, names, advice)
 
     def _deciding_surveys(self, step: Declared) -> Iterator[tuple[int, str, SourceSurvey, list[str]]]:

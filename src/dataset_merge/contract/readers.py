@@ -24,9 +24,13 @@ class Derived(NamedTuple):
 
 
 class Readers:
-    def __init__(self, stated: Notation, every_row: EveryRow | None = None, *, is_strict: bool = True) -> None:
+    def __init__(
+        self, stated: Notation, every_row: EveryRow | None = None, *, is_strict: bool = True, is_gathering: bool = False
+    ) -> None:
         """Without `every_row`, a doubt cannot be settled, and stops the run."""
         self.stated = stated
+        self.is_gathering = is_gathering
+        """Whether the rows are only looked at for their notation. The user's own values are then kept out of them."""
         self._every_row = every_row
         self._is_strict = is_strict
         self._readers: dict[tuple[Hashable, Sought], ColumnReader] = {}
@@ -61,5 +65,5 @@ class Readers:
         async for label, batch in every_row(derived.columns):
             if label not in by_source:
                 by_source[label] = ColumnReader(reader.name, self.stated, reader.sought, is_strict=False)
-            by_source[label].read(derived.values_of(batch))
-        reader.settle({label: gatherer.clues for label, gatherer in by_source.items()})
+            by_source[label].gather(derived.values_of(batch))
+        reader.settle(by_source)

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import repeat
 from typing import Any, Final
 
-from dataset_merge.expressions.functions import as_json
+from dataset_merge.expressions.results import as_json
 from dataset_merge.rows.dates import time_span
 from dataset_merge.rows.meanings import (
     BOOLEANS,
@@ -196,7 +196,7 @@ def one_currency_each(where: str, currencies_by_part: list[list[str]]) -> list[s
         named = set(currencies) - {''}
         if len(named) > 1:
             raise two_currencies(
-                where, named, 'Leave those rows out first, or drop the currencies with "parse_number".'
+                where, named, 'Leave those rows out earlier, in a pipeline, or drop the currencies with number().'
             )
         found.append(named.pop() if named else '')
     return found

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dataset_merge.contract.readers import Derived
 from dataset_merge.contract.work import Work
-from dataset_merge.errors import RunError
+from dataset_merge.errors import Code, RunError
 from dataset_merge.expressions.comparing import (
     BOTH_BLANK,
     SEARCHES,
@@ -19,14 +19,15 @@ from dataset_merge.expressions.comparing import (
     one_currency_each,
     searched,
 )
-from dataset_merge.expressions.functions import FUNCTIONS
-from dataset_merge.expressions.tree import AMONG, COLUMN, CONSTANT, EQUALS, NOW, Node
+from dataset_merge.expressions.functions import FUNCTIONS, Function
+from dataset_merge.expressions.tree import AMONG, COLUMN, CONSTANT, EQUALS, NOW, SOURCE, SOURCE_TIME, Node
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.meanings import Sought, currency_of, likely_meaning_of
 from dataset_merge.rows.notations import ColumnReader
 from dataset_merge.rows.ordering import ORDERINGS, UNLIKE, kind_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import is_blank
+from dataset_merge.sources.plan import sources_of
 
 _SAVED = 'unlikeValues'
 _FLIPPED = {'gt': 'lt', 'gte': 'lte', 'lt': 'gt', 'lte': 'gte'}
@@ -62,7 +63,7 @@ class _Outcomes(NamedTuple):
 class _Evaluation(NamedTuple):
     """What is known while one batch is evaluated."""
 
-    rows: int
+    batch: Batch
     columns: dict[str, list[Any]]
     shared: dict[Node, list[Any]]
     """The values of the nodes that are a part of several others."""
@@ -84,7 +85,7 @@ class Evaluator:
 
     def values(self, batch: Batch) -> list[Any]:
         """Gives the value for each row. It counts nothing if it meets a doubt, so it can be called again."""
-        latest = _Evaluation(len(batch), dict(zip(self._names, batch.columns(self._names), strict=True)), {}, {})
+        latest = _Evaluation(batch, dict(zip(self._names, batch.columns(self._names), strict=True)), {}, {})
         values = self._evaluate(self._tree, latest)
         self._count(latest.outcomes)
         return values
@@ -114,7 +115,9 @@ class Evaluator:
         if node.form == COLUMN:
             return latest.columns[node.value]
         if (fixed := self._fixed_value(node)) is not MISSING:
-            return [fixed] * latest.rows
+            return [fixed] * len(latest.batch)
+        if node.form in (SOURCE, SOURCE_TIME):
+            return self._about_the_sources(node, latest.batch)
         if node in latest.shared:
             return latest.shared[node]
         way = self._ways[node]
@@ -127,12 +130,31 @@ class Evaluator:
             latest.shared[node] = values
         return values
 
+    def _about_the_sources(self, node: Node, batch: Batch) -> list[Any]:
+        """It is null for a row that was made from several sources."""
+        plan = self._work.sources.plan
+        of_each_row = [[plan.sources[batch.place.source]]] * len(batch) if batch.place else sources_of(batch, plan)
+        sources = [each[0] if len(each) == 1 else None for each in of_each_row]
+        if node.form == SOURCE:
+            return [source and source.label for source in sources]
+        if timeless := next((source for source in sources if source and not source.time), None):
+            raise RunError(
+                Code.DATA_ERROR,
+                f'Nothing says when "{timeless.label}" was made, which source_time() asks. Use a date in its rows, or '
+                'choose one by source() in a CASE.',
+            )
+        return [source and source.time for source in sources]
+
     def _why_none_is_usable(self, node: Node, kind: str) -> str:
         subject = self._ways[node].parts[0].shown
         if node.form == 'date_in_format':
             return f'no value of "{subject}" is a date in that format. Check "format".'
         if node.is_a_test:
             return f'"{subject}" holds {kind} values, and none can be compared in that way. {_FIXES[kind]}'
+        if node.form in FUNCTIONS and FUNCTIONS[node.form].seeks is Sought.DATES:
+            return f'no value of "{subject}" is a date. Use to_timestamp for seconds, or "parse_date" in a pipeline.'
+        if node.form == 'to_timestamp':
+            return f'no value of "{subject}" is a number of seconds since 1970. Divide milliseconds by 1000.'
         return f'in no row does {node.shown} meet values that it can work on. {_FIXES["text"]}'
 
     def _count(self, outcomes_by_node: dict[Node, _Outcomes]) -> None:
@@ -156,12 +178,16 @@ class Evaluator:
             return self._work.readers.of(node.value, sought)
 
         def values_of(batch: Batch) -> list[Any]:
-            return Evaluator(node, self._work.for_an_outline()).values(batch)
+            return Evaluator(node, self._work.for_an_outline(is_gathering=True)).values(batch)
 
         return self._work.readers.of(node.shown, sought, Derived(node, node.columns, values_of))
 
     def _way_of(self, node: Node) -> _Way:
         parts = node.parts
+        if node.form in ('case', 'coalesce') and self._work.readers.is_gathering:
+            results = (*parts[1::2], parts[-1]) if node.form == 'case' else parts
+            if of_the_row := tuple(part for part in results if part.form != CONSTANT):
+                return _Way(of_the_row, FUNCTIONS['coalesce'].call)
         if node.form in ORDERINGS:
             return self._ordering(node.form, *parts)
         if node.form == AMONG:
@@ -174,9 +200,10 @@ class Evaluator:
             return _Way(parts, lambda cells, sought: list(map(searched, repeat(node.form), cells, sought)))
         if node.form not in FUNCTIONS:
             return _Way((), list)
-        return _Way(
-            parts, self._calculation(node) if FUNCTIONS[node.form].takes_meanings else FUNCTIONS[node.form].call
-        )
+        function = FUNCTIONS[node.form]
+        if node.value is not None:
+            function = function._replace(call=partial(function.call, node.value))
+        return _Way(parts, self._calculation(node, function, function.seeks) if function.seeks else function.call)
 
     def _ordering(self, ordering: str, left: Node, right: Node) -> _Way:
         if self._fixed_value(left) is not MISSING:
@@ -189,8 +216,9 @@ class Evaluator:
         ours, theirs = (self._reader(part, Sought.TO_SORT) for part in (left, right))
         return _Way((left, right), lambda one, other: in_order(ordering, one, other, ours, theirs))
 
-    def _calculation(self, node: Node) -> Callable[..., list[Any]]:
-        readers = [self._reader(part, Sought.TO_CALCULATE) for part in node.parts]
+    def _calculation(self, node: Node, function: Function, sought: Sought) -> Callable[..., list[Any]]:
+        readers = [self._reader(part, sought) for part in node.parts]
+        keeps_currencies = Sought.TO_CALCULATE in sought and not self._work.is_outline
 
         def calculate(*columns: list[Any]) -> list[Any]:
             meanings = [reader.read(values) for reader, values in zip(readers, columns, strict=True)]
@@ -199,9 +227,11 @@ class Evaluator:
                 for part, reader, values in zip(node.parts, readers, columns, strict=True)
                 if part in self._currencies or reader.currencies
             ]
-            if with_currencies and not self._work.is_outline:
+            if with_currencies and keeps_currencies:
                 self._currencies[node] = _currencies_of_a_result(node, with_currencies)
-            return FUNCTIONS[node.form].call(*meanings)
+            if function.gets_values_too:
+                return function.call(*map(zip, meanings, columns))
+            return function.call(*meanings)
 
         return calculate
 

@@ -5,44 +5,28 @@ A function gives UNLIKE for values of a kind that it cannot work on, so that the
 
 import math
 import operator
-import re
 from collections.abc import Callable
-from datetime import datetime
-from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache, partial
+from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
-from dateutil.relativedelta import relativedelta
-
-from dataset_merge.rows.dates import in_utc, iso_text, parse_moment
-from dataset_merge.rows.meanings import Placeholder, likely_meaning_of, truth_of
+from dataset_merge.expressions import arithmetic, calendar, texts
+from dataset_merge.rows.meanings import Placeholder, Sought, likely_meaning_of, truth_of
 from dataset_merge.rows.ordering import UNLIKE
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.patterns import Pattern
-from dataset_merge.rows.spelling import plain_number, spell
-from dataset_merge.rows.values import NUMBERS, is_blank, is_placeholder, tidy_number
-
-_DIGITS = Context(prec=700)
-_INTEGER_MAX = 10**308
-_TEXT_LENGTH_MAX = 10**7
-_SECS_IN_A_DAY = 86_400
-_PLACES_MAX = 20
-_WILDCARD_OR_CHARACTER = re.compile(r'\\(.)|(.)', re.DOTALL)
+from dataset_merge.rows.patterns import compiled
+from dataset_merge.rows.values import NUMBERS, is_blank, is_placeholder
 
 
 class Function(NamedTuple):
     call: Callable[..., list[Any]]
-    """Takes a column for each argument, and gives a column."""
-    takes_meanings: bool = False
-    """Whether it works on what the values mean as numbers and dates, and not on the values as they are."""
+    """Takes its setting if it has one, and a column for each argument. Gives a column."""
+    seeks: Sought | None = None
+    """If given, it gets what the values mean as numbers or dates, and not the values as they are."""
+    gets_values_too: bool = False
+    """Whether each meaning comes in a pair with its value."""
     is_a_test: bool = False
     may_meet_unlike_values: bool = False
-
-
-def as_json(value: Any) -> Any:
-    if type(value) is datetime:
-        return iso_text(value)
-    return None if value is MISSING or type(value) is relativedelta else value
 
 
 def truth(value: Any) -> Any:
@@ -68,132 +52,18 @@ def first_filled(*values: Any) -> Any:
     return values[-1]
 
 
-def calculate(operation: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
-    try:
-        if type(one) is type(other) is int:
-            return _bounded(operation(one, other))
-        kinds = {type(one), type(other)}
-        if kinds <= NUMBERS:  # in decimal, so that 0.1 + 0.2 is 0.3
-            return _bounded(float(operation(Decimal(repr(one)), Decimal(repr(other)))))
-        if kinds == {datetime, relativedelta} and operation in (operator.add, operator.sub):
-            return operation(one, other)
-        if kinds == {datetime} and operation is operator.sub:
-            return tidy_number((one - other).total_seconds() / _SECS_IN_A_DAY)
-    except (ArithmeticError, ValueError, TypeError):  # such as a division by zero
-        return None
-    return _without_a_result(one, other)
-
-
-def remainder(one: Any, other: Any) -> Any:
-    """Gives the remainder with the sign of the dividend, as in SQL."""
-    result = calculate(_DIGITS.remainder, one, other)
-    return int(result) if type(result) is Decimal else result
-
-
-def on_a_number(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: function(value) if type(value) in NUMBERS else _without_a_result(value)
-
-
-def rounded(value: Any, places: Any = 0) -> Any:
-    if type(value) not in NUMBERS or type(places) is not int:
-        return _without_a_result(value, places)
-    if type(value) is float and 0 <= places < _PLACES_MAX and 'e' not in (text := repr(value)) and text[-1] != '5':
-        return _bounded(round(value, places))  # this is no tie, so Decimal is not needed to round half up
-    try:
-        exact = Decimal(repr(value)).quantize(Decimal(f'1e{-places}'), ROUND_HALF_UP, _DIGITS)
-    except ArithmeticError:
-        return None
-    return int(exact) if type(value) is int else _bounded(float(exact))
-
-
 def on_text(function: Callable[..., Any]) -> Function:
     """Makes a function that spells other values first, and gives null if any argument is null."""
 
     def of_values(*values: Any) -> Any:
-        texts = list(map(_text, values))
-        return None if None in texts else function(*texts)
+        spelt = list(map(texts.as_text, values))
+        return None if None in spelt else function(*spelt)
 
     def of_columns(*columns: list[Any]) -> list[Any]:
         are_texts = all(set(map(type, values)) <= {str} for values in columns)
         return list(map(function if are_texts else of_values, *columns))
 
     return Function(of_columns)
-
-
-def replaced(text: str, old: str, new: str) -> str | None:
-    if old and len(text) + text.count(old) * (len(new) - len(old)) > _TEXT_LENGTH_MAX:
-        return None
-    return text.replace(old, new) if old else text
-
-
-def length(value: Any) -> int:
-    """Gives the length of a text, or the number of a list's elements. A null is as long as an empty cell."""
-    return len(value if type(value) is list else _text(value) or '')
-
-
-def _text_to_join(value: Any) -> str:
-    return '' if is_blank(value) else spell(as_json(value))
-
-
-def _joined(*values: Any) -> str:
-    return ''.join([_text(value) or '' for value in values])
-
-
-def substring(value: Any, *bounds: Any) -> str | None:
-    """`bounds` are the start and an optional length. The start counts from 1, or from the end if it is negative."""
-    text = _text(value)
-    numbers = [plain_number(spell(as_json(bound))) for bound in bounds]
-    start, *count = (number for number in [*numbers, 0] if type(number) is int)
-    if text is None or len(count) < len(bounds):
-        return None
-    first = start - 1 if start >= 0 else len(text) + start
-    return text[max(0, first) : max(0, first + count[0]) if len(bounds) > 1 else None]
-
-
-def is_like(value: Any, pattern: Any, *, ignoring_case: bool) -> Any:
-    text = _text(value)
-    layout = _text(pattern)
-    if text is None or layout is None or is_blank(value):
-        return None
-    if type(value) in (list, dict):
-        return UNLIKE
-    return _matcher(layout.lower())(text.lower()) if ignoring_case else _matcher(layout)(text)
-
-
-@lru_cache(maxsize=256)
-def _matcher(layout: str) -> Callable[[str], bool]:
-    inside = layout[1:-1]
-    if len(layout) > 1 and layout[0] == layout[-1] == '%' and not set(inside) & set('%_\\'):
-        return lambda text: inside in text  # the usual pattern, and many times faster than a regular expression
-    parts = (
-        {'%': '.*', '_': '.'}.get(match[2]) or f'\\x{{{ord(match[1] or match[2]):x}}}'
-        for match in _WILDCARD_OR_CHARACTER.finditer(layout)
-    )
-    try:
-        return Pattern(f'(?s)^{"".join(parts)}$').is_in
-    except ValueError:  # the pattern is too long to compile
-        return lambda _: False
-
-
-def _text(value: Any) -> str | None:
-    plain = as_json(value)
-    return None if plain is None else spell(plain)
-
-
-def _bounded(number: Any) -> Any:
-    if type(number) is float:
-        return tidy_number(number) if math.isfinite(number) else None
-    return number if abs(number) < _INTEGER_MAX else None
-
-
-def _without_a_result(*values: Any) -> Any:
-    return None if any(value is None or type(value) is Placeholder for value in values) else UNLIKE
-
-
-def _date_in_format(value: Any, layout: str) -> Any:
-    if moment := parse_moment(value, layout):
-        return in_utc(moment)
-    return None if is_placeholder(value) else UNLIKE
 
 
 def _all_hold(*verdicts: list[bool]) -> list[bool]:
@@ -208,8 +78,45 @@ def _test(function: Callable[..., Any]) -> Function:
     return _of_each_row(function)._replace(is_a_test=True)
 
 
-def _calculation(function: Callable[..., Any]) -> Function:
-    return _of_each_row(function)._replace(takes_meanings=True, may_meet_unlike_values=True)
+def _calculation(function: Callable[..., Any], seeks: Sought = Sought.TO_CALCULATE) -> Function:
+    return _of_each_row(function)._replace(seeks=seeks, may_meet_unlike_values=True)
+
+
+def _extreme(choose: Callable[..., Any]) -> Function:
+    return _of_each_row(partial(arithmetic.extreme, choose))._replace(seeks=Sought.TO_SORT, gets_values_too=True)
+
+
+def _on_dates(function_for: Callable[[Any], Callable[..., Any]]) -> Function:
+    """`function_for` takes the setting, and gives the function of one date."""
+
+    def of_a_column(setting: Any, meanings: list[Any]) -> list[Any]:
+        return list(map(calendar.on_a_date, repeat(function_for(setting)), meanings))
+
+    return Function(of_a_column, Sought.DATES, may_meet_unlike_values=True)
+
+
+def _truth_or_nothing(value: Any) -> Any:
+    if (known := truth_of(value)) is not None:
+        return known
+    return None if is_placeholder(value) else UNLIKE
+
+
+def _matches(pattern: str, values: list[Any]) -> list[Any]:
+    return list(map(texts.holds_for, repeat(compiled(pattern).is_in), values))
+
+
+def _extracted(setting: tuple[str, int], values: list[Any]) -> list[Any]:
+    pattern, group = setting
+    find = compiled(pattern).group
+    return on_text(lambda text: find(group, text) or '').call(values)
+
+
+def _replaced_by_pattern(setting: tuple[str, str, bool], values: list[Any]) -> list[Any]:
+    pattern, replacement, is_for_all = setting
+    spelt = list(map(texts.as_text, values))
+    replace = compiled(pattern).replacer(replacement, is_for_all=is_for_all)
+    results = iter(replace([text for text in spelt if text is not None]))
+    return [None if text is None else next(results) for text in spelt]
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -222,25 +129,53 @@ FUNCTIONS: dict[str, Function] = {
     'is_null': _test(lambda value: value is None or value is MISSING),
     'is_true': _test(lambda value: truth(value) is True),
     'is_false': _test(lambda value: truth(value) is False),
-    'like': _test(partial(is_like, ignoring_case=False))._replace(may_meet_unlike_values=True),
-    'ilike': _test(partial(is_like, ignoring_case=True))._replace(may_meet_unlike_values=True),
-    'add': _calculation(partial(calculate, operator.add)),
-    'subtract': _calculation(partial(calculate, operator.sub)),
-    'multiply': _calculation(partial(calculate, operator.mul)),
-    'divide': _calculation(partial(calculate, operator.truediv)),
-    'remainder': _calculation(remainder),
-    'negate': _calculation(on_a_number(operator.neg)),
-    'abs': _calculation(on_a_number(abs)),
-    'round': _calculation(rounded),
+    'like': _test(partial(texts.is_like, ignoring_case=False))._replace(may_meet_unlike_values=True),
+    'ilike': _test(partial(texts.is_like, ignoring_case=True))._replace(may_meet_unlike_values=True),
+    'regexp_matches': Function(_matches, is_a_test=True, may_meet_unlike_values=True),
     'case': _of_each_row(chosen),
     'coalesce': _of_each_row(first_filled),
-    'date_in_format': _of_each_row(_date_in_format)._replace(may_meet_unlike_values=True),
-    'length': _of_each_row(length),
-    'substr': _of_each_row(substring),
-    'text_to_join': _of_each_row(_text_to_join),
-    'concat': _of_each_row(_joined),
+    'as_truth': _of_each_row(_truth_or_nothing)._replace(may_meet_unlike_values=True),
+    'side_by_side': Function(lambda *columns: list(columns)),
+    # Numbers
+    'add': _calculation(partial(arithmetic.calculate, operator.add)),
+    'subtract': _calculation(partial(arithmetic.calculate, operator.sub)),
+    'multiply': _calculation(partial(arithmetic.calculate, operator.mul)),
+    'divide': _calculation(partial(arithmetic.calculate, operator.truediv)),
+    'remainder': _calculation(arithmetic.remainder),
+    'negate': _calculation(arithmetic.on_a_number(operator.neg)),
+    'abs': _calculation(arithmetic.on_a_number(abs)),
+    'floor': _calculation(arithmetic.on_a_number(math.floor)),
+    'ceil': _calculation(arithmetic.on_a_number(math.ceil)),
+    'round': _calculation(arithmetic.rounded),
+    'greatest': _extreme(max),
+    'least': _extreme(min),
+    'as_number': _calculation(arithmetic.as_a_number, Sought.NUMBERS | Sought.CODES),
+    'first_amount': _of_each_row(arithmetic.first_amount),
+    # Dates
+    'date': _calculation(partial(calendar.on_a_date, calendar.day_of), Sought.DATES),
+    'as_moment': _calculation(partial(calendar.on_a_date, lambda moment: moment), Sought.DATES),
+    'date_trunc': _on_dates(calendar.BEGINNINGS.__getitem__),
+    'date_part': _on_dates(calendar.PARTS.__getitem__),
+    'strftime': _on_dates(partial(operator.methodcaller, 'strftime')),
+    'to_timestamp': _calculation(calendar.from_seconds, Sought.NUMBERS),
+    'as_precise_as': _of_each_row(calendar.as_precise_as),
+    'date_in_format': _of_each_row(calendar.date_in_format)._replace(may_meet_unlike_values=True),
+    # Texts and lists
+    'length': _of_each_row(texts.length),
+    'substr': _of_each_row(texts.substring),
+    'text_to_join': _of_each_row(texts.text_to_join),
+    'concat': _of_each_row(texts.joined),
+    'as_text': on_text(str),
     'lower': on_text(str.lower),
     'upper': on_text(str.upper),
     'trim': on_text(str.strip),
-    'replace': on_text(replaced),
+    'replace': on_text(texts.replaced),
+    'left': on_text(texts.left),
+    'right': on_text(texts.right),
+    'split_part': on_text(texts.split_part),
+    'md5': on_text(texts.md5),
+    'regexp_extract': Function(_extracted),
+    'regexp_replace': Function(_replaced_by_pattern),
+    'as_list': _of_each_row(texts.elements_of),
+    'array_to_string': _of_each_row(texts.list_as_text),
 }

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from dataset_merge.expressions.comparing import SEARCHES, any_is_more_than_text
@@ -15,6 +16,11 @@ NOW = 'now'
 AMONG = 'among'
 """Whether the one part's value is among the constants in the node's `value`."""
 EQUALS = 'eq'
+SOURCE = 'source'
+SOURCE_TIME = 'source_time'
+CALCULATION = 'calculation'
+"""One over the rows of a group, named in the node's `value`. A query takes these out before anything is evaluated."""
+_NO_TESTS = (COLUMN, CONSTANT, NOW, SOURCE, SOURCE_TIME, CALCULATION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +31,7 @@ class Node:
     """One of the forms above, a comparison, or a name in FUNCTIONS."""
     parts: tuple['Node', ...] = ()
     value: Any = None
-    """A constant's value, or a column's name."""
+    """A constant's value, a column's name, or a function's setting."""
     shown: str = ''
     """How a message names it."""
 
@@ -40,6 +46,10 @@ class Node:
                 yield node
                 waiting += reversed(node.parts)
 
+    @cached_property
+    def height(self) -> int:
+        return 1 + max([part.height for part in self.parts], default=0)
+
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(node.value for node in self.walk() if node.form == COLUMN))
@@ -47,13 +57,13 @@ class Node:
     @property
     def is_a_test(self) -> bool:
         """Whether it gives only true, false and null."""
-        return FUNCTIONS[self.form].is_a_test if self.form in FUNCTIONS else self.form not in (COLUMN, CONSTANT, NOW)
+        return FUNCTIONS[self.form].is_a_test if self.form in FUNCTIONS else self.form not in _NO_TESTS
 
     @property
     def reads_meanings(self) -> bool:
         """Whether it may have to read a number or a date out of text."""
         for node in self.walk():
-            if node.form in (*ORDERINGS, EQUALS) or (node.form in FUNCTIONS and FUNCTIONS[node.form].takes_meanings):
+            if node.form in (*ORDERINGS, EQUALS) or (node.form in FUNCTIONS and FUNCTIONS[node.form].seeks):
                 return True
             if node.form == AMONG and any_is_more_than_text(node.value):
                 return True
@@ -63,7 +73,7 @@ class Node:
     def may_fail(self) -> bool:
         """Whether some values can stop the run, as a column of lists does where text is wanted."""
         forms = {node.form for node in self.walk()}
-        return self.reads_meanings or not forms.isdisjoint([AMONG, 'truth', 'like', 'ilike', *SEARCHES])
+        return self.reads_meanings or not forms.isdisjoint([AMONG, SOURCE_TIME, 'truth', 'like', 'ilike', *SEARCHES])
 
 
 def column(name: str) -> Node:
@@ -81,6 +91,22 @@ def call(form: str, *parts: Node, shown: str = '') -> Node:
 def condition(node: Node) -> Node:
     """The node where true or false is wanted."""
     return node if node.is_a_test else call('truth', node, shown=node.shown)
+
+
+def comparison(how: str, left: Node, right: Node) -> Node:
+    if how in ORDERINGS:
+        return call(how, left, right)
+    subject, other = (right, left) if left.form == CONSTANT else (left, right)
+    asks_for_a_blank = other.form == CONSTANT and other.value in ('', None)
+    test = call('is_blank', subject) if asks_for_a_blank else membership(subject, [other])
+    return call('not', test) if how == 'ne' else test
+
+
+def membership(subject: Node, listed: list[Node]) -> Node:
+    tests = [call(EQUALS, subject, node) for node in listed if node.form != CONSTANT]
+    if constants := [node.value for node in listed if node.form == CONSTANT]:
+        tests.append(Node(AMONG, (subject,), constants))
+    return tests[0] if len(tests) == 1 else call('or', *tests)
 
 
 def blank_tests(tree: Node) -> tuple[list[str], list[str]]:

@@ -29,6 +29,7 @@ _GOOD = 0.5
 _POOR = 0.15
 _SINGLES_MAX = 16
 _PARTS_MAX = 7
+_TRUE_COPIES_FOR_A_FALSE_ONE = 50
 
 
 class Verdict(Enum):
@@ -53,7 +54,9 @@ class Evidence:
         telling.sort(key=lambda column: (-_WEIGHTS[column.role], -len(column.counts)))
         self._witnesses = list(map(_as_a_witness, telling[:_WITNESSES_MAX]))
 
-    def verdicts_on(self, names: Sequence[str], keys: Sequence[Hashable]) -> dict[RowPair, Verdict]:
+    def verdicts_on(
+        self, names: Sequence[str], keys: Sequence[Hashable], *, told_apart_by: Sequence[Hashable] = ()
+    ) -> dict[RowPair, Verdict]:
         """Judges a sample of the pairs of rows that have the same key. `names` are the key's own columns."""
         distinct = len(set(keys) - {None})
         last = dict[Hashable, int]()
@@ -62,6 +65,8 @@ class Evidence:
             if key is not None and key in last:
                 pairs.append((last[key], row))
             last[key] = row
+        if told_apart_by:
+            pairs = [(one, other) for one, other in pairs if told_apart_by[one] != told_apart_by[other]]
         others = [witness for witness in self._witnesses if witness.column.name not in names]
         witnesses = [
             witness for witness in others if 2 * witness.distinct >= distinct or witness.column.names_a_variant
@@ -118,6 +123,8 @@ def _verdict(pair: RowPair, key: Hashable, witnesses: list[Witness]) -> Verdict:
             )
     if alike >= {Role.DATE} and alike & {Role.ID, Role.LINK} and unlike <= {Role.TEXT, Role.MEDIA}:
         return Verdict.SAME  # the same ID or link and the same date, so the text was edited
+    if unlike >= {Role.ID, Role.DATE, Role.TEXT}:
+        return Verdict.DIFFERENT
     # A review repeats all the columns of its place, so a few that differ must outweigh many that agree.
     if differing > 0.6 * agreeing + 0.35 or (differing >= 1 and differing > 0.2 * agreeing):
         return Verdict.DIFFERENT
@@ -176,7 +183,29 @@ def likely_keys(columns: Sequence[Column]) -> list[Candidate]:
     copies = _copies_by_path(columns, evidence)
     if not (ranked := _ranked(candidates, copies)) or ranked[0][0] < _GOOD:
         ranked = _ranked([*candidates, *_two_field_keys(varied, evidence)], copies)
-    return [candidate for score, candidate in ranked if score > max(_POOR, ranked[0][0] / 3)]
+    likely = [candidate for score, candidate in ranked if score > max(_POOR, ranked[0][0] / 3)]
+    in_order = []
+    while likely:
+        best = likely[0]
+        for rival in likely[1:]:
+            if _joins_different_things(best, rival, evidence):
+                best = rival
+        in_order.append(best)
+        likely = [candidate for candidate in likely if candidate is not best]
+    return in_order
+
+
+def _joins_different_things(key: Candidate, rival: Candidate, evidence: Evidence) -> bool:
+    """Whether the copies that only this key finds are mostly none, while the rival's own hold up.
+
+    They may be too few to show in a sample of all its copies, so they are looked at by themselves.
+    """
+    theirs = Counter(rival.verdicts.values())
+    if theirs[Verdict.DIFFERENT] > theirs[Verdict.SAME] / _TRUE_COPIES_FOR_A_FALSE_ONE:
+        return False
+    only_ours = Counter(evidence.verdicts_on(key.fields, key.keys, told_apart_by=rival.keys).values())
+    is_filled = rival.keys.count(None) <= key.keys.count(None)
+    return is_filled and only_ours[Verdict.DIFFERENT] > only_ours[Verdict.SAME] + only_ours[Verdict.UNCLEAR]
 
 
 def _normalised(keys: Sequence[str | None], names: Sequence[Normaliser], region: str | None = None) -> list[str | None]:

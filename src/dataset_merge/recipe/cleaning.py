@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dataset_merge.recipe.form import Model, Names, setting
+from dataset_merge.recipe.form import Model, Names, as_a_list, setting
 from dataset_merge.rows.meanings import Notation, sure_meaning_of
 from dataset_merge.rows.settings import Calculation, Cardinality, Comparison, JoinKind
 from dataset_merge.rows.spelling import spell
@@ -22,6 +22,13 @@ def _check_expression(text: str) -> str:
     return text
 
 
+def _check_query(text: str) -> str:
+    from dataset_merge.recipe.query import query_steps  # noqa: PLC0415 - most runs have none
+
+    list(query_steps(text, notes_what_it_drops=False))
+    return text
+
+
 def _check_order(names: list[str]) -> list[str]:
     if '-' in names:
         raise ValueError('should have a column after "-", such as "-price"')
@@ -36,17 +43,13 @@ def _as_a_filter_value(value: Any) -> Any:
     return spell(value) if is_sure else value
 
 
-def _as_a_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 ExpressionText = Annotated[
     str,
     BeforeValidator(lambda value: spell(value) if isinstance(value, int | float) else value),
     AfterValidator(_check_expression),
 ]
 Name = Annotated[str, Field(min_length=1)]
-OneOrMoreNames = Annotated[Names, BeforeValidator(_as_a_list)]
+OneOrMoreNames = Annotated[Names, BeforeValidator(as_a_list)]
 
 
 class CleaningInputs(Model):
@@ -60,7 +63,14 @@ class CleaningInputs(Model):
     )
     where: ExpressionText | None = setting(
         None, 'Keep rows where',
-        "An SQL condition, such as price < 100 AND city IN ('Brno', 'Oslo'). It applies before duplicates are removed.",
+        "An SQL condition, such as price < 100 AND city IN ('Brno', 'Oslo'). It applies BEFORE duplicates are removed. "
+        'For a condition on the copy that is kept, use the query.',
+    )  # fmt: skip
+    query: Annotated[str, AfterValidator(_check_query)] | None = setting(
+        None, 'Query the result',
+        'One SQL SELECT, such as SELECT city, count(*) AS places WHERE stars > 4 GROUP BY city. It applies AFTER '
+        'duplicates are removed, and sees joined columns and changes.',
+        editor='textarea',
     )  # fmt: skip
     sort_by: Annotated[OneOrMoreNames, AfterValidator(_check_order)] = setting(
         [], 'Sort by', 'Columns, such as "title". With a minus, such as "-price", the highest is first.'

@@ -22,7 +22,16 @@ from dataset_merge.sinks.charging import DELIVERED_ROW, ENRICHED_ROW
 from dataset_merge.sinks.master import MasterList
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
-from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, File, SourceRequest, WantedSource, additional_group
+from dataset_merge.sources.wanted import (
+    COMPARED,
+    FILTER,
+    MAIN,
+    MASTER,
+    File,
+    SourceRequest,
+    WantedSource,
+    additional_group,
+)
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.functions import Function
 
@@ -50,6 +59,7 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         memory=_memory(inputs, key_of(inputs)),
         functions=_functions(inputs, steps),
         list_steps=tuple(list_steps_of(inputs)),
+        steps_for_compared_rows=keyed[0] + 1 if (keyed := own_key_step(steps)) and inputs.has_a_snapshot else 0,
         rows_max=inputs.max_rows if 'provenance' in inputs.jobs else None,
         other_datasets=others,
         stated_source=document.head.source.dataset_id if document and document.head.source else None,
@@ -61,7 +71,7 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         may_lack_a_key=not any(isinstance(step, Deduplicate | ClosingJob) or _combines_rows(step) for step in steps),
         may_add_rows=any(map(_may_add_rows, steps)),
     )
-    if 'changes' in inputs.jobs and not recipe.functions:
+    if 'changes' in inputs.jobs and recipe.memory and not (recipe.functions or inputs.query):
         return replace(recipe, for_an_empty_memory=_for_a_first_run(recipe, steps))
     return recipe
 
@@ -123,9 +133,9 @@ def _may_add_rows(step: Step) -> bool:
 
 
 def _for_a_first_run(recipe: Recipe, steps: list[Step]) -> Recipe:
-    from dataset_merge.steps.changes import Changes  # noqa: PLC0415
+    from dataset_merge.steps.changes import ChangesSinceEarlierRuns  # noqa: PLC0415
 
-    first_steps = [step.for_a_first_run() if isinstance(step, Changes) else step for step in steps]
+    first_steps = [step.for_a_first_run() if isinstance(step, ChangesSinceEarlierRuns) else step for step in steps]
     return replace(recipe, steps=tuple(first_steps), staged_legs=staged_legs(first_steps))
 
 
@@ -149,11 +159,16 @@ def _sources(
     ]
     named = _reference(inputs.output_dataset_id) if sink.master else None
     master: list[WantedSource] = [named] if named else list(map(File, inputs.upsert_file))
+    compared: list[WantedSource] = [
+        *filter(None, [_reference(inputs.compare_with)]),
+        *map(File, inputs.compare_with_file),
+    ]
     return SourceRequest(
         {
             MAIN: inputs.main_sources(now, with_additional=not has_other_datasets),
             FILTER: lists,
             **({MASTER: master} if master else {}),
+            **({COMPARED: compared} if compared else {}),
             **dict(_additional(inputs) if has_other_datasets else ()),
         },
         offset=inputs.start_offset or inputs.offset,

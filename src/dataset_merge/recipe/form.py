@@ -69,3 +69,7 @@ def _unless_it_does_nothing(source: str | None) -> str | None:
 
 
 FunctionSource = Annotated[str | None, AfterValidator(_unless_it_does_nothing)]
+
+
+def as_a_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value

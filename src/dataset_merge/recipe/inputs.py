@@ -99,6 +99,8 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         yield from self._job_problems()
         yield from self._key_problems()
         yield from self._cleaning_problems()
+        if 'changes' in self.jobs:
+            yield from self._comparing_problems()
         if 'provenance' in self.jobs:
             yield from self._provenance_problems()
         yield from self._loading_problems()
@@ -183,6 +185,19 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         if 'changes' in self.jobs and WHOLE_ROW in self.fields:
             yield 'fields', 'should name what stays the same when a row changes, such as its ID, and not "*"'
 
+    def _comparing_problems(self) -> Problems:
+        given = [to_camel(name) for name in ('memory_name', 'compare_with', 'compare_with_file') if self.is_set(name)]
+        if not given:
+            yield 'memoryName', 'is needed by the job "changes", unless "compareWith" or "compareWithFile" is given'
+        elif given[1:]:
+            yield given[0], f'cannot be combined with "{given[1]}", as changes are measured from one thing. Remove one'
+        elif not self.memory_name and self.pre_dedup_transform_function:
+            yield (
+                given[0],
+                'cannot be combined with "preDedupTransformFunction", which would not be called on its rows. Use '
+                '"compute" or a pipeline, or "memoryName" in two runs',
+            )
+
     def _cleaning_problems(self) -> Problems:
         counts_rows = self.calculation == 'count'
         additional = len(self.additional_dataset_ids)
@@ -261,10 +276,10 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                 f'cannot be combined with {how}, which would leave the list with only the new rows. Use "upsert"',
             ),
             (
-                self.memory_name and 'changes' in self.jobs,
+                'changes' in self.jobs,
                 'outputWrite',
                 'cannot keep a list in a run that writes only changes, as the list would go stale. Use one run for the '
-                'list, and another with "memoryName" for the changes',
+                'list, and another for the changes',
             ),
             (is_upsert and not self.fields, 'fields', f'is needed with {how}, to say which row replaces which'),
             (is_upsert and self.output == 'duplicate-items', 'output', f'should be "unique-items" with {how}'),

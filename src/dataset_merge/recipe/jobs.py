@@ -54,8 +54,11 @@ JOBS: dict[str, Job] = {
     ),
     'changes': Job(
         'Say what changed since the last run',
-        inputs=('watch_fields', 'min_change_percent', 'report_removed', 'max_removed_percent'),
-        needs=('fields', 'memory_name'),
+        inputs=(
+            'compare_with', 'compare_with_file', 'watch_fields', 'min_change_percent', 'report_removed',
+            'max_removed_percent',
+        ),
+        needs=('fields',),
         cannot_have=('match_rules', 'match_preset', 'output'),
         is_added_to_auto=True,
     ),

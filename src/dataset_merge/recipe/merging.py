@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from dataset_merge.matching.choosing import GROUP_ROWS_MAX
-from dataset_merge.recipe.common import CommonInputs, Files, References
-from dataset_merge.recipe.form import READ_DATASET, UNCHANGED, FunctionSource, Names, setting
+from dataset_merge.recipe.common import CommonInputs, Files, OneReference, References
+from dataset_merge.recipe.form import READ_DATASET, UNCHANGED, FunctionSource, Names, as_a_list, setting
 from dataset_merge.rows.contacts import Region
 from dataset_merge.rows.keys import WHOLE_ROW
 from dataset_merge.rows.normalisers import Normalisers
@@ -71,6 +71,16 @@ class MergingInputs(CommonInputs):
         'Writes only rows that no earlier run with this memory wrote. It is a key-value store, created on first use, '
         'such as "seen-listings".',
         resourceType='keyValueStore', resourcePermissions=['READ', 'WRITE'], editor='textfield',
+    )  # fmt: skip
+    compare_with: OneReference | None = setting(
+        None, 'Or compare with this dataset',
+        'An earlier snapshot, such as "last-week". The run writes the rows that are new or changed since, and needs no '
+        'memory.',
+        **READ_DATASET,
+    )  # fmt: skip
+    compare_with_file: Annotated[Files, BeforeValidator(as_a_list)] = setting(
+        [], 'Or compare with this file', 'The same, as an upload or a link such as "https://example.com/old.csv".',
+        editor='fileupload',
     )  # fmt: skip
     forget_after_days: float | None = setting(
         None, 'Forget after', 'A row counts as new again after this long, such as 90. If empty, never.',
@@ -174,6 +184,10 @@ class MergingInputs(CommonInputs):
     @property
     def page_rows(self) -> int:
         return self.upload_batch_size or self.batch_size_load
+
+    @property
+    def has_a_snapshot(self) -> bool:
+        return bool(self.compare_with or self.compare_with_file)
 
     @property
     def has_lists(self) -> bool:

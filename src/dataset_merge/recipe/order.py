@@ -127,14 +127,16 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
     if 'changes' not in inputs.jobs:
         yield replace(step, only_new=bool(inputs.memory_name), sources_are_unique=inputs.sources_are_unique)
         return
-    from dataset_merge.steps.changes import Changes  # noqa: PLC0415
+    from dataset_merge.steps.changes import ChangesSinceEarlierRuns  # noqa: PLC0415
+    from dataset_merge.steps.snapshots import ChangesSinceASnapshot  # noqa: PLC0415
     from dataset_merge.steps.watching import Watch  # noqa: PLC0415
 
     yield step
     watch = Watch(
         inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.notation, key.normalize
     )
-    yield Changes(key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
+    kind = ChangesSinceASnapshot if inputs.has_a_snapshot else ChangesSinceEarlierRuns
+    yield kind(key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
 
 
 def staged_legs(steps: Sequence[Step]) -> tuple[StagedLeg, ...]:

@@ -67,6 +67,8 @@ class Recipe:
     functions: Functions | None
     list_steps: tuple[Step, ...]
     """What the lists of rows to leave out go through first."""
+    steps_for_compared_rows: int
+    """How many of the steps the rows to compare with go through, before the next step reads them."""
     rows_max: int | None
     """Of the plan's rows, how many to read."""
     other_datasets: dict[str, str | None]

@@ -39,28 +39,30 @@ SECTIONS = (
     ),
     FormSection(
         'What to leave out',
-        'Leave out rows that fail a condition, or that are in a list that you already have.',
+        'Leave out rows that fail a condition, or that are in a list that you already have. This comes before '
+        'duplicates are removed.',
         'where datasetIdsOfFilterItems filterFiles filterFieldNames',
     ),
     FormSection(
         'Only new or changed rows',
         'Name a memory, and each run writes only what earlier runs did not. Watch fields to get changed rows too.',
-        'memoryName forgetAfterDays watchFields minChangePercent reportRemoved',
+        'memoryName forgetAfterDays watchFields minChangePercent reportRemoved compareWith compareWithFile',
     ),
     FormSection(
         'Add columns from another dataset',
         'Give each row the columns of the row that has the same key in another dataset or file.',
-        'additionalDatasetIds joinFile joinKeys joinOtherKeys joinKind joinCardinality',
+        'additionalDatasetIds joinFile joinKeys joinOtherKeys joinKind',
     ),
     FormSection(
-        'Summarise',
-        'Write one row for each group, with a count, a sum or another calculation.',
-        'groupBy calculation calculationColumn resultColumn',
+        'Query or summarise the result',
+        'Ask anything in SQL, or write one row for each group with a count or a sum. This comes after duplicates are '
+        'removed.',
+        'query groupBy calculation calculationColumn',
     ),
     FormSection(
         'Compute, sort and choose columns',
         'Add computed columns, put the rows in order, keep the first few, and choose the columns to write.',
-        'compute sortBy topRows topRowsPer columnsMode columns decimalMark dateOrder',
+        'compute sortBy topRows topRowsPer columns decimalMark dateOrder',
     ),
     FormSection(
         'Clean with a pipeline or JavaScript',

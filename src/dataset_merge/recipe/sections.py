@@ -81,6 +81,10 @@ def after_the_key(inputs: Inputs) -> Iterator[Step]:
         yield GroupBy.for_input(
             name, type='group_by', id='summarise', columns=groups, aggregations=[result], normalize=inputs.normalize
         ).as_step(inputs.decimal_mark or '.', inputs.phone_region)
+    if inputs.query:
+        from dataset_merge.recipe.query import query_steps
+
+        yield from query_steps(inputs.query, notes_what_it_drops='changes' in inputs.jobs and bool(inputs.memory_name))
     if inputs.sort_by or inputs.top_rows:
         from dataset_merge.steps.rows import Limit, Sort
 

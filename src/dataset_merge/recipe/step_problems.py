@@ -67,6 +67,11 @@ def _later_steps_that_cannot_work(inputs: Inputs, keyed: Deduplicate, later: Seq
                 f'"{step.label}" adds rows of another dataset after "memoryName" has done its work, so every run would '
                 'write them again. Use a left join, or combine the datasets in a run of their own first'
             )
+        elif adds_rows and 'changes' in inputs.jobs:
+            yield (
+                f'"{step.label}" adds rows of another dataset after the changes are found, so they would pass for '
+                'changes. Use a left join, or put it at the start of a pipeline'
+            )
         elif adds_rows and keyed.lists and _adds_rows_with_the_key(step, keyed):
             yield (
                 f'"{step.label}" adds rows of another dataset after the rows in "filterFiles" or '

@@ -40,13 +40,13 @@ def text_key(text: str, decimal_mark: str) -> str:
     return ''.join(parts)
 
 
-def quantity_key(before: str, amount: int | float, after: str) -> str:
-    """The same for a text whose one number has been read already."""
+def quantity_key(before: str, amount: int | float) -> str:
+    """The same for the start of a text, whose first number has been read already."""
     whole, _, fraction = format(Decimal(repr(abs(amount))), 'f').partition('.')
     key = _number_key(whole, fraction)
     if amount < 0:  # "/" comes just before the digits, and "~" after them
         key = f'/{key.translate(_NINES_COMPLEMENT)[:-1]}~'
-    return _folded(before) + key + _folded(after)
+    return _folded(before) + key
 
 
 @lru_cache(maxsize=8192)

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 ISO = 'iso8601'
 _YEAR_FIRST = re.compile(r'^(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)')
 _YEAR_LAST = re.compile(
-    # The look ahead keeps out a version, such as 1.2.30.
-    r'(?=\d\d?(?:[-/.] ?\d\d?[-/.] ?\d{4}|/\d\d?/\d\d|(?<=\d\d)[-.]\d\d[-.]\d\d))'
-    r'(\d\d?)[-/.] ?(\d\d?)[-/.] ?([12]\d{3}|\d\d)(?:(?:,? +|T)(\d\d?:\d\d.*))?'
+    r'(\d\d?)[-/.] ?(\d\d?)[-/.] ?([12]\d{3}|\d\d)(?:(?:,? +|T)(\d\d?(?::\d\d.*?|\.\d\d))(?: Uhr)?)?'
 )
+_may_be_a_version = re.compile(r'(?:\d[-.] ?\d\d?|\d\d[-.] ?\d)[-.] ?\d\d').fullmatch
+_DAY_MONTH_YEAR = re.compile(r'(?i)(\d\d?)[- /]?([a-z]{3,9})[- /]?(\d\d|\d{4})((?:,? .*)?)')
 _FIRST_SHORT_YEAR_OF_THE_1900S = 69  # as for strptime
 _DAYS_MAX = 31
 _MONTHS = 12
@@ -29,7 +29,6 @@ _ISO_DATE_LENGTH = 10
 _DATE_LENGTH_MAX = 200
 _HAS_MONTH_AND_YEAR = re.compile(r'(?i)(?=.*\b\d{4}\b).*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)')
 _YEAR_FIRST_WITH_TIME = re.compile(r'\d{4}[-/]\d\d?[-/]\d\d?,? +\d\d?:\d\d')
-_AS_EXCEL_WRITES = re.compile(r'\d\d?-[A-Za-z]{3}-\d\d')
 _ZONE_HOURS = {
     'EST': -5, 'EDT': -4, 'CST': -6, 'CDT': -5, 'MST': -7, 'MDT': -6, 'PST': -8, 'PDT': -7, 'AKST': -9, 'AKDT': -8,
     'HST': -10, 'WET': 0, 'WEST': 1, 'CET': 1, 'CEST': 2, 'EET': 2, 'EEST': 3, 'MSK': 3, 'SAST': 2, 'HKT': 8, 'SGT': 8,
@@ -67,9 +66,8 @@ def unambiguous_moment(text: str) -> datetime | None:
     """
     if moment := parse_moment(with_iso_date(text), ISO):
         return in_utc(moment)
-    if _AS_EXCEL_WRITES.fullmatch(text):
-        moment = parse_moment(text, '%d-%b-%y')
-        return moment and in_utc(moment)
+    if parts := _DAY_MONTH_YEAR.fullmatch(text):
+        text = f'{parts[1]} {parts[2]} {_in_full(parts[3])}{parts[4]}'
     starts_with_year = _YEAR_FIRST_WITH_TIME.match(text)
     if len(text) > _DATE_LENGTH_MAX or not (starts_with_year or _HAS_MONTH_AND_YEAR.match(text)):
         return None
@@ -91,18 +89,21 @@ def with_iso_date(text: str) -> str:
     return _YEAR_FIRST.sub(lambda date: '{}-{:0>2}-{:0>2}'.format(*date.groups()), text)
 
 
-def moments_by_order(text: str) -> dict[str, datetime]:
-    """What a date of numbers that ends with its year is, in each order of day and month in which it can be read."""
+def moments_by_order(text: str, *, may_be_short: bool) -> dict[str, datetime]:
+    """What a date of numbers that ends with its year is, in each order of day and month in which it can be read.
+
+    Only with `may_be_short` is 1.2.30 a date, and not a version.
+    """
     parts = _YEAR_LAST.fullmatch(text)
-    if not parts:
+    if not parts or (_may_be_a_version(text) and not may_be_short):
         return {}
-    first, second, year, time = parts.groups()
-    if len(year) == 2:
-        year = ('19' if int(year) >= _FIRST_SHORT_YEAR_OF_THE_1900S else '20') + year
+    first, second, year, time = parts.groups('')
+    year = _in_full(year)
+    time = time if ':' in time else time.replace('.', ':')
     moments = {}
     for order, day, month in (('day-first', first, second), ('month-first', second, first)):
         is_possible = int(month) <= _MONTHS
-        if is_possible and (moment := unambiguous_moment(f'{year}-{month:0>2}-{day:0>2} {time or ""}'.rstrip())):
+        if is_possible and (moment := unambiguous_moment(f'{year}-{month:0>2}-{day:0>2} {time}'.rstrip())):
             moments[order] = moment
     return moments
 
@@ -126,6 +127,12 @@ def time_span(text: str) -> 'relativedelta | None':
 
 def iso_text(moment: datetime) -> str:
     return moment.isoformat().replace('+00:00', 'Z')
+
+
+def _in_full(year: str) -> str:
+    if len(year) > 2:
+        return year
+    return ('19' if int(year) >= _FIRST_SHORT_YEAR_OF_THE_1900S else '20') + year
 
 
 def _known_zone(name: str | None, offset_secs: int | None) -> int:

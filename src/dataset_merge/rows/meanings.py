@@ -4,6 +4,7 @@ A text also gives a clue: what it shows about how its column is written, or what
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,8 +28,13 @@ _has_a_leading_zero = re.compile(r'\D*?(?<![.,])0\d').match
 _are_whole = re.compile(r'(?:[1-9][0-9]{0,30}+\n|0\n)*+').fullmatch
 _OCTET = r'(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)'
 _is_a_phone_or_an_ip_address = re.compile(rf'\+(?:\d ?){{8,}}|{_OCTET}(?:\.{_OCTET}){{3}}').fullmatch
-_QUANTITY = re.compile(r'(?P<before>\D{0,6}?)(?P<minus>^-)?(?P<digits>\d(?:[\d.,\s]*\d)?)(?P<after>\D{0,12})')
-"""Text that is little more than one amount, such as "$950/mo"."""
+_QUANTITY = re.compile(
+    r'(?P<before>\D{0,12}?)(?P<minus>^-)?'
+    r'(?P<digits>(?:[0-9]{1,3}(?:[\s\'\u2019][0-9]{3}\b)++|[0-9]++)(?:[.,][0-9]++)*+)'
+    r'(?P<unit>[kKMB](?!\w))?(?P<after>.*)',
+    re.DOTALL,
+)
+"""Text that is led by an amount, such as "$950/mo"."""
 _DIGITS_AS_ONES = bytes.maketrans(b'023456789', b'1' * 9)
 _COMMA_AS_POINT = bytes.maketrans(b',', b'.')
 _ZERO = ord('0')
@@ -98,6 +104,7 @@ class Style:
     order: str
     mark_within_text: str
     """This is never learnt from the column, as a key for sorting must be the same before and after that."""
+    has_a_stated_order: bool
     seeks_numbers: bool
     seeks_dates: bool
     seeks_codes: bool
@@ -110,6 +117,7 @@ def style_of(stated: Notation, settled: Notation, sought: Sought) -> Style:
         mark=settled.decimal_mark or '.',
         order=settled.date_order or 'day-first',
         mark_within_text=stated.decimal_mark or '.',
+        has_a_stated_order=bool(stated.date_order),
         seeks_numbers=Sought.NUMBERS in sought,
         seeks_dates=Sought.DATES in sought,
         seeks_codes=Sought.CODES in sought,
@@ -163,6 +171,10 @@ def truth_of(value: Any) -> bool | None:
     if type(value) is str:
         return _TRUTHS.get(value.strip().lower())
     return bool(value) if type(value) in (bool, int, float) and value in (0, 1) else None
+
+
+def is_led_by_an_amount(text: str) -> bool:
+    return _QUANTITY.match(text) is not None
 
 
 def whole_numbers(texts: list[str]) -> list[Any] | None:
@@ -225,13 +237,13 @@ def _read_date(text: str, style: Style) -> _Reading | None:
     try:
         if moment := unambiguous_moment(text):
             return _Reading(moment)
-        moments = moments_by_order(text)
+        moments = moments_by_order(text, may_be_short=style.has_a_stated_order)
     except UnknownZoneError:
         return _Reading(text, _clue('', A_ZONE))
     if not moments:
         return None
     moment = moments.get(style.order) or next(iter(moments.values()))
-    if len(set(moments.values())) > 1 or may_start_with_its_year(text):
+    if len(set(moments.values())) > 1 or (may_start_with_its_year(text) and not style.has_a_stated_order):
         return _Reading(moment, _clue('', AN_ORDER))
     return _Reading(moment, _clue(next(iter(moments))) if len(moments) == 1 else _NO_CLUE)
 
@@ -240,11 +252,18 @@ def _read_quantity(text: str, style: Style) -> _Reading | None:
     parts = _QUANTITY.fullmatch(text)
     if not parts or _is_a_phone_or_an_ip_address(text):
         return None
-    written = Written(parts['digits'], -1 if parts['minus'] else 1, '', '', has_an_inner_sign=False)
+    before, minus, digits, unit, after = parts.groups('')
+    has_a_currency = any(unicodedata.category(character) == 'Sc' for character in before)
+    if digits.isdecimal() and not has_a_currency and (before or unit == 'B'):  # such as "Seat 12K"
+        after = unit + after
+        unit = ''
+    if digits.isdecimal() and not (minus or unit):  # it sorts as any other text does
+        return None
+    written = Written(digits, -1 if minus else 1, '', unit, has_an_inner_sign=False)
     reading = _read_written(written, style.mark, is_within_text=True)
     if not reading or not isinstance(reading.meaning, int | float):
         return None
-    return _Reading(quantity_key(parts['before'], reading.meaning, parts['after']), reading.clue)
+    return _Reading(quantity_key(before, reading.meaning) + text_key(after, style.mark_within_text), reading.clue)
 
 
 class _Layout(NamedTuple):

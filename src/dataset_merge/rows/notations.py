@@ -16,6 +16,7 @@ from dataset_merge.rows.meanings import (
     Notation,
     Placeholder,
     Sought,
+    is_led_by_an_amount,
     read_value,
     style_of,
     whole_numbers,
@@ -32,10 +33,11 @@ class _Question(NamedTuple):
     doubts: dict[str, str | None]
     """Each kind of text that needs the answer, with the answer that it takes if nothing shows one."""
     subject: str
+    other_way: str = ''
 
     @property
     def fix(self) -> str:
-        return f'Set "{self.input_name}" to "{self.answers[0]}" or "{self.answers[1]}".'
+        return f'Set "{self.input_name}" to "{self.answers[0]}" or "{self.answers[1]}".{self.other_way}'
 
     def shown_by(self, clues: set[Clue], *, only_firmly: bool = False) -> set[str]:
         shown = {clue.shows for clue in clues if not (only_firmly and clue.is_within_text)}
@@ -46,7 +48,9 @@ class _Question(NamedTuple):
 
 
 _MARK = _Question('decimalMark', ('.', ','), {A_POINT: None, A_COMMA: '.'}, 'numbers')
-_ORDER = _Question('dateOrder', ('day-first', 'month-first'), {AN_ORDER: None}, 'dates')
+_ORDER = _Question(
+    'dateOrder', ('day-first', 'month-first'), {AN_ORDER: None}, 'dates', ' If the year is first, use "parse_date".'
+)
 _QUESTIONS = (_MARK, _ORDER)
 """They are in the order of the fields of `Notation`."""
 
@@ -69,7 +73,12 @@ class ColumnReader:
         self._is_strict = is_strict
         self._settled: Notation | None = None
         self._style = style_of(stated, stated, sought)
-        self._has_a_doubtful_constant = False
+        self._doubts_of_constants: set[str] = set()
+        self._clues_of_all: set[Clue] = set()
+        self._has_fractions = False
+        """Whether the whole column has a number with a fraction, in any notation."""
+        self._lead_of_quantities = 0
+        """How many more of the filled values are texts such as "$950/mo" than are not."""
         self.clues: set[Clue] = set()
         self.kinds: set[type] = set()
         """The types of the meanings that have been read so far."""
@@ -91,6 +100,11 @@ class ColumnReader:
             self._check()
         return values
 
+    def gather(self, values: list[Any]) -> None:
+        for value, meaning in zip(values, self.read(values), strict=True):
+            if meaning is not None and type(meaning) is not Placeholder:
+                self._lead_of_quantities += 1 if type(meaning) is str and is_led_by_an_amount(value) else -1
+
     def read_constant(self, value: Any) -> Meaning:
         """The meaning of a value that the user compares the column with. Their "N/A" is text, not a placeholder."""
         clues: set[Clue] = set()
@@ -99,20 +113,33 @@ class ColumnReader:
             raise self._error(
                 'is compared with a date that can be read in two ways. Write it as "2026-03-04", or set "dateOrder".'
             )
-        self._has_a_doubtful_constant |= bool(_MARK.doubts_among(clues))
+        if not self.stated.decimal_mark:
+            self._doubts_of_constants.update(_MARK.doubts_among(clues))
         return str(meaning) if type(meaning) is Placeholder else meaning
 
-    def settle(self, clues_by_source: Mapping[str, set[Clue]]) -> None:
-        """Takes the clues in all of the column's values, and raises unless they give it one notation."""
+    def settle(self, by_source: Mapping[str, 'ColumnReader']) -> None:
+        """Takes the readers that have gathered all of the column, and raises unless that gives it one notation.
+
+        An amount inside a text counts only in a column of such texts. Among names or numbers it is a stray.
+        """
+        self._lead_of_quantities = sum(reader._lead_of_quantities for reader in by_source.values())
+        self._has_fractions = any(float in reader.kinds for reader in by_source.values())
+        clues_by_source = {label: self._without_strays(reader.clues) for label, reader in by_source.items()}
         answers: list[Any] = []
         for question, stated in zip(_QUESTIONS, self.stated, strict=True):
             if stated:
                 self._refuse_to_contradict(question, stated, clues_by_source)
             answers.append(stated or self._answer(question, clues_by_source))
         self._settled = Notation(*answers)
+        self._clues_of_all = set().union(*clues_by_source.values())
         self._style = style_of(self.stated, self._settled, self.sought)
 
+    def _without_strays(self, clues: set[Clue]) -> set[Clue]:
+        return {clue for clue in clues if self._lead_of_quantities > 0 or not clue.is_within_text}
+
     def _check(self) -> None:
+        if self._settled:
+            self.clues = self._without_strays(self.clues)
         if any(clue.needs == A_ZONE for clue in self.clues):
             raise self._error(
                 'holds dates whose time zone has letters that can stand for several, such as IST. Put an offset '
@@ -126,19 +153,31 @@ class ColumnReader:
             stated = self.stated[number]
             doubts = question.doubts_among(self.clues)
             if self._settled:
-                if doubts and not self._settled[number]:  # the look at the whole column did not meet this value
+                is_unanswered = doubts and not self._settled[number]  # the look at the column did not meet this value
+                if is_unanswered and not self._is_read_as_usual(question, doubts[0]):
                     raise self._unsettled_by_its_values(question, doubts[0])
             elif stated:
                 if doubts and question.shown_by(self.clues) - {stated}:
                     raise UnsettledError(self, question)
             elif doubts or len(question.shown_by(self.clues, only_firmly=True)) > 1:
                 raise UnsettledError(self, question)
-        uses_a_comma = self._style.mark == ',' or ',' in _MARK.shown_by(self.clues, only_firmly=True)
-        if self._has_a_doubtful_constant and uses_a_comma and not self.stated.decimal_mark:
+        if self._doubts_of_constants:
+            self._check_the_constants()
+
+    def _check_the_constants(self) -> None:
+        """They were read with a point as the decimal mark, which the column must bear out."""
+        if not self._settled:
+            raise UnsettledError(self, _MARK)
+        shown = _MARK.shown_by(self._clues_of_all)
+        if ',' in shown or (A_POINT in self._doubts_of_constants and not (shown or self._has_fractions)):
             raise self._error(
-                'has a decimal comma, and is compared with a number that can be read in two ways. Write that without '
-                'a mark between the thousands, or set "decimalMark" to ",".'
+                'is compared with a number that can be read in two ways. Write that without a mark between the '
+                f'thousands, or say which mark is the decimal one. {_MARK.fix}'
             )
+
+    def _is_read_as_usual(self, question: _Question, doubt: str) -> bool:
+        usual = question.doubts[doubt]
+        return bool(usual) and question.shown_by(self.clues | self._clues_of_all) <= {usual}
 
     def _refuse_to_contradict(self, question: _Question, stated: str, by_source: Mapping[str, set[Clue]]) -> None:
         for label, clues in by_source.items():

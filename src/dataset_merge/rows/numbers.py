@@ -24,6 +24,7 @@ _CODE_OF_A_SIGN = {
 """Only the signs that one currency has to itself. A bare "$" or "¥" may be any of several."""
 _AMOUNT = re.compile(r'(?P<before>\D*?)(?P<digits>[.,]?\d(?:[\d.,\'\u2019\s]*\d)?)(?P<after>\D*)')
 _UNIT = re.compile(r'\s?([kKMB%])(?![A-Za-zč])')
+_NO_CENTS = re.compile(r'([.,])[-\u2013]{1,2}')  # as in "499,- Kč"
 _POWERS = {'k': 3, 'K': 3, 'M': 6, 'B': 9}
 _LENGTH_MAX = 200
 
@@ -37,7 +38,7 @@ class Written(NamedTuple):
     unit: str
     """Such as "K" or "%"."""
     has_an_inner_sign: bool
-    """Whether its minus follows the digits, or its brackets follow the currency."""
+    """Whether a dash follows the digits, or its brackets follow the currency."""
 
 
 class NumberFormat:
@@ -71,14 +72,16 @@ def amounts_by_mark(written: Written) -> dict[str, int | float]:
 def taken_apart(text: str) -> Written | None:
     """Gives None if anything but a sign, a currency or a unit stands beside the digits."""
     amount = _AMOUNT.fullmatch(text.strip().replace('\u2212', '-')) if len(text) <= _LENGTH_MAX else None
-    around = amount and _around(amount['before'], amount['after'])
-    if not (amount and around):
+    if not amount:
+        return None
+    no_cents = _NO_CENTS.match(amount['after'])
+    if not (around := _around(amount['before'], amount['after'][no_cents.end() if no_cents else 0 :])):
         return None
     written = around._replace(digits=amount['digits'])
+    if no_cents:
+        return written._replace(digits=f'{written.digits}{no_cents[1]}0', has_an_inner_sign=True)
     is_bare = written.digits.isdecimal() and not written.currency
-    if is_bare and (written.unit == 'B' or amount['after'] == '-'):  # "2B" may be a seat, and "2019-" a span of years
-        return None
-    return written
+    return None if is_bare and written.unit == 'B' else written  # "2B" may be a seat
 
 
 def signs_around(text: str) -> str:

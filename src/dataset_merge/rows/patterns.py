@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -33,18 +34,23 @@ class Pattern:
             raise ValueError(
                 f'should be a regular expression in RE2 syntax, which has no lookaround or backreferences ({reason})'
             ) from None
+        self.groups: int = self._compiled.groups
 
     def is_in(self, text: str) -> bool:
         return self._compiled.search(_encode(text)) is not None
 
     def first_group(self, text: str) -> str | None:
         """The text of the first group, or the whole match if the pattern has no group. None if nothing matches."""
+        return self.group(min(1, self.groups), text)
+
+    def group(self, number: int, text: str) -> str | None:
         match = self._compiled.search(_encode(text))
-        found = match and match[min(1, self._compiled.groups)]
+        found = match and match[number]
         return None if found is None else _decode(found)
 
-    def replacer(self, replacement: str) -> Callable[[list[str]], list[str]]:
+    def replacer(self, replacement: str, *, is_for_all: bool = True) -> Callable[[list[str]], list[str]]:
         """`$1`, `\\1` and `${name}` stand for groups, and `$$` for a dollar sign."""
+        most = None if is_for_all else 1
         template = _encode(replacement)
         parts = list[bytes | int]()
         done = 0
@@ -57,7 +63,9 @@ class Pattern:
         parts.append(template[done:])
 
         def replace(texts: list[str]) -> list[str]:
-            return self._replaced_together(texts, parts) or [self._replaced(text, parts) for text in texts]
+            return (is_for_all and self._replaced_together(texts, parts)) or [
+                self._replaced(text, parts, most) for text in texts
+            ]
 
         return replace
 
@@ -78,12 +86,12 @@ class Pattern:
         except (UnicodeError, pa.ArrowInvalid):  # such as half an emoji
             return None
 
-    def _replaced(self, text: str, parts: list[bytes | int]) -> str:
+    def _replaced(self, text: str, parts: list[bytes | int], most: int | None) -> str:
         data = _encode(text)
         pieces = list[bytes]()
         done = 0
         deadline = time.process_time() + _CPU_SECS_FOR_A_VALUE if len(data) > _SHORT_BYTES else None
-        for match in self._compiled.finditer(data):
+        for match in islice(self._compiled.finditer(data), most):
             start, end = match.span()
             is_inside_a_character = start < len(data) and data[start] in _INSIDE_A_CHARACTER
             if start == end and (is_inside_a_character or (pieces and start == done)):

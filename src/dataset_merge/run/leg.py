@@ -99,8 +99,11 @@ class Leg:
     def position(self, rows: int) -> Position:
         return Position(rows, self._tally.saved(self._counts))
 
+    def results(self) -> AsyncIterator[Batch]:
+        return aiter(self._links[-1])
+
     async def run(self) -> None:
-        async for batch in self._links[-1]:
+        async for batch in self.results():
             await self._target.write(batch)
         await self._quarantine.flush(self._target.reject)
 

@@ -12,6 +12,7 @@ from dataset_merge.javascript.pages import Pages
 from dataset_merge.recipe.recipe import Recipe, StagedLeg
 from dataset_merge.report.tally import Tally
 from dataset_merge.run.column_check import ColumnCheck, outline_of
+from dataset_merge.run.compared_rows import compared_rows
 from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.run.leg import Leg, LegSource, LegTarget, Station
 from dataset_merge.run.reading import Reading, ReadingOnDemand
@@ -19,7 +20,7 @@ from dataset_merge.run.stage import Stage
 from dataset_merge.run.writer import Writer
 from dataset_merge.sinks.state import LISTS_STAGE
 from dataset_merge.sources.reader import Reader
-from dataset_merge.sources.wanted import FILTER, MAIN, MASTER
+from dataset_merge.sources.wanted import COMPARED, FILTER, MAIN, MASTER
 
 _SHORT_BATCH_BYTES = 1_000_000
 _SHORT_BATCH_ROWS_MIN = 500
@@ -55,6 +56,9 @@ class Runner:
         is_past_the_lists = stages and stages[-1].manifest.is_done and not legs[-1].is_by_pages
         if recipe.list_steps and (recipe.sink.master or not is_past_the_lists):
             await self._call_on_the_lists(only_stored=only_stored_stages)
+        if recipe.steps_for_compared_rows:
+            made_anew = {COMPARED: partial(compared_rows, recipe, self._reader, self._work)}
+            self._work = replace(self._work, sources=Sources(self._reader, made_anew))
         if self._delivery.file and recipe.sink.master:  # the file keeps the old list's order of columns
             self._delivery.file.write_header(self._reader.examples(MASTER))
 
@@ -121,7 +125,7 @@ class Runner:
             reading = Reading(self._reader, FILTER, tally.read, pages=pages)
             stations = [Station(step, counts, step.run) for step, counts in zip(steps, tally.steps, strict=True)]
             await stage.fill(Leg(reading, stations, stage, self._work_for(stage), tally))
-        self._work = replace(self._work, sources=Sources(self._reader, stage.look_ahead))
+        self._work = replace(self._work, sources=Sources(self._reader, {FILTER: stage.look_ahead}))
 
     async def _fill(self, stage: Stage, source: LegSource, staged: StagedLeg) -> None:
         work = self._work_for(stage)

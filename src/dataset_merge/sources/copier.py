@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -55,6 +56,7 @@ class Copy:
     """The file's name in `fileOptions`."""
     sheets: tuple[tuple[str, int], ...] = ()
     """If several sheets of a workbook were read, the name of each and its number of rows."""
+    changed_at: datetime | None = None
 
     def blocks(self) -> Iterator[Form]:
         with explained_file(self.label, self.file_name), self.path.open('rb') as file:

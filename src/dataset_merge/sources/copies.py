@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path, PurePath
 from urllib.parse import unquote
@@ -201,7 +202,11 @@ class Copies:
         else:
             path = Path(wanted.location)
             is_there = path.is_file()
-        return await copier.of_file(path, label) if is_there else None
+        if not is_there:
+            return None
+        changed = int(path.stat().st_mtime)
+        copy = await copier.of_file(path, label)
+        return replace(copy, changed_at=datetime.fromtimestamp(changed, UTC) if changed > 0 else None)
 
     async def _fetch_link(self, link: File, copier: Copier, path: Path) -> bool:
         return await Downloader(self._door.token, self._door.api_urls).download(

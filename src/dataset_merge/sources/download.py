@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +15,7 @@ from urllib.parse import urlsplit
 
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB
+from dataset_merge.rows.meanings import likely_meaning_of
 from dataset_merge.sources.references import without_query
 
 if TYPE_CHECKING:
@@ -42,7 +45,7 @@ class Downloader:
     async def download(
         self, url: str, path: Path, *, bytes_max: int, secs_max: float, on_progress: OnDownload | None = None
     ) -> bool:
-        """False when there is nothing at the link."""
+        """False when there is nothing at the link. The file gets the time that the server states, or else 0."""
         import httpx  # noqa: PLC0415 - most runs download nothing
         import tenacity  # noqa: PLC0415
 
@@ -95,6 +98,7 @@ class Downloader:
                     file.write(piece)
                     if on_progress:
                         await on_progress(file.tell(), size)
+            os.utime(path, (0, _last_change(reply.headers.get('Last-Modified', ''))))
         return True
 
     async def _authorise(self, request: 'httpx.Request') -> None:
@@ -126,6 +130,11 @@ def _links_unlogged() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(is_another_threads)
+
+
+def _last_change(stated: str) -> float:
+    moment = likely_meaning_of(stated)
+    return moment.timestamp() if type(moment) is datetime else 0
 
 
 def _is_untrusted(error: BaseException) -> bool:

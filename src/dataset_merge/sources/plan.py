@@ -30,6 +30,8 @@ class Source(msgspec.Struct, rename='camel', omit_defaults=True, kw_only=True):
     """A first guess, for sizing reads."""
     dataset_id: str | None = None
     run_id: str | None = None
+    time: datetime | None = None
+    """When its dataset was created or its file last changed, if that is known."""
     copy_of: int | None = None
     """For a source that is not a dataset: its index in its group of the `SourceRequest`."""
     sha256: str | None = None
@@ -98,6 +100,15 @@ class Plan(msgspec.Struct, rename='camel'):
 
     def size(self, name: str = MAIN) -> int:
         return sum(source.size for source in self.group(name).values())
+
+
+class PlanWithAnotherMain(Plan, kw_only=True):
+    """A view of a plan, in which another group stands where the main sources do."""
+
+    main: str
+
+    def group(self, name: str = MAIN) -> dict[int, Source]:
+        return super().group(self.main if name == MAIN else name)
 
 
 def keep_first(sources: list[Source], rows: int) -> None:

@@ -16,7 +16,7 @@ from dataset_merge.sources.access import find_dataset, find_destination, list_hi
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
-from dataset_merge.sources.wanted import FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource
+from dataset_merge.sources.wanted import COMPARED, FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource
 from dataset_merge.storages.interface import DatasetInfo, RefusedError, RunInfo, writing
 from dataset_merge.wording import listed
 
@@ -67,6 +67,8 @@ class Planner:
             raise none_found(main.missing)
         if missing_lists := by_group.get(FILTER, _Found()).missing:
             raise none_found(missing_lists, 'A list of rows to leave out must work, so nothing was written. ')
+        if missing_snapshots := by_group.get(COMPARED, _Found()).missing:
+            raise none_found(missing_snapshots, 'There is nothing to compare with, so nothing was written. ')
         self._copies.check_settings()
         _refuse_as_a_source(output if self._request.appends_to_output else None, main, _INSTEAD_OF_APPENDING)
         _refuse_as_a_source(self._own_dataset, whole, 'It is the dataset of this run. Name another.')
@@ -225,6 +227,7 @@ class Planner:
             row_bytes=len(last_row or b''),
             dataset_id=dataset.id,
             run_id=run.id if run else dataset.run_id,
+            time=dataset.created_at,
         )
         return _Found([source])
 
@@ -246,6 +249,7 @@ class Planner:
         source.is_table = copy.is_table
         source.fills_every_column = copy.fills_every_column
         source.sheets = copy.sheets
+        source.time = copy.changed_at
         return _Found([source])
 
 

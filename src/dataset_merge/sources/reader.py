@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Place
@@ -16,7 +18,7 @@ from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.rows.renaming import names_before, with_new_names
 from dataset_merge.sources.copies import Copies
-from dataset_merge.sources.plan import Extent, Plan, extents_of
+from dataset_merge.sources.plan import Extent, Plan, PlanWithAnotherMain, extents_of
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
 from dataset_merge.sources.wanted import MAIN, MASTER, SourceRequest
 from dataset_merge.storages.interface import Storage
@@ -141,6 +143,12 @@ class Reader:
             for group in self._request.groups.keys() - {MASTER}:
                 async for _ in self.batches(group, only=new_names, purpose='Checking the names', again=group == MAIN):
                     pass
+
+    def with_another_main(self, group: str) -> 'Reader':
+        plan = PlanWithAnotherMain(**asdict(self.plan), main=group)
+        reader = Reader(self._storage, plan, self._request, self._copies, self._machine, {})
+        reader._open = self._open
+        return reader
 
     def extents(self, group: str = MAIN) -> list[Extent]:
         return extents_of(self.plan, group, by_number=self._request.hides_names)

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.meanings import Meaning, Placeholder, Sought
 from dataset_merge.rows.ordering import Rank, kind_named, order_key, rank
-from dataset_merge.rows.settings import Calculation
 from dataset_merge.rows.spelling import spell, spell_all
 from dataset_merge.rows.values import NUMBERS, is_blank, tidy_number
 from dataset_merge.spill.seen import Seen
@@ -68,6 +67,17 @@ class Listed(Aggregate):
         return list(self._values.values())
 
 
+class Every(Aggregate):
+    def __init__(self) -> None:
+        self._values: list[Any] = []
+
+    def add(self, values: list[Any]) -> None:
+        self._values += values
+
+    def result(self) -> Any:
+        return self._values
+
+
 class First(Aggregate):
     _first: Any = None
 
@@ -91,6 +101,16 @@ class OfNumbers(Aggregate):
         if Placeholder in kinds:
             return [None if type(number) is Placeholder else number for number in meanings]
         return meanings
+
+
+class OneCurrency(First):
+    """It has no result, and is there so that a second currency in a group stops the run."""
+
+    SEEKS = Sought.NUMBERS
+
+    @staticmethod
+    def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:  # noqa: ARG004
+        return [None] * len(values)
 
 
 class Sum(OfNumbers):
@@ -177,7 +197,7 @@ class Max(Min):
     CHOOSE = max
 
 
-AGGREGATES: dict[Calculation, type[Aggregate]] = {
+AGGREGATES: dict[str, type[Aggregate]] = {
     'count': Count,
     'count_distinct': CountDistinct,
     'sum': Sum,
@@ -187,6 +207,9 @@ AGGREGATES: dict[Calculation, type[Aggregate]] = {
     'max': Max,
     'first': First,
     'list': Listed,
+    # Only a query has these.
+    'every': Every,
+    'one_currency': OneCurrency,
 }
 
 

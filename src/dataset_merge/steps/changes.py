@@ -1,8 +1,9 @@
 """Gives the rows that are new, changed or removed since the runs before."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain, compress, repeat
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,8 @@ from dataset_merge.memory.baselines import REMOVED, Baseline, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.rows.keys import Key, KeyReader, widened
+from dataset_merge.rows.keys import Key, KeyReader, Keys, widened
+from dataset_merge.rows.values import is_blank
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.lists import Lists
@@ -29,10 +31,16 @@ if TYPE_CHECKING:
 _KINDS = ('new', 'changed', 'removed', 'unchanged')
 _SEEN_IS_RECENT_SECS = 86_400
 
+Change = codec.Row | None
+"""The fields of a row that have changed, or None if the row is new."""
+
 
 @dataclass(frozen=True)
 class Changes(Step):
-    """Its rows are staged, because a resumed run would find the memory changed and could not make them again."""
+    """What every way of finding changes shares.
+
+    Its rows are staged, because a resumed run would find a memory changed and could not make them again.
+    """
 
     name = 'changes'
     traits = Trait.IMPURE | Trait.HOLDS_ROWS
@@ -53,6 +61,78 @@ class Changes(Step):
         ]
         return Footprint(needs, reads=None, notes=[f'{CHANGE_FIELD}.type', f'{CHANGE_FIELD}.fields'])
 
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
+        """Treats each value as changed, so that a later step reads the old ones in the notation of their column."""
+        names = list(self.watch.only or batch.form.names())
+        cells = zip(*batch.columns(names), strict=True) if names else repeat((), len(batch))
+        changes: list[Change] = [
+            {name: {'old': value, 'new': value} for name, value in zip(names, row, strict=True) if not is_blank(value)}
+            for row in cells
+        ]
+        batch.rewrite(with_changes(batch.lines(), changes))
+        return [batch]
+
+    def account(self, counts: Counts) -> Account:
+        return Account.of(counts, 'unchanged', word_for_added='removed since')
+
+    def describe(self, counts: Counts, ending: Ending) -> str:
+        kinds = ', '.join(f'{counts.details.get(kind, 0):,} {kind}' for kind in _KINDS)
+        return f'{ending.sentence} Rows: {kinds}.'
+
+    def reported(self, batch: Batch, changes: list[Change], changed_fields: Counter[str], work: Work) -> Batch:
+        """Gives the rows that are new or changed, each with what has changed."""
+        indexes = [index for index, fields in enumerate(changes) if fields != {}]
+        news = [changes[index] for index in indexes]
+        changed_fields.update(chain.from_iterable(filter(None, news)))
+        new = news.count(None)
+        unchanged = len(batch) - len(news)
+        for kind, rows in (('new', new), ('changed', len(news) - new), ('unchanged', unchanged)):
+            work.counts.add_to(kind, rows)
+        work.counts.dropped += unchanged
+        return batch.made_from(indexes, with_changes(list(map(batch.lines().__getitem__, indexes)), news))
+
+    def advise(self, changed_fields: Counter[str], work: Work) -> None:
+        compared = sum(work.counts.details.get(kind, 0) for kind in ('changed', 'unchanged'))
+        work.counts.details[ADVICE] = on_changing_fields(changed_fields, compared, are_named=bool(self.watch.only))
+
+    def may_report_removals(self, work: Work) -> bool:
+        if not self.reports_removed:
+            return False
+        if work.sources.plan.missing or any(source.size < source.count for source in work.sources.plan.sources):
+            work.notices.mark_as_partial('Removals were held back, because this run read only a part of its sources.')
+            return False
+        if label := work.absences.source_lacking_the_key():
+            work.notices.mark_as_partial(
+                f'Removals were held back, because the rows of {label} lack a field of the key.'
+            )
+        return not label
+
+    async def unless_too_many(self, removals: Spool, gone: int, known: int, work: Work) -> Batches:
+        if 100 * gone > self.removed_percent_max * known:
+            work.notices.mark_as_partial(
+                f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '
+                'If they really are, raise it.'
+            )
+            return
+        work.counts.added = gone
+        work.counts.details['removed'] = gone
+        async for batch in removals.batches(last_use=True):
+            yield batch
+
+    async def quarantined(self, work: Work) -> Batches:
+        """Gives the rejected rows as they would have come here, had no check stopped them."""
+        assert work.quarantine  # noqa: S101
+        outlining = work.for_an_outline(may_guess=False)
+        async for batch in work.quarantine.rows():
+            [rejected_by] = batch.columns([f'{ERRORS_FIELD}.operation_id'])
+            for at, step in enumerate(self.earlier_steps):
+                if indexes := [index for index, label in enumerate(rejected_by) if label == step.label]:
+                    for piece in outlined(batch.take(indexes), self.earlier_steps[at:], outlining):
+                        yield piece
+
+
+@dataclass(frozen=True)
+class ChangesSinceEarlierRuns(Changes):
     def for_a_first_run(self) -> 'AllNew':
         return AllNew(self.key, self.watch, self.reports_removed, self.removed_percent_max, self.lists, ())
 
@@ -72,18 +152,10 @@ class Changes(Step):
                     batch.part(piece.start, piece.stop), identities[piece], known, changed_fields, work
                 )
         await memory.note([], last=True)
-        compared = sum(work.counts.details.get(kind, 0) for kind in ('changed', 'unchanged'))
-        work.counts.details[ADVICE] = on_changing_fields(changed_fields, compared, are_named=bool(self.watch.only))
-        if self.reports_removed:
+        self.advise(changed_fields, work)
+        if self.may_report_removals(work):
             async for batch in self._removed(baselines, baselines.size - known_without_key, memory, work):
                 yield batch
-
-    def account(self, counts: Counts) -> Account:
-        return Account.of(counts, 'unchanged', word_for_added='removed since')
-
-    def describe(self, counts: Counts, ending: Ending) -> str:
-        kinds = ', '.join(f'{counts.details.get(kind, 0):,} {kind}' for kind in _KINDS)
-        return f'{ending.sentence} Rows: {kinds}.'
 
     async def _compared(
         self,
@@ -95,42 +167,25 @@ class Changes(Step):
     ) -> Batch:
         """Gives the rows that are new or changed. For the others, the memory only notes that they were seen."""
         assert work.memory  # noqa: S101
-        lines = batch.lines()
         baselines = self.watch.baselines(batch)
         recent_from = inf if work.memory.forgets else now_secs() - _SEEN_IS_RECENT_SECS
-        reported = []
-        changes = list[codec.Row | None]()
+        changes = list[Change]()
         entries = []
         unreported = []
-        for index, (identity, before, now) in enumerate(zip(identities, known, baselines, strict=True)):
+        for identity, before, now in zip(identities, known, baselines, strict=True):
             fields, baseline = (None, now) if before is None else self.watch.verdict(before[0], now)
+            changes.append(fields)
             if before is None or fields:
-                reported.append(index)
-                changes.append(fields)
                 entries.append((identity + baseline,))
             elif baseline or before[1] < recent_from:
                 unreported.append(identity + baseline)
         await work.memory.note(unreported)
-        changed_fields.update(chain.from_iterable(filter(None, changes)))
-        new = changes.count(None)
-        unchanged = len(batch) - len(reported)
-        for kind, rows in (('new', new), ('changed', len(changes) - new), ('unchanged', unchanged)):
-            work.counts.add_to(kind, rows)
-        work.counts.dropped += unchanged
-        changed = batch.made_from(reported, with_changes([lines[index] for index in reported], changes))
+        changed = self.reported(batch, changes, changed_fields, work)
         changed.tags[Tag.ENTRIES] = entries
         return changed
 
     async def _removed(self, baselines: LoadedBaselines, known: int, memory: 'Remembering', work: Work) -> Batches:
-        if work.sources.plan.missing or any(source.size < source.count for source in work.sources.plan.sources):
-            work.notices.mark_as_partial('Removals were held back, because this run read only a part of its sources.')
-            return
-        if label := work.absences.source_lacking_the_key():
-            work.notices.mark_as_partial(
-                f'Removals were held back, because the rows of {label} lack a field of the key.'
-            )
-            return
-        async for batch in self._quarantined(work):  # a row with a bad value has not been removed
+        async for batch in self.quarantined(work):  # a row with a bad value has not been removed
             baselines.note_as_present(memory.identities(batch, memory.keys(batch)))
         listed = await self._listed(work)
         spool = Spool(work.scratch)
@@ -140,15 +195,7 @@ class Changes(Step):
             spool.add(removals)
             known -= keyless
             gone += len(removals)
-        if 100 * gone > self.removed_percent_max * known:
-            work.notices.mark_as_partial(
-                f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '
-                'If they really are, raise it.'
-            )
-            return
-        work.counts.added = gone
-        work.counts.details['removed'] = gone
-        async for batch in spool.batches(last_use=True):
+        async for batch in self.unless_too_many(spool, gone, known, work):
             yield batch
 
     def _removals_among(
@@ -185,20 +232,9 @@ class Changes(Step):
                 listed.add(batch, reader.read(batch))
         return listed
 
-    async def _quarantined(self, work: Work) -> Batches:
-        """Gives the rejected rows as they would have come here, had no check stopped them."""
-        assert work.quarantine  # noqa: S101
-        outlining = work.for_an_outline(may_guess=False)
-        async for batch in work.quarantine.rows():
-            [rejected_by] = batch.columns([f'{ERRORS_FIELD}.operation_id'])
-            for at, step in enumerate(self.earlier_steps):
-                if indexes := [index for index, label in enumerate(rejected_by) if label == step.label]:
-                    for piece in outlined(batch.take(indexes), self.earlier_steps[at:], outlining):
-                        yield piece
-
 
 @dataclass(frozen=True)
-class AllNew(Changes):
+class AllNew(ChangesSinceEarlierRuns):
     """A first run has nothing to compare with. Its rows can be made again, so they are sent without being staged."""
 
     traits = Trait.HAS_STATE
@@ -217,13 +253,18 @@ class AllNew(Changes):
 
 
 def _each_once(batch: Batch, in_this_run: Seen, work: Work) -> tuple[list[bytes], list[bytes]]:
+    assert work.memory  # noqa: S101
+    keys = work.memory.keys(batch)
+    return without_copies(batch, keys, work.memory.identities(batch, keys), in_this_run, work)
+
+
+def without_copies(
+    batch: Batch, keys: Keys, identities: list[bytes], in_this_run: Seen, work: Work
+) -> tuple[list[bytes], list[bytes]]:
     """Drops the copies of rows without a key, which deduplicating lets through.
 
     Gives the identities of all the rows that are left, and of those without a key.
     """
-    assert work.memory  # noqa: S101
-    keys = work.memory.keys(batch)
-    identities = work.memory.identities(batch, keys)
     if keyless := keys.known_by_content:
         is_first = [True] * len(batch)
         for at, is_new in zip(keyless, in_this_run.add(widened([identities[at] for at in keyless])), strict=True):

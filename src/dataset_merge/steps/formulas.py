@@ -13,13 +13,14 @@ from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.expressions.comparing import SEARCHES
 from dataset_merge.expressions.evaluation import Evaluator
-from dataset_merge.expressions.functions import FUNCTIONS, as_json
+from dataset_merge.expressions.functions import FUNCTIONS
+from dataset_merge.expressions.results import as_json
 from dataset_merge.expressions.tree import AMONG, Node, blank_tests, call, column, condition, constant
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.dates import ISO, DateFormat, in_utc, parse_moment, time_span
 from dataset_merge.rows.meanings import Notation, likely_meaning_of, sure_meaning_of
 from dataset_merge.rows.ordering import ORDERINGS
-from dataset_merge.rows.paths import MISSING, put
+from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.settings import Comparison
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
@@ -76,15 +77,32 @@ class Formula(Evaluating):
 
     @property
     def footprint(self) -> Footprint:
-        """A column that is tested for a blank may be absent. If the test keeps only filled rows, the run says so."""
-        tested_for_a_blank, tested_for_a_value = blank_tests(self.tree)
-        untested = [name for name in self.named if name not in (*tested_for_a_blank, *tested_for_a_value)]
-        needs = [
-            Need(untested, self.setting, self.USE),
-            Need(tested_for_a_value, self.setting, Use.WATCHED),
-            Need(tested_for_a_blank, self.setting, Use.OPTIONAL),
-        ]
-        return replace(super().footprint, needs=needs)
+        return replace(super().footprint, needs=needs_of(self.tree, self.setting, self.USE))
+
+
+def needs_of(tree: Node, setting: str, use: Use) -> list[Need]:
+    """A column that is tested for a blank may be absent. If the test keeps only filled rows, the run says so."""
+    tested_for_a_blank, tested_for_a_value = blank_tests(tree)
+    untested = [name for name in tree.columns if name not in (*tested_for_a_blank, *tested_for_a_value)]
+    return [
+        Need(untested, setting, use),
+        Need(tested_for_a_value, setting, Use.WATCHED),
+        Need(tested_for_a_blank, setting, Use.OPTIONAL),
+    ]
+
+
+def outlined_values(tree: Node, batch: Batch, work: Work) -> list[Any]:
+    """A row gets no value where its value is null for lack of a column, or where it lacks all that is named.
+
+    Later steps then see that lack too.
+    """
+    values = list(map(as_json, Evaluator(tree, work).values(batch)))
+    required = needs_of(tree, '', Use.PLAIN)[0].names
+    named = len(tree.columns)
+    for at, cells in enumerate(zip(*batch.columns(required), strict=True)):
+        if MISSING in cells and (values[at] is None or cells.count(MISSING) == named):
+            values[at] = MISSING
+    return values
 
 
 class Where(Formula):
@@ -139,20 +157,7 @@ class Compute(Formula):
         batch.put(self.into, list(map(as_json, values)))
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
-        """A row gets no column where its value is null for lack of another, or where it lacks all that is named.
-
-        Later steps then see that lack too.
-        """
-        values = Evaluator(self.tree, work).values(batch)
-        required = self.footprint.needs[0].names
-        lacking = [
-            at
-            for at, cells in enumerate(zip(*batch.columns(required), strict=True))
-            if MISSING in cells and (values[at] is None or cells.count(MISSING) == len(self.named))
-        ]
-        self.use(values, batch, work)
-        for at in lacking:
-            put(batch.rows()[at], self.into, MISSING)
+        batch.put(self.into, outlined_values(self.tree, batch, work))
         return [batch]
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice, repeat
+from itertools import chain, filterfalse, groupby, islice, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -36,17 +36,16 @@ class GroupedValues:
 
     def add(self, batch: Batch, keys: list[bytes], labels: list[list[Any]], inputs: list[list[Any]]) -> None:
         """`keys` has the identity of each row's group. `labels` and `inputs` are columns."""
-        known = len(self._labels)
         for by_key, values in zip(self._values, inputs, strict=True):
             _exhaust(map(list.append, map(by_key.__getitem__, keys), values))
-        new_keys = list(islice(reversed(self._values[0]), len(self._values[0]) - known))[::-1]
+        new_keys = list(filterfalse(self._labels.__contains__, dict.fromkeys(keys)))
         first_rows = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)) if new_keys else {}
         new_labels = [list(map(column.__getitem__, map(first_rows.__getitem__, new_keys))) for column in labels]
         self._labels.update(zip(new_keys, zip(*new_labels, strict=True) if labels else repeat(()), strict=False))
         for key, ancestry in zip(keys, batch.ancestry(), strict=False):
             self._ancestries[key] += ancestry or ()
             self._size += sum(map(len, ancestry or ())) + _TEXT_BYTES
-        self._size += len(new_keys) * _GROUP_BYTES * len(inputs) + sum(map(_size_of, [*new_labels, *inputs]))
+        self._size += len(new_keys) * _GROUP_BYTES * max(1, len(inputs)) + sum(map(_size_of, [*new_labels, *inputs]))
         if self._size > self._room:
             self._spill()
 

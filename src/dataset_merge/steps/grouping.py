@@ -73,7 +73,7 @@ class GroupBy(OnColumns):
         needs = [
             Need(self.chosen, self.setting, Use.GROUPING),
             Need((), self.setting, Use.ORDERING),
-            Need(calculated, '"calculationColumn"' if self._input else self.setting),
+            Need(calculated, '"calculationColumn"' if self._input == 'groupBy' else self.setting),
         ]
         new_names = [each.name for each in self.aggregations if each.name != each.column]
         reads_meanings = any(AGGREGATES[each.function].SEEKS for each in self.aggregations)
@@ -96,7 +96,7 @@ class GroupBy(OnColumns):
         results = {name: columns[name] for name in self.chosen}
         for each in self.aggregations:
             values = columns[each.column] if each.column else [1] * len(batch)
-            results[each.name] = [[value] for value in values] if each.function == 'list' else values
+            results[each.name] = [[value] for value in values] if each.function in ('list', 'every') else values
         batch.rewrite([codec.dumps(_row_at(results, index)) for index in range(len(batch))])
         return [batch]
 
@@ -189,7 +189,7 @@ class _CurrencyOfEachGroup:
         self._currencies.update(currency for _, currency in pairs)
         is_new = self._pairs.add([xxh3_128_digest(group + currency.encode()) for group, currency in pairs])
         if not all(self._groups.add([group for group, _ in compress(pairs, is_new)])):
-            fix = 'Group by a column that names the currency too, or drop the currencies with "parse_number".'
+            fix = 'Group by a column that names the currency too, or drop the currencies with number().'
             raise two_currencies(f'A calculation over "{self._column}"', self._currencies, fix)
 
 

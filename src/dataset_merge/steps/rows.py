@@ -186,7 +186,7 @@ class Sort(OnColumns):
         async for batch in rows:
             keys = await work.readers.settling(partial(self._keys, batch, readers))
             if len(readers[0].currencies) > 1:
-                fix = 'Sort by a column that names the currency first, or drop the currencies with "parse_number".'
+                fix = 'Sort by a column that names the currency first, or drop the currencies with number().'
                 raise two_currencies(f'"{readers[0].name}"', readers[0].currencies, fix)
             if undecided or any(Placeholder in reader.kinds and not _has_values(reader) for reader in readers):
                 undecided = undecided or Spool(work.scratch)

@@ -197,6 +197,10 @@ class FillNull(Edit):
     value: Any = Field(description='Any JSON value.')
     EXAMPLE = Example({'column': 'x', 'value': 0}, [{'x': None}, {}, {'x': 3}], [{'x': 0}, {'x': 0}, {'x': 3}])
 
+    def apply(self, batch: Batch, work: Work) -> None:
+        if not work.readers.is_gathering:
+            super().apply(batch, work)
+
     def edit(self, values: list[Any]) -> list[Any]:
         return FUNCTIONS['coalesce'].call(values, [self.value] * len(values))
 

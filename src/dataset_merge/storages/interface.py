@@ -49,6 +49,7 @@ class DatasetInfo(ReplyPart, frozen=True):
     id: str
     stated_rows: int = msgspec.field(name='itemCount')
     """A lower bound: the platform's count lags behind its rows."""
+    created_at: datetime | None = None
     modified_at: datetime | None = None
     run_id: str | None = msgspec.field(default=None, name='actRunId')
 

@@ -17,7 +17,7 @@ from typing import Any
 from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.doors.command.terminal import Messages, ProgressBar, as_text, harmless, say
 from dataset_merge.doors.local.job import LocalJob, files_at_risk
-from dataset_merge.doors.local.locations import with_sources
+from dataset_merge.doors.local.locations import file_location, with_sources
 from dataset_merge.doors.local.output import FileOutput, file_number, open_output, refuse_to_overwrite
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import WriteOptions
@@ -41,6 +41,7 @@ _FLAGS = {
     'memoryName': '--memory',
     'phoneRegion': '--phone-region',
     'where': '--where',
+    'query': '--query',
     'decimalMark': '--decimal-mark',
     'dateOrder': '--date-order',
     'sortBy': '--sort-by',
@@ -50,7 +51,14 @@ _FLAGS = {
     'fileOptions': '--file-options',
     'dryRun': '--dry-run',
 }
-_OTHER_FLAGS = {'filterFiles': '--exclude', 'datasetIdsOfFilterItems': '--exclude', 'outputWrite': '--upsert'}
+_OTHER_FLAGS = {
+    'filterFiles': '--exclude',
+    'datasetIdsOfFilterItems': '--exclude',
+    'outputWrite': '--upsert',
+    'renameColumns': '--rename',
+    'compareWith': '--compare-with',
+    'compareWithFile': '--compare-with',
+}
 
 
 def run_command(options: Namespace) -> int:
@@ -179,6 +187,11 @@ def job_input(options: Namespace, scratch: Path) -> dict[str, Any]:
         if not options.output:
             raise invalid(['--upsert needs -o, the file to keep up to date'])
         chosen |= {'outputWrite': 'upsert', 'upsertFile': [str(options.output)]}
+    if options.rename:
+        chosen['renameColumns'] = dict(options.rename)
+    if options.compare_with:
+        location = file_location(options.compare_with, scratch)
+        chosen['compareWithFile' if location else 'compareWith'] = location or options.compare_with
     given = with_sources(given, options.sources, options.exclude, scratch)
     return given | {name: value for name, value in chosen.items() if value or type(value) is int}
 

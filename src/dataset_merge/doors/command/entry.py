@@ -52,9 +52,11 @@ def parse_arguments() -> argparse.Namespace:
     add('--sheet', action='append', default=[], metavar='NAME', help='a sheet of a workbook to read, or "*" for all')
     add('--file-options', type=_parse_json, metavar='JSON', help='how to read a file, by its name: encoding, '
         'separator, headerLine, footerLines, sheets or rowsAt, as in \'{"a.csv": {"headerLine": 3}}\'')  # fmt: skip
-
+    add('--rename', type=_old_and_new_name, action='append', default=[], metavar='OLD=NEW', help='give a column '
+        'another name in every source; you can repeat it')  # fmt: skip
     add('--decimal-mark', metavar='MARK', help='"." or ",", for numbers such as 1.200')
     add('--date-order', metavar='ORDER', help='day-first or month-first, for dates such as 03/04/2026')
+
     add = parser.add_argument_group('which rows are duplicates').add_argument
     add('-f', '--fields', **names, help='the fields that identify a row, such as url, or name,address.zip; "*" is the '
         'whole row; without this, every row is kept')  # fmt: skip
@@ -64,11 +66,13 @@ def parse_arguments() -> argparse.Namespace:
     add('--phone-region', metavar='CODE', help='the country of phone numbers that name none, such as US')
     add('--exclude', action='append', default=[], metavar='SOURCE', help='leave out the rows that are in this source')
     add('--memory', metavar='NAME', help='also leave out the rows that earlier runs with this name wrote')
+    add('--compare-with', metavar='SOURCE', help='write only the rows that are new or changed since this snapshot')
 
     add = parser.add_argument_group('which rows to write').add_argument
     add('--keep', metavar='WHICH', help='first (the default), last, highest, lowest, most-complete or merged')
     add('--keep-by', metavar='NAME', help='the field that highest and lowest compare')
-    add('--where', metavar='SQL', help='keep the rows for which this holds, such as "price < 100"')
+    add('--where', metavar='SQL', help='before duplicates go, keep the rows for which this holds: "price < 100"')
+    add('--query', metavar='SQL', help='after duplicates go, a SELECT such as "SELECT city, count(*) GROUP BY city"')
     add('--sort-by', **names, help='the columns to sort by; with a minus, as in -price,title, the highest comes first')
     add('--top', type=int, metavar='N', help='write only the first N rows')
     add('--duplicates', action='store_true', help='write the duplicates, not the unique rows')
@@ -116,6 +120,13 @@ def _with_an_option_for_each_name(words: list[str]) -> Iterator[str]:
 def _is_a_source(word: str) -> bool:
     is_a_file = os.path.exists(word) and not os.path.isdir(word)  # noqa: PTH110, PTH112 - these never raise
     return is_a_file or '://' in word or word.lower().endswith(FILE_SUFFIXES)
+
+
+def _old_and_new_name(text: str) -> tuple[str, str]:
+    old, _, new = text.rpartition('=')
+    if not (old and new):
+        raise argparse.ArgumentTypeError('should be the old name, =, and the new one, such as "Business Name=title"')
+    return old, new
 
 
 def _parse_json(text: str) -> Any:

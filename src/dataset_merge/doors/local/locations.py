@@ -27,18 +27,18 @@ def with_sources(given: dict[str, Any], sources: Sequence[str], lists: Sequence[
     if [*sources, *lists].count('-') > 1:
         raise invalid(['Standard input can be read only once, so give - only once'])
     given = given.copy()
-    has_token = bool(os.environ.get('APIFY_TOKEN'))
     for texts, files, datasets in ((sources, 'files', 'datasetIds'), (lists, 'filterFiles', 'datasetIdsOfFilterItems')):
         for source in texts:
-            location = _file_location(source, scratch, has_token=has_token)
+            location = file_location(source, scratch)
             name = files if location else datasets
             there = given.get(name) or []
             given[name] = [*(there if isinstance(there, list) else [there]), location or source]
     return given
 
 
-def _file_location(source: str, scratch: Path, *, has_token: bool) -> str | None:
+def file_location(source: str, scratch: Path) -> str | None:
     """The path or link to read, or None if the source is a dataset."""
+    has_token = bool(os.environ.get('APIFY_TOKEN'))
     if is_link(source):
         return _link_location(source, has_token=has_token)
     path = Path(source)

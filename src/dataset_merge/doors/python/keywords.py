@@ -39,21 +39,21 @@ class Keywords(TypedDict, total=False):
     watch_fields: Sequence[str] | None
     min_change_percent: float | None
     report_removed: bool | None
+    compare_with: str | None
+    compare_with_file: Sequence[str | PathLike[str]] | None
     additional_dataset_ids: Sequence[str] | None
     join_file: Sequence[str | PathLike[str]] | None
     join_keys: Sequence[str] | None
     join_other_keys: Sequence[str] | None
     join_kind: Literal['inner', 'left', 'full', 'semi', 'anti'] | None
-    join_cardinality: Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many'] | None
+    query: str | None
     group_by: Sequence[str] | None
     calculation: Literal['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max', 'first', 'list'] | None
     calculation_column: str | None
-    result_column: str | None
     compute: Mapping[str, Any] | None
     sort_by: Sequence[str] | None
     top_rows: int | None
     top_rows_per: Sequence[str] | None
-    columns_mode: Literal['keep', 'drop'] | None
     columns: Sequence[str] | None
     decimal_mark: Literal['.', ','] | None
     date_order: Literal['day-first', 'month-first'] | None
@@ -89,11 +89,14 @@ class Keywords(TypedDict, total=False):
     max_group_size: int | None
     null_as_unique: bool | None
     batch_size_load: int | None
+    join_cardinality: Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many'] | None
     join_keys_as_text: bool | None
     join_suffix: str | None
     filter_column: str | None
     filter_comparison: Literal['eq', 'ne', 'gt', 'gte', 'lt', 'lte', 'contains', 'starts_with', 'ends_with'] | None
     filter_value: str | float | bool | None
+    columns_mode: Literal['keep', 'drop'] | None
+    result_column: str | None
     pipeline_url: str | None
     field: str | None
     min_duplications: int | None

@@ -1,0 +1,151 @@
+"""The two steps that only a query has: its conditions, and its selection."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Literal, Self
+
+from pydantic import PrivateAttr
+from xxhash import xxh3_128_digest
+
+from dataset_merge.contract.footprint import Footprint, Need, Use
+from dataset_merge.contract.step import Rows
+from dataset_merge.contract.work import Batches, Work
+from dataset_merge.expressions.queries import Selected
+from dataset_merge.expressions.results import as_json
+from dataset_merge.expressions.tree import COLUMN, Node, call
+from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.columns import picked
+from dataset_merge.rows.forms import Fields, Lines
+from dataset_merge.rows.paths import MISSING
+from dataset_merge.spill.scratch import Spool
+from dataset_merge.spill.seen import Seen
+from dataset_merge.steps.formulas import Evaluating, Where, needs_of, outlined_values
+
+QUERY = 'query'
+
+
+class Condition(Where):
+    """A `where` to which a removal is like any other row."""
+
+    _tree: Node = PrivateAttr()
+
+    @classmethod
+    def of(cls, tree: Node, clause: str) -> Self:
+        step = cls.for_input(QUERY, type='where', id=f'{QUERY} {clause}', expression='')
+        step._tree = tree
+        return step
+
+    @cached_property
+    def tree(self) -> Node:
+        return self._tree
+
+    def use(self, values: list[Any], batch: Batch, work: Work) -> None:
+        self.cut(batch, values, work)
+
+
+class NotingCondition(Condition):
+    """Has the memory note each change that it drops, so that the next change is measured from that one."""
+
+    async def run(self, rows: Rows, work: Work) -> Batches:
+        assert work.memory  # noqa: S101
+        came = Spool(work.scratch)
+        kept = Seen(work.scratch)  # a join can make several rows from one, and then one that is kept decides
+        async for batch in super().run(_Tapped(rows, came), work):
+            kept.add(list(map(xxh3_128_digest, _entries_of(batch))))
+            yield batch
+        async for batch in came.batches(last_use=True):
+            entries = _entries_of(batch)
+            is_dropped = kept.add(list(map(xxh3_128_digest, entries)))
+            await work.memory.note([entry for entry, dropped in zip(entries, is_dropped, strict=True) if dropped])
+        await work.memory.note([], last=True)
+
+
+class _Tapped:
+    """Some rows, whose entries for the memory are kept as they pass."""
+
+    def __init__(self, rows: Rows, spool: Spool) -> None:
+        self._rows = rows
+        self._spool = spool
+        self.look_ahead = rows.look_ahead
+
+    async def __aiter__(self) -> Batches:
+        async for batch in self._rows:
+            self._spool.add(Batch.combined([b'{}'] * len(batch), batch.ancestry()))
+            yield batch
+
+
+def _entries_of(batch: Batch) -> list[bytes]:
+    return [entry for entries in batch.ancestry() for entry in entries or ()]
+
+
+class Selection(Evaluating):
+    """Works out all its columns from the row as it came, so that two of them can swap their names."""
+
+    type: Literal['select']
+    star_at: int | None
+    """If given, the row keeps its own columns, after this many of the selected ones."""
+    _selected: Sequence[Selected] = PrivateAttr()
+
+    @classmethod
+    def of(cls, selected: Sequence[Selected], star_at: int | None, clause: str) -> Self:
+        step = cls.for_input(QUERY, type='select', id=f'{QUERY} {clause}', star_at=star_at)
+        step._selected = selected
+        return step
+
+    @cached_property
+    def tree(self) -> Node:
+        return call('side_by_side', *(tree for _, tree in self._selected if not _is_a_field(tree)))
+
+    @property
+    def named(self) -> Sequence[str]:
+        return list(dict.fromkeys(name for _, tree in self._selected for name in tree.columns))
+
+    @property
+    def footprint(self) -> Footprint:
+        selected = self._selected
+        needs = [Need([tree.value for _, tree in selected if tree.form == COLUMN], self.setting, Use.KEPT)]
+        needs += [
+            need for _, tree in selected if tree.form != COLUMN for need in needs_of(tree, self.setting, Use.PLAIN)
+        ]
+        unchanged = [name for name, tree in selected if tree.form == COLUMN and tree.value == name]
+        return replace(
+            super().footprint,
+            needs=needs,
+            makes=[name for name, _ in selected if name not in unchanged],
+            keeps_only=unchanged if self.star_at is None else None,
+        )
+
+    def use(self, values: list[Any], batch: Batch, work: Work) -> None:
+        computed = (list(map(as_json, column)) for column in values)
+        moved = iter(_fields(batch, [tree.value for _, tree in self._selected if _is_a_field(tree)]))
+        self._write([next(moved if _is_a_field(tree) else computed) for _, tree in self._selected], batch)
+
+    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
+        self._write([outlined_values(tree, batch, work) for _, tree in self._selected], batch)
+        rows = batch.rows()
+        rows[:] = [{name: value for name, value in row.items() if value is not MISSING} for row in rows]
+        return [batch]
+
+    def _write(self, columns: list[list[Any]], batch: Batch) -> None:
+        names = [name for name, _ in self._selected]
+        selected = map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
+        if self.star_at is None:
+            batch.form = Fields(list(selected))
+        elif names:
+            first = dict.fromkeys(names[: self.star_at])
+            batch.form = Fields([first | row | values for row, values in zip(batch.rows(), selected, strict=True)])
+        batch.tags.pop(Tag.REMOVAL, None)
+
+
+def _is_a_field(tree: Node) -> bool:
+    return tree.form == COLUMN and '.' not in tree.value
+
+
+def _fields(batch: Batch, names: list[str]) -> list[list[Any]]:
+    """JSON is moved without being parsed, which is quick and keeps every digit."""
+    if not names or not isinstance(batch.form, Lines | Fields):
+        return [list(map(as_json, values)) for values in batch.columns(names)] if names else []
+    rows = Fields.of(picked(batch.lines(), list(dict.fromkeys(names)))).held
+    return [list(map(dict.get, rows, repeat(name))) for name in names]
