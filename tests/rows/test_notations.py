@@ -215,6 +215,7 @@ def test_a_stated_mark_that_the_column_contradicts_stops_the_run(world):
         ['$950/mo', '$2,400/mo'],
         ['950 views', '15K views', '1.2M views'],
         ['$95,000/yr', '$120K/yr'],
+        ['Rs.75', 'Rs.500', 'Rs.1,299'],
         ['Seat 12K', 'Seat 13A'],
         ['950 € par mois CC', '1 200 € par mois CC'],
         ['12,50 € Kaltmiete', '950 € Kaltmiete', '1.200 € Kaltmiete', '2.500 € Kaltmiete zzgl. NK'],

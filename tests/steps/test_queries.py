@@ -137,6 +137,9 @@ ROWS = [
         ('SELECT array_agg(price) AS a, string_agg(DISTINCT price) AS b WHERE id <> 2', [{'a': ['$10.00'] * 2, 'b': '$10.00'}]),
         ('SELECT count(*) AS a, count(*) AS b, sum(id) AS c WHERE id > 9', [{'a': 0, 'b': 0, 'c': None}]),
         ('SELECT * LIMIT 0', []),
+        ('SELECT id % 2 AS id GROUP BY id % 2 HAVING id = 0', [{'id': 0}]),
+        ('SELECT 4 - id AS id ORDER BY abs(4 - id) LIMIT 1', [{'id': 1}]),
+        ("SELECT shop.name AS shop WHERE shop = 'Birch'", [{'shop': 'Birch'}]),
     ],
 )  # fmt: skip
 def test_what_a_query_writes(world, query, rows):
@@ -207,6 +210,19 @@ def test_a_source_that_lacks_a_deciding_column_stops_the_run(world, query):
     assert 'renameColumns' in world.refusal('FIELD_NOT_FOUND', datasetIds=sources, query=query)
 
 
+@pytest.mark.parametrize('query', ['SELECT id AS price WHERE price > 2', 'SELECT id AS price, price - id AS gap'])
+def test_a_name_that_could_be_an_alias_or_a_column_stops_the_run(world, query):
+    assert 'another name' in world.refusal('DATA_ERROR', rawData=ROWS, query=query)
+
+
+def test_a_later_step_is_told_what_the_query_has_done_to_its_column(world):
+    assert '"query select"' in world.refusal('FIELD_NOT_FOUND', rawData=ROWS, query='SELECT id', sortBy=['price'])
+    upsert = {'rawData': ROWS, 'fields': ['id'], 'outputWrite': 'upsert', 'outputDatasetId': 'list'}
+    assert '"compute"' in world.refusal('INVALID_INPUT', **upsert, query='SELECT id % 2 AS id')
+    world.run(**upsert, query='SELECT id, number(price) AS price')
+    assert [row['price'] for row in world.dataset_named('list').rows] == [10, 3, 10]
+
+
 def test_a_query_sees_the_copy_that_is_kept_and_where_does_not(world):
     rows = [{'id': 1, 'stars': 5}, {'id': 2, 'stars': 5}, {'id': 1, 'stars': 3}]
     assert world.output(rows, fields=['id'], keep='last', query='SELECT id WHERE stars > 4') == [{'id': 2}]
@@ -226,6 +242,7 @@ DROPS = {
     [
         ([10, 12, 11, 11], 5),
         (['$1,100', '$1,300', '$999', '$999'], '$5'),
+        (['1.100 €', '1.299 €', '999,00 €', '999,00 €'], '12,50 €'),
         (['1,709 €', '1,799 €', '1,789 €', '1,789 €'], '1,80 €'),
     ],
 )
@@ -233,6 +250,24 @@ def test_an_alert_on_drops_alone_measures_from_the_latest_price(world, prices, o
     rest = [{'id': number, 'price': others} for number in range(2, 3000)]
     days = [world.output([*rest, {'id': 1, 'price': price}], **DROPS) for price in prices]
     assert days == [[], [], [{'id': 1, 'price': prices[2], 'was': prices[1]}], []]
+
+
+@pytest.mark.parametrize('watched', [[], ['offer'], ['offer.price']])
+@pytest.mark.parametrize('old', ['offer.price.old', 'offer.old.price'])
+def test_the_old_value_of_a_nested_field_is_found_however_it_is_watched(world, watched, old):
+    job = DROPS | {'job': 'changes', 'watchFields': watched}
+    job['query'] = f'SELECT _change.fields.{old} AS was WHERE offer.price < was'
+    days = [world.output([{'id': 1, 'offer': {'price': price}}], **job) for price in (10, 8, 9)]
+    assert days == [[], [{'was': 10}], []]
+
+
+@pytest.mark.parametrize(
+    ('code', 'watched', 'old'),
+    [('FIELD_NOT_FOUND', [], 'prise.old'), ('FIELD_NOT_FOUND', [], 'price.was'), ('INVALID_INPUT', ['tags'], 'price.old')],
+)  # fmt: skip
+def test_an_alert_that_could_never_fire_is_refused(world, code, watched, old):
+    job = DROPS | {'job': 'changes', 'watchFields': watched, 'query': f'SELECT id WHERE price < _change.fields.{old}'}
+    assert old.partition('.')[0] in world.refusal(code, rawData=ROWS, **job)
 
 
 def test_a_change_that_a_limit_cuts_comes_again_and_a_removal_is_like_any_row(world):

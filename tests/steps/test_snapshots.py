@@ -69,6 +69,13 @@ def test_a_table_with_other_names_is_a_snapshot_and_its_removed_rows_are_whole(w
 ROWS = [{'id': number, 'price': number} for number in range(4)]
 
 
+def test_a_removed_row_comes_from_the_snapshot(world):
+    world.source(ROWS, 'old')
+    job = {'fields': ['id'], 'compareWith': 'old', 'reportRemoved': True, 'query': 'SELECT id, source()'}
+    run = world.run(rawData=[{'id': 9}, *ROWS[1:]], **job)
+    assert run.rows == [{'id': 9, 'source()': 'rawData'}, {'id': 0, 'source()': 'old'}]
+
+
 def test_a_broken_scrape_reports_no_removals(world):
     run = world.run(rawData=ROWS[:1], fields=['id'], compareWith=world.source(ROWS), reportRemoved=True)
     assert (run.summary['status'], run.rows) == ('PARTIAL', [])
@@ -80,6 +87,7 @@ def test_a_broken_scrape_reports_no_removals(world):
         ('SOURCE_NOT_FOUND', None, {}, '"old"'),
         ('FIELD_NOT_FOUND', [{'sku': 1}, {'sku': 2}], {}, '"old"'),
         ('FIELD_NOT_FOUND', [{'id': 1, 'cost': 1}, {'id': 2, 'cost': 2}], {'where': 'price > 0'}, '"old"'),
+        ('INVALID_INPUT', ROWS, {'outputDatasetId': 'old'}, 'another dataset'),
         ('INVALID_INPUT', ROWS, {'memoryName': 'seen'}, 'memoryName'),
         ('INVALID_INPUT', ROWS, {'preDedupTransformFunction': '(rows) => rows.slice(1)'}, 'preDedup'),
         ('INVALID_INPUT', ROWS, {'outputWrite': 'replace', 'outputDatasetId': 'list'}, 'outputWrite'),

@@ -266,6 +266,10 @@ class Absences:
             if earlier_survey and earlier_survey.absent and any(map(self._steps[earlier].footprint.creates, names)):
                 survey = earlier_survey
                 names = earlier_survey.absent
+        for choosing in self._steps[: max(number, 0)] if survey is self._surveys[number][label] else ():
+            if all(map(choosing.footprint.removes, names)) and not any(map(choosing.footprint.creates, names)):
+                advice = f'"{choosing.label}" comes before {need.setting}, and does not keep it. Keep it there.'
+                return _not_found(label, survey, names, advice)
         for later in self._steps[number + 1 :]:
             if any(map(later.footprint.creates, names)):
                 advice = (

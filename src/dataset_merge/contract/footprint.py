@@ -6,7 +6,7 @@ from enum import Enum, Flag, auto
 from typing import NamedTuple
 
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.paths import overlap
+from dataset_merge.rows.paths import lies_in, overlap
 
 Wanted = Sequence[str] | None
 """The names of some columns, or None for the whole row."""
@@ -107,7 +107,7 @@ class Footprint:
     def removes(self, column: str) -> bool:
         if self.keeps_only is None:
             return _overlaps(column, self.drops)
-        return not any(f'{column}.'.startswith(f'{name}.') for name in self.keeps_only)
+        return not lies_in(column, self.keeps_only)
 
     def creates(self, column: str) -> bool:
         """Whether the column may come out though no row went in with it, and so is not merely made from itself."""

@@ -20,14 +20,14 @@ from dataset_merge.expressions.comparing import (
     searched,
 )
 from dataset_merge.expressions.functions import FUNCTIONS, Function
-from dataset_merge.expressions.tree import AMONG, COLUMN, CONSTANT, EQUALS, NOW, SOURCE, SOURCE_TIME, Node
-from dataset_merge.rows.batch import Batch
+from dataset_merge.expressions.tree import AMONG, CHANGE, COLUMN, CONSTANT, EQUALS, NOW, SOURCE, SOURCE_TIME, Node
+from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.meanings import Sought, currency_of, likely_meaning_of
 from dataset_merge.rows.notations import ColumnReader
 from dataset_merge.rows.ordering import ORDERINGS, UNLIKE, kind_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import is_blank
-from dataset_merge.sources.plan import sources_of
+from dataset_merge.sources.plan import Source, sources_of
 
 _SAVED = 'unlikeValues'
 _FLIPPED = {'gt': 'lt', 'gte': 'lte', 'lt': 'gt', 'lte': 'gte'}
@@ -131,10 +131,15 @@ class Evaluator:
         return values
 
     def _about_the_sources(self, node: Node, batch: Batch) -> list[Any]:
-        """It is null for a row that was made from several sources."""
         plan = self._work.sources.plan
-        of_each_row = [[plan.sources[batch.place.source]]] * len(batch) if batch.place else sources_of(batch, plan)
-        sources = [each[0] if len(each) == 1 else None for each in of_each_row]
+        sources: list[Source | None]
+        if batch.place:
+            sources = [plan.sources[batch.place.source]] * len(batch)
+        else:
+            pairs = zip(batch.origins, sources_of(batch, plan), strict=True)
+            sources = [None if origin == NO_ORIGIN else each[0] for origin, each in pairs]
+        if None in sources and not self._work.is_outline:
+            self._work.notices.warn(f'{node.shown} is null for the rows that do not come from one row of a source.')
         if node.form == SOURCE:
             return [source and source.label for source in sources]
         if timeless := next((source for source in sources if source and not source.time), None):
@@ -184,6 +189,8 @@ class Evaluator:
 
     def _way_of(self, node: Node) -> _Way:
         parts = node.parts
+        if node.form == CHANGE and self._work.readers.is_gathering:  # an old value has the notation of its column
+            return _Way(parts[1:], list)
         if node.form in ('case', 'coalesce') and self._work.readers.is_gathering:
             results = (*parts[1::2], parts[-1]) if node.form == 'case' else parts
             if of_the_row := tuple(part for part in results if part.form != CONSTANT):

@@ -11,6 +11,8 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from dataset_merge.expressions import arithmetic, calendar, texts
+from dataset_merge.expressions.results import as_json
+from dataset_merge.rows import paths
 from dataset_merge.rows.meanings import Placeholder, Sought, likely_meaning_of, truth_of
 from dataset_merge.rows.ordering import UNLIKE
 from dataset_merge.rows.paths import MISSING
@@ -101,6 +103,21 @@ def _truth_or_nothing(value: Any) -> Any:
     return None if is_placeholder(value) else UNLIKE
 
 
+def _part_of_a_change(setting: tuple[str, str], changes: list[Any], _: list[Any]) -> list[Any]:
+    """A change is listed under the field that is watched, which may be the one asked for or may hold it."""
+    name, side = setting
+    splits = [(name, '')] + [(name[:at], name[at:]) for at, character in enumerate(name) if character == '.']
+
+    def part_of(fields: Any) -> Any:
+        for watched, rest in splits if type(fields) is dict else ():
+            if type(change := fields.get(watched)) is dict:
+                sides = {each: as_json(paths.get(change, each + rest)) for each in ('old', 'new')}
+                return sides[side] if side else sides if sides['old'] != sides['new'] else None
+        return None
+
+    return list(map(part_of, changes))
+
+
 def _matches(pattern: str, values: list[Any]) -> list[Any]:
     return list(map(texts.holds_for, repeat(compiled(pattern).is_in), values))
 
@@ -135,6 +152,7 @@ FUNCTIONS: dict[str, Function] = {
     'case': _of_each_row(chosen),
     'coalesce': _of_each_row(first_filled),
     'as_truth': _of_each_row(_truth_or_nothing)._replace(may_meet_unlike_values=True),
+    'change': Function(_part_of_a_change),
     'side_by_side': Function(lambda *columns: list(columns)),
     # Numbers
     'add': _calculation(partial(arithmetic.calculate, operator.add)),

@@ -17,11 +17,11 @@ from dataset_merge.expressions.tree import (
     NOW,
     Node,
     call,
-    column,
     comparison,
     condition,
     constant,
     membership,
+    named,
 )
 from dataset_merge.rows.dates import time_span
 from dataset_merge.rows.paths import MISSING
@@ -73,8 +73,10 @@ class Scope:
     """What an expression may use beside its row's columns."""
 
     aliases: Mapping[str, Node] = field(default_factory=dict)
-    inside_calculations: 'Scope | None' = None
-    """None where no calculation over rows, such as a sum, may stand."""
+    may_calculate: bool = False
+    """Whether a calculation over rows, such as a sum, may stand here."""
+    used: set[str] = field(default_factory=set)
+    """It gains the aliases that are met."""
 
 
 def parse_expression(text: str) -> Node:
@@ -86,7 +88,9 @@ def translated(sql: Any, scope: Scope, depth: int = 0) -> Node:
     if depth > DEPTH_MAX:
         raise ValueError(TOO_DEEP)
     if (name := column_name(sql)) is not None:
-        return scope.aliases.get(name) or column(name)
+        if name in scope.aliases:
+            scope.used.add(name)
+        return scope.aliases.get(name) or named(name)
     _check_the_form(sql)
     _refuse_a_slip(sql)
     if (value := _constant_value(sql)) is not MISSING:
@@ -109,7 +113,7 @@ def column_name(sql: Any) -> str | None:
 
 
 def _calculation(sql: Any, scope: Scope, depth: int) -> Node:
-    if not scope.inside_calculations:
+    if not scope.may_calculate:
         raise ValueError(
             f'should not have {shown(sql)} here. A calculation over rows can stand only in the SELECT, HAVING or ORDER '
             'BY of "query", and not inside another'
@@ -120,7 +124,7 @@ def _calculation(sql: Any, scope: Scope, depth: int) -> Node:
         arguments = [*arguments[0].expressions, *arguments[1:]]
     if [type(argument) for argument in arguments] == [exp.Star] and not is_distinct:
         arguments = []
-    parts = [translated(argument, scope.inside_calculations, depth + 1) for argument in arguments]
+    parts = [translated(argument, replace(scope, may_calculate=False), depth + 1) for argument in arguments]
     if any(node.form == CALCULATION for part in parts for node in part.walk()):
         raise ValueError(f'should not have the alias of one calculation over rows inside another, as in {shown(sql)}')
     return calculation(sql.name.lower(), parts, is_distinct=is_distinct, shown=shown(sql))

@@ -1,6 +1,6 @@
 """Reads a query into its clauses, each as trees in which the aliases are spelt out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -41,11 +41,17 @@ class Query:
     having: Node | None
     order: list[Ordering]
     limit: int | None
+    aliases_for_columns: list[str]
+    """The aliases that stand where a column of that name could be meant, if the rows have one."""
+
+    @property
+    def trees(self) -> list[Node]:
+        listed = [*(each.tree for each in self.selected), *self.groups, *(each.tree for each in self.order)]
+        return list(filter(None, [*listed, self.where, self.having]))
 
     @property
     def is_grouped(self) -> bool:
-        trees = [each.tree for each in self.selected] + [each.tree for each in self.order]
-        return bool(self.groups or self.having or any(map(_calculates, trees)))
+        return bool(self.groups or self.having or any(map(_calculates, self.trees)))
 
 
 def parse_query(text: str) -> Query:
@@ -55,8 +61,7 @@ def parse_query(text: str) -> Query:
     stars = [at for at, each in enumerate(sql.expressions) if type(each) is exp.Star]
     if len(stars) > 1 or not 0 < len(sql.expressions) <= SELECTED_MAX:
         raise ValueError(f'should select from 1 to {SELECTED_MAX:,} columns, and have * at most once')
-    selected, aliases = _selection([each for each in sql.expressions if type(each) is not exp.Star])
-    of_a_result = Scope(dict(selected), Scope(aliases))
+    selected, scope = _selection([each for each in sql.expressions if type(each) is not exp.Star])
     by_position = selected[: stars[0]] if stars else selected
 
     def term(part: Any) -> Node:
@@ -66,7 +71,7 @@ def parse_query(text: str) -> Query:
             return by_position[int(part.this) - 1].tree
         if type(part) is exp.Literal:
             raise ValueError(f'should not group or order by the fixed value {shown(part)}. A name takes double quotes')
-        return translated(part, of_a_result)
+        return dict(selected).get(column_name(part) or '') or translated(part, scope)
 
     where = _clause(sql, 'where', 'this').get('this')
     having = _clause(sql, 'having', 'this').get('this')
@@ -79,14 +84,15 @@ def parse_query(text: str) -> Query:
         star_at=stars[0] if stars else None,
         excepted=_excepted(sql.expressions[stars[0]]) if stars else [],
         is_distinct=bool(sql.args.get('distinct')),
-        where=where and condition(translated(where, Scope(aliases))),
+        where=where and condition(translated(where, replace(scope, may_calculate=False))),
         groups=groups,
-        having=having and condition(translated(having, of_a_result)),
+        having=having and condition(translated(having, scope)),
         order=[
             Ordering(term(each.this), bool(each.args.get('desc')))
             for each in _clause(sql, 'order', 'expressions').get('expressions', ())
         ],
         limit=_limit(sql),
+        aliases_for_columns=sorted(name for name in scope.used if not _leads_into(name, selected)),
     )
     if any(map(_calculates, [*groups, *filter(None, [query.where])])):
         raise ValueError('should not have a calculation over rows in WHERE or GROUP BY. Put that condition in HAVING')
@@ -117,10 +123,10 @@ def _clause(sql: Any, name: str, *allowed: str) -> dict[str, Any]:
     return given
 
 
-def _selection(listed: list[Any]) -> tuple[list[Selected], dict[str, Node]]:
-    """Also gives the aliases that hide no column that the selection reads. Only those count before any grouping."""
+def _selection(listed: list[Any]) -> tuple[list[Selected], Scope]:
+    """Inside an expression, a name that the selection reads as a column stays that column, as it does in SQL."""
     selected: dict[str, Node] = {}
-    aliases: dict[str, Node] = {}
+    scope = Scope(may_calculate=True)
     read: set[str] = set()
     for each in listed:
         sql = each.unalias()
@@ -128,10 +134,15 @@ def _selection(listed: list[Any]) -> tuple[list[Selected], dict[str, Node]]:
         if name in selected:
             raise ValueError(f'should not select "{name}" twice. Give one of them another name, with AS')
         is_a_column = column_name(sql) is not None  # so that two columns can swap their names
-        selected[name] = translated(sql, Scope({} if is_a_column else aliases, Scope(aliases)))
+        selected[name] = translated(sql, Scope() if is_a_column else scope)
         read.update(selected[name].columns)
-        aliases = {alias: tree for alias, tree in selected.items() if alias not in read}
-    return list(map(Selected._make, selected.items())), aliases
+        scope = replace(scope, aliases={alias: tree for alias, tree in selected.items() if alias not in read})
+    return list(map(Selected._make, selected.items())), scope
+
+
+def _leads_into(name: str, selected: list[Selected]) -> bool:
+    """In `shop.name AS shop`, the column "shop" is an object, which nobody means to compare."""
+    return any(column.startswith(f'{name}.') for column in dict(selected)[name].columns)
 
 
 def _calculates(tree: Node) -> bool:

@@ -117,7 +117,7 @@ def shown(sql: Any) -> str:
     """A name for messages. A large part goes by its kind, as writing it out at every level would take long."""
     if next(islice(sql.walk(), _NODES_SHOWN_MAX, None), None):
         return f'{sql.key.upper()}(...)'
-    return str(sql.sql('postgres', normalize_functions=False))[:60]
+    return str(sql.sql('postgres', normalize_functions=False, unsupported_level=sqlglot.ErrorLevel.IGNORE))[:60]
 
 
 def _with_whole_paths(tokens: list[Token], text: str) -> Iterator[Token]:

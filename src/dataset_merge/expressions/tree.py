@@ -1,5 +1,6 @@
 """An expression as a tree."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +17,14 @@ NOW = 'now'
 AMONG = 'among'
 """Whether the one part's value is among the constants in the node's `value`."""
 EQUALS = 'eq'
+CHANGE = 'change'
+"""What `_change` says about the column in the second part. The node's `value` is its name, and "old", "new" or ''."""
 SOURCE = 'source'
 SOURCE_TIME = 'source_time'
 CALCULATION = 'calculation'
 """One over the rows of a group, named in the node's `value`. A query takes these out before anything is evaluated."""
+_CHANGED_FIELDS = '_change.fields'
+_INTO_A_CHANGE = re.compile(r'_change\.fields\.(?P<field>.+?)(?:\.(?P<side>old|new)(?P<rest>\..+)?)?', re.DOTALL)
 _NO_TESTS = (COLUMN, CONSTANT, NOW, SOURCE, SOURCE_TIME, CALCULATION)
 
 
@@ -78,6 +83,14 @@ class Node:
 
 def column(name: str) -> Node:
     return Node(COLUMN, value=name, shown=name)
+
+
+def named(name: str) -> Node:
+    """A path into `_change` names a column too, which is then checked and read as it is everywhere else."""
+    if not (parts := _INTO_A_CHANGE.fullmatch(name)):
+        return column(name)
+    field = parts['field'] + (parts['rest'] or '')
+    return Node(CHANGE, (column(_CHANGED_FIELDS), column(field)), (field, parts['side'] or ''), name)
 
 
 def constant(value: Any, shown: str = '') -> Node:

@@ -8,14 +8,14 @@ from typing import Any
 from dataset_merge.contract.step import Step
 from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.expressions.queries import Ordering, Query, Selected, parse_query
-from dataset_merge.expressions.tree import CALCULATION, COLUMN, SOURCE, SOURCE_TIME, Node, column
+from dataset_merge.expressions.tree import CALCULATION, CHANGE, COLUMN, SOURCE, SOURCE_TIME, Node, column
 from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.rows.meanings import Sought
 from dataset_merge.rows.paths import overlap
 from dataset_merge.steps.aggregates import AGGREGATES
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.grouping import Aggregation, GroupBy
-from dataset_merge.steps.query_steps import QUERY, Condition, NotingCondition, Selection
+from dataset_merge.steps.query_steps import QUERY, AliasCheck, Condition, NotingCondition, Selection
 from dataset_merge.steps.rows import Limit, Sort
 from dataset_merge.steps.shapes import Drop
 
@@ -23,6 +23,8 @@ from dataset_merge.steps.shapes import Drop
 def query_steps(text: str, *, notes_what_it_drops: bool) -> Iterator[Step]:
     """Raises ValueError, with a message that completes "the query ..."."""
     query = _parsed(text)
+    if query.aliases_for_columns:
+        yield AliasCheck.for_input(QUERY, type='check', id=f'{QUERY} aliases', aliases=query.aliases_for_columns)
     if query.where:
         yield (NotingCondition if notes_what_it_drops else Condition).of(query.where, 'where')
     given = None
@@ -39,6 +41,11 @@ def query_steps(text: str, *, notes_what_it_drops: bool) -> Iterator[Step]:
         yield from _sort_and_limit(query, [each.tree.value for each in query.order])
         yield from _selection(query, query.selected, given)
         yield from _dropping(_excepted(query))
+
+
+def fields_whose_change_is_asked(text: str) -> list[str]:
+    nodes = (node for tree in _parsed(text).trees for node in tree.walk())
+    return list(dict.fromkeys(node.value[0] for node in nodes if node.form == CHANGE))
 
 
 _parsed = cache(parse_query)
@@ -76,8 +83,7 @@ class _Grouping:
     """Splits a query that groups into the work on rows, the grouping, and the rest, which reads only its results."""
 
     def __init__(self, query: Query) -> None:
-        trees = [*(each.tree for each in query.selected), *query.groups, *(each.tree for each in query.order)]
-        read = [name for tree in filter(None, [*trees, query.having]) for name in tree.columns]
+        read = [name for tree in query.trees for name in tree.columns]
         self._of_rows = _Names()
         self._results = _Names()
         self._aliases = _Names()
@@ -87,9 +93,12 @@ class _Grouping:
         self._keys = [self._results.add(tree, self._name_in_rows(tree)) for tree in query.groups]
         self._aggregations: list[Aggregation] = []
         self._rewritten: Callable[[Node], Node] = cache(self._rewrite)
+        self._results_by_alias: dict[str, Node] = {}
+        selected = [Selected(name, self._rewritten(tree)) for name, tree in query.selected]
+        self._results_by_alias = dict(selected)
         self.rest = replace(
             query,
-            selected=[Selected(name, self._rewritten(tree)) for name, tree in query.selected],
+            selected=selected,
             having=query.having and self._rewritten(query.having),
             order=[Ordering(self._rewritten(tree), is_descending) for tree, is_descending in query.order],
         )
@@ -118,6 +127,8 @@ class _Grouping:
                     self._rewrite(Node(CALCULATION, (operand,), 'one_currency', f'currency of {operand.shown}'))
         if name := self._results.find(node):
             return column(name)
+        if node.form == COLUMN and node.value in self._results_by_alias:  # the column is gone, so its alias is meant
+            return self._results_by_alias[node.value]
         if node.form in (COLUMN, SOURCE, SOURCE_TIME):
             raise ValueError(f'should have "{node.shown}" in GROUP BY, or inside a calculation such as min')
         return replace(node, parts=tuple(map(self._rewritten, node.parts)))

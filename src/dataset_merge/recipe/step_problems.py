@@ -6,12 +6,14 @@ from dataset_merge.contract.footprint import Trait, Use
 from dataset_merge.contract.step import Step
 from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.order import own_key_step
+from dataset_merge.rows.paths import lies_in
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.wording import listed
 
 
 def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
     yield from _dates_that_read_two_ways(inputs, steps)
+    yield from _changes_that_are_not_watched(inputs)
     if not (found := own_key_step(steps)):
         return
     at, keyed = found
@@ -33,6 +35,17 @@ def _dates_that_read_two_ways(inputs: Inputs, steps: Sequence[Step]) -> Iterator
                     f'{whose} is a date in which the day or the month may come first. Write it as "2026-03-04", or set '
                     '"dateOrder"'
                 )
+
+
+def _changes_that_are_not_watched(inputs: Inputs) -> Iterator[str]:
+    if inputs.query and 'changes' in inputs.jobs:
+        from dataset_merge.recipe.query import fields_whose_change_is_asked  # noqa: PLC0415
+
+        for name in fields_whose_change_is_asked(inputs.query):
+            if inputs.watch_fields and not lies_in(name, inputs.watch_fields):
+                yield f'"query" asks how "{name}" has changed, which "watchFields" does not name. Add it there'
+            elif not inputs.watch_fields and lies_in(name, inputs.ignore_fields):
+                yield f'"query" asks how "{name}" has changed, which "ignoreFields" leaves out. Remove it there'
 
 
 def _unloaded_key_fields(inputs: Inputs, earlier: Sequence[Step]) -> Iterator[str]:
@@ -103,6 +116,8 @@ def _removed_key_fields(keyed: Deduplicate, later: Sequence[Step]) -> Iterator[s
     for name in keyed.key.columns:
         lost_in = None
         for step in later:
+            if name in step.footprint.makes and step.label.startswith('query') and not lost_in:
+                yield f'"query" changes "{name}" of "fields", by which "upsert" finds a row. Change it in "compute"'
             if step.footprint.creates(name):
                 lost_in = None
             elif step.footprint.removes(name):

@@ -189,7 +189,7 @@ class ColumnReader:
                 )
 
     def _answer(self, question: _Question, by_source: Mapping[str, set[Clue]]) -> str | None:
-        """Gives None if no value needs one."""
+        """Gives None if no value needs one or shows one."""
         label_by_what_it_shows = {
             frozenset(shown): label
             for label, clues in by_source.items()
@@ -216,7 +216,7 @@ class ColumnReader:
                     f'"{self.name}" was read with "{answer}", as some of its {question.subject} show. Set '
                     f'"{question.input_name}" to "{answer}", so that this also holds on a day when none does.'
                 )
-        return answer
+        return answer or (next(iter(shown_anywhere)) if label_by_what_it_shows and len(shown_anywhere) == 1 else None)
 
     def _unsettled_by_its_values(self, question: _Question, example: str, source: str = '') -> RunError:
         return self._error(

@@ -22,7 +22,7 @@ _CODE_OF_A_SIGN = {
     'US$': 'USD', 'R$': 'BRL', 'C$': 'CAD', 'CA$': 'CAD', 'A$': 'AUD', 'AU$': 'AUD',
 }  # fmt: skip
 """Only the signs that one currency has to itself. A bare "$" or "¥" may be any of several."""
-_AMOUNT = re.compile(r'(?P<before>\D*?)(?P<digits>[.,]?\d(?:[\d.,\'\u2019\s]*\d)?)(?P<after>\D*)')
+_AMOUNT = re.compile(r'(?P<before>\D*?)(?P<digits>(?:(?<![^\W\d])[.,])?\d(?:[\d.,\'\u2019\s]*\d)?)(?P<after>\D*)')
 _UNIT = re.compile(r'\s?([kKMB%])(?![A-Za-zč])')
 _NO_CENTS = re.compile(r'([.,])[-\u2013]{1,2}')  # as in "499,- Kč"
 _POWERS = {'k': 3, 'K': 3, 'M': 6, 'B': 9}

@@ -160,3 +160,8 @@ def _copy_branch(source: Any, target: Any, steps: list[str]) -> None:
         elif descend(target, [step]) in (MISSING, None):
             target[key] = type(source)()
         target = target[key]
+
+
+def lies_in(name: str, others: Iterable[str]) -> bool:
+    """Whether the column is one of the others, or a part of one."""
+    return any(f'{name}.'.startswith(f'{other}.') for other in others)

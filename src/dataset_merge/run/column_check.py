@@ -6,7 +6,7 @@ therefore no error.
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from dataset_merge.contract.absences import FROM_A_FUNCTION, READING
 from dataset_merge.contract.closing import ClosingJob
@@ -14,7 +14,6 @@ from dataset_merge.contract.footprint import OtherDatasets
 from dataset_merge.contract.step import Step, outlined
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.paths import remove_from_all, top_level_names
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS
 from dataset_merge.sources.plan import Extent, split_by_extent
 from dataset_merge.sources.reader import Reader
@@ -154,10 +153,7 @@ def outline_of(rows: list[bytes], steps: Sequence[Step], work: Work) -> list[byt
     if any(step.other_datasets or isinstance(step, ClosingJob) or step.footprint.is_opaque for step in steps):
         return []
     pieces = outlined(Batch(rows), steps, work.for_an_outline())
-    outline = next(pieces, Batch([]))
-    for name in top_level_names(name for step in steps for name in step.footprint.notes):
-        remove_from_all(outline.rows(), name)  # what a note holds differs from row to row
-    return outline.lines()
+    return [line for piece in islice(pieces, 1) for line in piece.lines()]
 
 
 async def outline_by_source(batches: Batches, steps: Sequence[Step], work: Work) -> AsyncIterator[tuple[str, Batch]]:

@@ -71,6 +71,8 @@ class Planner:
             raise none_found(missing_snapshots, 'There is nothing to compare with, so nothing was written. ')
         self._copies.check_settings()
         _refuse_as_a_source(output if self._request.appends_to_output else None, main, _INSTEAD_OF_APPENDING)
+        if self._request.appends_to_output:
+            _refuse_as_a_source(output, by_group.get(COMPARED, _Found()), 'Write the changes to another dataset.')
         _refuse_as_a_source(self._own_dataset, whole, 'It is the dataset of this run. Name another.')
         _refuse_as_a_source(quarantine, main, 'Give the pipeline\'s "quarantine" a dataset of its own.')
         _refuse_as_a_source(mirror, main, 'Give "outputDatasetName" a dataset of its own.')

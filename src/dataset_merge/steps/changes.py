@@ -1,9 +1,8 @@
 """Gives the rows that are new, changed or removed since the runs before."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, compress, repeat
+from itertools import chain, compress
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,6 @@ from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.keys import Key, KeyReader, Keys, widened
-from dataset_merge.rows.values import is_blank
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.lists import Lists
@@ -60,17 +58,6 @@ class Changes(Step):
             Need(() if self.watch.only else self.watch.ignored, '"ignoreFields"', Use.OPTIONAL),
         ]
         return Footprint(needs, reads=None, notes=[f'{CHANGE_FIELD}.type', f'{CHANGE_FIELD}.fields'])
-
-    def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
-        """Treats each value as changed, so that a later step reads the old ones in the notation of their column."""
-        names = list(self.watch.only or batch.form.names())
-        cells = zip(*batch.columns(names), strict=True) if names else repeat((), len(batch))
-        changes: list[Change] = [
-            {name: {'old': value, 'new': value} for name, value in zip(names, row, strict=True) if not is_blank(value)}
-            for row in cells
-        ]
-        batch.rewrite(with_changes(batch.lines(), changes))
-        return [batch]
 
     def account(self, counts: Counts) -> Account:
         return Account.of(counts, 'unchanged', word_for_added='removed since')

@@ -1,4 +1,4 @@
-"""The two steps that only a query has: its conditions, and its selection."""
+"""The steps that only a query has: a check of its aliases, its conditions, and its selection."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import PrivateAttr
 from xxhash import xxh3_128_digest
 
-from dataset_merge.contract.footprint import Footprint, Need, Use
+from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.expressions.queries import Selected
@@ -19,11 +19,30 @@ from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Fields, Lines
 from dataset_merge.rows.paths import MISSING
+from dataset_merge.rows.values import is_blank
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.formulas import Evaluating, Where, needs_of, outlined_values
+from dataset_merge.steps.operation import Operation
 
 QUERY = 'query'
+
+
+class AliasCheck(Operation):
+    """Stops the run where a name could mean an alias or a column. Only the rows can show that."""
+
+    type: Literal['check']
+    aliases: list[str]
+    TRAITS = Trait.MAY_FAIL
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint(reads=self.aliases)
+
+    def apply(self, batch: Batch, work: Work) -> None:
+        for name, values in zip(self.aliases, batch.columns(self.aliases), strict=True):
+            if values.count(MISSING) < len(values) and not all(map(is_blank, values)):
+                raise self.data_error(f'"{name}" is both a column and an alias. Give the alias another name.')
 
 
 class Condition(Where):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch, Place, Tag
 from dataset_merge.rows.columns import picked
 from dataset_merge.rows.content import content_identities
 from dataset_merge.rows.keys import KeyReader, Keys
@@ -79,8 +79,10 @@ class ChangesSinceASnapshot(Changes):
     def _removals(self, snapshot: KeyedRows, is_gone: NDArray[np.bool_], work: Work) -> Spool:
         spool = Spool(work.scratch)
         numbers = np.flatnonzero(is_gone)
+        first, *others = work.sources.plan.group(COMPARED)
+        place = None if others else Place(first, 0)
         for piece in within_size(snapshot.store.sizes(numbers), work.scratch.budget.piece_bytes):
             rows = snapshot.store.get(numbers[piece].tolist())
             tags = {Tag.REMOVAL: picked(rows, self.watch.keys)}
-            spool.add(Batch([with_change(row, 'removed', {}) for row in rows], tags=tags))
+            spool.add(Batch([with_change(row, 'removed', {}) for row in rows], tags=tags, place=place))
         return spool

@@ -189,6 +189,8 @@ def job_input(options: Namespace, scratch: Path) -> dict[str, Any]:
         chosen |= {'outputWrite': 'upsert', 'upsertFile': [str(options.output)]}
     if options.rename:
         chosen['renameColumns'] = dict(options.rename)
+        if len(set(options.rename)) > len(chosen['renameColumns']):
+            raise invalid(['--rename gives one column two new names. Remove one'])
     if options.compare_with:
         location = file_location(options.compare_with, scratch)
         chosen['compareWithFile' if location else 'compareWith'] = location or options.compare_with

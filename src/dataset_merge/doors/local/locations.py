@@ -82,4 +82,5 @@ def _held_on_disk(pipe: str, scratch: Path) -> Path:
         if stream.isatty():
             logging.getLogger(__name__).warning('Reading rows from the keyboard. End them with Ctrl-D.')
         shutil.copyfileobj(stream, file)
+    os.utime(copy, (0, 0))  # nothing says when these rows were made
     return copy

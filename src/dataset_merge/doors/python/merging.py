@@ -204,4 +204,5 @@ def _location(source: Source, copy: Path) -> str:
                 file.write(codec.dumps(row if type(row) is dict else dict(row)) + b'\n')
             except (TypeError, RecursionError) as error:
                 raise invalid([f'Row {number} of "{copy.stem}" holds a value that JSON cannot: {error}']) from None
+    os.utime(copy, (0, 0))  # nothing says when these rows were made
     return str(copy)
