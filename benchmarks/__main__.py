@@ -29,7 +29,8 @@ async def through_the_actor(case: Case, rows: list[bytes], options: argparse.Nam
             server.latency_secs, server.bytes_per_sec = 0, float('inf')
         given = case.input | {'datasetIds': [server.add_dataset(part).id for part in in_parts(rows, case.datasets)]}
         if case.other_size:
-            given[case.other_input] = [server.add_dataset(other_rows(case, rows, options)).id]
+            other = server.add_dataset(other_rows(case, rows, options)).id
+            given[case.other_input] = other if case.other_input == 'compareWith' else [other]
         if case.after_an_earlier_run:
             await prepare(server, given | {'datasetIds': given['datasetIds'][:1:-1]}, case.memory_mb, command).start()
         return await prepare(server, given, case.memory_mb, command).start()
@@ -40,7 +41,7 @@ async def through_files(program: tuple[str, ...], case: Case, rows: list[bytes],
         parts, given = in_parts(rows, case.datasets), case.input
         if case.other_size:
             Path(folder, 'other.jsonl').write_bytes(b'\n'.join(other_rows(case, rows, options)))
-            name = 'filterFiles' if case.other_input == LISTS else case.other_input
+            name = {LISTS: 'filterFiles', 'compareWith': 'compareWithFile'}.get(case.other_input, case.other_input)
             given = given | {name: ['other.jsonl']}
         if case.after_an_earlier_run:
             await on_files(program, given, parts[:1:-1], Path(folder))

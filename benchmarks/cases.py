@@ -85,6 +85,33 @@ CASES = {
     'where': Case({'where': "likes > 6000 AND city <> 'none' AND email LIKE '%@%'"}),
     'compute': Case({'compute': {'rate': 'round(likes / (author.id + 1), 3)'}}),
     'top-rows': Case({'sortBy': ['-likes'], 'topRows': 3, 'topRowsPer': ['author.id']}),
+    'query-top': Case({'query': 'SELECT url, title, likes WHERE likes > 6000 ORDER BY likes DESC LIMIT 100'}),
+    'steps-top': Case(
+        steps(
+            {'type': 'where', 'expression': 'likes > 6000'},
+            step('sort', 'likes', descending=True),
+            {'type': 'limit', 'count': 100},
+            {'type': 'select', 'columns': ['url', 'title', 'likes']},
+        )
+    ),
+    'query-select': Case({'query': 'SELECT url, title, likes'}),
+    'steps-select': Case(steps({'type': 'select', 'columns': ['url', 'title', 'likes']})),
+    'query-compute': Case({'query': 'SELECT url, price * 2 AS twice WHERE twice > 3000'}),
+    'steps-compute': Case(
+        steps(
+            {'type': 'compute', 'into': 'twice', 'expression': 'price * 2'},
+            {'type': 'where', 'expression': 'twice > 3000'},
+            {'type': 'select', 'columns': ['url', 'twice']},
+        )
+    ),
+    'query-group': Case({'query': 'SELECT upper(city) AS town, avg(likes) AS likes_mean GROUP BY town'}),
+    'steps-group': Case(
+        steps(
+            {'type': 'compute', 'into': 'town', 'expression': 'upper(city)'},
+            step('group_by', 'town', aggregations=[{'function': 'mean', 'column': 'likes'}]),
+        )
+    ),
+    'compare-with': Case(BY_URL | {'reportRemoved': True}, other_size=1, other_input='compareWith'),
     'upsert': Case(UPSERT, after_an_earlier_run=True),
     'upsert-changed': Case(UPSERT | {'compute': {'seen': 'now()'}}, after_an_earlier_run=True),
     'filter': Case({'job': 'filter', 'filterColumn': 'likes', 'filterComparison': 'gt', 'filterValue': '6000'}),

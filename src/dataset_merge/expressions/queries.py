@@ -1,5 +1,6 @@
 """Reads a query into its clauses, each as trees in which the aliases are spelt out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -48,6 +49,15 @@ class Query:
     def trees(self) -> list[Node]:
         listed = [*(each.tree for each in self.selected), *self.groups, *(each.tree for each in self.order)]
         return list(filter(None, [*listed, self.where, self.having]))
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> 'Query':
+        return replace(
+            self,
+            selected=[Selected(name, rewrite(tree)) for name, tree in self.selected],
+            where=self.where and rewrite(self.where),
+            having=self.having and rewrite(self.having),
+            order=[Ordering(rewrite(tree), is_descending) for tree, is_descending in self.order],
+        )
 
     @property
     def is_grouped(self) -> bool:

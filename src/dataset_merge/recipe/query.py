@@ -7,7 +7,7 @@ from typing import Any
 
 from dataset_merge.contract.step import Step
 from dataset_merge.expressions.functions import FUNCTIONS
-from dataset_merge.expressions.queries import Ordering, Query, Selected, parse_query
+from dataset_merge.expressions.queries import Query, Selected, parse_query
 from dataset_merge.expressions.tree import CALCULATION, CHANGE, COLUMN, SOURCE, SOURCE_TIME, Node, column
 from dataset_merge.rows.keys import WHOLE_ROW, Key
 from dataset_merge.rows.meanings import Sought
@@ -25,6 +25,9 @@ def query_steps(text: str, *, notes_what_it_drops: bool) -> Iterator[Step]:
     query = _parsed(text)
     if query.aliases_for_columns:
         yield AliasCheck.for_input(QUERY, type='check', id=f'{QUERY} aliases', aliases=query.aliases_for_columns)
+    if shared := _shared_with_the_condition(query):
+        yield Selection.of(shared, 0, 'compute')
+        query = _reading(shared, query)
     if query.where:
         yield (NotingCondition if notes_what_it_drops else Condition).of(query.where, 'where')
     given = None
@@ -49,6 +52,28 @@ def fields_whose_change_is_asked(text: str) -> list[str]:
 
 
 _parsed = cache(parse_query)
+
+
+def _shared_with_the_condition(query: Query) -> list[Selected]:
+    """What is selected and also tested, through its alias, is worked out only once."""
+    tested = set(query.where.walk()) if query.where and not query.is_grouped else set()
+    names = _Names()
+    for _, tree in query.selected:
+        if tree in tested and tree.reads_meanings and not tree.is_a_test:
+            names.add(tree)
+    return list(names.selected.values())
+
+
+def _reading(shared: list[Selected], query: Query) -> Query:
+    """The query with these trees read from their columns."""
+    columns = {tree: column(name) for name, tree in shared}
+
+    @cache
+    def rewritten(node: Node) -> Node:
+        return columns.get(node) or replace(node, parts=tuple(map(rewritten, node.parts)))
+
+    passing = [] if query.star_at is None else [name for name, _ in shared]
+    return replace(query.rewritten(rewritten), excepted=[*query.excepted, *passing])
 
 
 class _Names:
@@ -94,14 +119,8 @@ class _Grouping:
         self._aggregations: list[Aggregation] = []
         self._rewritten: Callable[[Node], Node] = cache(self._rewrite)
         self._results_by_alias: dict[str, Node] = {}
-        selected = [Selected(name, self._rewritten(tree)) for name, tree in query.selected]
-        self._results_by_alias = dict(selected)
-        self.rest = replace(
-            query,
-            selected=selected,
-            having=query.having and self._rewritten(query.having),
-            order=[Ordering(self._rewritten(tree), is_descending) for tree, is_descending in query.order],
-        )
+        self._results_by_alias |= {name: self._rewritten(tree) for name, tree in query.selected}
+        self.rest = replace(query, where=None).rewritten(self._rewritten)
         self.columns = [each.name for each in self._results.selected.values()]
 
     def steps(self) -> Iterator[Step]:

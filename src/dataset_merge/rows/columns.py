@@ -129,6 +129,14 @@ def picked(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
     return codec.dump_rows([pick(row, names) for row in codec.split_rows(rows)])
 
 
+def picked_or_null(rows: Sequence[bytes], names: Sequence[str]) -> list[bytes]:
+    """As `picked` for top-level fields, but each row gets all of them."""
+    if struct := _struct_of(tuple(names), fills_with_null=True):
+        with suppress(*codec.REFUSALS):
+            return codec.dump_rows(list(map(msgspec.json.Decoder(struct).decode, rows)))
+    return codec.dump_rows([{name: row.get(name) for name in names} for row in codec.split_rows(rows)])
+
+
 def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[str]) -> list[bytes] | None:
     """Each row with its top-level fields renamed, in the order of `new_names`.
 
@@ -159,10 +167,12 @@ def _have_only(rows: Sequence[bytes], names: tuple[str, ...]) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _struct_of(names: tuple[str, ...], *, forbids_others: bool = False) -> type[msgspec.Struct] | None:
+def _struct_of(
+    names: tuple[str, ...], *, forbids_others: bool = False, fills_with_null: bool = False
+) -> type[msgspec.Struct] | None:
     """A struct that holds these fields unparsed, twice as quick as a dict. None if a struct cannot have these names."""
     if len(names) > _STRUCT_FIELDS_MAX or any(map(_UNFIT_FOR_A_STRUCT.search, names)) or len(set(names)) < len(names):
         return None
     slots = {f'slot{number}': name for number, name in enumerate(names)}
-    fields = [(slot, msgspec.Raw, MISSING) for slot in slots]
+    fields = [(slot, msgspec.Raw, None if fills_with_null else MISSING) for slot in slots]
     return msgspec.defstruct('Fields', fields, rename=slots, forbid_unknown_fields=forbids_others, gc=False)

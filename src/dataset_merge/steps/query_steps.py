@@ -1,9 +1,11 @@
 """The steps that only a query has: a check of its aliases, its conditions, and its selection."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
+from operator import setitem
 from typing import Any, Literal, Self
 
 from pydantic import PrivateAttr
@@ -16,7 +18,7 @@ from dataset_merge.expressions.queries import Selected
 from dataset_merge.expressions.results import as_json
 from dataset_merge.expressions.tree import COLUMN, Node, call
 from dataset_merge.rows.batch import Batch, Tag
-from dataset_merge.rows.columns import picked
+from dataset_merge.rows.columns import picked, picked_or_null
 from dataset_merge.rows.forms import Fields, Lines
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import is_blank
@@ -137,6 +139,10 @@ class Selection(Evaluating):
         )
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
+        batch.tags.pop(Tag.REMOVAL, None)
+        if self.star_at is None and all(_is_a_field(tree) and tree.value == name for name, tree in self._selected):
+            batch.rewrite(picked_or_null(batch.lines(), self.named))
+            return
         computed = (list(map(as_json, column)) for column in values)
         moved = iter(_fields(batch, [tree.value for _, tree in self._selected if _is_a_field(tree)]))
         self._write([next(moved if _is_a_field(tree) else computed) for _, tree in self._selected], batch)
@@ -149,13 +155,15 @@ class Selection(Evaluating):
 
     def _write(self, columns: list[list[Any]], batch: Batch) -> None:
         names = [name for name, _ in self._selected]
-        selected = map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
         if self.star_at is None:
-            batch.form = Fields(list(selected))
-        elif names:
+            batch.form = Fields(list(map(dict, map(zip, repeat(names), zip(*columns, strict=True)))))
+            return
+        rows = batch.rows()
+        if self.star_at:
             first = dict.fromkeys(names[: self.star_at])
-            batch.form = Fields([first | row | values for row, values in zip(batch.rows(), selected, strict=True)])
-        batch.tags.pop(Tag.REMOVAL, None)
+            rows[:] = [first | row for row in rows]
+        for name, values in zip(names, columns, strict=True):
+            deque(map(setitem, rows, repeat(name), values), maxlen=0)
 
 
 def _is_a_field(tree: Node) -> bool:
@@ -164,7 +172,9 @@ def _is_a_field(tree: Node) -> bool:
 
 def _fields(batch: Batch, names: list[str]) -> list[list[Any]]:
     """JSON is moved without being parsed, which is quick and keeps every digit."""
-    if not names or not isinstance(batch.form, Lines | Fields):
-        return [list(map(as_json, values)) for values in batch.columns(names)] if names else []
-    rows = Fields.of(picked(batch.lines(), list(dict.fromkeys(names)))).held
-    return [list(map(dict.get, rows, repeat(name))) for name in names]
+    if not names:
+        return []
+    if isinstance(batch.form, Lines | Fields):
+        rows = batch.rows() if isinstance(batch.form, Fields) else Fields.of(picked(batch.lines(), names)).held
+        return [list(map(dict.get, rows, repeat(name))) for name in names]
+    return [list(map(as_json, values)) for values in batch.columns(names)]
