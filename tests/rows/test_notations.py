@@ -244,6 +244,10 @@ def test_values_sort_as_people_expect(world, in_order):
         {'compute': {'x': 'key - other'}},
         {'where': 'key < other'},
         {'query': 'SELECT sum(round(key * shop))'},
+        {'query': 'SELECT key * 2 AS twice WHERE twice > 0 ORDER BY twice'},
+        {'compute': {'a': 'key * shop', 'b': 'a + 1'}, 'calculation': 'sum', 'calculationColumn': 'b'},
+        {'compute': {'key': 'round(key * 1.2, 2)'}, 'sortBy': ['key']},
+        {'compute': {'x': 'key * 2'}, 'fields': ['shop'], 'keep': 'lowest', 'keepBy': 'x'},
         {'query': 'SELECT greatest(key, other)'},
     ],
 )
@@ -256,6 +260,9 @@ def test_currencies_may_differ_where_they_never_meet(world):
     rows = [{'shop': shop, 'key': price} for shop, price in [(1, '$10'), (2, '8 €'), (1, '$2'), (2, 'EUR 1'), (2, 3)]]
     sums = world.output(rows, groupBy=['shop'], calculation='sum', calculationColumn='key')
     assert [row['key_sum'] for row in sums] == [12, 12]
+    assert world.output(rows, query='SELECT sum(key * 2) AS x GROUP BY shop') == [{'x': 24}, {'x': 24}]
+    assert world.output(rows, query='SELECT sum(number(key) * shop) AS x') == [{'x': 36}]
+    assert world.output(rows, compute={'x': 'key * 2', 'y': 'number(x)'}, query='SELECT sum(y) AS x') == [{'x': 48}]
     assert [row['key'] for row in world.output(rows, fields=['shop'], keep='lowest', keepBy='key')] == ['$2', 'EUR 1']
     assert [row['key'] for row in world.output(rows, sortBy=['shop', 'key'])] == ['$2', '$10', 'EUR 1', 3, '8 €']
 

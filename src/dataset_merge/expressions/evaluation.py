@@ -22,6 +22,7 @@ from dataset_merge.expressions.comparing import (
 from dataset_merge.expressions.functions import FUNCTIONS, Function
 from dataset_merge.expressions.tree import AMONG, CHANGE, COLUMN, CONSTANT, EQUALS, NOW, SOURCE, SOURCE_TIME, Node
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
+from dataset_merge.rows.currencies import computed_currencies
 from dataset_merge.rows.meanings import Sought, currency_of, likely_meaning_of
 from dataset_merge.rows.notations import ColumnReader
 from dataset_merge.rows.ordering import ORDERINGS, UNLIKE, kind_of
@@ -81,14 +82,20 @@ class Evaluator:
         self._uses = Counter(part for node in self._nodes for part in node.parts)
         self._ways = {node: self._way_of(node) for node in self._nodes}
         self._currencies: dict[Node, list[str]] = {}
-        """Each row's currency, for the calculations on the latest batch that met any."""
+        """Each row's currency, for the nodes that had any in the latest batch."""
 
     def values(self, batch: Batch) -> list[Any]:
         """Gives the value for each row. It counts nothing if it meets a doubt, so it can be called again."""
         latest = _Evaluation(batch, dict(zip(self._names, batch.columns(self._names), strict=True)), {}, {})
+        columns = (node for node in self._nodes if node.form == COLUMN)
+        self._currencies = {node: found for node in columns if (found := computed_currencies(batch, node.value))}
         values = self._evaluate(self._tree, latest)
         self._count(latest.outcomes)
         return values
+
+    def currencies_of(self, node: Node) -> list[str] | None:
+        """Each row's currency in the latest batch, where the node gives an amount as a plain number."""
+        return self._currencies.get(node)
 
     def finish(self, setting: str, data_error: Callable[[str], RunError]) -> None:
         """Raises if a part of the expression could use none of its values, and otherwise says how many it could not."""

@@ -13,7 +13,8 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.matching.links import Groups
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.meanings import Placeholder, Sought, currency_of
+from dataset_merge.rows.currencies import currencies_in
+from dataset_merge.rows.meanings import Placeholder, Sought
 from dataset_merge.rows.notations import two_currencies
 from dataset_merge.rows.ordering import as_two_doubles
 from dataset_merge.rows.settings import Keep
@@ -44,8 +45,8 @@ class Ranking:
             sign = 1 if self._keep == 'highest' else -1
             [values] = batch.columns([self._by])
             meanings = self._meanings.read(values)
-            if self._meanings.currencies:
-                self._note_currencies(values)
+            if currencies := currencies_in(batch, self._meanings, values):
+                self._note_currencies(currencies)
             for meaning in meanings:
                 number: Any = meaning.timestamp() if type(meaning) is datetime else meaning
                 is_readable = type(number) in NUMBERS
@@ -71,13 +72,13 @@ class Ranking:
             highest = np.zeros(group_count, numbers.dtype)
             np.maximum.at(highest, groups, numbers)
             if ((numbers > 0) & (numbers != highest[groups])).any():
-                fix = 'Add a column that names the currency to the key, or drop the currencies with "parse_number".'
+                fix = 'Add a column that names the currency to the key, or drop the currencies with number().'
                 raise two_currencies(f'Among the copies of one thing, "{self._by}"', self._meanings.currencies, fix)
 
-    def _note_currencies(self, values: list[Any]) -> None:
+    def _note_currencies(self, currencies: list[str]) -> None:
         numbers = self._currency_numbers
         self._currencies.extend(repeat(0, len(self._merits) - len(self._currencies)))
-        self._currencies.extend([numbers.setdefault(currency, len(numbers)) for currency in map(currency_of, values)])
+        self._currencies.extend([numbers.setdefault(currency, len(numbers)) for currency in currencies])
 
     def winners(self, groups: Groups, group_count: int) -> Groups:
         """Gives, for each row, the position of the best row of its group."""

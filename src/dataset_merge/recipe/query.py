@@ -6,13 +6,10 @@ from functools import cache
 from typing import Any
 
 from dataset_merge.contract.step import Step
-from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.expressions.queries import Query, Selected, parse_query
 from dataset_merge.expressions.tree import CALCULATION, CHANGE, COLUMN, SOURCE, SOURCE_TIME, Node, column
 from dataset_merge.rows.keys import WHOLE_ROW, Key
-from dataset_merge.rows.meanings import Sought
 from dataset_merge.rows.paths import overlap
-from dataset_merge.steps.aggregates import AGGREGATES
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.grouping import Aggregation, GroupBy
 from dataset_merge.steps.query_steps import QUERY, AliasCheck, Condition, NotingCondition, Selection
@@ -141,9 +138,6 @@ class _Grouping:
                     into=self._results.add(node, self._aliases.find(node)),
                 )
             )
-            if AGGREGATES[node.value].SEEKS:
-                for operand in _operands(node.parts[0]):
-                    self._rewrite(Node(CALCULATION, (operand,), 'one_currency', f'currency of {operand.shown}'))
         if name := self._results.find(node):
             return column(name)
         if node.form == COLUMN and node.value in self._results_by_alias:  # the column is gone, so its alias is meant
@@ -151,15 +145,6 @@ class _Grouping:
         if node.form in (COLUMN, SOURCE, SOURCE_TIME):
             raise ValueError(f'should have "{node.shown}" in GROUP BY, or inside a calculation such as min')
         return replace(node, parts=tuple(map(self._rewritten, node.parts)))
-
-
-def _operands(tree: Node) -> list[Node]:
-    """The columns whose currency the result of some arithmetic would be in, though it is a plain number."""
-    reached = {tree: None}
-    for node in tree.walk():
-        if node in reached and node.form in FUNCTIONS and FUNCTIONS[node.form].seeks is Sought.TO_CALCULATE:
-            reached |= dict.fromkeys(node.parts)
-    return [node for node in reached if node.form == COLUMN and node is not tree]
 
 
 def _selecting_first(query: Query, given: list[str] | None) -> Iterator[Step]:

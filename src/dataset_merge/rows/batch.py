@@ -33,6 +33,8 @@ class Tag(StrEnum):
     """The key fields as JavaScript spells them, where they hold a value that JSON lacks."""
     REMOVAL = auto()
     """The row only reports that another is gone. The tag holds that row's key fields, as JSON."""
+    CURRENCIES = auto()
+    """The currency of each amount that a step has computed, by its column."""
     FREE = auto()
     """The row is not charged as a delivered one."""
 

@@ -1,6 +1,6 @@
 """Reads a column in one notation, which its own values settle. Where they do not, the run stops and names the input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -75,6 +75,7 @@ class ColumnReader:
         self._style = style_of(stated, stated, sought)
         self._doubts_of_constants: set[str] = set()
         self._clues_of_all: set[Clue] = set()
+        self._computed_currencies: set[str] = set()
         self._has_fractions = False
         """Whether the whole column has a number with a fraction, in any notation."""
         self._lead_of_quantities = 0
@@ -87,7 +88,10 @@ class ColumnReader:
     @property
     def currencies(self) -> set[str]:
         """Those of the numbers that have been read so far."""
-        return {clue.currency for clue in self.clues if clue.currency}
+        return {clue.currency for clue in self.clues if clue.currency} | self._computed_currencies
+
+    def note_currencies(self, computed: Iterable[str]) -> None:
+        self._computed_currencies.update(filter(None, computed))
 
     def read(self, values: list[Any]) -> list[Meaning]:
         kinds = set(map(type, values))

@@ -103,16 +103,6 @@ class OfNumbers(Aggregate):
         return meanings
 
 
-class OneCurrency(First):
-    """It has no result, and is there so that a second currency in a group stops the run."""
-
-    SEEKS = Sought.NUMBERS
-
-    @staticmethod
-    def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:  # noqa: ARG004
-        return [None] * len(values)
-
-
 class Sum(OfNumbers):
     """Adds in decimal, so that the sum is exact."""
 
@@ -207,9 +197,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     'max': Max,
     'first': First,
     'list': Listed,
-    # Only a query has these.
-    'every': Every,
-    'one_currency': OneCurrency,
+    'every': Every,  # only a query has this
 }
 
 

@@ -17,6 +17,7 @@ from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.expressions.results import as_json
 from dataset_merge.expressions.tree import AMONG, Node, blank_tests, call, column, condition, constant
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.currencies import note_computed_currencies
 from dataset_merge.rows.dates import ISO, DateFormat, in_utc, parse_moment, time_span
 from dataset_merge.rows.meanings import Notation, likely_meaning_of, sure_meaning_of
 from dataset_merge.rows.ordering import ORDERINGS
@@ -54,9 +55,14 @@ class Evaluating(Operation):
     async def run(self, rows: Rows, work: Work) -> Batches:
         evaluator = Evaluator(self.tree, work, text_may_be_a_number=self.TEXT_MAY_BE_A_NUMBER)
         async for batch in rows:
-            self.use(await work.readers.settling(partial(evaluator.values, batch)), batch, work)
+            values = await work.readers.settling(partial(evaluator.values, batch))
+            note_computed_currencies(batch, self.currencies_made(evaluator, batch))
+            self.use(values, batch, work)
             yield batch
         evaluator.finish(self.setting, self.data_error)
+
+    def currencies_made(self, evaluator: Evaluator, batch: Batch) -> dict[str, list[str] | None]:
+        return {}
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         self.drop_unless(batch, values, work)
@@ -152,6 +158,9 @@ class Compute(Formula):
     @property
     def footprint(self) -> Footprint:
         return replace(super().footprint, reads=[*self.named, self.into], makes=[self.into])
+
+    def currencies_made(self, evaluator: Evaluator, batch: Batch) -> dict[str, list[str] | None]:
+        return {self.into: evaluator.currencies_of(self.tree)}
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         batch.put(self.into, list(map(as_json, values)))

@@ -14,8 +14,8 @@ from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.currencies import currencies_in
 from dataset_merge.rows.keys import identities_of_labels
-from dataset_merge.rows.meanings import currency_of
 from dataset_merge.rows.normalisers import Normalisers, normalised_where_possible, normaliser, parsers_for
 from dataset_merge.rows.notations import two_currencies
 from dataset_merge.rows.settings import Calculation, Settings
@@ -120,8 +120,8 @@ class GroupBy(OnColumns):
                 if aggregation.column and (sought := AGGREGATES[aggregation.function].SEEKS):
                     reader = work.readers.of(aggregation.column, sought)
                     meanings = await work.readers.settling(partial(reader.read, values))
-                    if reader.currencies:
-                        its_currencies.add(keys, values)
+                    if of_each_row := currencies_in(batch, reader, values):
+                        its_currencies.add(keys, of_each_row)
                 inputs.append(self._inputs(aggregation, values, meanings))
             groups.add(batch, keys, labels, inputs)
         async for batch in groups.results(self._row, even_if_none=not self.chosen):
@@ -184,8 +184,8 @@ class _CurrencyOfEachGroup:
         self._pairs = Seen(work.scratch)
         self._currencies: set[str] = set()
 
-    def add(self, groups: list[bytes], values: list[Any]) -> None:
-        pairs = [pair for pair in dict.fromkeys(zip(groups, map(currency_of, values), strict=True)) if pair[1]]
+    def add(self, groups: list[bytes], currencies: list[str]) -> None:
+        pairs = [pair for pair in dict.fromkeys(zip(groups, currencies, strict=True)) if pair[1]]
         self._currencies.update(currency for _, currency in pairs)
         is_new = self._pairs.add([xxh3_128_digest(group + currency.encode()) for group, currency in pairs])
         if not all(self._groups.add([group for group, _ in compress(pairs, is_new)])):

@@ -14,11 +14,13 @@ from xxhash import xxh3_128_digest
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
+from dataset_merge.expressions.evaluation import Evaluator
 from dataset_merge.expressions.queries import Selected
 from dataset_merge.expressions.results import as_json
 from dataset_merge.expressions.tree import COLUMN, Node, call
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import picked, picked_or_null
+from dataset_merge.rows.currencies import computed_currencies
 from dataset_merge.rows.forms import Fields, Lines
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import is_blank
@@ -137,6 +139,12 @@ class Selection(Evaluating):
             makes=[name for name, _ in selected if name not in unchanged],
             keeps_only=unchanged if self.star_at is None else None,
         )
+
+    def currencies_made(self, evaluator: Evaluator, batch: Batch) -> dict[str, list[str] | None]:
+        return {
+            name: computed_currencies(batch, tree.value) if tree.form == COLUMN else evaluator.currencies_of(tree)
+            for name, tree in self._selected
+        }
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         batch.tags.pop(Tag.REMOVAL, None)

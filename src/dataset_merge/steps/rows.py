@@ -14,6 +14,7 @@ from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.currencies import computed_currencies
 from dataset_merge.rows.keys import WHOLE_ROW, Key, group_identities
 from dataset_merge.rows.meanings import Placeholder, Sought
 from dataset_merge.rows.normalisers import Normalisers
@@ -185,6 +186,7 @@ class Sort(OnColumns):
         undecided: Spool | None = None  # where a placeholder belongs depends on whether its column has any value
         async for batch in rows:
             keys = await work.readers.settling(partial(self._keys, batch, readers))
+            readers[0].note_currencies(computed_currencies(batch, self.chosen[0]) or ())
             if len(readers[0].currencies) > 1:
                 fix = 'Sort by a column that names the currency first, or drop the currencies with number().'
                 raise two_currencies(f'"{readers[0].name}"', readers[0].currencies, fix)
