@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from benchmarks import shapes
-from benchmarks.cases import BY_URL, CASES
+from benchmarks.cases import BY_URL, CASES, UPSERT
 from benchmarks.harness import figures, in_parts, new_server, prepare
 from tests.stand_in.platform import Request
 from tests.stand_in.server import Server
@@ -58,6 +58,18 @@ async def memory() -> None:
             run = prepare(server, given | fresh)
             print(label, '|', figures(await run.start()), '|', dict(server.usage))
             assert len(run.dataset.lines) == 5000
+
+
+async def upsert() -> None:
+    """10,000 rows, half of them new, into a list of a million, against a copy of that list."""
+    rows = shapes.generate(shapes.posts, 1_005_000, 0, 1)
+    async with new_server() as server:
+        server.add_dataset(rows[:1_000_000], 'list')
+        print('copy |', figures(await prepare(server, {'datasetIds': ['list']}, 1024).start()))
+        scraped = [b'{"seen":1,%s' % row[1:] for row in rows[-10_000:]]
+        run = prepare(server, UPSERT | add_sources(server, scraped), 1024)
+        print('upsert |', figures(await run.start()))
+        assert (len(run.dataset.lines), len(server.dataset_named('list').lines)) == (10_000, len(rows))
 
 
 async def script() -> None:
@@ -134,7 +146,7 @@ def pairs_in(groups: Iterable[Hashable]) -> int:
     return sum(size * (size - 1) // 2 for size in Counter(groups).values())
 
 
-COMPARISONS = {each.__name__: each for each in (resume, memory, script, typos, million, pages, exact)}
+COMPARISONS = {each.__name__: each for each in (resume, memory, upsert, script, typos, million, pages, exact)}
 
 if __name__ == '__main__':
     for chosen in sys.argv[1:] or COMPARISONS:

@@ -2,7 +2,7 @@
 
     APIFY_TOKEN=... python3 scripts/dev.py confirm USERNAME/dataset-merge
 
-It starts three small runs under limited permissions, and then deletes them and all that it has made.
+It starts five small runs under limited permissions, and then deletes them and all that it has made.
 """
 
 import os
@@ -17,31 +17,43 @@ import httpx
 
 ENDED = ('SUCCEEDED', 'FAILED', 'ABORTED', 'TIMED-OUT')
 SETTLING_SECS = 20
+SHARING = 'ANYONE_WITH_ID_CAN_READ'
 
 
 class Account:
     def __init__(self, client: httpx.Client, actor: str) -> None:
         self.client, self.actor, self.name = client, actor.replace('/', '~'), f'confirm-{secrets.token_hex(6)}'
         self.made = [f'datasets/~{self.name}{ending}' for ending in ('-source', '', '-before-merge')]
-        self.made += [f'key-value-stores/~{self.name}{ending}' for ending in ('-upload', '-memory')]
+        self.made += [f'key-value-stores/~{self.name}{ending}' for ending in ('-upload', '-memory', '-turns')]
 
     def ask(self, method: str, path: str, **options: Any) -> Any:
         reply = self.client.request(method, path, **options).raise_for_status()
         body = reply.json() if reply.content else {}
         return body.get('data', body) if isinstance(body, dict) else body
 
-    def run(self, **given: Any) -> dict[str, Any]:
+    def start(self, **given: Any) -> dict[str, Any]:
         given |= {'fields': ['id'], 'outputDatasetId': self.name, 'outputWrite': 'upsert'}
         limits = {'forcePermissionLevel': 'LIMITED_PERMISSIONS', 'maxTotalChargeUsd': 0.5, 'timeout': 300}
         run = self.ask('POST', f'actors/{self.actor}/runs', params=limits, json=given)
         store = f'key-value-stores/{run["defaultKeyValueStoreId"]}'
         self.made += [f'datasets/{run["defaultDatasetId"]}', store, f'actor-runs/{run["id"]}']
+        return run
+
+    def ended(self, run: dict[str, Any]) -> dict[str, Any]:
         while run['status'] not in ENDED:
             run = self.ask('GET', f'actor-runs/{run["id"]}', params={'waitForFinish': 30})
         summary = {'message': run.get('statusMessage') or run['status'], 'rows': {}}
         with suppress(httpx.HTTPStatusError):
-            summary = self.ask('GET', f'{store}/records/SUMMARY')
+            summary = self.ask('GET', f'key-value-stores/{run["defaultKeyValueStoreId"]}/records/SUMMARY')
         return run | {'message': summary['message'], 'rows': summary['rows']}
+
+    def run(self, **given: Any) -> dict[str, Any]:
+        return self.ended(self.start(**given))
+
+    def the_list(self) -> dict[str, Any]:
+        with suppress(httpx.HTTPStatusError):
+            return self.ask('GET', f'datasets/~{self.name}')
+        return {}
 
     def ids_in(self, name: str) -> list[str]:
         with suppress(httpx.HTTPStatusError):
@@ -78,24 +90,32 @@ def checks(account: Account) -> Iterator[tuple[str, bool, object]]:
     yield 'New rows can be read past a lagging count', stated + len(past) == len('aabc'), f'{stated} and {len(past)}'
 
     first = account.run(datasetIds=[source], memoryName=f'{name}-memory')
-    yield (
-        'Limited permissions reach a dataset and a new memory',
-        first['rows'].get('written') == 3,
-        first['message'],
-    )
-    yield "A run's dataset can take a name", account.ids_in(name) == [*'abc'], first['message']
+    yield 'Limited permissions reach a dataset and a new memory', first['rows'].get('read') == 4, first['message']
+    yield 'A dataset that a run creates can take a name', account.ids_in(name) == [*'abc'], first['message']
 
+    with suppress(httpx.HTTPStatusError):
+        ask('PUT', f'datasets/~{name}', json={'generalAccess': SHARING})
     store = ask('POST', 'key-value-stores', params={'name': f'{name}-upload'})['id']
     ask('PUT', f'key-value-stores/{store}/records/rows.csv', content='id\nc\nd\n', headers={'Content-Type': 'text/csv'})
     second = account.run(files=[ask('GET', f'key-value-stores/{store}/keys')['items'][0]['recordPublicUrl']])
     yield 'An upload can be read', second['rows'].get('read') == 2, second['message']
-
-    third = account.run(rawData=[{'id': 'e'}])
-    lists = account.ids_in(name), account.ids_in(f'{name}-before-merge')
-    yield 'An earlier list can be renamed and deleted', lists == ([*'abcde'], [*'abcd']), third['message']
-    carried = third['rows'].get('carried')
-    charged = account.charges(third, expected := {'delivered-row': 1} | ({'carried-row': carried} if carried else {}))
+    news = ask('GET', f'datasets/{second["defaultDatasetId"]}/items')
+    yield "The run's own dataset gets only the news", news == [{'id': 'd'}], second['message']
+    sharing = account.the_list().get('generalAccess')
+    yield 'A new list keeps its sharing', sharing == SHARING, sharing
+    charged = account.charges(second, expected := {'delivered-row': 1, 'carried-row': 3})
     yield 'Each row is charged once', charged == expected, f'{charged}, and not {expected}. Check the pricing'
+
+    together = list(map(account.ended, [account.start(rawData=[{'id': each}]) for each in 'ef']))
+    messages = [run['message'] for run in together]
+    yield 'Two runs that start together both reach the list', account.ids_in(name) == [*'abcdef'], messages
+    earlier = account.ids_in(f'{name}-before-merge')
+    yield 'An earlier list can be renamed and deleted', earlier in ([*'abcde'], [*'abcdf']), messages
+
+    before = account.the_list().get('id')
+    last = account.run(rawData=[{'id': 'a'}])
+    stays = bool(before) and account.the_list().get('id') == before and not account.charges(last, {})
+    yield 'A run with no news moves and charges nothing', stays, last['message']
 
 
 def main() -> int:

@@ -22,7 +22,7 @@ def copied(content, name='rows', fields=(), group=MAIN, is_summarised=False, **o
     """The copy, its rows in the form in which steps get them, and the warnings as one text."""
 
     async def copy(folder):
-        door = Door(None, '', '', Machine(folder), can_resume=False)
+        door = Door(None, '', '', Machine(folder), None, can_resume=False)
         request = SourceRequest({}, file_settings=FileSettings(FileOptions(**options)), is_summarised=is_summarised)
         _, made = await Copies(door, request, fields, warnings.append).make(group, 0, File(str(path)))
         return made, list(made.blocks())

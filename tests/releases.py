@@ -139,6 +139,10 @@ SCENES = {
         'killed-between-the-renames': after(
             named(OLD_LIST, 'list'), partial(killed, UPSERT | MEMORY, at=is_a_rename, nth=1)
         ),
+        'killed-between-the-renames-with-no-memory': after(
+            named(OLD_LIST, 'list'), partial(killed, UPSERT, at=is_a_rename, nth=1)
+        ),
+        'capped-replace': partial(capped, UPSERT | {'outputWrite': 'replace'}),
         'capped-while-erasing-notes': after(
             named([row | {'note': 'keep'} for row in ROWS[:9]], 'list'), partial(capped, UPSERT)
         ),

@@ -10,7 +10,7 @@ from tests.stand_in.platform import TOKEN, to_json
 from tests.stand_in.server import ProcessRun, measure
 
 
-@pytest.mark.parametrize(('may_rename', 'failed'), [(True, 0), (False, 2)])
+@pytest.mark.parametrize(('may_rename', 'failed'), [(True, 0), (False, 7)])
 async def test_it_says_what_holds_and_deletes_what_it_made(server, monkeypatch, may_rename, failed):
     handle, kept, started = server.handle, server.add_dataset([{}], 'mine'), []
 
@@ -33,5 +33,6 @@ async def test_it_says_what_holds_and_deletes_what_it_made(server, monkeypatch, 
     script = 'from scripts import confirm; confirm.SETTLING_SECS = 0; raise SystemExit(confirm.main())'
     environment = {'APIFY_TOKEN': TOKEN, 'APIFY_API_BASE_URL': server.url}
     cost = await measure([sys.executable, '-c', script, 'me/dataset-merge'], environment, cwd=ROOT)
-    assert (cost.exit_code, cost.log.count('ok  '), TOKEN in cost.log) == (bool(failed), 6 - failed, False), cost.log
-    assert (list(server.datasets.values()), server.stores, server.runs) == ([kept], {}, {})
+    assert (cost.exit_code, cost.log.count('ok  '), TOKEN in cost.log) == (bool(failed), 10 - failed, False), cost.log
+    left = [dataset for dataset in server.datasets.values() if dataset.name or dataset.lines]
+    assert (left, server.stores, server.runs) == ([kept], {}, {})

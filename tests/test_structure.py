@@ -44,7 +44,7 @@ def test_no_step_is_known_by_its_name_or_class(steps, package):
     names = {*OPERATIONS, *(kind.name for kind in steps if isinstance(vars(kind).get('name'), str))}
     classes = {kind.__name__ for kind in steps}
     assert {'group_by', 'provenance', 'function'} <= names
-    assert {'Deduplicate', 'Carry'} <= classes
+    assert {'Deduplicate', 'UpdateTheList'} <= classes
     for path in (SOURCE / package).glob('*.py'):
         nodes = list(ast.walk(ast.parse(path.read_text())))
         of_codecs = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == 'errors']

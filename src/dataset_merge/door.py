@@ -11,6 +11,7 @@ from dataset_merge.machine import Machine
 from dataset_merge.rows.content import RoundTrip
 from dataset_merge.rows.forms import Form
 from dataset_merge.storages.interface import Storage
+from dataset_merge.storages.turns import TurnKeeper
 
 
 class Output(Protocol):
@@ -23,6 +24,9 @@ class Output(Protocol):
 
     def write_header(self, examples: list[bytes]) -> None:
         """Adds the columns of the example rows to the file, without writing the rows themselves."""
+
+    def keep_as_it_is(self) -> None:
+        """Says that the file, if there is one, already holds the result."""
 
     def keep_spelling(self, example: bytes) -> None:
         """Makes a table's header spell these columns in the letter case that the example row has."""
@@ -37,6 +41,7 @@ class Door:
     dataset_id: str
     store_id: str
     machine: Machine
+    turns: TurnKeeper
     run_id: str | None = None
     """The run's ID on the platform, or None anywhere else."""
     token: str = ''
@@ -59,6 +64,8 @@ class Door:
     """Whether a missing source is an error, because a partial result would replace a whole file."""
     output: Output | None = None
     """If set, it takes the place of the run's own dataset."""
+    write_news: Callable[[Form], None] | None = None
+    """Where the output is a master list, this takes the place of the run's own dataset instead."""
     replaced_file: Path | None = None
     """The file that the output will replace. If the run reads it too, it may skip nothing in it."""
     is_all_or_nothing: bool = False

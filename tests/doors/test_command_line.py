@@ -398,7 +398,7 @@ async def test_a_late_ctrl_c_admits_that_the_output_is_written(server, ctrl_c_is
     arguments, handle = ['a.json', '-f', 'key', '--memory', 'seen', '-o', 'b.jsonl'], server.handle
 
     def interrupt_when_the_memory_is_saved(request):
-        if request.method == 'PUT':
+        if request.method == 'PUT' and '/MEMORY' in request.path:
             process.send_signal(signal.SIGINT)
         return handle(request)
 

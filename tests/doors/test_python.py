@@ -146,7 +146,7 @@ def test_an_upsert_keeps_the_header_of_a_table_as_it_is_spelt(key, new_rows):
 
 def test_an_upsert_loses_no_line_of_its_file():
     Path('list.csv').write_text('id,n\na,1\nb,2\nTotal,3\n')
-    assert merge([], fields=['id'], to='list.csv', output_write='upsert').summary['rows']['carried'] == 3
+    assert merge([{'id': 'c'}], fields=['id'], to='list.csv', output_write='upsert').summary['rows']['carried'] == 3
 
 
 def test_a_rounded_id_is_still_no_key_after_it_has_been_written_to_a_table():

@@ -42,9 +42,31 @@ def files():
     ],
 )
 def test_a_file_keeps_its_separator_and_a_backup(way, name, before, after):
+    before = before.replace('x', 'w') if 'upsert' in way else before
     Path(name).write_bytes(before.encode())
     assert rewrite(name, way).returncode == 0
     assert files() == {'new.csv': b'id,n\na,x\n', name: after.encode(), f'{name}.bak': before.encode()}
+
+
+@pytest.mark.parametrize('name', ['list.csv', 'list.xlsx', 'list.jsonl', 'list.parquet'])
+def test_when_nothing_differs_the_file_and_its_backup_stay(name):
+    rows = [{'id': '007', 'price': 1.5, 'tags': ['a', 'b'], 'seller': {'is': True}, 'note': '=1+1', 'none': None}, {}]
+    for day in ([{'id': 'old'}], rows[:1], [{'note': 'no key'}]):
+        merge(day, fields=['id'], to=name, output_write='upsert')
+    before = files()
+    for day in ([], rows[:1], [{'note': 'no key'}]):
+        result = merge(day, fields=['id'], to=name, output_write='upsert')
+        assert (files(), result.summary['rows']['written'], len(list(result))) == (before, 0, 3)
+
+
+def test_an_upsert_prints_its_changes_and_python_iterates_them():
+    Path('list.csv').write_text('id,n,note\na,w,keep\nb,w,\n')
+    Path('job.json').write_text('{"job": "changes"}')
+    change = {'type': 'changed', 'fields': {'n': {'old': 'w', 'new': 'x'}}}
+    assert json.loads(rewrite('list.csv', WAYS[0], '--input', 'job.json').stdout)['_change'] == change
+    news = merge([{'id': 'b', 'n': 'x'}], job='changes', fields=['id'], to='list.csv', output_write='upsert')
+    assert list(news) == [{'id': 'b', 'n': 'x', '_change': change}]
+    assert list(merge('list.csv')) == [{'id': 'b', 'n': 'x', 'note': ''}, {'id': 'a', 'n': 'x', 'note': 'keep'}]
 
 
 def test_a_separator_is_kept_when_columns_turn_up_late():

@@ -89,10 +89,8 @@ def test_the_picture_follows_the_rows_through_each_step(world):
     world.source(keyed('z'), 'list')
     upsert = {'outputDatasetId': 'list', 'outputWrite': 'upsert'}
     text = text_of(page_of(world, {'where': 'at > 0', 'fields': ['key'], 'topRows': 1} | upsert))
-    steps = (
-        '2 after where 1 dropped (33%) 2 after deduplicate 1 after topRows 1 dropped (50%) 2 after carry 1 carried over'
-    )
-    assert f'3 read {steps} 2 written' in text
+    steps = '2 after where 1 dropped (33%) 2 after deduplicate 1 after topRows 1 dropped (50%) 1 after upsert'
+    assert f'3 read {steps} 1 written' in text
 
 
 def test_it_links_to_the_rows_as_csv_and_excel(world):

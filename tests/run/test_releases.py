@@ -28,8 +28,8 @@ CARRY_ON = {
     'capped-records': FIRSTS,
     'capped-provenance': FIRSTS,
     'capped-and-overtaken': FIRSTS,
-    'capped-while-carrying': list(range(50)),
-    'killed-between-the-renames': list(range(50)),
+    'killed-between-the-renames-with-no-memory': list(range(50)),
+    'capped-replace': FIRSTS,
 }
 STOP = [
     'capped-merged-copies@0.1.0',
@@ -38,6 +38,8 @@ STOP = [
     'capped-with-a-list',
     'capped-while-erasing-notes',
     'capped-changes-into-a-list',
+    'capped-while-carrying',
+    'killed-between-the-renames',
 ]
 
 
@@ -95,7 +97,7 @@ def test_a_stopped_run_carries_on_exactly(world, version, case, killed_at):
     assert sorted(delivered) == sorted(CARRY_ON[case])
     assert delivered == CARRY_ON[case] or case.startswith('killed') or 'overtaken' in case
     assert run.charged == min(30, len(delivered)) - 4 * ('overtaken' in case)
-    if run.input.get('outputWrite'):
+    if run.input.get('outputWrite') == 'upsert':
         assert run.record['chargedEventCounts']['carried-row'] == 20
     if mirror := world.dataset_named('copy'):
         assert ats(row['original'] for row in mirror.rows) == FIRSTS
@@ -115,6 +117,7 @@ def test_a_run_whose_rows_would_differ_is_left_for_its_own_build(world, version,
                 key: body for key, body in store.records.items() if key.startswith(('DEDUP-STATE', 'DEDUP-P', 'MEMORY'))
             }
             for store in world.stores.values()
+            if store.records
         }
         return stores, [(each.name, each.lines.copy()) for each in world.datasets.values()], run.charged
 

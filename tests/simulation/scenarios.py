@@ -303,7 +303,7 @@ class WithFunctionsByPages(Remembered):
 
 
 class Upsert(Scenario):
-    """The cap is met among the run's rows, and then among those that it carries over."""
+    """The cap is met among the news, and then when the rows that it carries over are counted in."""
 
     settings = {'outputDatasetId': 'list', 'outputWrite': 'upsert', 'parallelPushes': 1}
     prices = PRICES | {'carried-row': 0.00005}
@@ -311,26 +311,32 @@ class Upsert(Scenario):
 
     def __init__(self, world):
         super().__init__(world)
-        world.source([{'key': key, 'at': key} for key in range(60, 110)], 'list')
+        self.present = world.add_dataset([{'key': key, 'at': key} for key in range(60, 110)], 'list')
 
     def on_stop(self):
         if self.run.outcome == 'FEE_LIMIT':
-            assert self.world.dataset_named('list') is not self.run.dataset
+            assert self.world.dataset_named('list') is self.present
             self.cap += 0.003
             self.run.set_cap(self.cap)
-
-    def count_chargeable(self):
-        return min(70, len(self.run.dataset.lines))
 
     def check_at_any_moment(self):
         super().check_at_any_moment()
         carried = self.run.record['chargedEventCounts']['carried-row']
-        assert carried <= len(self.run.dataset.lines) - self.count_chargeable()
+        assert not carried or self.present.name != 'list'
         assert 0.005 + self.run.charged * 0.0001 + carried * 0.00005 <= self.cap + 1e-9
 
     def check_rows(self):
+        assert ats(self.delivered()) == FIRSTS
         assert ats(self.world.dataset_named('list').rows) == list(range(110))
         assert self.run.record['chargedEventCounts']['carried-row'] == self.run.summary['rows']['carried'] == 40
+
+
+class Replace(Scenario):
+    settings = {'outputDatasetId': 'list', 'outputWrite': 'replace'}
+
+    def check_rows(self):
+        super().check_rows()
+        assert sorted(ats(self.world.dataset_named('list').rows)) == FIRSTS
 
 
 ON_NODE = [WithAFunction, WithFunctionsByPages]
@@ -356,4 +362,5 @@ SCENARIOS = [
     CappedRecords,
     Duplicates,
     Upsert,
+    Replace,
 ]

@@ -55,8 +55,10 @@ class ListOfPrices:
         counts = {name: run.summary['rows'][name] for name in ('added', 'updated', 'carried')}
         carried = len(self.rows) - len(due)
         assert counts == {'added': len(due.keys() - before), 'updated': len(due.keys() & before), 'carried': carried}
+        news = [row for key, row in sorted(updated.items()) if row != before.get(key)]
+        assert sorted(run.rows, key=lambda row: row['id']) == news
         charged = run.record['chargedEventCounts']
-        assert (charged['delivered-row'], charged['carried-row']) == (len(due), carried)
+        assert (charged['delivered-row'], charged['carried-row']) == (len(news), len(self.rows) - len(news))
 
 
 class ListOfNewRows(ListOfPrices):

@@ -64,7 +64,7 @@ OLD = {'id': 'a', 'price': 1, 'tags': ['x', 'y'], 'seller': {'id': 7, 'note': 'r
         ({'price': 2}, {}, {'price': 2}),
         ({'error': 'blocked'}, {}, {'error': 'blocked'}),
         ({'price': None, 'status': '', 'tags': []}, {}, {'price': None, 'status': '', 'tags': []}),
-        ({'price': None, 'status': '', 'tags': [], 'more': None}, {'keep': 'merged'}, {'more': None}),
+        ({'price': None, 'status': '', 'tags': [], 'more': 1}, {'keep': 'merged'}, {'more': 1}),
         ({'tags': ['z'], 'seller': {'id': 8}}, {}, {'tags': ['z'], 'seller': {'id': 8, 'note': 'rude'}}),
         ({'price': 2, 'status': 'new'}, {'columns': ['id', 'price']}, {'price': 2}),
     ],
@@ -128,7 +128,13 @@ def test_the_list_can_be_its_own_source(world):
             REPLACE | {'datasetIds': ['list'], 'fields': ['id'], 'memoryName': 'seen'},
             'only the new rows',
         ),
-        ('INVALID_INPUT', UPSERT | {'job': 'changes', 'memoryName': 'seen'}, 'would go stale'),
+        ('INVALID_INPUT', UPSERT | {'job': 'changes', 'memoryName': 'seen'}, 'from the list itself'),
+        ('INVALID_INPUT', REPLACE | {'fields': ['id'], 'compareWith': 'list'}, 'from the list itself'),
+        ('INVALID_INPUT', UPSERT | {'reportRemoved': True}, '"replace"'),
+        ('INVALID_INPUT', UPSERT | {'watchFields': ['price'], 'columns': ['id']}, 'next comparison'),
+        ('INVALID_INPUT', UPSERT | {'job': 'changes', 'columns': ['id'], 'query': 'SELECT id'}, 'could mean'),
+        ('DATA_ERROR', REPLACE | {'fields': ['id'], 'reportRemoved': True, 'limit': 2}, 'only a part'),
+        ('DATA_ERROR', REPLACE | {'fields': ['id'], 'reportRemoved': True, 'compute': {'id': 'id || 1'}}, 'are gone'),
         ('SOURCE_NOT_FOUND', REPLACE | {'datasetIds': ['gone']}, 'gone'),
         ('DATA_ERROR', REPLACE | {'limit': 1}, 'maxRemovedPercent'),
         ('FIELD_NOT_FOUND', UPSERT | {'fields': ['sku']}, 'the list to be updated'),
@@ -147,10 +153,91 @@ def test_a_result_that_shrinks_in_a_step_does_not_take_the_name(world):
     assert (run.status, listed(world)) == ('DATA_ERROR', before)
 
 
-def test_an_empty_scrape_carries_every_row(world):
-    world.source(before := priced(a=1, b=1), 'list')
-    world.run(datasetIds=[world.source([])], **UPSERT)
-    assert listed(world) == before
+@pytest.mark.parametrize('scraped', [[], priced(b='1.0'), [{'id': 'a', 'note': None}], [{'note': 'no key'}]])
+def test_when_nothing_differs_nothing_is_written_charged_or_renamed(world, scraped):
+    world.source(priced(z=1), 'list-before-merge')
+    world.source([*priced(a=1, b=1), {'note': 'no key'}], 'list')
+    job = {'datasetIds': [world.source([*scraped, *priced(a=1)] if scraped else [])], **UPSERT}
+    writes = world.fail(lambda it: it.method != 'GET' and it.path.startswith('datasets'), None, None)
+    run = world.prepare(job, prices={'delivered-row': 1, 'carried-row': 1}).start()
+    assert (run.status, writes, sum(run.record['chargedEventCounts'].values())) == ('SUCCEEDED', [], 0)
+    assert 'Nothing differs' in run.summary['message']
+
+
+def test_a_run_with_no_news_gives_back_a_name_that_was_left_free(world):
+    present = world.add_dataset(priced(a=1), 'list-before-merge')
+    world.run(rawData=priced(a=1), **UPSERT)
+    assert present.name == 'list'
+
+
+@pytest.mark.parametrize(('scraped', 'is_rewritten'), [('ab', False), ('aa', True), ('a', True)])
+def test_a_key_that_the_list_has_twice_is_compared_as_a_whole(world, scraped, is_rewritten):
+    present = world.add_dataset([{'id': 1, 'tag': tag} for tag in 'ab'], 'list')
+    explode = {'operations': [{'type': 'limit', 'count': 9}, {'type': 'explode', 'column': 'tag'}]}
+    world.run(rawData=[{'id': 1, 'tag': list(scraped)}], pipeline=explode, **UPSERT)
+    assert ([row['tag'] for row in listed(world)], present.name != 'list') == (list(scraped), is_rewritten)
+
+
+def test_the_runs_own_dataset_gets_the_news_and_the_list_keeps_its_sharing(world):
+    present = world.add_dataset([{'id': name, 'price': 1, 'note': name} for name in 'abc'], 'list')
+    present.access = 'ANYONE_WITH_NAME_CAN_READ'
+    job = {'rawData': priced(b=2, c=1, d=1), **UPSERT}
+    run = world.prepare(job, prices={'delivered-row': 1, 'carried-row': 1}).start()
+    assert (run.rows, run.dataset.name) == ([{'id': 'b', 'price': 2, 'note': 'b'}, *priced(d=1)], None)
+    assert run.summary['rows'].items() >= {'written': 2, 'added': 1, 'updated': 2, 'unchanged': 1, 'carried': 1}.items()
+    assert run.record['chargedEventCounts'] == {'delivered-row': 2, 'carried-row': 2}
+    assert world.dataset_named('list').access == 'ANYONE_WITH_NAME_CAN_READ'
+
+
+@pytest.mark.parametrize('more', [{}, {'postDedupTransformFunction': '(rows) => rows.map((row) => ({ ...row }))'}])
+def test_later_steps_shape_the_changes_and_the_list_takes_every_value(world, more):
+    world.source([{'id': name, 'price': 100, 'stock': 5} for name in 'abc'], 'list')
+    today = [{'id': name, 'price': price, 'stock': 0} for name, price in zip('abc', (99, 80, 120), strict=True)]
+    drops = 'SELECT id WHERE price < _change.fields.price.old'
+    job = {'rawData': today, 'watchFields': ['price'], 'minChangePercent': 5, 'query': drops, **UPSERT, **more}
+    run = world.prepare(job, prices={'delivered-row': 1, 'carried-row': 1}).start()
+    assert (run.rows, listed(world)) == ([{'id': 'b'}], today)
+    assert run.record['chargedEventCounts'] == {'delivered-row': 1, 'carried-row': 2}
+
+
+def test_a_list_and_its_changes_have_the_chosen_columns(world):
+    rows = world.output([{'id': 'a', 'price': 1, 'html': '<p>'}], job='changes', columns=['id', 'price'], **UPSERT)
+    assert (rows, listed(world)) == ([{'id': 'a', 'price': 1, '_change': {'type': 'new', 'fields': {}}}], priced(a=1))
+
+
+def test_a_replaced_list_reports_only_the_rows_that_are_really_gone(world):
+    world.source([*priced(same=1, gone=1, bad=1, out=1), {'note': 'no key'}], 'list')
+    check = {'type': 'validate_range', 'column': 'price', 'min': 0, 'on_error': 'reject_row'}
+    job = REPLACE | {
+        'rawData': priced(same=1, bad=-1, new=1),
+        'fields': ['id'],
+        'reportRemoved': True,
+        'datasetIdsOfFilterItems': [world.source([{'id': 'out'}])],
+        'pipeline': {'operations': [check], 'quarantine': {'dataset_name': 'rejects'}},
+    }
+    run = world.prepare(job, prices={'delivered-row': 1, 'carried-row': 1}).start()
+    assert [(row['id'], row['price'], row['_change']['type']) for row in run.rows] == [
+        ('new', 1, 'new'),
+        ('gone', 1, 'removed'),
+    ]
+    assert listed(world) == priced(same=1, new=1, bad=1)
+    assert run.record['chargedEventCounts'] == {'delivered-row': 2, 'carried-row': 2}
+
+
+def test_a_row_too_large_to_write_leaves_its_old_copy(world):
+    world.source(before := [{'id': 'a', 'text': 'x' * 5_000_000}], 'list')
+    run = world.run(datasetIds=[world.source([{'id': 'a', 'more': 'x' * 5_000_000}, {'id': 'b'}])], **UPSERT)
+    assert (run.status, listed(world)) == ('PARTIAL', [{'id': 'b'}, *before])
+
+
+@pytest.mark.parametrize('name', ['datasetIds', 'datasetIdsOfFilterItems', 'outputDatasetId'])
+def test_an_id_that_has_gone_stale_is_refused_with_the_lists_name(world, name):
+    picked = world.source(priced(a=1), 'list')
+    world.run(rawData=priced(b=2), **UPSERT)
+    given = {name: picked if name == 'outputDatasetId' else [picked]}
+    assert 'Give the name "list"' in world.refusal('INVALID_INPUT', rawData=priced(c=1), fields=['id'], **given)
+    world.run(datasetIds=[picked], **REPLACE)
+    assert listed(world) == priced(a=1)
 
 
 def test_a_dry_run_counts_and_moves_nothing(world):
@@ -170,7 +257,7 @@ def test_at_the_maximum_charge_the_name_stays_and_the_memory_learns_nothing(worl
     world.source(before := priced(a=1, b=1, c=1), 'list')
     job = {'rawData': priced(d=2), 'memoryName': 'seen', **UPSERT}
     run = world.prepare(job, prices={'delivered-row': 1, 'carried-row': 0.5}, cap=2).start()
-    assert (run.status, len(run.rows), listed(world)) == ('FEE_LIMIT', 3, before)
+    assert (run.status, len(run.rows), listed(world)) == ('FEE_LIMIT', 1, before)
     assert (
         world.run(rawData=priced(d=2), fields=['id'], memoryName='seen', dryRun=True).summary['rows']['remembered'] == 0
     )
@@ -179,13 +266,20 @@ def test_at_the_maximum_charge_the_name_stays_and_the_memory_learns_nothing(worl
     assert run.record['chargedEventCounts'] == {'delivered-row': 1, 'carried-row': 3}
 
 
-@pytest.mark.parametrize('nth', [1, 2])
-def test_a_refused_rename_leaves_the_list_and_names_the_fix(world, nth):
+def test_a_list_that_the_maximum_charge_cannot_cover_is_not_begun(world):
+    world.source(priced(a=1, b=1, c=1), 'list')
+    run = world.prepare({'rawData': priced(d=2), **UPSERT}, prices={'delivered-row': 1, 'carried-row': 1}, cap=2)
+    assert (run.start().status, world.usage['rows written']) == ('FEE_LIMIT', 0)
+
+
+@pytest.mark.parametrize(('refused_name', 'written'), [(b'"list"', 0), (b'"list-before-merge"', 3)])
+def test_a_refused_rename_costs_nothing_and_names_the_fix(world, refused_name, written):
     world.source(before := priced(a=1), 'list')
-    world.fail(lambda it: it.method == 'PUT' and it.path.startswith('datasets/'), nth, (403, b''))
-    run = world.prepare({'rawData': priced(b=2), **UPSERT}).start()
-    assert (run.status, listed(world)) == ('PERMISSION_DENIED', before)
-    assert 'full permissions' in run.summary['message']
+    world.intercept = lambda it: (403, b'') if it.path.startswith('datasets/') and refused_name in it.body else None
+    run = world.prepare({'rawData': priced(b=2), **UPSERT}, prices=PRICES).start()
+    assert (run.status, listed(world), run.charged) == ('PERMISSION_DENIED', before, 0)
+    assert ('full permissions' in run.summary['message'], world.usage['rows written']) == (True, written)
+    world.intercept = lambda _: None
     assert (run.start().status, listed(world)) == ('SUCCEEDED', priced(b=2, a=1))
 
 

@@ -44,6 +44,8 @@ class Request:
     keep_rows: slice = field(default_factory=lambda: slice(None))
     """A fault can make an append land in part."""
     reply_headers: dict = field(default_factory=dict)
+    sender: object = None
+    """In a simulation, the run that made it."""
 
     def __post_init__(self):
         parts = urlsplit(self.url)
@@ -71,6 +73,7 @@ class Dataset:
     stated_count: int = 0
     """The platform's count is only ever a lower bound. Here it never catches up with appends."""
     forbidden: bool = False
+    access: str = 'FOLLOW_USER_SETTING'
     run_id: str | None = None
     created_at: str = LONG_AGO
 
@@ -186,12 +189,15 @@ class Platform:
             described |= {
                 'createdAt': storage.created_at,
                 'actRunId': storage.run_id,
+                'generalAccess': storage.access,
                 'consoleUrl': 'http://127.0.0.1/console',
             }
         return described
 
     def _get_or_create(self, request, kind):
-        name = request.query['name']
+        name = request.query.get('name')
+        if name is None and kind == 'datasets':
+            return self._describe(request, kind, self.add_dataset().id)
         if not re.fullmatch(r'(?!-)[a-zA-Z0-9-]{1,63}(?<!-)', name):
             raise ApiError(400, 'invalid-value')
         if kind == 'datasets':
@@ -199,10 +205,11 @@ class Platform:
         return self._describe(request, kind, (self.store_named(name) or self.add_store(name)).id)
 
     def _rename(self, request, reference):
-        dataset, name = self._find(self.datasets, reference), json.loads(request.body)['name']
+        dataset, update = self._find(self.datasets, reference), json.loads(request.body)
+        name = update.get('name', dataset.name)
         if name and self.dataset_named(name) not in (None, dataset):
             raise ApiError(400, 'name-not-unique')
-        dataset.name = name
+        dataset.name, dataset.access = name, update.get('generalAccess', dataset.access)
         return self._describe(request, 'datasets', reference)
 
     def _delete(self, request, kind, reference):

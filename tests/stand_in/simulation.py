@@ -18,6 +18,7 @@ from dataset_merge.run.run import Run
 from dataset_merge.storages.api import ApiStorage
 from dataset_merge.storages.interface import UnansweredError
 from dataset_merge.storages.transport import NotSentError, Reply
+from dataset_merge.storages.turns import Turns
 from tests.stand_in.fake_clock import Clock, FakeClockLoop
 from tests.stand_in.platform import TOKEN, Platform, Request
 from tests.stand_in.runs import PlatformRun
@@ -153,8 +154,9 @@ class _Process:
         with tempfile.TemporaryDirectory() as scratch:
             storage = ApiStorage(self, API, TOKEN, run.record['id'])
             machine = Machine(Path(scratch), run.memory_mb)
+            turns = Turns(storage, run.record['id'])
             self._door = Door(
-                storage, run.dataset.id, run.store.id, machine, run.record['id'], TOKEN, public_api_url=API
+                storage, run.dataset.id, run.store.id, machine, turns, run.record['id'], TOKEN, public_api_url=API
             )
             self._task, run.outcome = asyncio.create_task(Run(self._door).execute()), None
             with contextlib.suppress(asyncio.CancelledError):
@@ -168,6 +170,7 @@ class _Process:
         if headers.get('Content-Encoding') == 'gzip':
             body = isal_zlib.decompress(body, 31)
         request, replies = Request(method, url, headers, body or b''), []
+        request.sender = self._run
         fault = world.intercept(request)
         if isinstance(fault, tuple):
             return Reply(*fault)

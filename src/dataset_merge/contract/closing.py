@@ -1,12 +1,13 @@
 """The interface of a job that ends a recipe. Only such a job is lent the delivery."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import ClassVar, NoReturn, Protocol
 
 from dataset_merge.contract.counts import Counts, Notices
 from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.door import Door
+from dataset_merge.rows.batch import Batch
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sources.plan import Plan, Unreadable
 
@@ -42,11 +43,17 @@ class Delivery(Protocol):
     async def catch_up(self, *, with_charges: bool) -> None:
         """Returns once the rows so far are delivered."""
 
+    async def write_the_list(self, batches: AsyncIterator[Batch], size: int, news: int) -> None:
+        """Writes a whole new master list, beside which the output is to get at most `news` of its rows."""
+
     async def save_record(self, key: str, body: bytes | Iterable[bytes]) -> None: ...
 
 
 class ClosingJob(Step):
-    """It works on the final rows, so it comes last and is never staged. The runner calls `close` in place of `run`."""
+    """It works on final rows, so any function's rows are staged before it. The runner calls `close` in place of `run`.
+
+    It comes last, except that later steps may shape the changes to a master list.
+    """
 
     SAVES_A_REPORT: ClassVar[bool] = False
     """Whether it writes the record OUTPUT itself, in place of the run's counts."""

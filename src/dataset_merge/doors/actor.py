@@ -23,6 +23,7 @@ from dataset_merge.storages.api import ApiStorage
 from dataset_merge.storages.interface import RefusedError, UnansweredError
 from dataset_merge.storages.local import DEFAULT, LocalStorage
 from dataset_merge.storages.transport import AiohttpTransport, unzip_quickly
+from dataset_merge.storages.turns import Turns
 
 log = logging.getLogger('dataset_merge')
 
@@ -90,6 +91,7 @@ def _on_platform(config: Configuration, api: ApiStorage, scratch: Path, stop: St
         dataset_id=config.default_dataset_id or '',
         store_id=config.default_key_value_store_id or '',
         machine=Machine(scratch, config.memory_mbytes),
+        turns=Turns(api, config.actor_run_id),
         run_id=config.actor_run_id,
         token=config.token or '',
         api_urls=(config.api_base_url, config.api_public_base_url),
@@ -108,6 +110,7 @@ def _on_this_machine(config: Configuration, api: ApiStorage, scratch: Path, stop
         DEFAULT,
         DEFAULT,
         Machine(scratch),
+        Turns(storage, None),
         token=config.token or '',
         api_urls=(config.api_base_url,),
         stop=stop,

@@ -135,30 +135,31 @@ class IdentityMemory:
                 self._mostly_expired.add(segment.name)
             yield identities, segment.generation
 
-    async def remember(self, rows: list[bytes]) -> None:
+    async def remember(self, rows: list[bytes], *, is_own: bool = True) -> None:
+        """`is_own` is False for rows that another run has delivered."""
         identities = np.frombuffer(b''.join(rows), _IDENTITY)
-        await self._write([(identities, np.full(len(identities), now_secs(), _TIME))], self._store.generation)
+        times = np.full(len(identities), now_secs(), _TIME)
+        await self._write([(identities, times)], self._store.generation, is_own=is_own)
 
     async def forget(self, packed: bytes, *, may_write: bool) -> int:
-        """Rewrites the segments that hold these identities. It looks again, as another run may have merged some."""
+        """Rewrites the segments that hold these identities."""
         unwanted = np.unique(np.frombuffer(packed, _IDENTITY))
+        if not len(unwanted):
+            return 0
         forgotten = [np.empty(0, _IDENTITY)]
-        while len(unwanted):
-            stale = []
-            async for segment in self._store.all_segments():
-                identities, times = self._live(segment)
-                if (is_unwanted := unwanted.take(unwanted.searchsorted(identities), mode='clip') == identities).any():
-                    forgotten.append(identities[is_unwanted])
-                    if may_write:
-                        await self._write([(identities[~is_unwanted], times[~is_unwanted])], segment.generation)
-                        stale.append(segment.name)
-            if not stale:
-                break
-            await self._store.delete(stale)
+        stale = []
+        async for segment in self._store.all_segments():
+            identities, times = self._live(segment)
+            is_unwanted = unwanted.take(unwanted.searchsorted(identities), mode='clip') == identities
+            forgotten.append(identities[is_unwanted])
+            if may_write and is_unwanted.any():
+                await self._write([(identities[~is_unwanted], times[~is_unwanted])], segment.generation)
+                stale.append(segment.name)
+        await self._store.delete(stale)
         return len(np.unique(np.concatenate(forgotten)))
 
     async def size(self, *, may_repeat: bool) -> int:
-        """Runs that overlap or resume can store an identity twice, and it still counts once."""
+        """A run that resumes can store an identity twice, and it still counts once."""
         if any(name.key not in self._numbers_of_prefixes for name in self._store.names):
             async for _ in self.unexpired():
                 pass
@@ -191,7 +192,9 @@ class IdentityMemory:
         is_live = times >= self._forget_before
         return (identities, times) if is_live.all() else (identities[is_live], times[is_live])
 
-    async def _write(self, parts: list[tuple[StoredIdentities, Times]], generation: int) -> None:
+    async def _write(
+        self, parts: list[tuple[StoredIdentities, Times]], generation: int, *, is_own: bool = True
+    ) -> None:
         identities, times = (np.concatenate(column) for column in zip(*parts, strict=True))
         if len(identities):
             order = np.argsort(identities, kind='stable')
@@ -201,7 +204,7 @@ class IdentityMemory:
             identities = identities[starts]
             is_full = len(starts) >= SEGMENT_IDENTITIES // 2
             key = await self._store.write(
-                identities.tobytes(), latest.tobytes(), is_full=is_full, generation=generation
+                identities.tobytes(), latest.tobytes(), is_full=is_full, generation=generation, is_own=is_own
             )
             self._keep_for_counting(key, identities)
 

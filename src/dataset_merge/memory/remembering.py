@@ -15,6 +15,7 @@ from dataset_merge.memory.identities import IdentityMemory, OlderSpelling, Quest
 from dataset_merge.memory.pending import Pending
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.memory.store import MemoryStore
+from dataset_merge.memory.unfinished import leave_a_note, remember_for_dead_runs, take_back_own_notes
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.content import content_identities
@@ -57,6 +58,7 @@ class Remembering:
         self._door = door
         self._ledger = ledger
         self.follows_rows = settings.follows_rows
+        self.can_be_read_from_the_output = settings.can_be_read_from_the_output
         self.forgets = bool(settings.forget_after_days)
         self._store = MemoryStore(door.storage, settings.name, settings.definition, digest(plan.secret)[:8])
         self._began = plan.made_at.timestamp()
@@ -70,6 +72,7 @@ class Remembering:
         self._staged: list[Blob] = []
         self._noted: list[bytes] = []
         self._noted_bytes = 0
+        self._has_left_a_note = False
 
     @property
     def secret(self) -> int:
@@ -82,9 +85,10 @@ class Remembering:
         may_write = self._settings.may_write
         is_forgetting = self._settings.is_forgetting
         days = self._settings.forget_after_days
-        create_as = reference.name if may_write and not is_forgetting and reference.is_a_name_alone else None
-        await self._store.open(reference.candidates, create_as, of_any_job=is_forgetting)
-        if (is_forgetting and not self._store.exists) or not (reference.is_a_name_alone or self._store.is_found):
+        shared = self._settings.shared
+        await self._store.open(shared.stores, shared.new_store, of_any_job=is_forgetting)
+        has_rows_to_forget = self._store.exists or self._store.notes
+        if (is_forgetting and not has_rows_to_forget) or not (reference.is_a_name_alone or self._store.is_found):
             raise RunError(Code.SOURCE_NOT_FOUND, f'There is no memory "{self._store.name}". Check "memoryName".')
         kind = BaselineMemory if self._store.holds_baselines else IdentityMemory
         forget_before = self._began - days * _SECS_IN_A_DAY if days else 0
@@ -94,20 +98,22 @@ class Remembering:
                 Code.STATE_MISMATCH,
                 f'The memory "{self._store.name}" was replaced after this run began. Start a new run.',
             )
+        key = self._settings.key
+        self.keys = KeyReader(key, self.secret).read
+        if may_write and isinstance(self._memory, IdentityMemory):
+            await remember_for_dead_runs(self._store, self._memory, self._identities_of, self._door)
         if ledger.answers.memory_secret is None:
             was_empty = self._store.is_empty and not ledger.answers.upgraded_from
             await ledger.keep(memory_secret=self.secret, memory_was_empty=was_empty)
-        key = self._settings.key
-        self.keys = KeyReader(key, self.secret).read
         self._whole_rows = KeyReader(Key((WHOLE_ROW,), ignored=key.ignored, is_as_written=True), self.secret + 1)
         self._older = list(older_spellings(self._store))
         stored_fields = self._store.stored_definition.get('fields', ())
         self._newly_dropped = [name for name in stored_fields if name not in key.fields]
         if self._settings.waits_for_the_end:
-            self._pending = Pending(self._stage, 0, self._scratch)
+            self._pending = Pending(self._remember, 0, self._scratch)
         else:
             settled = ledger.states[OUTPUT].settled if OUTPUT in ledger.states else 0
-            self._pending = Pending(self._memory.remember, settled, self._scratch)
+            self._pending = Pending(self._remember, settled, self._scratch)
             ledger.before_commit = self._pending.delivered if may_write else None
         if is_forgetting and self._store.holds_baselines:
             await self.baselines()
@@ -183,6 +189,7 @@ class Remembering:
 
     async def forget(self, identities: bytes) -> int:
         """Takes these identities out of the memory, and gives how many of them it held."""
+        await self._door.turns.confirm()
         return await self._memory.forget(identities, may_write=self._settings.may_write)
 
     def identities_in(self, entry: bytes) -> list[bytes]:
@@ -226,12 +233,20 @@ class Remembering:
             noted = self._noted
             self._noted = []
             self._noted_bytes = 0
-            await self._memory.remember(noted)
+            await self._remember(noted)
 
-    def expect(self, first_row: int, batch: Batch) -> None:
+    async def expect(self, first_row: int, batch: Batch) -> None:
         """Holds the batch's entries until its rows are delivered. Call it just before they are sent."""
-        if self._settings.may_write and (due := batch.tags.get(Tag.DUE) or batch.tags.get(Tag.ENTRIES)):
+        if self._settings.may_write and (due := batch.due_entries()):
             self._pending.expect(first_row, due)
+            if self.can_be_read_from_the_output and not self._has_left_a_note:
+                self._has_left_a_note = True
+                await leave_a_note(self._store, self._ledger.states[OUTPUT])
+
+    async def owe_nothing(self) -> None:
+        """Call it once every row that has arrived is remembered, and no other can arrive."""
+        if self._settings.may_write:
+            await take_back_own_notes(self._store)
 
     async def added_by_others(self) -> bytes:
         """The identities that other runs have delivered since this one began."""
@@ -251,15 +266,24 @@ class Remembering:
             for blob in self._ledger.answers.to_remember or ():
                 await self._memory.remember(msgspec.msgpack.decode(await self._ledger.journal.fetch(blob)))
             self._ledger.answers = replace(self._ledger.answers, to_remember=None)
+            await self.owe_nothing()
             try:
+                await self._door.turns.confirm()
                 await self._memory.compact()
             except RunError as error:
                 warn(f'The memory is complete, but could not be tidied. {error.message}')
                 await self._store.list_segments()  # the count needs this run's segments too
         return await self._memory.size(may_repeat=self._ledger.journal.resumed)
 
-    async def _stage(self, entries: list[bytes]) -> None:
-        self._staged.append(await self._ledger.journal.stage(msgspec.msgpack.encode(entries)))
+    async def _remember(self, entries: list[bytes]) -> None:
+        if self._settings.waits_for_the_end:
+            self._staged.append(await self._ledger.journal.stage(msgspec.msgpack.encode(entries)))
+        else:
+            await self._door.turns.confirm()
+            await self._memory.remember(entries)
+
+    def _identities_of(self, batch: Batch) -> list[bytes]:
+        return self.identities(batch, self.keys(batch))
 
     async def _question(
         self,

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataset_merge.rows.keys import Key
+from dataset_merge.sources.references import parse_reference
+from dataset_merge.storages.turns import Shared
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class MemorySettings:
     waits_for_the_end: bool = False
     """Rows for a master list count as delivered only once it is in place. A file's whole memory waits so anyway."""
     has_a_function: bool = False
+    can_be_read_from_the_output: bool = False
+    """Whether the rows are appended to a dataset that other runs can read, and still have their keys there."""
+
+    @property
+    def shared(self) -> Shared:
+        reference = parse_reference(self.name)
+        may_create = self.may_write and not self.is_forgetting and reference.is_a_name_alone
+        return Shared(f'the memory "{self.name}"', reference.candidates, reference.name if may_create else None)
 
     @property
     def definition(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A memory's store: one head record, and segments that are written once and named by their hash.
 
-No segment is ever overwritten with other content, so runs that overlap cannot erase each other's work.
+No segment is ever overwritten with other content, so a dead process's late write erases nothing.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import secrets
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +18,12 @@ from dataset_merge.concurrency import abandon, map_together
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows import codec
 from dataset_merge.sinks.journal import digest
-from dataset_merge.storages.interface import BINARY, Storage, absent_if_forbidden, reading, writing
+from dataset_merge.storages.interface import BINARY, Storage, reading, writing
+from dataset_merge.storages.turn import MARKER_PREFIX
 
 FORMAT_VERSION = 2
 HEAD_KEY = 'MEMORY'
+NOTE_PREFIX = 'UNFINISHED-'
 STORED_IDENTITY_BYTES = 12
 TIME_BYTES = 4
 _SEGMENT_KEY = re.compile(r'MEMORY-(?P<secs>\d{10})\d{3}-(?P<count>\d+)-(?P<fill>full|part)-(?P<hash>[0-9a-f]{32})')
@@ -67,6 +69,8 @@ class MemoryStore:
         self.stored_definition = definition
         """The definition in the head, which differs from the run's until a run with a changed key has written."""
         self._names: list[SegmentName] = []
+        self.notes: list[str] = []
+        """The keys of the notes that runs leave while they append to a dataset."""
         self.secret = 0
         self.first_version = FORMAT_VERSION
         """The format version with which the memory was started. No segment has an older one."""
@@ -105,12 +109,8 @@ class MemoryStore:
 
     async def open(self, references: Iterable[str], create_as: str | None, *, of_any_job: bool = False) -> None:
         with self._reading():
-            for reference in references:
-                with absent_if_forbidden() if reference.startswith('~') else nullcontext():
-                    self._store_id = self._store_id or await self._storage.find_store(reference)
-            if self._store_id is None and create_as:
-                self._store_id = await self._storage.open_store(create_as)
-            # Two first runs can race, so the secret comes from what they share and no scraped site knows.
+            self._store_id = await self._storage.find_or_create_store(references, create_as)
+            # The head is written with the first segment, so the secret must be the same until then.
             self.secret = int(digest(self._store_id)[:16], 16)
             await self.list_segments()
             head = await self._storage.get_record(self._store_id, HEAD_KEY) if self._store_id else None
@@ -120,7 +120,12 @@ class MemoryStore:
     async def list_segments(self) -> list[SegmentName]:
         with self._reading():
             keys = await self._storage.list_keys(self._store_id, '') if self._store_id else []
-        matches = [_SEGMENT_KEY.fullmatch(key) for key in keys if key != HEAD_KEY]
+        self.notes = [key for key in keys if key.startswith(NOTE_PREFIX)]
+        matches = [
+            _SEGMENT_KEY.fullmatch(key)
+            for key in keys
+            if key != HEAD_KEY and not key.startswith((MARKER_PREFIX, NOTE_PREFIX))
+        ]
         if not all(matches):
             raise RunError(
                 Code.STATE_MISMATCH,
@@ -131,7 +136,7 @@ class MemoryStore:
         return self._names
 
     async def all_segments(self, written_since_secs: int = 0) -> AsyncIterator[Segment]:
-        """When a compaction takes one away meanwhile, its successor is already there, so the listing is repeated."""
+        """A dry run takes no turn, so a compaction can take a segment away. Another listing shows its successor."""
         read: set[str] = set()
         for _ in range(_LISTINGS_MAX):
             wanted = [name for name in self._names if name.key not in read and name.written_secs >= written_since_secs]
@@ -159,7 +164,14 @@ class MemoryStore:
             abandon(running)
 
     async def write(
-        self, identities: bytes, times: bytes, details: bytes = b'', *, is_full: bool, generation: int
+        self,
+        identities: bytes,
+        times: bytes,
+        details: bytes = b'',
+        *,
+        is_full: bool,
+        generation: int,
+        is_own: bool = True,
     ) -> str:
         """Writes a segment, and gives its key."""
         assert self._store_id  # noqa: S101 - only runs that leave the memory as it was open it without creating it
@@ -168,7 +180,7 @@ class MemoryStore:
         header = {
             'formatVersion': FORMAT_VERSION if generation else 1,
             'definition': digest(self.definitions[max(0, generation - 1)]),
-            'nonce': self._signature + secrets.token_hex(8),
+            'nonce': (self._signature if is_own else '') + secrets.token_hex(8),
         }
         body = b''.join([codec.dumps(header), b'\n', identities, times, details])
         key = f'MEMORY-{int(time.time() * 1000):013}-{count}-{"full" if is_full else "part"}-{_hash(body)}'
@@ -185,6 +197,23 @@ class MemoryStore:
             await map_together(lambda name: self._storage.delete_record(store_id, name.key), names, _PARALLEL_REQUESTS)
         if names:
             await self.list_segments()
+
+    async def write_note(self, body: bytes) -> None:
+        key = f'{NOTE_PREFIX}{self._signature}-{secrets.token_hex(4)}'
+        self.notes.append(key)
+        with self._writing():
+            await self._storage.put_record(self._store_id or '', key, body)
+
+    def is_own_note(self, key: str) -> bool:
+        return key.startswith(f'{NOTE_PREFIX}{self._signature}-')
+
+    async def read_note(self, key: str) -> bytes | None:
+        with self._reading():
+            return await self._storage.get_record(self._store_id or '', key)
+
+    async def delete_note(self, key: str) -> None:
+        with self._writing():
+            await self._storage.delete_record(self._store_id or '', key)
 
     def other_definition(self) -> RunError:
         return RunError(

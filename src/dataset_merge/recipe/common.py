@@ -100,8 +100,8 @@ class CommonInputs(Model):
     )  # fmt: skip
     output_write: Literal['append', 'replace', 'upsert'] = setting(
         'append', 'What happens to the rows that are there',
-        'The last two keep one up-to-date list at the name above, such as "all-leads". The list before it stays as '
-        '"all-leads-before-merge".',
+        'The last two keep one up-to-date list at the name above, such as "all-leads", and the run\'s own dataset gets '
+        'the news. The list before it stays as "all-leads-before-merge".',
         enumTitles=['Keep them, and append', 'Replace them all', 'Update those with the same key, and keep the rest'],
     )  # fmt: skip
     output_to: Literal['dataset', 'key-value-store'] = setting(

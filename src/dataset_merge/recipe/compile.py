@@ -47,8 +47,6 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
     if problems := _problems(inputs, steps, has_other_datasets=bool(others)):
         raise invalid(problems)
     sink = _sink(inputs, document, steps)
-    if sink.master and sink.master.is_upsert and (keyed := own_key_step(steps)):
-        steps.append(_carrying(keyed[1]))
     legs = staged_legs(steps)
     recipe = Recipe(
         sources=_sources(inputs, steps, sink, now, has_other_datasets=bool(others)),
@@ -56,7 +54,7 @@ def compile_recipe(inputs: Inputs, downloaded: str | None, now: datetime) -> Rec
         sink=sink,
         staged_legs=legs,
         own_key=_own_key(steps),
-        memory=_memory(inputs, key_of(inputs)),
+        memory=_memory(inputs, key_of(inputs), steps, sink),
         functions=_functions(inputs, steps),
         list_steps=tuple(list_steps_of(inputs)),
         steps_for_compared_rows=keyed[0] + 1 if (keyed := own_key_step(steps)) and inputs.has_a_snapshot else 0,
@@ -183,6 +181,7 @@ def _sources(
         own_output=None if sink.to_records else sink.dataset,
         appends_to_output=sink.writes_rows,
         may_create_output=sink.writes_rows and not sink.is_dry,
+        replaced_list=named.name if named and inputs.output_write == 'replace' else None,
         quarantine=sink.quarantine,
         mirror=sink.mirror,
         parallel_loads=inputs.parallel_loads if inputs.parallel_loads > 0 else PARALLEL_LOADS_MAX,
@@ -238,7 +237,7 @@ def _sets_the_order(step: Step) -> bool:
     return step.footprint.has_a_use(Use.ORDERING) or (isinstance(step, Function) and bool(step.page_rows))
 
 
-def _memory(inputs: Inputs, key: Key | None) -> MemorySettings | None:
+def _memory(inputs: Inputs, key: Key | None, steps: list[Step], sink: Sink) -> MemorySettings | None:
     if not (inputs.memory_name and key):
         return None
     follows_rows = inputs.output == 'unique-items'
@@ -253,7 +252,24 @@ def _memory(inputs: Inputs, key: Key | None) -> MemorySettings | None:
         is_forgetting='forget' in inputs.jobs,
         waits_for_the_end=inputs.output_write != 'append' and not inputs.upsert_file,
         has_a_function=bool(inputs.code),
+        can_be_read_from_the_output=bool(sink.dataset) and not sink.to_records and _writes_its_keys(steps),
     )
+
+
+def _writes_its_keys(steps: list[Step]) -> bool:
+    """Whether each row that is new to a plain memory is written as one row, with its key as the memory saw it."""
+    found = own_key_step(steps)
+    if not (found and found[1].only_new):
+        return False
+    at, keyed = found
+    for step in steps[at + 1 :]:
+        footprint = step.footprint
+        edits_some = footprint.edits or footprint.makes or footprint.drops or footprint.keeps_only is not None
+        edits_the_key = edits_some if keyed.key.reads_whole_rows else any(map(footprint.writes, keyed.key.columns))
+        is_a_lookup = step.other_datasets and not step.other_datasets.adds_their_rows
+        if edits_the_key or Trait.MULTIPLIES in step.traits or (_may_add_rows(step) and not is_a_lookup):
+            return False
+    return True
 
 
 def _functions(inputs: Inputs, steps: list[Step]) -> Functions | None:
@@ -280,10 +296,10 @@ def _master_of(inputs: Inputs) -> MasterList | None:
     if inputs.output_write == 'append':
         return None
     name = parse_reference(inputs.output_dataset_id or '').name
-    return MasterList(name, inputs.output_write == 'upsert', inputs.max_removed_percent)
-
-
-def _carrying(keyed: Deduplicate) -> Step:
-    from dataset_merge.closing.carrying import Carry  # noqa: PLC0415
-
-    return Carry(keyed.key, keyed.lists, keeps_filled_values=keyed.keep == 'merged')
+    return MasterList(
+        name,
+        file=next(iter(inputs.upsert_file), None),
+        is_upsert=inputs.output_write == 'upsert',
+        reports_changes=inputs.compares_with_the_list,
+        removed_percent_max=inputs.max_removed_percent,
+    )

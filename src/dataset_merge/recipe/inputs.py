@@ -185,10 +185,26 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
         if 'changes' in self.jobs and WHOLE_ROW in self.fields:
             yield 'fields', 'should name what stays the same when a row changes, such as its ID, and not "*"'
 
+    @property
+    def compares_with_the_list(self) -> bool:
+        return 'changes' in self.jobs and self.output_write != 'append'
+
+    def _problems_of_changes_to_a_list(self, other_baselines: list[str]) -> Problems:
+        for name in other_baselines:
+            yield name, 'cannot be combined with "outputWrite", as changes are measured from the list itself. Remove it'
+        if self.report_removed and self.output_write == 'upsert':
+            yield 'reportRemoved', 'needs "outputWrite" "replace", as an upsert keeps the rows that are gone'
+
     def _comparing_problems(self) -> Problems:
         given = [to_camel(name) for name in ('memory_name', 'compare_with', 'compare_with_file') if self.is_set(name)]
-        if not given:
-            yield 'memoryName', 'is needed by the job "changes", unless "compareWith" or "compareWithFile" is given'
+        if self.compares_with_the_list:
+            yield from self._problems_of_changes_to_a_list(given)
+        elif not given:
+            yield (
+                'memoryName',
+                'is needed by the job "changes", unless it has "compareWith", "compareWithFile" or a master list to '
+                'compare with',
+            )
         elif given[1:]:
             yield given[0], f'cannot be combined with "{given[1]}", as changes are measured from one thing. Remove one'
         elif not self.memory_name and self.pre_dedup_transform_function:
@@ -274,12 +290,6 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                 self.memory_name and not is_upsert and 'changes' not in self.jobs,
                 'memoryName',
                 f'cannot be combined with {how}, which would leave the list with only the new rows. Use "upsert"',
-            ),
-            (
-                'changes' in self.jobs,
-                'outputWrite',
-                'cannot keep a list in a run that writes only changes, as the list would go stale. Use one run for the '
-                'list, and another for the changes',
             ),
             (is_upsert and not self.fields, 'fields', f'is needed with {how}, to say which row replaces which'),
             (is_upsert and self.output == 'duplicate-items', 'output', f'should be "unique-items" with {how}'),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.footprint import Trait, Use
@@ -18,6 +19,9 @@ from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.functions import Function
 from dataset_merge.steps.lists import Lists, OtherNames
 
+if TYPE_CHECKING:
+    from dataset_merge.steps.changes import Changes
+
 _NEEDS_ALL_THE_ROWS = Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD | Trait.MAY_FAIL
 
 
@@ -30,6 +34,8 @@ def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
     before = [*sections.before_the_pipeline(inputs), *pipeline[:early_operations]]
     after = [*pipeline[early_operations:], *sections.after_the_key(inputs)]
     edits = _edits_of(key, before) if key else []
+    if not inputs.compares_with_the_list:
+        after += sections.choice_of_columns(inputs)
     if key and 'forget' in inputs.jobs:
         before = before + after
         after = []
@@ -48,6 +54,8 @@ def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
         from dataset_merge.steps.due_entries import FindDueEntries  # noqa: PLC0415 - it needs numpy
 
         after.append(FindDueEntries(are_in_one_page=inputs.by_pages and not multiplies))
+    if inputs.output_write == 'upsert' and not inputs.compares_with_the_list and (found := own_key_step(keyed)):
+        after.append(_updating_the_list(inputs, found[1], None))
     return [*sections.before_the_report(inputs), *before, *keyed, *after, *sections.closing(inputs)]
 
 
@@ -127,7 +135,7 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
     if 'changes' not in inputs.jobs:
         yield replace(step, only_new=bool(inputs.memory_name), sources_are_unique=inputs.sources_are_unique)
         return
-    from dataset_merge.steps.changes import ChangesSinceEarlierRuns  # noqa: PLC0415
+    from dataset_merge.steps.changes import Changes, ChangesSinceEarlierRuns  # noqa: PLC0415
     from dataset_merge.steps.snapshots import ChangesSinceASnapshot  # noqa: PLC0415
     from dataset_merge.steps.watching import Watch  # noqa: PLC0415
 
@@ -135,17 +143,37 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
     watch = Watch(
         inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.notation, key.normalize
     )
-    kind = ChangesSinceASnapshot if inputs.has_a_snapshot else ChangesSinceEarlierRuns
-    yield kind(key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
+    settings = (key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
+    if inputs.compares_with_the_list:
+        yield from sections.choice_of_columns(inputs)  # the list has those columns too, unlike what later steps make
+        yield _updating_the_list(inputs, step, Changes(*settings))
+    else:
+        yield ChangesSinceASnapshot(*settings) if inputs.has_a_snapshot else ChangesSinceEarlierRuns(*settings)
+
+
+def _updating_the_list(inputs: Inputs, keyed: Deduplicate, changes: 'Changes | None') -> Step:
+    from dataset_merge.closing.upserting import UpdateTheList  # noqa: PLC0415
+    from dataset_merge.steps.watching import Watch  # noqa: PLC0415
+
+    key = keyed.key
+    ignored = tuple(inputs.added_on_reading) if changes else key.ignored
+    return UpdateTheList(
+        key,
+        keyed.lists,
+        is_upsert=inputs.output_write == 'upsert',
+        keeps_filled_values=keyed.keep == 'merged',
+        every_field=Watch(inputs.fields, (), ignored, 0, inputs.notation, key.normalize),
+        changes=changes,
+    )
 
 
 def staged_legs(steps: Sequence[Step]) -> tuple[StagedLeg, ...]:
-    """There are at most two: the first steps as far as they can go by pages, and the rest but for a closing job."""
+    """A leg can end where the first steps stop going by pages, before a closing job, and after the last step."""
     legs = []
     start = 0
-    pages_end = len(list(takewhile(_can_go_by_pages, steps)))
-    staged_end = sum(not isinstance(step, ClosingJob) for step in steps)
-    for stop, is_by_pages in ((pages_end, True), (staged_end, False)):
+    ends = [(len(list(takewhile(_can_go_by_pages, steps))), True)]
+    ends += [(at, False) for at, step in enumerate(steps) if isinstance(step, ClosingJob)]
+    for stop, is_by_pages in [*ends, (len(steps), False)]:
         if any(Trait.IMPURE in step.traits for step in steps[start:stop]):
             has_a_later_function = any(isinstance(step, Function) for step in steps[stop:])
             legs.append(StagedLeg(range(start, stop), is_by_pages, is_last_to_need_node=not has_a_later_function))

@@ -13,6 +13,7 @@ from dataset_merge.sinks.master import MasterList
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import SourceRequest
+from dataset_merge.storages.turns import Shared
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,14 @@ class Recipe:
     @property
     def closing(self) -> ClosingJob | None:
         return self.steps[-1] if self.steps and isinstance(self.steps[-1], ClosingJob) else None
+
+    @property
+    def shared(self) -> list[Shared]:
+        """What the run needs a turn at, in the order in which every run takes them."""
+        wanted = [self.memory.shared] if self.memory and self.memory.may_write else []
+        if self.sink.master and not self.sink.is_dry:
+            wanted.append(self.sink.master.shared)
+        return wanted
 
     @property
     def is_a_report(self) -> bool:

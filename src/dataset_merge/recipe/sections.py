@@ -96,6 +96,9 @@ def after_the_key(inputs: Inputs) -> Iterator[Step]:
             yield Limit.for_input(
                 'topRowsPer', type='limit', id='topRows', count=inputs.top_rows, per=inputs.top_rows_per
             )
+
+
+def choice_of_columns(inputs: Inputs) -> Iterator[Step]:
     if 'columns' in inputs.jobs:
         from dataset_merge.steps.shapes import Drop, Select
 

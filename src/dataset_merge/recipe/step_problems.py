@@ -1,7 +1,9 @@
 """The problems with an input that show only once its steps are in order."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
+from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.footprint import Trait, Use
 from dataset_merge.contract.step import Step
 from dataset_merge.recipe.inputs import Inputs
@@ -20,8 +22,11 @@ def step_problems(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
     yield from _unloaded_key_fields(inputs, steps[:at])
     yield from _other_names_of_no_key_field(inputs, keyed)
     yield from _later_steps_that_cannot_work(inputs, keyed, steps[at + 1 :])
-    if inputs.output_write == 'upsert':
-        yield from _removed_key_fields(keyed, steps[at + 1 :])
+    if inputs.output_write == 'upsert' or inputs.compares_with_the_list:
+        before_the_list = list(takewhile(lambda step: not isinstance(step, ClosingJob), steps[at + 1 :]))
+        yield from _removed_key_fields(inputs, keyed, before_the_list)
+        if inputs.compares_with_the_list and before_the_list:
+            yield from _columns_of_a_list_and_its_changes(inputs, before_the_list[0], steps[at + 3 :])
 
 
 def _dates_that_read_two_ways(inputs: Inputs, steps: Sequence[Step]) -> Iterator[str]:
@@ -112,7 +117,7 @@ def _adds_rows_with_the_key(step: Step, keyed: Deduplicate) -> bool:
     return not is_a_join or any(name in keyed.key.columns for name in step.footprint.named)
 
 
-def _removed_key_fields(keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:
+def _removed_key_fields(inputs: Inputs, keyed: Deduplicate, later: Sequence[Step]) -> Iterator[str]:
     for name in keyed.key.columns:
         lost_in = None
         for step in later:
@@ -123,4 +128,16 @@ def _removed_key_fields(keyed: Deduplicate, later: Sequence[Step]) -> Iterator[s
             elif step.footprint.removes(name):
                 lost_in = step.label
         if lost_in:
-            yield f'"{lost_in}" removes "{name}" of "fields", which "outputWrite" "upsert" needs in the list. Keep it'
+            how = f'"outputWrite" "{inputs.output_write}"'
+            yield f'"{lost_in}" removes "{name}" of "fields", which {how} needs in the list. Keep it'
+
+
+def _columns_of_a_list_and_its_changes(inputs: Inputs, choice: Step, later: Sequence[Step]) -> Iterator[str]:
+    """The choice of columns applies before the comparison, so that the list has it too."""
+    for name in filter(choice.footprint.removes, inputs.watch_fields):
+        yield f'"columns" removes "{name}" of "watchFields", which the list needs for the next comparison. Keep it'
+    if other := next((step for step in later if step.label not in ('sortBy', 'topRows', 'provenance')), None):
+        yield (
+            f'"columns" could mean those of the list, or those of the changes after "{other.label}". Choose the '
+            'list\'s with "fieldsToLoad" or a pipeline, and those of the changes with "query"'
+        )

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.counts import ADVICE, Ending
 from dataset_merge.errors import Code
 from dataset_merge.recipe.recipe import Recipe
@@ -65,7 +66,7 @@ def summarise(
             'withoutKey': tally.total('without_key'),
             'dropped': tally.total('dropped'),
             'quarantined': tally.total('rejected'),
-            **(recipe.closing.totals(tally.steps[-1]) if recipe and recipe.closing else {}),
+            **(_totals_of_closing_jobs(recipe, tally) if recipe else {}),
         },
         memory={'identities': size} if (size := tally.write.details.get(MEMORY_SIZE)) is not None else msgspec.UNSET,
         steps=[
@@ -85,6 +86,14 @@ def summarise(
         advice=list(dict.fromkeys(tally.gathered(ADVICE))),
         match_rules=tally.gathered('matchRules') or msgspec.UNSET,
     )
+
+
+def _totals_of_closing_jobs(recipe: Recipe, tally: Tally) -> dict[str, int]:
+    totals = dict[str, int]()
+    for step, counts in zip(recipe.steps, tally.steps, strict=True):
+        if isinstance(step, ClosingJob):
+            totals |= step.totals(counts)
+    return totals
 
 
 def describe_result(recipe: Recipe, tally: Tally, written: int) -> str:

@@ -112,6 +112,10 @@ class Batch:
         """What stands for the source rows behind each row. It is empty if nothing follows them."""
         return self.tags.get(Tag.ENTRIES, ())
 
+    def due_entries(self) -> list[Ancestry]:
+        """For each row, what a memory is to learn once it is delivered. It is empty if nothing follows the rows."""
+        return self.tags.get(Tag.DUE) or self.tags.get(Tag.ENTRIES, [])
+
     def mark_as_free(self) -> Self:
         self.tags[Tag.FREE] = [True] * len(self)
         return self

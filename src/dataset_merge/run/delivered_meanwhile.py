@@ -26,8 +26,8 @@ class _ByOthers(NamedTuple):
 class DeliveredMeanwhile:
     """Leaves the rows that are already delivered out of the output.
 
-    What other runs added is frozen in the journal, and applies only to rows that no process can have sent. Every later
-    process therefore still numbers the rows alike.
+    What other runs added is frozen in the journal, and applies only from a fixed row on. Every later process therefore
+    still numbers the rows alike.
     """
 
     def __init__(self, own_key: OwnKey | None, delivery: Delivery, work: Work) -> None:
@@ -39,7 +39,7 @@ class DeliveredMeanwhile:
     async def open(self) -> None:
         ledger = self._delivery.ledger
         output = ledger.stored.destinations.get(OUTPUT)
-        latest = SentByOthers(output.reserved if output else 0, await self._remembered(), await self._listed(output))
+        latest = SentByOthers(self._first_row_to_judge(output), await self._remembered(), await self._listed(output))
         earlier = ledger.answers.sent_by_others[-1] if ledger.answers.sent_by_others else SentByOthers(0)
         if (latest.remembered, latest.listed) not in ((earlier.remembered, earlier.listed), (None, None)):
             await ledger.keep(sent_by_others=(*ledger.answers.sent_by_others, latest))
@@ -63,6 +63,13 @@ class DeliveredMeanwhile:
             counts.remembered += reason == 'remembered'
             counts.excluded += reason == 'excluded'
         batch.keep(mask)
+
+    def _first_row_to_judge(self, output: DestinationState | None) -> int:
+        """Rows that were in flight keep their numbers, unless the next run has remembered those that arrived."""
+        if not output:
+            return 0
+        memory = self._work.memory
+        return output.settled if memory and memory.can_be_read_from_the_output else output.reserved
 
     def _verdicts(self, batch: Batch, remembered: Seen, listed: Seen) -> Iterator[str | None]:
         memory = self._work.memory

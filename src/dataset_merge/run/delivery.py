@@ -1,20 +1,23 @@
 """A run's destinations: finding and opening them, and what they have been sent."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from functools import partial
 from typing import NoReturn
 
 from dataset_merge.contract.counts import Counts
 from dataset_merge.door import Door
 from dataset_merge.recipe.recipe import Sink
+from dataset_merge.rows.batch import Batch
 from dataset_merge.sinks.dataset import WRITE_FIX
-from dataset_merge.sinks.ledger import MIRROR, OUTPUT, QUARANTINE, Ledger
-from dataset_merge.sinks.outbox import Finder, Outbox
+from dataset_merge.sinks.ledger import LIST, MIRROR, OUTPUT, QUARANTINE, Ledger
+from dataset_merge.sinks.master import Present, Publisher
+from dataset_merge.sinks.outbox import Finder, Outbox, WriteToAFile
 from dataset_merge.sinks.state import DestinationState
 from dataset_merge.sources.access import find_destination
 from dataset_merge.sources.plan import Plan, Unreadable
 from dataset_merge.sources.references import Reference
+from dataset_merge.sources.wanted import MASTER
 from dataset_merge.storages.interface import DatasetInfo, writing
 
 
@@ -31,14 +34,9 @@ class RunDelivery:
         self.is_preview = sink.is_preview
         self.file = door.output if sink.is_own_dataset else None
         self.would_write = Counter[str]()
-        self.outbox = Outbox(
-            door.storage,
-            ledger,
-            sink.rules.fitted_to(door.machine),
-            door.machine.scratch,
-            _finders(sink, door),
-            self.file.write if self.file else None,
-        )
+        self.publisher = _publisher(sink, door, plan)
+        finders = _finders(sink, door, self.publisher)
+        self.outbox = Outbox(door, ledger, sink.rules.fitted_to(door.machine), finders, _files(sink, door))
 
     @property
     def lost_sources(self) -> list[Unreadable]:
@@ -62,6 +60,8 @@ class RunDelivery:
         """
         if not self._is_open and not self._sink.is_dry:
             self._is_open = True
+            if self._sink.master and not self._sink.master.is_compared_with:
+                await self.outbox.open(LIST)
             if self._sink.writes_rows:
                 await self.outbox.open()
             else:
@@ -82,20 +82,49 @@ class RunDelivery:
         await self.open()
         await self.outbox.deliver()
         if with_charges:
+            self.outbox.allowance.stop_waiting()
             await self.ledger.commit_now()
             await self.outbox.allowance.settle()
+
+    async def write_the_list(self, batches: AsyncIterator[Batch], size: int, news: int) -> None:
+        assert self._sink.master  # noqa: S101
+        self._sink.master.check_size(self.plan.size(MASTER), size)
+        if self._sink.is_dry:
+            self.would_write[LIST] = size
+            return
+        self.outbox.allowance.check_room_to_carry(size - news, delivered=0)
+        await self.outbox.open(LIST)
+        async for batch in batches:
+            await self.outbox.send(batch.form, LIST)
+        await self.outbox.end(LIST)
 
     async def save_record(self, key: str, body: bytes | Iterable[bytes]) -> None:
         with writing(f'write the record {key}'):
             await self.door.storage.put_pieces(self.door.store_id, key, [body] if isinstance(body, bytes) else body)
 
 
-def _finders(sink: Sink, door: Door) -> dict[str, Finder]:
+def _publisher(sink: Sink, door: Door, plan: Plan) -> Publisher | None:
+    if not (sink.master and sink.master.name):
+        return None
+    present = next((Present(source.dataset_id or '', source.count) for source in plan.group(MASTER).values()), None)
+    return Publisher(door.storage, sink.master.name, present)
+
+
+def _files(sink: Sink, door: Door) -> dict[str, WriteToAFile]:
+    if not (door.output and door.write_news and sink.is_own_dataset):
+        return {}
+    return {LIST: door.output.write, OUTPUT: door.write_news} if sink.master else {OUTPUT: door.output.write}
+
+
+def _finders(sink: Sink, door: Door, publisher: Publisher | None) -> dict[str, Finder]:
     async def records() -> DestinationState:
         return DestinationState(door.store_id, holds_records=True)
 
     async def file() -> DestinationState:
         return DestinationState(door.dataset_id)
+
+    async def new_list() -> DestinationState:
+        return DestinationState(await publisher.create() if publisher else LIST)
 
     output: Finder = partial(_dataset, door, sink.dataset)
     if sink.to_records:
@@ -103,7 +132,7 @@ def _finders(sink: Sink, door: Door) -> dict[str, Finder]:
     elif door.output and sink.is_own_dataset:
         output = file
     others = {QUARANTINE: sink.quarantine, MIRROR: sink.mirror}
-    return {OUTPUT: output} | {
+    return {OUTPUT: output, LIST: new_list} | {
         name: partial(_dataset, door, reference) for name, reference in others.items() if reference
     }
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from dataset_merge.contract.counts import Counts
 from dataset_merge.contract.readers import Readers
 from dataset_merge.contract.work import Sources, Work
 from dataset_merge.door import Door
+from dataset_merge.errors import RunError
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.accounts import accounts, adds_up, are_accounts, row_totals
 from dataset_merge.report.summary import CHECKPOINTED, MEMORY_SIZE, PARTIAL, SUCCEEDED, Summary, describe_result
@@ -20,9 +21,9 @@ from dataset_merge.report.tally import Tally
 from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.run.publishing import Publishing
 from dataset_merge.run.runner import Runner
-from dataset_merge.run.writer import Writer
+from dataset_merge.run.writer import REMOVALS, Writer
 from dataset_merge.sinks.charging import pricing_problems
-from dataset_merge.sinks.ledger import Ledger
+from dataset_merge.sinks.ledger import OUTPUT, Ledger
 from dataset_merge.sources.reader import Reader
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
@@ -55,7 +56,7 @@ class Execution:
         self.delivery = RunDelivery(recipe.sink, door, reader.plan, ledger, tally.read)
         self.outbox = self.delivery.outbox
         master = recipe.sink.master
-        self._publishing = Publishing(master, master.name, recipe, self.delivery) if master and master.name else None
+        self._publishing = Publishing(master, recipe, self.delivery) if master else None
         for close in (self._scratch.close, reader.close, self.outbox.close):
             cleanup.callback(close)
 
@@ -75,7 +76,7 @@ class Execution:
         if shortfall := await writer.finish():
             notices.mark_as_partial(shortfall)
         if self._publishing:
-            self._publishing.check_the_result()
+            self._publishing.check_the_result(self._tally.write.details.get(REMOVALS, 0))
         if self._memory:
             await self._memory.write_pending()
         if not self._publishing or recipe.sink.is_dry:
@@ -85,6 +86,14 @@ class Execution:
         if not adds_up(row_totals(recipe, self._tally, self.delivery)) and not self._ledger.answers.upgraded_from:
             notices.mark_as_partial('The counts in OUTPUT do not add up. Check the output before using it.')
         await self.report(None)
+
+    async def stop_early(self) -> None:
+        """Stores how far delivery got, so that the run can be resurrected."""
+        await self.outbox.stop_early()
+        output = self._ledger.destinations.get(OUTPUT)
+        if self._memory and output and output.state.settled == output.state.reserved:
+            with suppress(RunError):  # the next run then reads the rows back, which does no harm
+                await self._memory.owe_nothing()
 
     async def rehearse(self, delivered_before: Mapping[str, DeliveredBefore]) -> None:
         """Makes the rows without calling any function. The recipe must be a dry one."""
@@ -131,15 +140,16 @@ class Execution:
         if self._recipe.uses_sample:
             sentences.append('No source was given, so this is the built-in sample.')
         status = PARTIAL if missing or tally.notices.shortfalls else SUCCEEDED
-        return status, ' '.join([describe_result(self._recipe, tally, self.delivery.written()), *sentences])
+        return status, ' '.join(
+            filter(None, [describe_result(self._recipe, tally, self.delivery.written()), *sentences])
+        )
 
     def _begin_charging(self, billing: Billing) -> None:
         sink = self._recipe.sink
         if sink.event:
             storage = self._door.storage
-            carries = bool(sink.master and sink.master.is_upsert)
             wait_secs = sink.rules.unknown_wait_secs
-            self.outbox.allowance.charge_for(sink.event, billing, storage, wait_secs, carries=carries)
+            self.outbox.allowance.charge_for(sink.event, billing, storage, wait_secs, has_a_list=bool(sink.master))
         if self._recipe.uses_sample:
             for problem in pricing_problems(billing):
                 self._tally.notices.warn(problem)
@@ -148,7 +158,9 @@ class Execution:
         """Readies a run whose rows are all delivered, so that `conclude` can do whatever is still owed."""
         log.info('This run has already finished, so there is nothing more to deliver.')
         answers = self._ledger.answers
-        if not answers.is_published:  # once it is published, a later run may have deleted this dataset
+        if not answers.is_published:  # once a list is published, a later run may have deleted it
+            if self._publishing:
+                await self._publishing.check_unchanged()
             await self.outbox.deliver(last=True)
         if answers.to_remember is not None:
             await self._open_the_memory()

@@ -66,7 +66,10 @@ class Run:
             self._cleanup.callback(abandon, [asyncio.create_task(self._show_progress())])
             status, message = await self._attempt(input_key)
         summary = summarise(status, message, self._tally, self._recipe, self._ledger, self._missing)
-        await self._save(summary)
+        may_go_on = bool(summary.unknown_rows_upper_bound) or (
+            status == CHECKPOINTED and self._door.stop.reason is Reason.MIGRATION
+        )
+        await together(self._save(summary), self._door.turns.end(may_go_on=may_go_on))
         return summary
 
     async def _attempt(self, input_key: str) -> tuple[str, str]:
@@ -81,7 +84,7 @@ class Run:
             outcome = self._explain(error)
         if execution := self._execution:
             try:
-                await execution.outbox.stop_early()
+                await execution.stop_early()
             except Exception as error:  # noqa: BLE001
                 if outcome[0] in (CHECKPOINTED, Code.FEE_LIMIT):
                     outcome = self._explain(error)
@@ -121,7 +124,8 @@ class Run:
             journal.progress = await upgraded_progress(journal, recipe, plan, self._door.machine)
         ledger = self._take_up(journal)
         self._begin(recipe, warnings)
-        reader = await self._plan(recipe, plan, ledger, now, pipeline)
+        await self._door.turns.take(recipe.shared)
+        reader = await self._plan(recipe, plan, ledger, pipeline)
         if journal.older:
             from dataset_merge.upgrade.rehearsal import rehearsed  # noqa: PLC0415
 
@@ -182,9 +186,7 @@ class Run:
         for warning in warnings:
             self._tally.notices.warn(warning)
 
-    async def _plan(
-        self, recipe: Recipe, plan: Plan | None, ledger: Ledger, now: datetime, pipeline: str | None
-    ) -> Reader:
+    async def _plan(self, recipe: Recipe, plan: Plan | None, ledger: Ledger, pipeline: str | None) -> Reader:
         """Makes the plan if none is frozen, and gives its reader."""
         door = self._door
         warn = self._tally.notices.warn
@@ -192,7 +194,7 @@ class Run:
         planner = Planner(door, recipe.sources, copies)
         if plan is None:
             try:
-                plan = await planner.make_plan(now)
+                plan = await planner.make_plan(datetime.now(UTC))
             finally:
                 self._missing = planner.missing
             plan.pipeline = pipeline
@@ -240,6 +242,8 @@ class Run:
             reading_now = self._execution.reader.current_pass if self._execution else None
             written = self._execution.delivery.written() if self._execution else 0
             line = status_line(reading_now, written, asyncio.get_running_loop().time())
+            if shared := self._door.turns.waiting_for:
+                line = f'Waiting for another run to finish with {shared}.'
             await self._door.show_status(line, reading_now.done / reading_now.total if reading_now else 0)
 
     async def _save(self, summary: Summary) -> None:

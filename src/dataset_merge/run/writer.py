@@ -15,7 +15,7 @@ from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.forms import Form
 from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.sinks.destination import WHOLE, Section
-from dataset_merge.sinks.ledger import OUTPUT, QUARANTINE
+from dataset_merge.sinks.ledger import LIST, OUTPUT, QUARANTINE
 from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 from dataset_merge.sinks.state import Position
 from dataset_merge.wording import counted
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from dataset_merge.upgrade.rehearsal import DeliveredBefore
 
 PREVIEW_KEY = 'PREVIEW'
+REMOVALS = 'removals'
+"""The detail that counts the written rows which only report that another is gone."""
 OVERSIZED_PREFIX = 'OVERSIZED-'
 _PREVIEW_BYTES_MAX = 32 * MB
 _COLUMNS_IN_THE_REPORT = 500
@@ -77,6 +79,8 @@ class Writer:
             self._note_for_reports(batch)
             count -= len(batch)
             counts.rows_out += len(batch)
+            if removals := batch.removals():
+                counts.add_to(REMOVALS, len(removals))
             await self._send_in_order(batch, OUTPUT)
         counts.add_to('unwritten', count)
 
@@ -87,9 +91,7 @@ class Writer:
         await self._send_in_order(batch, QUARANTINE)
 
     async def bookmark(self, position: Position) -> None:
-        # A run that puts an older build's rows first, or remembers its rows only at the end, must resume from its first
-        # row. It therefore stores no bookmark.
-        if not (self._delivered_before or (self._memory and self._sink.master)):
+        if not self._delivered_before:  # a run that puts an older build's rows first must resume from its first row
             self._ledger.bookmark(position)
 
     def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
@@ -144,13 +146,18 @@ class Writer:
             await self._send(batch, to)
 
     async def _send(self, batch: Batch, to: str) -> None:
+        is_also_for_the_list = to == OUTPUT and self._sink.master and not self._sink.master.is_compared_with
         if not self._sink.is_dry:
             if to == OUTPUT and self._memory:
-                self._memory.expect(self._ledger.emitted()[OUTPUT], batch)
+                await self._memory.expect(self._ledger.emitted()[OUTPUT], batch)
             for is_free, rows in _by_charge(batch):
                 await self._delivery.outbox.send(rows, to, free=is_free, section=self._section(batch))
+            if is_also_for_the_list:
+                await self._delivery.outbox.send(batch.form, LIST)
             return
         self._delivery.would_write[to] += len(batch)
+        if is_also_for_the_list:
+            self._delivery.would_write[LIST] += len(batch)
         if to == OUTPUT and self._sink.is_preview:
             for line in batch.lines():
                 self._preview_bytes += len(line)

@@ -166,17 +166,24 @@ class Allowance:
         self._ledger = ledger
         self._charger: Charger | None = None
         self._for_carried: Charger | None = None
+        self._waits_for_a_list = False
 
-    def charge_for(self, event: str, billing: Billing, storage: Storage, wait_secs: float, *, carries: bool) -> None:
-        """Starts charging. An upsert's carried rows come after all others, and are free if they have no price."""
+    def charge_for(self, event: str, billing: Billing, storage: Storage, wait_secs: float, *, has_a_list: bool) -> None:
+        """Starts charging. With a master list that waits until it is published, as the run could still lose it."""
         ledger = self._ledger
         self._billing = billing
+        self._event = event
+        self._waits_for_a_list = has_a_list
         output = ledger.stored.destinations.get(OUTPUT, DestinationState(''))
         charger = partial(Charger, storage, billing, read_at=ledger.journal.read_at, wait_secs=wait_secs)
         self._charger = charger(event, journalled=output.billable)
-        if carries and billing.prices.get(CARRIED_ROW):
-            self._for_carried = charger(CARRIED_ROW, journalled=output.free)
+        if has_a_list and billing.prices.get(CARRIED_ROW):
+            self._for_carried = charger(CARRIED_ROW, journalled=ledger.stored.answers.carried_rows)
         ledger.after_commit = self._charge
+
+    def stop_waiting(self) -> None:
+        """Has the output's rows charged from the next commit on, whatever becomes of the list."""
+        self._waits_for_a_list = False
 
     @property
     def _chargers(self) -> list[Charger]:
@@ -192,17 +199,26 @@ class Allowance:
         """The receipts for the charges that this process has made."""
         return [receipt for charger in self._chargers for receipt in charger.receipts]
 
-    def room(self, *, free: bool = False) -> int | None:
+    def room(self) -> int | None:
         """How many more rows may be sent. None when there is no limit."""
-        emitted = self._ledger.emitted().get(OUTPUT, 0)
-        sent_free = self._ledger.bookmarks.free_below(emitted)
-        if free and self._for_carried:
-            counts = self._billing.counts | {DELIVERED_ROW: emitted - sent_free}
-            allowed = rows_allowed(replace(self._billing, counts=counts), CARRIED_ROW)
-            return None if allowed is None else max(0, allowed - sent_free)
-        if free or not self._charger or self._charger.allowance is None:
+        if not self._charger or self._charger.allowance is None:
             return None
-        return max(0, self._charger.allowance - (emitted - sent_free))
+        emitted = self._ledger.emitted().get(OUTPUT, 0)
+        return max(0, self._charger.allowance - (emitted - self._ledger.bookmarks.free_below(emitted)))
+
+    def check_room_to_carry(self, rows: int, *, delivered: int) -> None:
+        """Raises unless the maximum charge covers these carried rows, beside that many delivered ones."""
+        if not self._for_carried:
+            return
+        counts = self._billing.counts | {self._event: delivered}
+        allowed = rows_allowed(replace(self._billing, counts=counts), CARRIED_ROW)
+        if allowed is not None and rows > allowed:
+            self.stop_waiting()
+            raise RunError(
+                Code.FEE_LIMIT,
+                f"The run's maximum charge does not cover the {rows:,} rows that the new list carries over, so the "
+                'list was left as it is. Resurrect the run with a higher maximum.',
+            )
 
     @property
     def is_used_up(self) -> bool:
@@ -212,9 +228,7 @@ class Allowance:
             destination.state.failure or destination.emitted <= ledger.delivered(name)
             for name, destination in ledger.destinations.items()
         )
-        emitted = ledger.emitted().get(OUTPUT, 0)
-        is_carrying = bool(self._for_carried and ledger.bookmarks.free_below(emitted))
-        return self.room(free=is_carrying) == 0 and emitted > 0 and caught_up
+        return self.room() == 0 and ledger.emitted().get(OUTPUT, 0) > 0 and caught_up
 
     def error(self) -> RunError:
         return RunError(
@@ -236,6 +250,9 @@ class Allowance:
             charger.close()
 
     def _charge(self, stored: Progress) -> None:
-        if output := stored.destinations.get(OUTPUT):
-            for charger, rows in zip(self._chargers, (output.billable, output.free), strict=False):
-                charger.charge_up_to(rows)
+        output = stored.destinations.get(OUTPUT)
+        is_published = stored.answers.is_published
+        if self._charger and output and (is_published or not self._waits_for_a_list):
+            self._charger.charge_up_to(output.billable)
+        if self._for_carried and is_published:
+            self._for_carried.charge_up_to(stored.answers.carried_rows)

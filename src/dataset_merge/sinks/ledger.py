@@ -16,6 +16,8 @@ from dataset_merge.sinks.state import Bookmark, DestinationState, Position, Prog
 
 OUTPUT = 'output'
 """The one destination whose rows are charged for."""
+LIST = 'list'
+"""The new version of a master list."""
 QUARANTINE = 'quarantine'
 MIRROR = 'mirror'
 """The destination that gets each output row that is not free, after the output. Its failure does not end the run."""
@@ -100,11 +102,8 @@ class Ledger:
         """Takes a snapshot of the progress, and stores it in the background after the earlier commits."""
         # Until a resumed run has caught up, it is not known which of the rows already sent are free.
         if (output := self.destinations.get(OUTPUT)) and output.emitted >= output.launched:
-            free = self.bookmarks.free_below(output.launched)
-            state = output.state
-            billable = output.acked - free
-            free = output.acked - (output.launched - free)
-            output.state = replace(state, billable=max(billable, state.billable), free=max(free, state.free))
+            billable = output.acked - self.bookmarks.free_below(output.launched)
+            output.state = replace(output.state, billable=max(billable, output.state.billable))
         states = self.stored.destinations | {
             name: each.state if closing else each.with_window(self.reserved.get(name, 0))
             for name, each in self.destinations.items()

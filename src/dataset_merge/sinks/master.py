@@ -1,10 +1,11 @@
-"""A master list: one dataset at a fixed name, which a run's own dataset takes over once it is whole.
+"""A master list: one dataset at a fixed name, which a new dataset takes over once it is whole.
 
-The API cannot swap two names, or rename on a condition. It does keep names unique, and that settles any race.
+The API cannot swap two names, or rename on a condition. It does keep names unique, so a late rename is refused.
 """
 
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from dataset_merge.errors import Code, RunError
@@ -16,6 +17,7 @@ from dataset_merge.storages.interface import (
     absent_if_forbidden,
     writing,
 )
+from dataset_merge.storages.turns import Shared
 
 BEFORE = '-before-merge'
 _FIX = 'The list is as it was. Give the Actor full permissions in its settings, and resurrect the run.'
@@ -25,8 +27,22 @@ _FIX = 'The list is as it was. Give the Actor full permissions in its settings, 
 class MasterList:
     name: str | None
     """The dataset's name, or None for a file, which the command puts in place."""
+    file: str | None
     is_upsert: bool
+    reports_changes: bool
     removed_percent_max: float
+
+    @property
+    def is_compared_with(self) -> bool:
+        """Whether a step compares the run's rows with it and writes it. Otherwise it gets the rows of the output."""
+        return self.is_upsert or self.reports_changes
+
+    @property
+    def shared(self) -> Shared:
+        label = f'the list "{self.name or self.file}"'
+        if self.file:
+            return Shared(label, beside_file=Path(self.file))
+        return Shared(label, new_store=f'{self.name}-turns')
 
     def check_size(self, rows_before: int, rows_at_most: int) -> None:
         if not self.is_upsert and 100 * (rows_before - rows_at_most) > self.removed_percent_max * rows_before:
@@ -62,72 +78,76 @@ async def find_list(storage: Storage, name: str) -> DatasetInfo | None:
 
 
 class Publisher:
-    """Moves the name to the run's dataset. A resumed run can call any method again, wherever it was cut off."""
+    """Moves the name to a new dataset. A resumed run can call any method again, wherever it was cut off."""
 
-    def __init__(self, storage: Storage, name: str, own_id: str, present: Present | None) -> None:
+    def __init__(self, storage: Storage, name: str, present: Present | None) -> None:
         self._storage = storage
         self._name = name
-        self._own_id = own_id
         self._present = present
-        self._present_id = present.dataset_id if present else None
 
-    async def check_unchanged(self) -> None:
+    async def create(self) -> str:
+        """Gives the new list's ID. A rename that changes nothing first shows whether the platform allows one."""
+        with writing(f'rename the datasets of the list "{self._name}"', _FIX):
+            new = await self._storage.create_dataset()
+            if self._present:
+                await self._storage.update_dataset(self._present.dataset_id, name=self._name)
+            else:
+                await self._storage.update_dataset(new.id)
+        return new.id
+
+    async def check_unchanged(self, new_id: str | None) -> None:
         with writing(f'check the list "{self._name}"', _FIX):
-            await self._holders()
+            await self._holders(new_id)
 
-    async def publish(self) -> None:
-        with writing(f'give the name "{self._name}" to this run\'s dataset', _FIX):
-            holder, before = await self._holders()
-            if self._own_id not in (holder, before):
-                await self._take_the_name(holder, before)
-            await self._check_that_none_was_passed_over()
+    async def publish(self, new_id: str) -> None:
+        with writing(f'give the name "{self._name}" to the new list', _FIX):
+            try:
+                await self._take_the_name(new_id)
+            except RefusedError:  # a late copy of an earlier rename can take the name in the moment that it is free
+                try:
+                    await self._take_the_name(new_id)
+                except RefusedError:
+                    await self.restore_the_name()
+                    raise
 
-    async def _take_the_name(self, holder: str | None, before: str | None) -> None:
-        try:
-            if holder:
-                if before and before != holder:
-                    await self._storage.delete_dataset(before)
-                await self._storage.rename_dataset(holder, self._name + BEFORE)
-            await self._storage.rename_dataset(self._own_id, self._name)
-        except RefusedError:
-            if self._own_id not in await self._holders():  # `_holders` raises if another run got there first
-                await self._give_back(self._present_id, self._name)
-                raise
+    async def restore_the_name(self) -> None:
+        """Gives the list its name back, if a run stopped between the two renames."""
+        with suppress(RefusedError, UnansweredError):  # if this fails, `find_list` still finds the list
+            if self._present and not await find_named(self._storage, self._name):
+                await self._storage.update_dataset(self._present.dataset_id, name=self._name)
 
-    async def _holders(self) -> tuple[str | None, str | None]:
-        """Gives the IDs of the datasets called `<name>` and `<name>-before-merge`. Raises if the list has changed.
+    async def _take_the_name(self, new_id: str) -> None:
+        holder, before = await self._holders(new_id)
+        if new_id in _ids(holder, before):
+            return
+        if holder:
+            if before and before.id != holder.id:
+                await self._storage.delete_dataset(before.id)
+            await self._storage.update_dataset(holder.id, name=self._name + BEFORE)
+        old = holder or before
+        await self._storage.update_dataset(new_id, name=self._name, access=old.general_access if old else None)
+
+    async def _holders(self, new_id: str | None) -> tuple[DatasetInfo | None, DatasetInfo | None]:
+        """Gives the datasets called `<name>` and `<name>-before-merge`. Raises if the list has changed.
 
         `<name>-before-merge` is looked up first, so that it is never the newer of the two.
         """
-        before = await self._id_of(self._name + BEFORE)
-        holder = await self._id_of(self._name)
-        if self._own_id not in (holder, before):
-            present = self._present
-            if (holder or before) != self._present_id or (
-                present and (await self._storage.sure_tail(*present)).count != present.rows
-            ):
-                raise self._changed()
+        before = await find_named(self._storage, self._name + BEFORE)
+        holder = await find_named(self._storage, self._name)
+        if new_id not in _ids(holder, before) and not await self._is_as_it_was_read(holder or before):
+            raise RunError(
+                Code.STATE_MISMATCH,
+                f'The list "{self._name}" has changed since this run read it, so this run left it alone. Start a new '
+                'run.',
+            )
         return holder, before
 
-    async def _check_that_none_was_passed_over(self) -> None:
-        """Undoes our rename if it was so slow that it took the name while a later run had freed it for its own list."""
-        before = await self._id_of(self._name + BEFORE)
-        if before not in (None, self._present_id, self._own_id) and await self._id_of(self._name) == self._own_id:
-            await self._storage.rename_dataset(self._own_id, None)
-            await self._give_back(before, self._name)
-            raise self._changed()
+    async def _is_as_it_was_read(self, found: DatasetInfo | None) -> bool:
+        present = self._present
+        if not (found and present):
+            return not (found or present)
+        return found.id == present.dataset_id and (await self._storage.sure_tail(*present)).count == present.rows
 
-    async def _give_back(self, dataset_id: str | None, name: str) -> None:
-        with suppress(RefusedError, UnansweredError):  # if this fails, `find_list` still finds the list
-            if dataset_id:
-                await self._storage.rename_dataset(dataset_id, name)
 
-    async def _id_of(self, name: str) -> str | None:
-        found = await find_named(self._storage, name)
-        return found.id if found else None
-
-    def _changed(self) -> RunError:
-        return RunError(
-            Code.STATE_MISMATCH,
-            f'The list "{self._name}" has changed since this run read it, so this run left it alone. Start a new run.',
-        )
+def _ids(*datasets: DatasetInfo | None) -> list[str]:
+    return [dataset.id for dataset in datasets if dataset]

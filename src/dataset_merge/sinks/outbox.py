@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
 from dataset_merge.concurrency import together
+from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.rows.forms import Form
 from dataset_merge.sinks.charging import Allowance
@@ -18,12 +18,12 @@ from dataset_merge.sinks.ledger import MIRROR, OUTPUT, Ledger
 from dataset_merge.sinks.records import RecordDestination
 from dataset_merge.sinks.rules import Rules
 from dataset_merge.sinks.state import DestinationState, Position
-from dataset_merge.storages.interface import Storage
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECS = 15
 
+WriteToAFile = Callable[[Form], None]
 Finder = Callable[[], Awaitable[DestinationState]]
 """Finds or creates a destination, and counts its rows. It is called again if the run dies before that is stored."""
 
@@ -32,21 +32,14 @@ class Outbox:
     """Takes a run's rows. Every process must give it the same rows in the same order, from the start or a bookmark."""
 
     def __init__(
-        self,
-        storage: Storage,
-        ledger: Ledger,
-        rules: Rules,
-        scratch: Path,
-        finders: dict[str, Finder],
-        write_to_a_file: Callable[[Form], None] | None,
+        self, door: Door, ledger: Ledger, rules: Rules, finders: dict[str, Finder], files: dict[str, WriteToAFile]
     ) -> None:
-        """`write_to_a_file`, if given, takes the output's rows."""
-        self._write_to_a_file = write_to_a_file
-        self._storage = storage
+        """`files` takes the rows of the destinations that are files."""
+        self._door = door
         self._ledger = ledger
         self._rules = rules
-        self._scratch = scratch
         self._finders = finders
+        self._files = files
         self._open = ledger.destinations
         self.allowance = Allowance(ledger)
 
@@ -65,13 +58,14 @@ class Outbox:
             stored = self._ledger.stored.destinations.get(name)
             state = stored or await self._find(name)
             emitted = self._ledger.emitted().get(name, 0)
-            if name == OUTPUT and self._write_to_a_file:
-                self._open[name] = FileDestination(self._write_to_a_file, state, self._rules)
+            storage = self._door.storage
+            if name in self._files:
+                self._open[name] = FileDestination(self._files[name], state, self._rules)
             elif state.holds_records:
-                self._open[name] = RecordDestination(self._storage, state, self._rules, emitted)
+                self._open[name] = RecordDestination(storage, state, self._rules, emitted)
             else:
                 kind = Mirror if name == MIRROR else DatasetDestination
-                dataset = kind(self._storage, self._ledger.journal, state, self._rules, emitted, self._scratch)
+                dataset = kind(storage, self._ledger.journal, state, self._rules, emitted, self._door.machine.scratch)
                 if stored:
                     await dataset.resume()
                 self._open[name] = dataset
@@ -86,7 +80,7 @@ class Outbox:
             return
         destination = await self.open(to)
         is_charged = to == OUTPUT and not free
-        room = self.allowance.room(free=free) if to == OUTPUT else None
+        room = self.allowance.room() if is_charged else None
         is_over_the_cap = room is not None and room < len(rows)
         if room is not None and is_over_the_cap:
             rows = rows.taken(range(room))
@@ -115,6 +109,13 @@ class Outbox:
             await self._flush(name)
         await self._settle(last=last)
 
+    async def end(self, name: str) -> None:
+        """Returns once one destination has all its rows, while others may still get more."""
+        await self._flush(name)
+        await self._open[name].settle(last=True)
+        self._ledger.reserved.pop(name, None)
+        self._ledger.commit()
+
     async def skip_to(self, position: Position) -> bool:
         """Stores a bookmark from which the steps make other rows than they would have, and says whether it could.
 
@@ -132,6 +133,7 @@ class Outbox:
 
     async def stop_at_the_cap(self) -> NoReturn:
         """Delivers the rows so far, and raises FEE_LIMIT."""
+        self.allowance.stop_waiting()
         output = self._open[OUTPUT]
         if isinstance(output, RecordDestination) and output.may_end_short_at(output.emitted):
             await output.settle()  # this moves past any earlier `cut_at`, so that it can be replaced
@@ -208,6 +210,7 @@ class Outbox:
             self._ledger.commit()
         await self._ledger.until_reserved(name, end)
         self.allowance.raise_failure()
+        await self._door.turns.confirm()
         await self._open[name].send(chunk)
 
     async def _flush(self, name: str) -> None:

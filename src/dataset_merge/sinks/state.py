@@ -47,8 +47,6 @@ class DestinationState(Stored, frozen=True):
     unknown: int = 0
     """At most this many rows besides `acked` may have been delivered."""
     billable: int = 0
-    free: int = 0
-    """How many delivered rows are not charged under the run's main event, such as those that an upsert carries over."""
     suspects: Blob | None = None
     """Fingerprints of rows that may have been sent twice."""
     doubled: int = 0
@@ -121,7 +119,9 @@ class Answers(Stored, frozen=True):
     conclusion: dict[str, Any] | None = None
     """What the last row of provenance says."""
     is_published: bool = False
-    """The run's dataset has taken the name of its master list."""
+    """The master list holds this run's result."""
+    carried_rows: int = 0
+    """How many rows of the new master list are not in the output."""
     to_remember: tuple[Blob, ...] | None = None
     """What the memory is to learn once the master list is published, or None if it is owed nothing."""
     upgraded_from: int | None = None

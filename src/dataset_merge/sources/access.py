@@ -35,15 +35,30 @@ def reading_source(what: str) -> AbstractContextManager[None]:
     return reading(f'read {what}', _OTHER_FIX)
 
 
-async def find_dataset(storage: Storage, reference: Reference, *, may_be_new: bool = False) -> DatasetInfo | None:
+async def find_dataset(
+    storage: Storage, reference: Reference, *, may_be_new: bool = False, replaced_list: str | None = None
+) -> DatasetInfo | None:
     """With `may_be_new`, a forbidden name counts as absent. If it does exist, the attempt to create it is refused."""
     for candidate in reference.candidates:
         with absent_if_forbidden() if may_be_new and candidate.startswith('~') else nullcontext():
             if dataset := await storage.find_dataset(candidate):
+                if candidate == dataset.id:
+                    _refuse_an_earlier_list(dataset, replaced_list)
                 return dataset
     if reference.name and not reference.names_an_owner:  # a master list has this name between its two renames
         return await find_named(storage, reference.name + BEFORE)
     return None
+
+
+def _refuse_an_earlier_list(dataset: DatasetInfo, replaced_list: str | None) -> None:
+    """Console's picker stores an ID, and a master list gets a new one whenever it changes."""
+    name = (dataset.name or '').removesuffix(BEFORE)
+    if dataset.name not in (None, name) and name.casefold() != (replaced_list or '').casefold():
+        raise RunError(
+            Code.INVALID_INPUT,
+            f'The ID "{dataset.id}" now leads to an earlier version of the master list "{name}". Give the name '
+            f'"{name}" in its place, or "{dataset.name}" if you do want the earlier version.',
+        )
 
 
 async def find_destination(storage: Storage, reference: Reference) -> DatasetInfo | None:

@@ -174,7 +174,9 @@ class Planner:
                 return await self._count(group, reference.text, self._master)
             is_the_output = group == FILTER and reference.same_name_as(self._request.own_output)
             may_be_absent = is_the_output or bool(reference.run_id)
-            dataset = await find_dataset(self._storage, reference, may_be_new=may_be_absent)
+            dataset = await find_dataset(
+                self._storage, reference, may_be_new=may_be_absent, replaced_list=self._request.replaced_list
+            )
             run = await self._storage.find_run(reference.run_id) if reference.run_id and not dataset else None
             if reference.run_id and not (dataset or run or is_the_output):
                 # A 403 on the name was passed over in case this was a run ID. It is not, so ask again and report it.

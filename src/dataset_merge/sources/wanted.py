@@ -72,6 +72,8 @@ class SourceRequest:
     """The output dataset, if the input names one."""
     appends_to_output: bool = True
     may_create_output: bool = False
+    replaced_list: str | None = None
+    """The name of the master list that the run replaces. Only that may be filled from the ID of its earlier version."""
     quarantine: Reference | None = None
     mirror: Reference | None = None
     parallel_loads: int = 10

@@ -171,12 +171,14 @@ class Spool:
 
     def __init__(self, scratch: Scratch) -> None:
         self._store = scratch.store()
+        self.rows = 0
 
     @property
     def size(self) -> int:
         return self._store.size
 
     def add(self, batch: Batch) -> None:
+        self.rows += len(batch)
         self._store.add([encoded([batch])])
 
     async def batches(self, *, last_use: bool = False) -> AsyncIterator[Batch]:

@@ -16,7 +16,8 @@ from dataset_merge.matching.listed import ListedKeys
 from dataset_merge.memory.baselines import REMOVED, Baseline, LoadedBaselines
 from dataset_merge.memory.store import now_secs
 from dataset_merge.rows import codec
-from dataset_merge.rows.batch import Batch, Tag
+from dataset_merge.rows.batch import Batch, Place, Tag
+from dataset_merge.rows.columns import picked
 from dataset_merge.rows.keys import Key, KeyReader, Keys, widened
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
@@ -82,24 +83,30 @@ class Changes(Step):
         compared = sum(work.counts.details.get(kind, 0) for kind in ('changed', 'unchanged'))
         work.counts.details[ADVICE] = on_changing_fields(changed_fields, compared, are_named=bool(self.watch.only))
 
-    def may_report_removals(self, work: Work) -> bool:
-        if not self.reports_removed:
-            return False
+    def removals_of(self, rows: list[bytes], place: Place | None) -> Batch:
+        tags = {Tag.REMOVAL: picked(rows, self.watch.keys)}
+        return Batch([with_change(row, 'removed', {}) for row in rows], tags=tags, place=place)
+
+    def why_absence_means_nothing(self, work: Work) -> str | None:
         if work.sources.plan.missing or any(source.size < source.count for source in work.sources.plan.sources):
-            work.notices.mark_as_partial('Removals were held back, because this run read only a part of its sources.')
+            return 'this run read only a part of its sources.'
+        label = work.absences.source_lacking_the_key()
+        return f'the rows of {label} lack a field of the key.' if label else None
+
+    def why_too_many(self, gone: int, known: int) -> str | None:
+        if 100 * gone > self.removed_percent_max * known:
+            return f'{gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". If they really are, raise it.'
+        return None
+
+    def may_report_removals(self, work: Work) -> bool:
+        if self.reports_removed and (reason := self.why_absence_means_nothing(work)):
+            work.notices.mark_as_partial(f'Removals were held back, because {reason}')
             return False
-        if label := work.absences.source_lacking_the_key():
-            work.notices.mark_as_partial(
-                f'Removals were held back, because the rows of {label} lack a field of the key.'
-            )
-        return not label
+        return self.reports_removed
 
     async def unless_too_many(self, removals: Spool, gone: int, known: int, work: Work) -> Batches:
-        if 100 * gone > self.removed_percent_max * known:
-            work.notices.mark_as_partial(
-                f'Removals were held back: {gone:,} of {known:,} rows are gone, more than "maxRemovedPercent". '
-                'If they really are, raise it.'
-            )
+        if reason := self.why_too_many(gone, known):
+            work.notices.mark_as_partial(f'Removals were held back: {reason}')
             return
         work.counts.added = gone
         work.counts.details['removed'] = gone

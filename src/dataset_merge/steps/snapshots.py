@@ -2,14 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
-from dataset_merge.rows.batch import Batch, Place, Tag
-from dataset_merge.rows.columns import picked
+from dataset_merge.rows.batch import Batch, Place
 from dataset_merge.rows.content import content_identities
 from dataset_merge.rows.keys import KeyReader, Keys
 from dataset_merge.sources.wanted import COMPARED
@@ -17,7 +17,6 @@ from dataset_merge.spill.index import KeyedRows, within_size
 from dataset_merge.spill.scratch import Spool
 from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.changes import Change, Changes, without_copies
-from dataset_merge.steps.watching import with_change
 
 
 @dataclass(frozen=True)
@@ -70,11 +69,8 @@ class ChangesSinceASnapshot(Changes):
         return bytes(marks)
 
     def _changes(self, batch: Batch, is_known: list[int], old_rows: list[bytes]) -> list[Change]:
-        before = iter(self.watch.baselines(Batch(old_rows)))
-        return [
-            self.watch.verdict(next(before), now)[0] if known else None
-            for known, now in zip(is_known, self.watch.baselines(batch), strict=True)
-        ]
+        changes = iter(self.watch.changes(old_rows, list(compress(batch.lines(), is_known))))
+        return [next(changes) if known else None for known in is_known]
 
     def _removals(self, snapshot: KeyedRows, is_gone: NDArray[np.bool_], work: Work) -> Spool:
         spool = Spool(work.scratch)
@@ -82,7 +78,5 @@ class ChangesSinceASnapshot(Changes):
         first, *others = work.sources.plan.group(COMPARED)
         place = None if others else Place(first, 0)
         for piece in within_size(snapshot.store.sizes(numbers), work.scratch.budget.piece_bytes):
-            rows = snapshot.store.get(numbers[piece].tolist())
-            tags = {Tag.REMOVAL: picked(rows, self.watch.keys)}
-            spool.add(Batch([with_change(row, 'removed', {}) for row in rows], tags=tags, place=place))
+            spool.add(self.removals_of(snapshot.store.get(numbers[piece].tolist()), place))
         return spool

@@ -51,6 +51,16 @@ class Watch:
         end = b',"ignored":%b}' % codec.dumps(self.ignored)
         return [b'{"key":%b,"values":%b%b' % parts for parts in zip(keys, lines, repeat(end))]
 
+    def changes(self, old_rows: list[bytes], new_rows: list[bytes]) -> list[Row]:
+        """Compares whole rows, pair by pair."""
+        unequal = [at for at, (old, new) in enumerate(zip(old_rows, new_rows, strict=True)) if old != new]
+        before = self.baselines(Batch([old_rows[at] for at in unequal]))
+        after = self.baselines(Batch([new_rows[at] for at in unequal]))
+        changes: list[Row] = [{} for _ in new_rows]
+        for at, old, new in zip(unequal, before, after, strict=True):
+            changes[at], _ = self.verdict(old, new)
+        return changes
+
     def verdict(self, before: bytes, now: bytes) -> tuple[Row, bytes]:
         """The changes to report, and the next baseline, which is empty if the stored one can stay."""
         if now == before:

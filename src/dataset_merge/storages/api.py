@@ -68,8 +68,12 @@ class ApiStorage(Storage):
     async def open_dataset(self, name: str) -> DatasetInfo:
         return await self._requests.data('POST', self._url('datasets', name=name), DatasetInfo)
 
-    async def rename_dataset(self, dataset_id: str, name: str | None) -> None:
-        await self._requests.send('PUT', self._url('datasets', dataset_id), body=codec.dumps({'name': name}))
+    async def create_dataset(self) -> DatasetInfo:
+        return await self._requests.data('POST', self._url('datasets'), DatasetInfo)
+
+    async def update_dataset(self, dataset_id: str, *, name: str | None = None, access: str | None = None) -> None:
+        given = {setting: value for setting, value in (('name', name), ('generalAccess', access)) if value}
+        await self._requests.send('PUT', self._url('datasets', dataset_id), body=codec.dumps(given))
 
     async def delete_dataset(self, dataset_id: str) -> None:
         with _unless_missing():

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -52,6 +52,8 @@ class DatasetInfo(ReplyPart, frozen=True):
     created_at: datetime | None = None
     modified_at: datetime | None = None
     run_id: str | None = msgspec.field(default=None, name='actRunId')
+    name: str | None = None
+    general_access: str | None = None
 
 
 class RunInfo(ReplyPart, frozen=True):
@@ -126,8 +128,12 @@ class Storage(ABC):
         """The dataset with this name, created if need be."""
 
     @abstractmethod
-    async def rename_dataset(self, dataset_id: str, name: str | None) -> None:
-        """Refused when another has that name."""
+    async def create_dataset(self) -> DatasetInfo:
+        """A new one without a name, which the platform deletes after some days unless it gets one."""
+
+    @abstractmethod
+    async def update_dataset(self, dataset_id: str, *, name: str | None = None, access: str | None = None) -> None:
+        """Sets what is given. It is refused when another dataset has that name."""
 
     @abstractmethod
     async def delete_dataset(self, dataset_id: str) -> None:
@@ -187,6 +193,13 @@ class Storage(ABC):
     @abstractmethod
     async def charge(self, event: str, count: int, idempotency_key: str) -> Exchange:
         """Never repeated once it may have been applied."""
+
+    async def find_or_create_store(self, references: Iterable[str], create_as: str | None) -> str | None:
+        for reference in references:
+            with absent_if_forbidden() if reference.startswith('~') else nullcontext():
+                if store_id := await self.find_store(reference):
+                    return store_id
+        return await self.open_store(create_as) if create_as else None
 
     async def put_pieces(self, store_id: str, key: str, pieces: Iterable[bytes]) -> None:
         """A JSON record that may be large."""

@@ -30,6 +30,7 @@ from dataset_merge.storages.interface import (
     RunPage,
     Storage,
 )
+from dataset_merge.storages.turn import MARKER_PREFIX
 
 DEFAULT = 'default'
 _METADATA = '__metadata__.json'
@@ -62,9 +63,14 @@ class LocalStorage(Storage):
         self._describe_dataset(name)
         return DatasetInfo(name, len(self._files(name)))
 
-    async def rename_dataset(self, dataset_id: str, name: str | None) -> None:
+    async def create_dataset(self) -> DatasetInfo:
+        return await self.open_dataset(f'unnamed-{token_hex(4)}')
+
+    async def update_dataset(self, dataset_id: str, *, name: str | None = None, access: str | None = None) -> None:
         old = self._own_folder(dataset_id)
-        new = self._datasets / (name or DEFAULT)
+        if not name or name.casefold() == old.name.casefold():
+            return
+        new = self._datasets / name
         if new.exists():
             raise RefusedError(HTTPStatus.BAD_REQUEST, 'name-not-unique')
         old.rename(new)
@@ -115,6 +121,7 @@ class LocalStorage(Storage):
         return await self.remote.find_store(reference) if self.remote else None
 
     async def open_store(self, name: str) -> str:
+        name = _folder_of(self._stores, name) or name
         (self._stores / name).mkdir(parents=True, exist_ok=True)
         return name
 
@@ -236,6 +243,13 @@ class HoldingStorage(LocalStorage):
         self._file_numbers = count()
         self._held: dict[tuple[str, str], _Held | None] = {}
         """None for a record that is to be deleted."""
+
+    async def find_store(self, reference: str) -> str | None:
+        """A folder that holds only the markers of turns is no memory yet."""
+        found = await super().find_store(reference)
+        if found and not _is_elsewhere(self._stores, found):
+            return None if all(key.startswith(MARKER_PREFIX) for key in await self.list_keys(found, '')) else found
+        return found
 
     async def open_store(self, name: str) -> str:
         """Only a memory creates one. In another folder or under a mistyped name, it would silently start afresh."""

@@ -7,10 +7,11 @@ from dataclasses import replace
 import msgspec
 from msgspec import structs
 
+from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import Machine
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.sinks.journal import Journal
-from dataset_merge.sinks.ledger import Ledger
+from dataset_merge.sinks.ledger import LIST, OUTPUT, Ledger
 from dataset_merge.sinks.state import Progress
 from dataset_merge.sources.plan import Plan
 
@@ -37,7 +38,19 @@ async def upgraded_progress(journal: Journal, recipe: Recipe, plan: Plan, machin
         progress = await with_whole_baselines(journal, recipe, machine)
     if recipe.memory and recipe.sink.master and not progress.answers.is_published:
         # Nothing was kept from which to save such a run's memory, so its rows must be made once more.
-        return structs.replace(progress, result=None)
+        progress = structs.replace(progress, result=None)
+    return _with_a_list_of_its_own(progress, recipe) if recipe.sink.master else progress
+
+
+def _with_a_list_of_its_own(progress: Progress, recipe: Recipe) -> Progress:
+    """Earlier formats wrote a master list to the run's own dataset. If that is whole, it is still what is published."""
+    output = progress.destinations.get(OUTPUT)
+    if output and progress.result is not None:
+        carried = output.acked - output.billable if recipe.sink.master and recipe.sink.master.is_upsert else 0
+        answers = structs.replace(progress.answers, carried_rows=carried)
+        return structs.replace(progress, destinations=progress.destinations | {LIST: output}, answers=answers)
+    if output and recipe.is_read_on_demand:
+        raise RunError(Code.STATE_MISMATCH, 'Its rows would now be written to a new list too, from the first on.')
     return progress
 
 

@@ -9,7 +9,10 @@ import signal
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,6 +35,7 @@ _FAILED = 1
 _WRONG_USE = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_LINES_AT_ONCE = 1000
 _FLAGS = {
     'fields': '--fields',
     'keep': '--keep',
@@ -110,7 +114,9 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
     )
     draw = partial(bar.draw, f'Writing: {path and path.name}')
     how = WriteOptions(job.door.machine, draw, guards_formulas=not options.no_formula_guard)
-    with open_output(path, how, is_read=options.upsert or options.in_place) as output:
+    with ExitStack() as stack:
+        stack.callback(job.turns.release)
+        output = stack.enter_context(open_output(path, how, is_read=options.upsert or options.in_place))
         if options.records:
             options.records.mkdir(parents=True, exist_ok=True)  # so that a wrong folder fails before the work
         summary = await job.run(given, output, partial(_check, options=options))
@@ -119,6 +125,7 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
         if summary.exit_code or not job.recipe:
             return _fail(summary.status, summary.message)
         bar.clear()
+        await job.turns.confirm()
         _hand_over(job, job.recipe, output, options)
         await job.save_the_memory()
     if not options.quiet or not summary.complete:
@@ -150,6 +157,9 @@ def _files_read(recipe: Recipe, options: Namespace) -> list[str]:
 def _hand_over(job: LocalJob, recipe: Recipe, output: FileOutput, options: Namespace) -> None:
     """Publishes the output unless the run is dry. Prints any findings, preview, or report that no folder keeps."""
     report = job.record(OUTPUT_KEY) or b''
+    if job.news.exists():  # first, as the news could not be found again once the list has it
+        with job.news.open('rb') as news:
+            _print(job, map(bytes.rstrip, news))
     if recipe.sink.is_own_dataset and not recipe.sink.is_dry:
         output.publish()
     if options.inspect:
@@ -160,9 +170,11 @@ def _hand_over(job: LocalJob, recipe: Recipe, output: FileOutput, options: Names
         _print(job, job.preview())
 
 
-def _print(job: LocalJob, lines: list[bytes]) -> None:
+def _print(job: LocalJob, lines: Iterable[bytes]) -> None:
+    unprinted = iter(lines)
     with open_output(None, WriteOptions(job.door.machine)) as screen:
-        screen.write(Lines(lines))
+        while some := list(islice(unprinted, _LINES_AT_ONCE)):
+            screen.write(Lines(some))
         screen.publish()
 
 

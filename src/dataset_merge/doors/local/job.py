@@ -1,20 +1,22 @@
 """One run on this machine. Its output and its memory stay as they were until they are put in place."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Container
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Awaitable, Callable, Container
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dataset_merge.door import Door
-from dataset_merge.doors.local.locations import api_url
+from dataset_merge.doors.local.locations import api_url, connected
 from dataset_merge.doors.local.output import FileOutput, backup_of, refuse_to_overwrite
+from dataset_merge.doors.local.turns import KeptTurns
 from dataset_merge.errors import RunError
 from dataset_merge.machine import MB, Machine
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.summary import Summary
 from dataset_merge.rows import codec
+from dataset_merge.rows.forms import Form
 from dataset_merge.run.run import Run
 from dataset_merge.run.writer import PREVIEW_KEY
 from dataset_merge.sources.references import is_same_file
@@ -34,6 +36,7 @@ class LocalJob:
         wants_report: bool = False,
         wants_advice: bool = True,
         show_status: Callable[[str, float], Awaitable[None]] | None = None,
+        owner_of_turns: str | None = None,
     ) -> None:
         self.records = scratch / 'records'
         self.records.mkdir()
@@ -41,12 +44,17 @@ class LocalJob:
         """None until the input has been compiled and checked."""
         root = Path(os.environ.get('APIFY_LOCAL_STORAGE_DIR', 'storage')).absolute()
         self._storage = HoldingStorage(root, self.records)
+        token = os.environ.get('APIFY_TOKEN', '')
+        self.turns = KeptTurns(root, token, owner_of_turns)
+        self.news = scratch / 'news.jsonl'
+        """The changes that an upsert has found, if it was asked for them."""
         self.door = Door(
             self._storage,
             dataset_id=DEFAULT,
             store_id=str(self.records),
             machine=Machine(scratch),
-            token=os.environ.get('APIFY_TOKEN', ''),
+            turns=self.turns,
+            token=token,
             api_urls=(api_url(),),
             show_status=show_status,
             status_every_secs=0.2,
@@ -60,7 +68,8 @@ class LocalJob:
     async def run(self, given: dict[str, Any], output: FileOutput, check: Callable[[Recipe], None]) -> Summary:
         """`check` may refuse the recipe, before any source is read."""
         (self.records / 'INPUT').write_bytes(codec.dumps(given))
-        door = replace(self.door, output=output, replaced_file=output.path)
+        door = replace(self.door, output=output, replaced_file=output.path, write_news=self._keep_news)
+        self.turns.when_taken = output.note_its_version
 
         def accept(recipe: Recipe) -> Door:
             check(recipe)
@@ -77,6 +86,11 @@ class LocalJob:
         if output.error:
             raise output.error
         return summary
+
+    def _keep_news(self, rows: Form) -> None:
+        if self.recipe and self.recipe.sink.master and self.recipe.sink.master.reports_changes:
+            with self.news.open('ab') as file:
+                file.write(b'\n'.join([*rows.lines(), b'']))
 
     def record(self, key: str) -> bytes | None:
         return (self.records / key).read_bytes() if (self.records / key).exists() else None
@@ -96,19 +110,12 @@ class LocalJob:
         except RunError as error:
             raise RunError(error.code, f'The rows are written. {self.door.advice_on(error)}') from None
 
-    @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[None]:
-        if not self.door.token:
-            yield
-            return
-        from dataset_merge.storages.api import ApiStorage  # noqa: PLC0415 - slower to import than a small file is to merge
-        from dataset_merge.storages.transport import AiohttpTransport, unzip_quickly  # noqa: PLC0415
+    def _connected(self) -> AbstractAsyncContextManager[None]:
+        if self.door.token and self.door.owns_the_process:
+            from dataset_merge.storages.transport import unzip_quickly  # noqa: PLC0415 - slow to import
 
-        if self.door.owns_the_process:
             unzip_quickly()
-        async with aclosing(AiohttpTransport()) as transport:
-            self._storage.remote = ApiStorage(transport, api_url(), self.door.token)
-            yield
+        return connected(self._storage, self.door.token)
 
 
 def files_at_risk(recipe: Recipe) -> list[str]:
@@ -128,7 +135,7 @@ def may_check_late(recipe: Recipe) -> bool:
     files = local_files(recipe)
     is_sliced = request.offset or request.limit is not None or request.preview_rows or request.fields_to_load
     leaves_a_trace = recipe.functions or recipe.sink.quarantine or not recipe.sink.is_own_dataset
-    if is_sliced or leaves_a_trace or recipe.closing:
+    if is_sliced or leaves_a_trace or recipe.closing or recipe.sink.master:
         return False
     is_local = len(files) == sum(map(len, request.groups.values()))
     return is_local and sum(Path(file).stat().st_size for file in files) >= BIG_FROM_BYTES

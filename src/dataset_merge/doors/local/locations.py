@@ -3,7 +3,8 @@
 import logging
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -13,6 +14,7 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.catalogue import FILE_SUFFIXES
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.sources.references import is_apify_host, is_link, parse_reference, without_query
+from dataset_merge.storages.local import LocalStorage
 from dataset_merge.wording import did_you_mean
 
 _PUBLIC_API = 'https://api.apify.com'
@@ -20,6 +22,20 @@ _PUBLIC_API = 'https://api.apify.com'
 
 def api_url() -> str:
     return os.environ.get('APIFY_API_BASE_URL', _PUBLIC_API)
+
+
+@asynccontextmanager
+async def connected(storage: LocalStorage, token: str) -> AsyncIterator[None]:
+    """With a token, lets the storage reach the platform for what is not on this machine."""
+    if not token:
+        yield
+        return
+    from dataset_merge.storages.api import ApiStorage  # noqa: PLC0415 - slower to import than a small file is to merge
+    from dataset_merge.storages.transport import AiohttpTransport  # noqa: PLC0415
+
+    async with aclosing(AiohttpTransport()) as transport:
+        storage.remote = ApiStorage(transport, api_url(), token)
+        yield
 
 
 def with_sources(given: dict[str, Any], sources: Sequence[str], lists: Sequence[str], scratch: Path) -> dict[str, Any]:

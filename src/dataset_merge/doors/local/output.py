@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -29,17 +29,14 @@ class FileOutput:
     """Nothing reaches a named file until `publish`."""
 
     def __init__(
-        self,
-        file: BinaryIO,
-        options: WriteOptions,
-        path: Path | None = None,
-        put_in_place: Callable[[], object] | None = None,
+        self, file: BinaryIO, options: WriteOptions, path: Path | None = None, draft: '_Draft | None' = None
     ) -> None:
         self.path = path
-        self.is_a_draft = put_in_place is not None
+        self.is_a_draft = draft is not None
         self._file = file
         self._options = options
-        self._put_in_place = put_in_place
+        self._draft = draft
+        self._is_up_to_date = False
         self._suffix = path.suffix.lower() if path else '.jsonl'
         self._format = WRITTEN_AS[self._suffix]
         self.error: OSError | None = None
@@ -63,6 +60,14 @@ class FileOutput:
             self._header = codec.parse_row(examples[0])
             self.awaits_the_list = False
         self._writer.add_columns(self._under_the_header(Lines(examples)).lines())
+
+    def note_its_version(self) -> None:
+        """Call it just before the sources are read."""
+        if self._draft:
+            self._draft.note_the_target()
+
+    def keep_as_it_is(self) -> None:
+        self._is_up_to_date = bool(self.path and self.path.exists())
 
     def keep_spelling(self, example: bytes) -> None:
         if not self._header and self._format.is_table:
@@ -99,10 +104,36 @@ class FileOutput:
         return round_trip_of(self._format, guards_formulas=self._options.guards_formulas)
 
     def publish(self) -> None:
+        if self._is_up_to_date:
+            return
         self._writer.finish()
         self._file.flush()
-        if self._put_in_place:
-            self._put_in_place()
+        if self._draft:
+            self._file.close()
+            self._draft.put_in_place()
+
+
+class _Draft:
+    """A hidden file that takes the place of its target once it is whole."""
+
+    def __init__(self, shown: Path, *, is_read: bool) -> None:
+        self._shown = shown
+        self._is_read = is_read
+        self.target = Path(os.path.realpath(shown))
+        self.path = _draft_of(self.target)
+        self._as_it_was = _state_of(self.target)
+
+    def note_the_target(self) -> None:
+        self._as_it_was = _state_of(self.target)
+
+    def put_in_place(self) -> None:
+        if self._is_read and _state_of(self.target) != self._as_it_was:
+            raise RunError(
+                Code.STATE_MISMATCH, f'"{self._shown}" has changed since it was read, and was left alone. Run again.'
+            )
+        if self._is_read and self._as_it_was:
+            _keep_a_backup(self.target)
+        self.path.replace(self.target)
 
 
 def file_number(path: Path | None) -> int | None:
@@ -131,27 +162,14 @@ def open_output(path: Path | None, options: WriteOptions, *, is_read: bool = Fal
         return
     if path.suffix.lower() not in WRITTEN_AS:
         raise invalid([f'The output "{path}" should end in one of {", ".join(WRITTEN_AS)}'])
-    target = Path(os.path.realpath(path))
-    draft = _draft_of(target)
-    as_it_was = _state_of(target)
-
-    def put_in_place() -> None:
-        file.close()
-        if is_read and _state_of(target) != as_it_was:
-            raise RunError(
-                Code.STATE_MISMATCH, f'"{path}" has changed since it was read, and was left alone. Run again.'
-            )
-        if is_read and as_it_was:
-            _keep_a_backup(target)
-        draft.replace(target)
-
+    draft = _Draft(path, is_read=is_read)
     try:
-        _start_draft(draft, target, path)
-        with draft.open('r+b') as file:  # not 'wb': file systems sync a truncated file when it is closed
-            yield FileOutput(file, options, path, put_in_place)
+        _start_draft(draft.path, draft.target, path)
+        with draft.path.open('r+b') as file:  # not 'wb': file systems sync a truncated file when it is closed
+            yield FileOutput(file, options, path, draft)
     finally:
         with suppress(OSError):
-            draft.unlink()
+            draft.path.unlink()
 
 
 def backup_of(path: Path) -> Path:

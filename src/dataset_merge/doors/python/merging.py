@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import secrets
 import shutil
+import threading
 import weakref
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +22,7 @@ from dataset_merge.contract.closing import OUTPUT_KEY
 from dataset_merge.doors.local.job import LocalJob, files_at_risk
 from dataset_merge.doors.local.locations import with_sources
 from dataset_merge.doors.local.output import open_output, refuse_to_overwrite
+from dataset_merge.doors.local.turns import KeptTurns
 from dataset_merge.doors.python.keywords import Keywords
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats.options import WriteOptions
@@ -27,6 +30,7 @@ from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
+from dataset_merge.storages.turn import LAPSE_SECS
 from dataset_merge.wording import did_you_mean
 
 Outcome = TypeVar('Outcome')
@@ -36,6 +40,20 @@ _BYTES_AT_ONCE = 2**18
 logging.getLogger('dataset_merge').addHandler(logging.NullHandler())  # else warnings would be printed
 Inputs.model_rebuild()  # at import, because threads would race to build it on first use
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+class _ThisThread(threading.local):
+    """A thread's jobs own their turns together, so that none waits for an earlier result of the same thread."""
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(4)
+
+    @property
+    def owner_of_turns(self) -> str:
+        return f'{self._token}{os.getpid()}'  # a forked process has the same token
+
+
+_this_thread = _ThisThread()
 
 
 class MergeError(Exception):
@@ -55,11 +73,14 @@ class Result:
 
     def __init__(self, scratch: Path, to: Path | None) -> None:
         self.summary: dict[str, Any] = {}
-        self.discard = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        """Frees the disk at once."""
-        self._job = LocalJob(scratch, owns_the_process=False)
+        self._job = LocalJob(scratch, owns_the_process=False, owner_of_turns=_this_thread.owner_of_turns)
         self._to = to
         self._rows = scratch / 'rows.jsonl'
+        self._unread = threading.Timer(LAPSE_SECS, self._job.turns.release)
+        """Rows that nobody reads must not keep other runs from the memory for ever."""
+        self._unread.daemon = True
+        self.discard = weakref.finalize(self, _discard, scratch, self._job.turns, self._unread)
+        """Frees the disk at once, and ends the job's turn at its memory."""
 
     @cached_property
     def report(self) -> dict[str, Any]:
@@ -67,14 +88,25 @@ class Result:
         return codec.loads(self._job.record(OUTPUT_KEY) or b'{}')  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        self._unread.cancel()
+        try:
+            yield from self._all_rows()
+            self._save_the_memory()
+        finally:
+            self._job.turns.release()
+
+    def _all_rows(self) -> Iterator[dict[str, Any]]:
+        recipe = self._job.recipe
+        assert recipe  # noqa: S101
         yield from codec.parse_rows(self._job.preview())
-        if self._rows.exists():
-            with self._rows.open('rb') as file:
+        master = None if recipe.sink.is_dry else recipe.sink.master
+        lines_file = self._job.news if master else self._rows
+        if lines_file.exists():
+            with lines_file.open('rb') as file:
                 while lines := file.readlines(_BYTES_AT_ONCE):
                     yield from codec.parse_rows(lines)
-        elif self._to and self.summary['rows']['written']:
+        elif self._to and (not master.reports_changes if master else self.summary['rows']['written']):
             yield from merge(self._to)
-        self._save_the_memory()
 
     def _run(self, given: dict[str, Any], *, guards_formulas: bool) -> None:
         job = self._job
@@ -83,11 +115,17 @@ class Result:
             summary = _finished(job.run(given, output, partial(_check, to=self._to)))
             if summary.exit_code or not job.recipe:
                 raise MergeError(str(summary.status), summary.message)
+            if job.recipe.shared:
+                _finished(job.turns.confirm())
             if job.recipe.sink.is_own_dataset and not job.recipe.sink.is_dry:
                 output.publish()
         self.summary = msgspec.to_builtins(summary)
         if self._to or not job.recipe.sink.is_own_dataset:
             self._save_the_memory()
+        if job.has_a_memory_to_save:
+            self._unread.start()
+        else:
+            job.turns.release()
 
     def _save_the_memory(self) -> None:
         with _as_merge_errors():
@@ -122,6 +160,12 @@ def merge(
             raise MergeError(error.code.value, error.message) from None
         raise
     return result
+
+
+def _discard(scratch: Path, turns: KeptTurns, unread: threading.Timer) -> None:
+    unread.cancel()
+    turns.release()
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _check(recipe: Recipe, to: Path | None) -> None:
