@@ -257,7 +257,7 @@ def test_at_the_maximum_charge_the_name_stays_and_the_memory_learns_nothing(worl
     world.source(before := priced(a=1, b=1, c=1), 'list')
     job = {'rawData': priced(d=2), 'memoryName': 'seen', **UPSERT}
     run = world.prepare(job, prices={'delivered-row': 1, 'carried-row': 0.5}, cap=2).start()
-    assert (run.status, len(run.rows), listed(world)) == ('FEE_LIMIT', 1, before)
+    assert (run.status, len(run.rows), listed(world)) == ('FEE_LIMIT', 0, before)
     assert (
         world.run(rawData=priced(d=2), fields=['id'], memoryName='seen', dryRun=True).summary['rows']['remembered'] == 0
     )
@@ -348,3 +348,38 @@ def test_a_name_with_a_slash_is_updated_beside_one_with_a_dot(tmp_path):
     (path := tmp_path / 'list.csv').write_text('id,State/Region,No.\n1,CA,q\n')
     merge([{'id': 1, 'State/Region': 'TX', 'No.': 'z'}], fields=['id'], output_write='upsert', to=path)
     assert path.read_text('utf-8-sig').split() == ['"id","State/Region","No."', '"1","TX","z"']
+
+
+@pytest.mark.parametrize('more', [{}, {'job': 'changes'}])
+@pytest.mark.parametrize(
+    ('new', 'is_news', 'after'),
+    [
+        ({'offers': [{'x': 1}]}, True, {'Price': 1, 'offers': [{'x': 1}]}),
+        ({'price': 1}, False, {'Price': 1, 'offers': [{'x': 1, 'y': 2}]}),
+        ({'price': 2}, True, {'Price': 2, 'offers': [{'x': 1, 'y': 2}]}),
+    ],
+)
+def test_a_row_is_news_exactly_when_the_list_changes(world, more, new, is_news, after):
+    world.source([{'id': 'a', 'Price': 1, 'offers': [{'x': 1, 'y': 2}]}], 'list')
+    run = world.run(rawData=[{'id': 'a'} | new], **UPSERT | more)
+    assert (len(run.rows), listed(world)) == (is_news, [{'id': 'a'} | after])
+
+
+def test_a_tables_column_inside_a_list_survives(tmp_path):
+    (master := tmp_path / 'list.csv').write_text('id,o/0/x,o/0/note\na,1,keep\n')
+    (new := tmp_path / 'new.csv').write_text('id,o/0/x\na,2\n')
+    assert list(merge(new, fields=['id'], output_write='upsert', to=master)) == [
+        {'id': 'a', 'o': [{'x': '2', 'note': 'keep'}]}
+    ]
+
+
+def test_a_key_that_the_list_has_twice_is_removed_once(world):
+    world.source([*priced(a=1), *priced(a=1, b=1)], 'list')
+    rows = world.output(priced(b=1), fields=['id'], reportRemoved=True, maxRemovedPercent=100, **REPLACE)
+    assert [row['id'] for row in rows] == ['a']
+
+
+def test_a_failed_first_scrape_does_not_block_the_list(world):
+    for day in ([{'error': 'blocked'}], priced(a=1, b=1)):
+        world.run(rawData=day, **UPSERT)
+    assert listed(world) == [*priced(a=1, b=1), {'error': 'blocked'}]

@@ -109,7 +109,13 @@ def test_what_a_dead_run_appended_can_be_forgotten(world):
 
 def test_rows_whose_keys_were_edited_are_not_taken_for_delivered_ones(world):
     killed(world, INTO_ALL | {'query': 'SELECT key + 100 AS key'})
-    assert ats(world.output(keyed([100, 101]), **MEMORY)) == [0, 1]
+    assert world.run(rawData=keyed([100, 101]), **INTO_ALL).summary['rows']['written'] == 2
+
+
+def test_another_writers_row_is_not_kept_from_another_output(world):
+    killed(world, INTO_ALL)
+    world.run(rawData=keyed([99]), outputDatasetId='all')
+    assert ats(world.output(keyed([99]), **MEMORY)) == [0]
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ class ListIdentities:
         return [flat(value, round_trip) if type(value) in (dict, list) else value for value in kept]
 
 
-def updated_copies(olds: list[bytes], new: bytes, *, keeps_filled: bool, has_a_table: bool) -> list[bytes]:
+def updated_copies(olds: list[bytes], new: bytes, *, keeps_filled: bool, is_from_a_table: bool) -> list[bytes]:
     """Updates each row that the list has for a key. They become one row, but for those that would lose a value."""
     if olds == [new]:
         return [new]
@@ -111,7 +111,7 @@ def updated_copies(olds: list[bytes], new: bytes, *, keeps_filled: bool, has_a_t
     copies = []
     for old in map(codec.parse_row, olds):
         old.pop(CHANGE_FIELD, None)
-        copies.append(updated(old, laid_out_as(row, old) if has_a_table else row, keeps_filled=keeps_filled))
+        copies.append(updated(old, laid_out_as(row, old), keeps_filled=keeps_filled, is_from_a_table=is_from_a_table))
     first, *later = copies
     others = []
     for copy in later:

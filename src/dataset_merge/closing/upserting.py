@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import compress, islice
 
 from dataset_merge.closing.old_list import ListIdentities, MetRows, updated_copies, without_their_changes
+from dataset_merge.contract.absences import ROWS_TO_JUDGE_BY
 from dataset_merge.contract.closing import ClosingJob, Delivery
 from dataset_merge.contract.counts import Account, Counts, Ending
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
@@ -14,12 +15,13 @@ from dataset_merge.contract.work import Batches, Work
 from dataset_merge.errors import Code, RunError
 from dataset_merge.matching.listed import ListedKeys
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.keys import Key
+from dataset_merge.rows.keys import Identities, Key
 from dataset_merge.sinks.rules import DATASET_ROW_BYTES_MAX
 from dataset_merge.sources.plan import sources_of
 from dataset_merge.sources.wanted import MASTER
 from dataset_merge.spill.index import KeyedRows, KeyIndex, packed
 from dataset_merge.spill.scratch import Spool
+from dataset_merge.spill.seen import Seen
 from dataset_merge.steps.changes import Change, Changes
 from dataset_merge.steps.lists import Lists
 from dataset_merge.steps.watching import Watch
@@ -100,6 +102,7 @@ class _Update:
         self._carried = Spool(work.scratch)
         self._news = Spool(work.scratch)
         self._removals = Spool(work.scratch)
+        self._removed_keys = Seen(work.scratch)
         self._old_rows = 0
         self._old_rows_with_a_key = 0
         self._differs = not step.is_upsert
@@ -121,7 +124,10 @@ class _Update:
         quarantined = await self._quarantined()
         names = [name for name in step.key.columns if name not in work.absences.key_fields_nowhere()]
         need = Need(names, 'the list to be updated, which must have the fields that identify a row')
-        async for batch in work.absences.requiring(work.sources.read(MASTER), MASTER, need):
+        batches = work.sources.read(MASTER)
+        if work.sources.plan.size(MASTER) >= ROWS_TO_JUDGE_BY:  # a failed first scrape must not block the list for good
+            batches = work.absences.requiring(batches, MASTER, need)
+        async for batch in batches:
             keys = self._identities.keys(batch)
             identities = self._identities.of(batch, keys)
             self._old_rows += len(batch)
@@ -138,7 +144,7 @@ class _Update:
                 is_gone = is_left & (quarantined.find(packed(identities))[1] == 0)
                 is_left &= ~is_gone
                 is_gone[keys.known_by_content] = False  # such a row is new whenever it changes
-                self._note_as_removed(list(compress(batch.lines(), is_gone.tolist())))
+                self._note_as_removed(batch, identities, is_gone.nonzero()[0].tolist())
             self._carried.add(Batch(without_their_changes(list(compress(batch.lines(), is_left.tolist())))))
 
     async def compare(self) -> None:
@@ -165,7 +171,8 @@ class _Update:
             return
         self._check_the_removals()
         self._work.counts.details |= {'list differs': True, 'list carried': self._carried.rows}
-        await self._delivery.write_the_list(self._new_list(), self._new_size, self._news.rows)
+        is_last = not self._step.changes
+        await self._delivery.write_the_list(self._new_list(), self._new_size, self._news.rows, is_last=is_last)
 
     async def news(self) -> AsyncIterator[Batch]:
         async for batch in self._news.batches(last_use=True):
@@ -223,21 +230,21 @@ class _Update:
         copies = [[line] for line in (without_their_changes(batch.lines()) if step.changes else batch.lines())]
         if not (step.is_upsert and any(olds)):
             return copies
-        list_is_a_table = any(source.is_table for source in plan.group(MASTER).values())
         for at, sources in enumerate(sources_of(batch, plan)):
             if olds[at]:
                 copies[at] = updated_copies(
                     olds[at],
                     copies[at][0],
                     keeps_filled=step.keeps_filled_values or all(source.fills_every_column for source in sources),
-                    has_a_table=list_is_a_table or any(source.is_table for source in sources),
+                    is_from_a_table=any(source.is_table for source in sources),
                 )
         return copies
 
-    def _note_as_removed(self, rows: list[bytes]) -> None:
+    def _note_as_removed(self, batch: Batch, identities: Identities, gone: list[int]) -> None:
         changes = self._step.changes
         if changes and changes.reports_removed:
-            self._removals.add(changes.removals_of(rows, place=None))
+            firsts = list(compress(gone, self._removed_keys.add([identities[at] for at in gone])))
+            self._removals.add(changes.removals_of(batch.take(firsts).lines(), place=None))
 
     def _check_the_removals(self) -> None:
         """Removals cannot be held back here, as the new list would lack their rows and no later run could tell."""

@@ -43,8 +43,8 @@ class Delivery(Protocol):
     async def catch_up(self, *, with_charges: bool) -> None:
         """Returns once the rows so far are delivered."""
 
-    async def write_the_list(self, batches: AsyncIterator[Batch], size: int, news: int) -> None:
-        """Writes a whole new master list, beside which the output is to get at most `news` of its rows."""
+    async def write_the_list(self, batches: AsyncIterator[Batch], size: int, news: int, *, is_last: bool) -> None:
+        """Writes a whole new master list. The output is to get `news` of its rows, or fewer unless the step is last."""
 
     async def save_record(self, key: str, body: bytes | Iterable[bytes]) -> None: ...
 

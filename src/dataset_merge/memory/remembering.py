@@ -100,8 +100,9 @@ class Remembering:
             )
         key = self._settings.key
         self.keys = KeyReader(key, self.secret).read
-        if may_write and isinstance(self._memory, IdentityMemory):
-            await remember_for_dead_runs(self._store, self._memory, self._identities_of, self._door)
+        output = self._settings.output
+        if may_write and (output or is_forgetting) and isinstance(self._memory, IdentityMemory):
+            await remember_for_dead_runs(self._store, self._memory, self._identities_of, self._door, output)
         if ledger.answers.memory_secret is None:
             was_empty = self._store.is_empty and not ledger.answers.upgraded_from
             await ledger.keep(memory_secret=self.secret, memory_was_empty=was_empty)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataset_merge.rows.keys import Key
-from dataset_merge.sources.references import parse_reference
+from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.storages.turns import Shared
 
 
@@ -24,6 +24,8 @@ class MemorySettings:
     waits_for_the_end: bool = False
     """Rows for a master list count as delivered only once it is in place. A file's whole memory waits so anyway."""
     has_a_function: bool = False
+    output: Reference | None = None
+    """The dataset that the rows are appended to, unless it is the run's own."""
     can_be_read_from_the_output: bool = False
     """Whether the rows are appended to a dataset that other runs can read, and still have their keys there."""
 

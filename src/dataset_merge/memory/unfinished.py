@@ -11,6 +11,8 @@ from dataset_merge.memory.store import MemoryStore
 from dataset_merge.rows.batch import Batch
 from dataset_merge.sinks.read_back import ReadBack
 from dataset_merge.sinks.state import DestinationState
+from dataset_merge.sources.access import find_destination
+from dataset_merge.sources.references import Reference
 from dataset_merge.storages.interface import absent_if_forbidden, reading
 
 
@@ -31,21 +33,30 @@ async def take_back_own_notes(store: MemoryStore) -> None:
 
 
 async def remember_for_dead_runs(
-    store: MemoryStore, memory: IdentityMemory, identify: Callable[[Batch], list[bytes]], door: Door
+    store: MemoryStore,
+    memory: IdentityMemory,
+    identify: Callable[[Batch], list[bytes]],
+    door: Door,
+    only_in: Reference | None,
 ) -> None:
-    """Call it during the run's turn, when every other run that has left a note has stopped."""
+    """Call it during the run's turn, when every other run that has left a note has stopped.
+
+    Other writers' rows cannot be told from the dead run's. Skipping them loses nothing if they are in the run's own
+    output, which is `only_in`. With None, every note is taken up, so that none can later undo a `forget`.
+    """
     notes = [key for key in store.notes if not store.is_own_note(key)]
+    if not notes:
+        return
+    output = await find_destination(door.storage, only_in) if only_in else None
     for key in notes:
         body = await store.read_note(key)
-        if body is None:
-            continue
-        # A run that may not read the dataset leaves the note for one that may.
-        with reading('read the output of an unfinished run'), absent_if_forbidden():
-            if identities := await _appended(msgspec.json.decode(body, type=_Note), identify, door):
-                await memory.remember(identities, is_own=False)
-            await store.delete_note(key)
-    if notes:
-        await store.list_segments()
+        note = msgspec.json.decode(body, type=_Note) if body else None
+        if note and (not only_in or (output and output.id == note.dataset)):
+            with reading('read the output of an unfinished run'), absent_if_forbidden():
+                if identities := await _appended(note, identify, door):
+                    await memory.remember(identities, is_own=False)
+                await store.delete_note(key)
+    await store.list_segments()
 
 
 async def _appended(note: _Note, identify: Callable[[Batch], list[bytes]], door: Door) -> list[bytes]:

@@ -252,6 +252,7 @@ def _memory(inputs: Inputs, key: Key | None, steps: list[Step], sink: Sink) -> M
         is_forgetting='forget' in inputs.jobs,
         waits_for_the_end=inputs.output_write != 'append' and not inputs.upsert_file,
         has_a_function=bool(inputs.code),
+        output=None if sink.to_records else sink.dataset,
         can_be_read_from_the_output=bool(sink.dataset) and not sink.to_records and _writes_its_keys(steps),
     )
 

@@ -141,7 +141,13 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
 
     yield step
     watch = Watch(
-        inputs.fields, inputs.watch_fields, key.ignored, inputs.min_change_percent, inputs.notation, key.normalize
+        inputs.fields,
+        inputs.watch_fields,
+        key.ignored,
+        inputs.min_change_percent,
+        inputs.notation,
+        key.normalize,
+        fills_gaps=inputs.output_write != 'upsert',
     )
     settings = (key, watch, inputs.report_removed, inputs.max_removed_percent, lists, tuple(before))
     if inputs.compares_with_the_list:
@@ -156,13 +162,13 @@ def _updating_the_list(inputs: Inputs, keyed: Deduplicate, changes: 'Changes | N
     from dataset_merge.steps.watching import Watch  # noqa: PLC0415
 
     key = keyed.key
-    ignored = tuple(inputs.added_on_reading) if changes else key.ignored
+    ignored = key.ignored if key.is_whole_row else tuple(inputs.added_on_reading)
     return UpdateTheList(
         key,
         keyed.lists,
         is_upsert=inputs.output_write == 'upsert',
         keeps_filled_values=keyed.keep == 'merged',
-        every_field=Watch(inputs.fields, (), ignored, 0, inputs.notation, key.normalize),
+        every_field=Watch(inputs.fields, (), ignored, 0, inputs.notation, key.normalize, fills_gaps=False),
         changes=changes,
     )
 

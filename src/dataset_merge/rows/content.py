@@ -68,15 +68,18 @@ def laid_out_as(row: codec.Row, model: codec.Row) -> codec.Row:
     return row
 
 
-def updated(old: codec.Row, new: codec.Row, *, keeps_filled: bool = False) -> codec.Row:
-    """The old row with each field that the new one has, inside objects too. A list is taken whole.
+def updated(old: codec.Row, new: codec.Row, *, keeps_filled: bool = False, is_from_a_table: bool = False) -> codec.Row:
+    """The old row with each field that the new one has, inside objects too.
 
-    With `keeps_filled`, a blank does not take the place of an old value.
+    With `keeps_filled`, a blank does not take the place of an old value. A list is taken whole, except from a table, where
+    each field of its objects is a column of its own.
     """
-    row = old.copy()
-    for name, value in new.items():
-        if type(value) is dict and value and type(row.get(name)) is dict:
-            row[name] = updated(row[name], value, keeps_filled=keeps_filled)
-        elif not (keeps_filled and name in row and is_blank(value)):
-            row[name] = value
-    return row
+
+    def part(before: Any, now: Any) -> Any:
+        if type(now) is type(before) is dict and now:
+            return updated(before, now, keeps_filled=keeps_filled, is_from_a_table=is_from_a_table)
+        if is_from_a_table and type(now) is type(before) is list and len(now) == len(before):
+            return list(map(part, before, now))
+        return before if keeps_filled and is_blank(now) else now
+
+    return old | {name: part(old[name], value) if name in old else value for name, value in new.items()}

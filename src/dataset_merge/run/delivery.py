@@ -86,13 +86,14 @@ class RunDelivery:
             await self.ledger.commit_now()
             await self.outbox.allowance.settle()
 
-    async def write_the_list(self, batches: AsyncIterator[Batch], size: int, news: int) -> None:
+    async def write_the_list(self, batches: AsyncIterator[Batch], size: int, news: int, *, is_last: bool) -> None:
         assert self._sink.master  # noqa: S101
         self._sink.master.check_size(self.plan.size(MASTER), size)
         if self._sink.is_dry:
             self.would_write[LIST] = size
             return
-        self.outbox.allowance.check_room_to_carry(size - news, delivered=0)
+        # News for a list that cannot be published would be news again in the next run, and be charged again.
+        self.outbox.allowance.check_room_to_carry(size - news, delivered=news if is_last else 0)
         await self.outbox.open(LIST)
         async for batch in batches:
             await self.outbox.send(batch.form, LIST)

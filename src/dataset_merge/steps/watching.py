@@ -35,6 +35,8 @@ class Watch:
     min_percent: float
     notation: Notation
     normalize: Sequence[Normaliser]
+    fills_gaps: bool = True
+    """Whether a part that the new value lacks counts as unchanged. After an upsert, such a part is really gone."""
 
     def baselines(self, batch: Batch) -> list[bytes]:
         """Gives each row's baseline. A row with nothing to leave out goes in whole, key and all, to spare parsing."""
@@ -121,7 +123,7 @@ class Watch:
             elif name not in new_values or name in now.get('lacks', ()):
                 kept = old
             else:
-                kept = _with_what_it_lacks(new, old)
+                kept = _with_what_it_lacks(new, old) if self.fills_gaps else new
             if old is not paths.MISSING and not self._are_alike(old, kept):
                 changes[name] = {'old': old, 'new': new}
             elif not is_blank(old):
