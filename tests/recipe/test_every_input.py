@@ -61,6 +61,8 @@ VALUES = {
     'matchRules': [{'conditions': [{'field': 'name'}]}],
     'matchPreset': 'places',
     'sourcesAreUnique': True,
+    'matchLevel': 'likely',
+    'matchDecisions': ['answers.csv'],
     'rowsWithoutKey': 'drop',
     'filterFieldNames': {'id': 'ID'},
     'customInputData': {'tag': 1},

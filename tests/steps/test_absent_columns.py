@@ -164,11 +164,16 @@ def test_on_pages_no_restart_turns_a_deleted_source_into_a_success(world, source
 
 
 def test_a_preset_needs_each_source_to_share_a_rule_with_the_list(world):
-    sources = [world.source(keyed(['a@x.example', 'b@x.example'], name)) for name in ('email', 'contact')]
-    lists = [world.source(keyed(['a@x.example'], 'email'))]
-    job = {'datasetIds': sources, 'matchPreset': 'contacts', 'datasetIdsOfFilterItems': lists}
+    sources = [world.source(keyed(['Ann Lee', 'Bo Ray'], name)) for name in ('name', 'Kontakt')]
+    lists = [world.source([{'name': 'Ann Lee', 'company': 'Acme'}])]
+    job = {
+        'datasetIds': sources,
+        'matchPreset': 'contacts',
+        'datasetIdsOfFilterItems': lists,
+        'compute': {'company': "'Acme'"},
+    }
     assert sources[1] in world.refusal('FIELD_NOT_FOUND', **job)
-    assert ats(world.run(**job, renameColumns={'contact': 'email'}).rows) == [1]
+    assert ats(world.run(**job, renameColumns={'Kontakt': 'name'}).rows) == [1]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_pages(world):
 def test_the_summary_has_the_rules_used_and_they_can_be_given_as_they_are(world):
     rows = numbered(place('Iron Gym', '3 Mill Lane', 53.7), place('The Iron Gym', None, 53.7001), place('Bakery', '1 Quay St'))  # fmt: skip
     rules = world.run(rawData=rows, matchPreset='places').summary['matchRules']
-    assert [rule['name'] for rule in rules] == ['name and address', 'name and position']
+    assert [rule['name'] for rule in rules] == ['name and details', 'name and position']
     assert ats(world.output(rows, matchRules=rules)) == [0, 2]
 
 
@@ -88,10 +88,45 @@ def test_too_few_known_columns(world, preset):
 
 def test_a_list_works_by_its_own_columns_or_stops_the_run(world):
     given = {'rawData': numbered({'email': 'a@x.example'}, {'email': 'b@x.example'}), 'matchPreset': 'contacts'}
-    known, unknown = ([world.source([{name: 'A@x.example'}])] for name in ('E-mail Address', 'Courriel'))
-    assert ats(world.run(datasetIdsOfFilterItems=known, **given).rows) == [1]
-    assert '"Courriel"' in world.refusal('FIELD_NOT_FOUND', datasetIdsOfFilterItems=unknown, **given)
-    assert ats(world.run(datasetIdsOfFilterItems=unknown, filterFieldNames={'email': 'Courriel'}, **given).rows) == [1]
+    for name in ('E-mail Address', 'Courriel'):
+        assert ats(world.run(datasetIdsOfFilterItems=[world.source([{name: 'A@x.example'}])], **given).rows) == [1]
+    assert '"Kunde"' in world.refusal(
+        'FIELD_NOT_FOUND', datasetIdsOfFilterItems=[world.source([{'Kunde': 7}])], **given
+    )
+
+
+PLACE = {'title': 'Harbour Dental', 'street': '12 Quay St', 'city': 'Boston', 'phone': '(617) 555-0123', 'website': 'https://www.harbour-dental.com/'}  # fmt: skip
+PERSON = {'fullName': 'Sam Example', 'emails': ['info@h.example', 'sam@h.example'], 'phone': '+1 617 555 0199'}
+
+
+@pytest.mark.parametrize(
+    ('preset', 'scraped', 'export'),
+    [
+        ('places', PLACE, 'Record ID,Company name,Company owner,Company Domain Name\n1,Harbour Dental,Bo Ray,harbour-dental.com'),
+        ('places', PLACE, 'First Name,Last Name,Title,Account Name,Mailing Street,Mailing City\nA,B,Owner,Harbour Dental,12 Quay Street,Boston'),
+        ('places', PLACE, 'Organization - Name,Organization - Address\nHarbour Dental Inc,"12 Quay St, Boston, MA"'),
+        ('places', PLACE, "First Name,Title,Company,Corporate Phone\nA,Owner,Harbour Dental,'+1 617-555-0123"),
+        ('contacts', PERSON, 'First Name,Last Name,Email,Secondary Email\nS,Example,s@other.example,sam@h.example'),
+        ('contacts', PERSON, 'Person - Name,Person - Phone - Mobile\nSam Example,617 555 0199'),
+        ('contacts', PERSON, 'Kunde,Adresse\nExample,sam@h.example'),
+        ('products', {'title': 'Oak Serving Tray', 'brand': 'Alder'}, 'Handle,Title,Vendor,Option1 Value\ntray,Oak Serving Tray,Alder,Default Title'),
+    ],
+)  # fmt: skip
+def test_an_export_leaves_its_rows_out(world, tmp_path, preset, scraped, export):
+    (path := tmp_path / 'export.csv').write_text(export)
+    assert world.output([scraped], matchPreset=preset, filterFiles=[str(path)]) == []
+
+
+def test_an_accessory_at_a_fraction_of_the_price_is_not_even_likely(world):
+    rows = [{'title': 'Orbit S24 Ultra 5G', 'price': '$1,199'}, {'title': 'Orbit S24 Ultra 5G Hülle', 'price': '$9'}]
+    assert world.output(rows, matchPreset='products', matchLevel='likely') == rows
+
+
+def test_a_preset_takes_rules_of_ones_own(world):
+    rows = numbered(*(place(name, None, licence=licence) for name, licence in (('A', 1), ('B', 2), ('C', 1))))
+    given = {'rawData': rows, 'matchPreset': 'places'}
+    assert ats(world.run(matchRules=[{'conditions': [{'field': 'licence'}]}], **given).rows) == [0, 1]
+    assert '"licence"' in world.refusal('FIELD_NOT_FOUND', matchRules=[{'conditions': [{'field': 'license'}]}], **given)
 
 
 def colleagues(*names, **more):
@@ -108,7 +143,7 @@ DIFFERENT_THINGS = {
     'IDs that differ in case': ('places', [place('Iron Gym', '1 Main St', placeId=it) for it in ('ChIJab', 'ChIJAB')]),
     'near first names': ('contacts', colleagues('Tim Baker', 'Tom Baker', 'Daniel Meyer', 'Danielle Meyer')),
     'swapped endings': ('contacts', colleagues('Christian Bauer', 'Christina Bauer')),
-    'only a first name': ('contacts', [{'name': 'John', 'company': 'Acme'}] * 2),
+    'only a first name': ('contacts', numbered(*[{'name': 'John', 'company': 'Acme'}] * 2)),
     'near surnames': ('contacts', colleagues('Alex Chen', 'Alex Chan', 'Wei Li', 'Wei Liu')),
     'numbered mailboxes': ('contacts', [colleagues('Ann Lee', Email=f'ann{it}@acme.example')[0] for it in ('', 2)]),
     'two profiles': ('contacts', [colleagues('Ann Lee', url=f'https://linkedin.com/in/{it}')[0] for it in 'ab']),
@@ -124,6 +159,10 @@ DIFFERENT_THINGS = {
     'capacities': ('products', [{'title': 'Orbit Phone 15', 'storage': it} for it in ('128GB', '256GB')]),
     'stock codes': ('products', [{'title': 'Oak Tray', 'url': 'https://shop.example/t', 'sku': it} for it in ('T-1', 'T-2')]),
     'one text for two sizes': ('pages', [{'metadata': {'title': f'Orbit {it} GB'}, 'text': PROSE} for it in (128, 256)]),
+    'another title': ('pages', [{'title': it, 'text': PROSE} for it in ('Joins', 'Print view')]),
+    'one salesperson': ('contacts', [{'name': it, 'Contact Owner': 'rep@us.example', 'Betreuer': 'rep@us.example'} for it in ('Ann Lee', 'Bo Ray')]),
+    "a firm's email": ('contacts', [{'name': it, 'Company Email': 'joe@acme.example'} for it in ('Ann Lee', 'Bo Ray')]),
+    'one job in one building': ('places', [{'Title': 'Owner', 'Company': it, 'Street': '1 Main St'} for it in ('Acme', 'Zenith', '')]),
     'pages that did not load': ('pages', [{'url': f'https://docs.example/{it}', 'text': 'Enable JavaScript.'} for it in 'ab']),
 }  # fmt: skip
 COPIES = {
@@ -144,7 +183,11 @@ COPIES = {
     'a phone given as a mobile': ('contacts', [{'name': 'Ann Lee', it: '212 555 0100'} for it in ('Phone', 'Mobile')]),
     'no barcode': ('products', [{'title': 'Oak Tray Large', 'upc': it} for it in ('Does not apply', '012345678905')]),
     'two shops': ('products', [{'title': 'Alder Oak Tray', 'sku': it} for it in ('48213', 'TRAY-OAK')]),
-    'another title': ('pages', [{'title': it, 'text': PROSE} for it in ('Joins | Docs', 'Print view', None)]),
+    'a model code with a prefix': ('products', [{'title': 'Tonar Belt Turntable', 'mpn': it} for it in ('LX250', 'TON-LX250/B')]),
+    'a second email': ('contacts', [{'emails': ['a@x.example', 'b@y.example']}, {'Secondary Email': 'B@y.example'}]),
+    'a phone in a column with any name': ('contacts', [{'name': 'Ann Lee', it: '+44 1482 496000'} for it in ('Phone', 'Rufnummer')]),
+    'an email in a column with any name': ('contacts', [{'name': 'Ann Lee', it: 'ann@x.example'} for it in ('Email', 'Courriel')]),
+    'one title': ('pages', [{'title': it, 'text': PROSE} for it in ('Joins | Docs', 'joins - docs', None)]),
 }  # fmt: skip
 
 

@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 ADVICE = 'advice'
 """The detail under which a step leaves sentences that suggest another input."""
+UNSURE = 'unsure'
+"""The detail that counts the rows which are only likely to be copies."""
 
 
 class Counts(msgspec.Struct, rename='camel', omit_defaults=True):

@@ -3,27 +3,28 @@
 from array import array
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dataset_merge.contract.counts import ADVICE
+from dataset_merge.contract.counts import ADVICE, UNSURE
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Work
-from dataset_merge.matching.choosing import Choice, Chooser, Selection
-from dataset_merge.matching.groups import Matcher
+from dataset_merge.matching.answers import name_of
+from dataset_merge.matching.choosing import Choice, Chooser, Selection, ShownPair
+from dataset_merge.matching.groups import QUESTIONS_MAX, Matcher
 from dataset_merge.matching.links import NO_SOURCE, Groups, Links, touching
 from dataset_merge.matching.merging import LaterCopies, merged
 from dataset_merge.matching.preset_check import PresetCheck
 from dataset_merge.matching.ranking import Ranking
-from dataset_merge.matching.review import Certainties, LeastCertain, advice_on_sources
+from dataset_merge.matching.review import Certainties, advice_on_sources, advice_on_unsure_rows
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import WHOLE_ROW, Key, KeyReader, Keys
-from dataset_merge.rows.spelling import spell
-from dataset_merge.rows.values import is_blank
 from dataset_merge.spill.index import IdentityGroups, within_size
+from dataset_merge.wording import counted
 
 _NO_WINNER = -1
 """Marks the rows of a group that is dropped whole, because it touches a filter row or the memory."""
@@ -39,7 +40,7 @@ class BestCopies(Chooser):
         super().__init__(choice.key, secret, work.scratch)
         self._choice = choice
         self._work = work
-        self._matcher = Matcher(choice.key, choice.group_rows_max, work)
+        self._matcher = Matcher(choice, work)
         self._secret = secret
         self._filter_rows = 0
         self._position = 0
@@ -51,8 +52,7 @@ class BestCopies(Chooser):
         self._winners: Groups = np.zeros(0, np.intp)
         self._excluded: NDArray[np.bool_] = np.zeros(0, bool)
         self._later_copies: LaterCopies | None = None
-        self._preset_check = PresetCheck(choice.key.preset, work.sources) if choice.key.preset else None
-        self._least_certain = LeastCertain([], 0)
+        self._preset_check = PresetCheck(choice.key, work.sources) if choice.key.preset else None
         self._findings = dict[str, Any]()
         self._certainties: Certainties | None = None
 
@@ -86,7 +86,9 @@ class BestCopies(Chooser):
             for index in keys.without_key:
                 flags[index] = 1
             self._without_key += flags
-            self._origins.extend(batch.origins if self._choice.gives_duplicates or needs_sources else ())
+            self._origins.extend(
+                batch.origins if self._choice.gives_duplicates or self._choice.gives_pairs or needs_sources else ()
+            )
             await self._work.readers.settling(partial(self._ranking.add, batch))
         if not self._without_key:
             return
@@ -94,7 +96,7 @@ class BestCopies(Chooser):
         if self._preset_check and (columns := self._reader.preset_columns):
             self._preset_check.check(columns)
             self._findings['matchRules'] = columns.rules_used()
-        sources = self._sources() if self._choice.sources_are_unique else None
+        sources = self._sources() if needs_sources else None
         groups, excluded = await self._matcher.groups(
             list(source_starts.values()), sources, partial(self._equal_rows, rows)
         )
@@ -106,13 +108,12 @@ class BestCopies(Chooser):
         self._ranking.check_currencies(main_groups, len(groups))
         self._winners = self._ranking.winners(main_groups, len(groups))
         self._winners[self._excluded] = _NO_WINNER
-        self._prepare_the_review(main_groups)
+        self._prepare_the_review(main_groups, sources)
         if self._choice.keep == 'merged':
             await self._keep_later_copies(rows)
 
     def findings(self) -> dict[str, Any]:
-        pairs = self._least_certain.pairs()
-        return self._findings | ({'leastCertain': pairs} if pairs else {})
+        return self._findings
 
     def set_remembered(self, remembered: bytes) -> None:
         """A group that has a remembered row is dropped whole."""
@@ -123,7 +124,6 @@ class BestCopies(Chooser):
         start = self._position
         stop = self._position + len(batch)
         self._position = stop
-        self._least_certain.look_at(batch, start, None if self._work.notices.redacts_values else self._compared_values)
         winners = self._winners[start:stop]
         without_key = np.flatnonzero(self._without_key[start:stop])
         dropped = without_key if self._key.rows_without_key == 'drop' else without_key[:0]
@@ -172,12 +172,6 @@ class BestCopies(Chooser):
         note = {'duplicateOf': None if origin == NO_ORIGIN else origin, 'matchedBy': rule}
         return note | ({'matchScore': round(self._certainties.between(*pair), 3)} if self._certainties else {})
 
-    def _compared_values(self, row: Batch) -> dict[str, str]:
-        preset = self._reader.preset_columns
-        names = self._key.columns
-        columns = preset.read(row) if preset else dict(zip(names, row.columns(names), strict=True))
-        return {name: spell(value) for name, [value] in columns.items() if not is_blank(value)}
-
     def _sources(self) -> Groups:
         """Finds each row's source from its origin, which survives a sort or a function."""
         origins = np.asarray(self._origins)
@@ -191,14 +185,59 @@ class BestCopies(Chooser):
             )
         return sources
 
-    def _prepare_the_review(self, main_groups: Groups) -> None:
-        links = self._matcher.links
-        if self._choice.gives_scores:
-            self._certainties = Certainties(Links.joined([each for _, each in links]))
-        if self._choice.has_similarity:
-            self._least_certain = LeastCertain(links, self._filter_rows)
-            if not (self._choice.sources_are_unique or self._choice.operation_id):
-                self._findings[ADVICE] = advice_on_sources(main_groups, self._sources())
+    def _prepare_the_review(self, main_groups: Groups, sources: Groups | None) -> None:
+        choice = self._choice
+        matcher = self._matcher
+        advice = []
+        if choice.gives_scores:
+            self._certainties = Certainties(Links.joined([Links.none(), *(each for _, each in matcher.links)]))
+        if sources is not None and not (choice.sources_are_unique or choice.operation_id):
+            advice += advice_on_sources(main_groups, sources)
+        if choice.has_levels:
+            self._findings[UNSURE] = matcher.unsure
+        if matcher.unsure and not choice.gives_pairs:
+            advice.append(advice_on_unsure_rows(matcher.unsure, choice.level))
+        if absent := matcher.answers.about_absent_rows:
+            advice.append(
+                f'{counted(absent, "answer")} in "matchDecisions" had no effect, as the rows are not in this run. '
+                'If they should be, check that the same fields are compared as when the questions were asked.'
+            )
+        self._findings[ADVICE] = advice
+
+    def pairs(self) -> list[ShownPair]:
+        positions = np.arange(len(self._winners))
+        copies = np.flatnonzero((self._winners != positions) & (self._winners != _NO_WINNER)).tolist()
+        matched = [
+            self._shown(int(self._winners[copy]), copy, self._note(copy, int(self._winners[copy]))) for copy in copies
+        ]
+        if self._choice.gives == 'pairs' or not len(positions):
+            return matched
+        before = self._filter_rows
+        by_rule = [
+            [
+                self._shown(
+                    min(one, other) - before,
+                    max(one, other) - before,
+                    {'matchedBy': name, 'matchScore': round(chance, 3)},
+                )
+                for one, other, chance in links.each()
+                if not (self._excluded[one - before] or self._excluded[other - before])
+            ]
+            for name, links in self._matcher.questions
+        ]
+        in_doubt = [pair for pair in matched if pair.notes['matchScore'] < 1 or not self._choice.has_levels]
+        in_doubt.sort(key=lambda pair: (pair.notes['matchScore'], pair.notes['pair']))
+        asked = dict[str, ShownPair]()
+        for pair in filter(None, [*chain.from_iterable(zip_longest(*by_rule)), *in_doubt]):
+            if (name := pair.notes['pair']) not in self._matcher.answers.names:
+                asked.setdefault(name, pair._replace(notes={'pair': name, 'same': ''} | pair.notes))
+        return list(asked.values())[:QUESTIONS_MAX]
+
+    def _shown(self, first: int, second: int, note: Row) -> ShownPair:
+        name = name_of(*(int(self._matcher.fingerprints[self._filter_rows + row]) for row in (first, second)))
+        return ShownPair(
+            first, second, {'pair': name, 'matchedBy': note['matchedBy'] or 'fields', 'matchScore': note['matchScore']}
+        )
 
     async def _keep_later_copies(self, rows: Rows) -> None:
         self._later_copies = LaterCopies(self._work.scratch)

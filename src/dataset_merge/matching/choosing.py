@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataset_merge.contract.footprint import Wanted
 from dataset_merge.contract.step import Rows
@@ -13,7 +13,7 @@ from dataset_merge.matching.listed import ListedKeys
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.keys import Key, KeyReader, Keys
-from dataset_merge.rows.settings import Keep
+from dataset_merge.rows.settings import Gives, Keep, MatchLevel
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.spill.seen import Seen
 
@@ -33,15 +33,29 @@ class Choice:
     keep: Keep = 'first'
     by: str | None = None
     group_rows_max: int = GROUP_ROWS_MAX
-    gives_duplicates: bool = False
+    gives: Gives = 'unique-items'
     sources_are_unique: bool = False
+    level: MatchLevel = 'sure'
+    has_decisions: bool = False
     operation_id: str = ''
     """The operation's ID if the choice comes from a pipeline, and otherwise empty."""
 
     @property
     def keeps_first_exact_copies(self) -> bool:
         """If so, each row's fate is known as soon as it is read."""
-        return self.keep == 'first' and not self.key.rules
+        return self.keep == 'first' and not (self.key.rules or self.gives_pairs)
+
+    @property
+    def gives_duplicates(self) -> bool:
+        return self.gives == 'duplicate-items'
+
+    @property
+    def gives_pairs(self) -> bool:
+        return self.gives in ('pairs', 'questions')
+
+    @property
+    def has_levels(self) -> bool:
+        return any(rule.is_auto for rule in self.key.rules)
 
     @property
     def has_similarity(self) -> bool:
@@ -49,7 +63,7 @@ class Choice:
 
     @property
     def gives_scores(self) -> bool:
-        return self.gives_duplicates and any(rule.is_auto for rule in self.key.rules)
+        return self.gives_pairs or (self.gives_duplicates and self.has_levels)
 
     @property
     def deciding_columns(self) -> Wanted:
@@ -88,6 +102,13 @@ class Selection:
         return [index for index in self.duplicate_indexes() if not (index in self.excluded or index in self.remembered)]
 
 
+class ShownPair(NamedTuple):
+    first: int
+    second: int
+    """This and `first` are positions among the rows that the chooser has seen."""
+    notes: Row
+
+
 class Chooser(ABC):
     """Used in this order: `exclude` the filter rows, `study` the main rows, then `select` among them, in order."""
 
@@ -105,6 +126,10 @@ class Chooser(ABC):
 
     async def study(self, rows: Rows) -> None:  # noqa: B027
         """Looks at all the main rows in advance, if the chooser needs to."""
+
+    def pairs(self) -> Sequence[ShownPair]:
+        """Gives the pairs or the questions that were asked for, once `select` has seen all the rows."""
+        return ()
 
     def findings(self) -> dict[str, Any]:
         """Gives details for the summary and the report, once `select` has seen all the rows."""

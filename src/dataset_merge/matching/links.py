@@ -1,6 +1,6 @@
 """Links between rows, and the groups that they make. A group is known by the number of its first row."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ Groups = NDArray[np.intp]
 """Holds a number for each row, which is usually that of its group."""
 
 NO_SOURCE = -1
-"""Stands for the source of a row that may share a group with any other."""
+"""Stands for the source of a filter row, or of one that a step made anew. It may share a group with any other."""
 
 
 class RowFacts(NamedTuple):
@@ -21,8 +21,7 @@ class RowFacts(NamedTuple):
     usable: NDArray[np.bool_]
     """Marks the rows that have the values which the rule needs."""
     sources: Groups
-    earlier_groups: Groups
-    """The groups that the earlier rules made."""
+    are_sources_unique: bool
     first_main: int
     """The rows before this one are filter rows."""
 
@@ -33,6 +32,10 @@ class Links(NamedTuple):
     one: Groups
     other: Groups
     certainty: NDArray[np.float64]
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.within(np.arange(0))
 
     @classmethod
     def within(cls, groups: Groups) -> Self:
@@ -49,6 +52,23 @@ class Links(NamedTuple):
 
     def where(self, chosen: NDArray[np.bool_] | Groups) -> 'Links':
         return Links(self.one[chosen], self.other[chosen], self.certainty[chosen])
+
+
+Answered = Links
+"""Pairs that a person has judged. The certainty is 1 for yes and 0 for no."""
+
+
+class Found(NamedTuple):
+    """What one rule makes of the rows."""
+
+    sure: Links
+    unsure: Links
+    """The further links of the level `likely`."""
+    excluded: NDArray[np.bool_]
+    """Marks the rows that match a filter row directly, whichever group they end up in."""
+    questions: Links
+    equals: Groups
+    """Groups the rows that the rule cannot tell apart."""
 
 
 def chained(count: int, links: Iterable[Links]) -> Groups:
@@ -96,36 +116,20 @@ def split_by_source(groups: Groups, sources: Groups) -> Groups:
     return firsts[numbers]
 
 
-def links_keeping_sources_apart(links: Links, sources: Groups) -> NDArray[np.bool_]:
-    """Takes the links in order, and says which of them put no two rows of one source into a group."""
-    bits = dict[int, int]()
-    is_taken = np.zeros(len(links.one), bool)
-    joined = _GrowingGroups()
-
-    def bits_of(group: int) -> int:
-        return bits.get(group) or (0 if sources[group] == NO_SOURCE else 1 << int(sources[group]))
-
-    for index, (one, other, _) in enumerate(links.each()):
-        first, last = joined.groups_of(one, other)
-        is_taken[index] = first == last or not bits_of(first) & bits_of(last)
-        if first != last and is_taken[index]:
-            joined.leaders[last] = first
-            bits[first] = bits_of(first) | bits_of(last)
-    return is_taken
-
-
-def links_keeping_ids_apart(links: Links, ids: Groups) -> NDArray[np.bool_]:
-    """Takes the links in order, and says which of them put no two IDs into a group. A row without one has -1."""
-    id_of_group = dict[int, int]()
+def links_without_conflict(
+    links: Links, marks: Groups, conflict: Callable[[frozenset[int], frozenset[int]], bool]
+) -> NDArray[np.bool_]:
+    """Takes the links in order, and says which of them join no two groups whose marks conflict. No mark is -1."""
+    marks_of_groups = dict[int, frozenset[int]]()
     is_taken = np.zeros(len(links.one), bool)
     joined = _GrowingGroups()
     for index, (one, other, _) in enumerate(links.each()):
         first, last = joined.groups_of(one, other)
-        low, high = sorted(id_of_group.get(group, int(ids[group])) for group in (first, last))
-        is_taken[index] = low in (-1, high)
+        ours, theirs = (marks_of_groups.get(group) or frozenset({int(marks[group])} - {-1}) for group in (first, last))
+        is_taken[index] = first == last or not (ours and theirs and conflict(ours, theirs))
         if first != last and is_taken[index]:
             joined.leaders[last] = first
-            id_of_group[first] = high
+            marks_of_groups[first] = ours | theirs
     return is_taken
 
 

@@ -37,6 +37,7 @@ class ListedKeys:
         tidied = self._tidied(batch, keys)
         for identities in [*keys.by_rule, *(tidied.keys.by_rule if tidied else ())]:
             self._identities.add(identities)
+        self._identities.add([each.identity for each in keys.further])
         return tidied
 
     def find(self, batch: Batch, keys: Keys) -> dict[int, int]:
@@ -44,6 +45,8 @@ class ListedKeys:
         found: dict[int, int] = {}
         if self._identities:
             tidied = self._tidied(batch, keys)
+            is_held = self._identities.holds([each.identity for each in keys.further])
+            found |= {each.row: each.rule for each in compress(keys.further, is_held)}
             for number in reversed(range(len(keys.by_rule))):
                 found |= dict.fromkeys(compress(count(), self._identities.holds(keys.by_rule[number])), number)
                 if tidied:

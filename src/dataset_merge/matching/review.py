@@ -1,16 +1,13 @@
-"""What people need in order to check the matches: how certain each is, and the least certain side by side."""
+"""What people need in order to check the matches: how certain each is, and advice."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 
 from dataset_merge.matching.links import Groups, Links
-from dataset_merge.rows.batch import NO_ORIGIN, Batch
-from dataset_merge.rows.codec import Row
+from dataset_merge.rows.settings import MatchLevel
+from dataset_merge.wording import counted
 
-PAIRS_SHOWN = 20
-_VALUE_LENGTH_MAX = 200
 _COPIES_TO_JUDGE_BY = 3
 _SHARE_WITHIN_A_SOURCE = 0.2
 
@@ -55,34 +52,6 @@ class Certainties:
         return way
 
 
-class LeastCertain:
-    """Collects the doubtful pairs for the report. It takes their values as the rows pass, so it reads nothing."""
-
-    def __init__(self, links: list[tuple[str, Links]], first_main: int) -> None:
-        """`links` has each rule's name and its links."""
-        doubtful: list[tuple[float, int, int, str]] = []
-        for name, each in links:
-            shown = each.where((each.certainty < 1) & (np.maximum(each.one, each.other) >= first_main))
-            for one, other, certainty in shown.where(np.argsort(shown.certainty, kind='stable')[:PAIRS_SHOWN]).each():
-                doubtful.append((certainty, min(one, other) - first_main, max(one, other) - first_main, name))
-        self._pairs = sorted(doubtful)[:PAIRS_SHOWN]
-        self._rows: dict[int, Row] = {row: {'row': None, 'values': {}} for pair in self._pairs for row in pair[1:3]}
-
-    def look_at(self, batch: Batch, start: int, values_of: Callable[[Batch], dict[str, str]] | None) -> None:
-        for position, shown in self._rows.items():
-            if start <= position < start + len(batch):
-                origin = batch.origins[position - start]
-                shown['row'] = position if origin == NO_ORIGIN else origin
-                values = values_of(batch.take([position - start])) if values_of else {}
-                shown['values'] = {name: _printable(text) for name, text in values.items()}
-
-    def pairs(self) -> list[Row]:
-        return [
-            {'score': round(certainty, 2), 'rule': name, 'rows': [self._rows[one], self._rows[other]]}
-            for certainty, one, other, name in self._pairs
-        ]
-
-
 def advice_on_sources(groups: Groups, sources: Groups) -> list[str]:
     """Sources look free of duplicates when nearly every copy is in another source than the rest of its group."""
     _, numbers = np.unique(groups, return_inverse=True)
@@ -97,5 +66,9 @@ def advice_on_sources(groups: Groups, sources: Groups) -> list[str]:
     ]
 
 
-def _printable(text: str) -> str:
-    return text[:_VALUE_LENGTH_MAX].encode(errors='replace').decode()
+def advice_on_unsure_rows(count: int, level: MatchLevel) -> str:
+    fate = 'stayed, as a likely copy is not a sure one' if level == 'sure' else 'went that only "likely" removes'
+    return (
+        f'{counted(count, "similar row")} {fate}. To review such rows, run with "output": "questions", write yes or no '
+        'in the column "same", and give that file in "matchDecisions".'
+    )

@@ -24,6 +24,7 @@ from dataset_merge.sinks.rules import Rules
 from dataset_merge.sources.references import Reference, parse_reference
 from dataset_merge.sources.wanted import (
     COMPARED,
+    DECISIONS,
     FILTER,
     MAIN,
     MASTER,
@@ -95,7 +96,10 @@ def _other_datasets(inputs: Inputs, document: 'Document | None') -> dict[str, st
 
 def _steps(inputs: Inputs, document: 'Document | None') -> list[Step]:
     operations = document.operations if document else []
-    return steps_of(inputs, [each.as_step(inputs.decimal_mark or '.', inputs.phone_region) for each in operations])
+    steps = [each.as_step(inputs.decimal_mark or '.', inputs.phone_region) for each in operations]
+    return steps_of(
+        inputs, [replace(step, level=inputs.match_level) if isinstance(step, Deduplicate) else step for step in steps]
+    )
 
 
 def _named_columns(steps: list[Step]) -> Iterator[str]:
@@ -115,7 +119,7 @@ def _own_key(steps: list[Step]) -> OwnKey | None:
         return None
     _, keyed = found
     last = steps[-1]
-    ends_with_the_key = isinstance(last, Deduplicate) and last.key == keyed.key and not last.gives_duplicates
+    ends_with_the_key = isinstance(last, Deduplicate) and last.key == keyed.key and last.gives == 'unique-items'
     names_in_lists = keyed.lists.other_names if keyed.lists else None
     return OwnKey(keyed.key, names_in_lists, is_unique_in_the_output=ends_with_the_key and not keyed.key.rules)
 
@@ -167,6 +171,7 @@ def _sources(
             FILTER: lists,
             **({MASTER: master} if master else {}),
             **({COMPARED: compared} if compared else {}),
+            **({DECISIONS: list(map(File, inputs.match_decisions))} if inputs.match_decisions else {}),
             **dict(_additional(inputs) if has_other_datasets else ()),
         },
         offset=inputs.start_offset or inputs.offset,

@@ -121,6 +121,8 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
             yield '"outputDatasetName" was ignored, as "outputMode" is not "default_and_named".'
         if self.output == 'duplicate-items' and not (self.has_key or self.takes_the_samples_key):
             yield '"output" was ignored, as "fields" is empty. No row counts as a duplicate, and every row is kept.'
+        if self.match_level != 'sure' and not (self.has_pipeline or any(rule.is_auto for rule in self.rules)):
+            yield '"matchLevel" was ignored, as no rule has "similarity": "auto".'
         if self.is_set('batch_size') and not self.pre_check_function:
             yield '"batchSize" was ignored, as "preCheckFunction" is not given.'
         if 'check-duplicates' in self.jobs and (self.null_as_unique or self.rows_without_key in ('match', 'drop')):
@@ -292,7 +294,11 @@ class Inputs(ReportInputs, CleaningInputs, MergingInputs):
                 f'cannot be combined with {how}, which would leave the list with only the new rows. Use "upsert"',
             ),
             (is_upsert and not self.fields, 'fields', f'is needed with {how}, to say which row replaces which'),
-            (is_upsert and self.output == 'duplicate-items', 'output', f'should be "unique-items" with {how}'),
+            (
+                is_upsert and self.output not in ('unique-items', 'nothing'),
+                'output',
+                f'should be "unique-items" with {how}',
+            ),
             (is_upsert and other_job, 'outputWrite', f'cannot be "upsert" with the job "{other_job}". Use "replace"'),
         ):
             if is_wrong:

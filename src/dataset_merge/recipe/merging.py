@@ -12,7 +12,7 @@ from dataset_merge.rows.contacts import Region
 from dataset_merge.rows.keys import WHOLE_ROW
 from dataset_merge.rows.normalisers import Normalisers
 from dataset_merge.rows.presets import rules_of
-from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Preset, RowsWithoutKey, Rule
+from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Gives, Keep, MatchLevel, Preset, RowsWithoutKey, Rule
 from dataset_merge.sources.references import parse_reference
 
 _RULE_IN_THE_FORM = {
@@ -86,10 +86,11 @@ class MergingInputs(CommonInputs):
         None, 'Forget after', 'A row counts as new again after this long, such as 90. If empty, never.',
         minimum=0, unit='days',
     )  # fmt: skip
-    output: Literal['unique-items', 'duplicate-items', 'nothing'] = setting(
+    output: Gives = setting(
         'unique-items', 'Rows to write',
-        'For rows a, b, a: "unique" writes a, b; "duplicates" writes the second a; "nothing" only counts.',
-        enumTitles=['Unique rows', 'The duplicates', 'Nothing, only count'],
+        'For rows a, b, a: "unique" writes a, b; "duplicates" writes the second a; "pairs" writes it beside the first; '
+        '"questions" writes similar pairs for you to judge; "nothing" only counts.',
+        enumTitles=['Unique rows', 'The duplicates', 'Pairs of copies', 'Questions about pairs', 'Nothing, only count'],
     )  # fmt: skip
     keep: Keep = setting(
         'first', 'Copy to keep',
@@ -107,8 +108,19 @@ class MergingInputs(CommonInputs):
     match_preset: Preset | None = setting(
         None, 'Match similar rows of this kind',
         'In place of the identifying fields. Ready rules for the columns that scrapers and CRM exports give, such as '
-        '"places" for Google Maps. The report lists the least certain matches.',
+        '"places" for Google Maps.',
         enumTitles=['Places and businesses', 'People and contacts', 'Products', 'Web pages'],
+    )  # fmt: skip
+    match_level: MatchLevel = setting(
+        'sure', 'Remove a similar row when it is',
+        '"sure" removes only rows that are almost certainly copies. "likely" finds more, and makes more mistakes.',
+        enumTitles=['Surely a copy', 'Likely a copy'],
+    )  # fmt: skip
+    match_decisions: Annotated[Files, BeforeValidator(as_a_list)] = setting(
+        [], 'Your answers about pairs',
+        'Files of pairs or questions from an earlier run, such as "answers.csv", with yes or no in the column "same". '
+        'They always win, and teach the run about other pairs.',
+        editor='fileupload',
     )  # fmt: skip
     sources_are_unique: bool = setting(
         False, 'No source repeats a thing',
@@ -195,7 +207,7 @@ class MergingInputs(CommonInputs):
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        return rules_of(self.match_preset) if self.match_preset else tuple(self.match_rules)
+        return (*(rules_of(self.match_preset) if self.match_preset else ()), *self.match_rules)
 
     @property
     def has_key(self) -> bool:
@@ -215,9 +227,20 @@ class MergingInputs(CommonInputs):
         for is_wrong, name, problem in (
             (self.fields and self.match_rules, 'matchRules', 'takes the place of "fields". Give one of the two'),
             (
-                self.match_preset and (self.fields or self.match_rules),
-                'matchPreset',
-                'takes the place of "fields" and "matchRules". Give only one',
+                self.output == 'pairs' and not self.has_key,
+                'output',
+                'is "pairs", which needs "fields", "matchPreset" or "matchRules"',
+            ),
+            (self.match_preset and self.fields, 'matchPreset', 'takes the place of "fields". Give one of the two'),
+            (
+                (self.match_decisions or self.output == 'questions') and not self.rules,
+                'matchDecisions' if self.match_decisions else 'output',
+                'needs "matchPreset" or "matchRules" to ask about. Give one of them',
+            ),
+            (
+                self.match_decisions and self.memory_name,
+                'matchDecisions',
+                'cannot be combined with "memoryName", which would still take the rows for one. Use a filter source',
             ),
             (
                 self.sources_are_unique and not self.rules,
@@ -249,9 +272,10 @@ class MergingInputs(CommonInputs):
                 'values. Use a filter source',
             ),
             (
-                self.by_pages and has_function and (self.keep != 'first' or self.rules),
+                self.by_pages and has_function and (self.keep != 'first' or self.rules or self.output == 'pairs'),
                 'mode',
-                'calls functions page by page, but "keep" and match rules must see all rows. Use "dedup-after-load"',
+                'calls functions page by page, but "keep", pairs and match rules must see all rows. Use '
+                '"dedup-after-load"',
             ),
         ):
             if is_wrong:

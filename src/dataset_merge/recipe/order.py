@@ -18,6 +18,7 @@ from dataset_merge.sources.wanted import SAMPLE_KEY
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.functions import Function
 from dataset_merge.steps.lists import Lists, OtherNames
+from dataset_merge.steps.pairs import ShowPairs
 
 if TYPE_CHECKING:
     from dataset_merge.steps.changes import Changes
@@ -129,8 +130,16 @@ def _key_steps(inputs: Inputs, key: Key, edits: list[Step], before: list[Step]) 
         yield Forget(key)
         return
     lists = Lists(_other_names(inputs), tuple(edits), any(list_steps_of(inputs))) if inputs.has_lists else None
-    step = Deduplicate(
-        key, inputs.keep, inputs.ranked_by, inputs.max_group_size, inputs.output == 'duplicate-items', lists=lists
+    kind = ShowPairs if inputs.output in ('pairs', 'questions') else Deduplicate
+    step = kind(
+        key,
+        inputs.keep,
+        inputs.ranked_by,
+        inputs.max_group_size,
+        inputs.output,
+        level=inputs.match_level,
+        has_decisions=bool(inputs.match_decisions),
+        lists=lists,
     )
     if 'changes' not in inputs.jobs:
         yield replace(step, only_new=bool(inputs.memory_name), sources_are_unique=inputs.sources_are_unique)

@@ -30,12 +30,13 @@ SECTIONS = (
     FormSection(
         'More about the sources',
         "Read a scraper's past runs or rows that you type in, say how to read a file, or read only a part.",
-        'actorOrTaskId onlyRunsNewerThan onlyRunsOlderThan rawData fileOptions renameColumns fieldsToLoad offset limit',
+        'actorOrTaskId onlyRunsNewerThan rawData fileOptions renameColumns fieldsToLoad offset limit',
     ),
     FormSection(
         'What a duplicate is',
         'Match rows that are written differently or are only similar, and choose which copy stays.',
-        'normalize phoneRegion matchPreset sourcesAreUnique matchRules ignoreFields keep keepBy rowsWithoutKey',
+        'normalize phoneRegion matchPreset matchLevel sourcesAreUnique matchRules matchDecisions ignoreFields keep '
+        'keepBy rowsWithoutKey',
     ),
     FormSection(
         'What to leave out',
@@ -51,7 +52,7 @@ SECTIONS = (
     FormSection(
         'Add columns from another dataset',
         'Give each row the columns of the row that has the same key in another dataset or file.',
-        'additionalDatasetIds joinFile joinKeys joinOtherKeys joinKind',
+        'additionalDatasetIds joinFile joinKeys joinKind',
     ),
     FormSection(
         'Query or summarise the result',

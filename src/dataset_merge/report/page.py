@@ -91,7 +91,6 @@ def render_report(
         if public_api and summary.output_dataset_id and written
         else {},
         top_keys=next((counts.top_keys for counts in reversed(tally.steps) if counts.top_keys), []),
-        least_certain=tally.gathered('leastCertain'),
         flow=flow_of(recipe, tally, written) if recipe and (tally.read.rows_out or written) else [],
         sources=shares,
         source_rows=sum(source.rows for source in shares),

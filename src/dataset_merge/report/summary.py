@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from dataset_merge.contract.closing import ClosingJob
-from dataset_merge.contract.counts import ADVICE, Ending
+from dataset_merge.contract.counts import ADVICE, UNSURE, Ending
 from dataset_merge.errors import Code
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.tally import Tally
@@ -52,6 +52,7 @@ def summarise(
     states = ledger.states if ledger else {}
     output = states.get(OUTPUT)
     written = ledger.delivered() if ledger else 0
+    unsure = [counts.details[UNSURE] for counts in tally.steps if UNSURE in counts.details]
     names = ['read', *(step.name for step in recipe.steps), 'write'] if recipe else []
     return Summary(
         status=status,
@@ -66,6 +67,7 @@ def summarise(
             'withoutKey': tally.total('without_key'),
             'dropped': tally.total('dropped'),
             'quarantined': tally.total('rejected'),
+            **({UNSURE: sum(unsure)} if unsure else {}),
             **(_totals_of_closing_jobs(recipe, tally) if recipe else {}),
         },
         memory={'identities': size} if (size := tally.write.details.get(MEMORY_SIZE)) is not None else msgspec.UNSET,

@@ -71,8 +71,8 @@ def laid_out_as(row: codec.Row, model: codec.Row) -> codec.Row:
 def updated(old: codec.Row, new: codec.Row, *, keeps_filled: bool = False, is_from_a_table: bool = False) -> codec.Row:
     """The old row with each field that the new one has, inside objects too.
 
-    With `keeps_filled`, a blank does not take the place of an old value. A list is taken whole, except from a table, where
-    each field of its objects is a column of its own.
+    With `keeps_filled`, a blank does not take the place of an old value. A list is taken whole, except from a table,
+    where each field of its objects is a column of its own.
     """
 
     def part(before: Any, now: Any) -> Any:

@@ -1,12 +1,12 @@
 """Turns rows into identities. This is the one place that says when two rows are the same."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import repeat
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -16,7 +16,8 @@ from dataset_merge.rows.conditions import InexactValues, coordinates_of, enough_
 from dataset_merge.rows.normalisers import UNMATCHABLE, Normaliser, Parsers, normaliser, parsers_for
 from dataset_merge.rows.paths import MISSING, put
 from dataset_merge.rows.patterns import compiled
-from dataset_merge.rows.presets import PresetColumns, end_of_a_phone
+from dataset_merge.rows.preset_columns import PresetColumns
+from dataset_merge.rows.presets import EMAIL, FURTHER_EMAILS, PART
 from dataset_merge.rows.settings import Preset, RowsWithoutKey, Rule
 from dataset_merge.rows.spelling import spell, spell_all, spell_sorted
 from dataset_merge.rows.values import DecimalMark, is_blank, is_no_key, is_spoilt_id, with_blanks_missing, without_a_key
@@ -28,6 +29,16 @@ _BETWEEN_COMPONENTS = b'\xff'  # never part of UTF-8, so ("ab", "c") cannot pass
 
 Identities = list[bytes | None]
 """An identity for each row, or None for a row that matches no other."""
+
+
+class Further(NamedTuple):
+    """One more identity of a row under an exact rule, such as that of its second email address."""
+
+    row: int
+    rule: int
+    identity: bytes
+    is_for_lists: bool
+    """It may be another person's. That is enough to leave the row out, but not to delete it as a copy."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class Keys:
     """The values that each inexact rule compares, by the rule's index."""
     values: dict[str, list[Any]] = field(default_factory=dict)
     """The values that the keys were made from, by column, unless they are whole rows or nested, and so large."""
+    further: Sequence[Further] = ()
 
     @cached_property
     def known_by_content(self) -> list[int]:
@@ -87,8 +99,13 @@ class Key:
     @cached_property
     def columns(self) -> list[str]:
         """The columns that the key reads. The list is empty if the key reads whole rows."""
+        return [] if self.reads_whole_rows else self.own_columns
+
+    @cached_property
+    def own_columns(self) -> list[str]:
+        """The columns that the user has named, as opposed to those that a preset finds."""
         named = [*self.fields, *(name for rule in self.rules for name in rule.names)]
-        return [] if self.reads_whole_rows else list(dict.fromkeys(named))
+        return [] if self.is_whole_row else [name for name in dict.fromkeys(named) if not name.startswith(PART)]
 
     @property
     def normalisers(self) -> set[Normaliser]:
@@ -96,7 +113,7 @@ class Key:
 
     @property
     def may_refuse(self) -> bool:
-        return 'phone' in self.normalisers and not (self.phone_region or self.preset)
+        return 'phone' in self.normalisers and not self.phone_region
 
 
 class KeyReader:
@@ -106,9 +123,8 @@ class KeyReader:
         """The secret seeds the hash, so that scraped text cannot be prepared to collide."""
         self.key = key
         self._secret = secret
-        own: Parsers = {'phone': end_of_a_phone} if key.preset and not key.phone_region else {}
-        self._parsers: dict[str, Parsers] = defaultdict(lambda: parsers_for(key.phone_region, key.decimal_mark) | own)
-        self.preset_columns = PresetColumns(key.preset) if key.preset else None
+        self._parsers: dict[str, Parsers] = defaultdict(lambda: parsers_for(key.phone_region, key.decimal_mark))
+        self.preset_columns = PresetColumns(key.preset, key.rules) if key.preset else None
         self._has_nested_keys = False
 
     def read(self, batch: Batch) -> Keys:
@@ -234,7 +250,18 @@ class KeyReader:
             if others:
                 loose[number] = InexactValues(self._identities(exact, usable), similar, points)
         has_key = map(any, zip(*by_rule, strict=True))
-        return Keys(by_rule, [index for index, has in enumerate(has_key) if not has], loose=loose, values=columns)
+        without_key = [index for index, has in enumerate(has_key) if not has]
+        return Keys(by_rule, without_key, loose=loose, values=columns, further=list(self._further_emails(columns)))
+
+    def _further_emails(self, columns: dict[str, list[Any]]) -> Iterator[Further]:
+        """The rule for email addresses is the first of its preset."""
+        for name, is_for_lists in FURTHER_EMAILS.items():
+            found = [(row, email) for row, emails in enumerate(columns.get(name, ())) for email in emails or ()]
+            texts = self._texts(EMAIL, [email for _, email in found], None, ['email']) if found else []
+            for (row, _), identity in zip(
+                found, hash_components([['0'] * len(found), texts], self._secret), strict=True
+            ):
+                yield Further(row, 0, identity, is_for_lists)
 
     def _identities(self, components: list[list[str]], usable: list[bool]) -> Identities:
         return [

@@ -15,6 +15,8 @@ Cardinality = Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many'
 RowsWithoutKey = Literal['keep', 'match', 'drop']
 Keep = Literal['first', 'last', 'highest', 'lowest', 'most-complete', 'merged']
 KEPT_BY_A_FIELD = ('highest', 'lowest')
+MatchLevel = Literal['sure', 'likely']
+Gives = Literal['unique-items', 'duplicate-items', 'pairs', 'questions', 'nothing']
 Preset = Literal['places', 'contacts', 'products', 'pages']
 SIMILAR_FIELDS_MAX = 32
 

@@ -10,7 +10,7 @@ from dataset_merge.sources.download import Downloader
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import doubled, none_found
 from dataset_merge.sources.references import Reference, parse_reference, without_query
-from dataset_merge.sources.wanted import COMPARED, FILTER, MAIN, MASTER, File
+from dataset_merge.sources.wanted import COMPARED, DECISIONS, FILTER, MAIN, MASTER, File
 
 DOCUMENT_BYTES_MAX = MB
 DOWNLOAD_SECS_MAX = 30
@@ -43,7 +43,7 @@ async def match_datasets(recipe: Recipe, plan: Plan, door: Door) -> dict[str, st
     labels = {
         group: _label(wanted[0])
         for group, wanted in recipe.sources.groups.items()
-        if group not in (MAIN, FILTER, MASTER, COMPARED)
+        if group not in (MAIN, FILTER, MASTER, COMPARED, DECISIONS)
     }
     given = {
         group: {label, *(source.dataset_id for source in plan.group(group).values())} for group, label in labels.items()

@@ -16,7 +16,17 @@ from dataset_merge.sources.access import find_dataset, find_destination, list_hi
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
-from dataset_merge.sources.wanted import COMPARED, FILTER, MAIN, MASTER, Copied, History, SourceRequest, WantedSource
+from dataset_merge.sources.wanted import (
+    COMPARED,
+    DECISIONS,
+    FILTER,
+    MAIN,
+    MASTER,
+    Copied,
+    History,
+    SourceRequest,
+    WantedSource,
+)
 from dataset_merge.storages.interface import DatasetInfo, RefusedError, RunInfo, writing
 from dataset_merge.wording import listed
 
@@ -69,6 +79,8 @@ class Planner:
             raise none_found(missing_lists, 'A list of rows to leave out must work, so nothing was written. ')
         if missing_snapshots := by_group.get(COMPARED, _Found()).missing:
             raise none_found(missing_snapshots, 'There is nothing to compare with, so nothing was written. ')
+        if missing_answers := by_group.get(DECISIONS, _Found()).missing:
+            raise none_found(missing_answers, 'Without its answers the wrong rows could go, so nothing was written. ')
         self._copies.check_settings()
         _refuse_as_a_source(output if self._request.appends_to_output else None, main, _INSTEAD_OF_APPENDING)
         if self._request.appends_to_output:

@@ -20,7 +20,7 @@ from dataset_merge.rows.renaming import names_before, with_new_names
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Extent, Plan, PlanWithAnotherMain, extents_of
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
-from dataset_merge.sources.wanted import MAIN, MASTER, SourceRequest
+from dataset_merge.sources.wanted import DECISIONS, MAIN, MASTER, SourceRequest
 from dataset_merge.storages.interface import Storage
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Reader:
                     log.debug('Read rows %d to %d of "%s".', offset, offset + len(rows) - 1, label)
                     first = start + progress.done
                     batch = Batch(rows, range(first, first + len(rows)), place=Place(index, offset))
-                    if self._request.reshapes_rows and not as_stored and group != MASTER:
+                    if self._request.reshapes_rows and not as_stored and group not in (MASTER, DECISIONS):
                         batch.rewrite(self.shape(batch.lines(), group, label, projected=projected))
                     self.current_pass = progress
                     progress.done += len(rows)
@@ -140,7 +140,7 @@ class Reader:
     async def try_renaming(self) -> None:
         """Renames the columns of every row once, so that a clash between two of them comes before any write."""
         if new_names := list(self._request.new_names.values()):
-            for group in self._request.groups.keys() - {MASTER}:
+            for group in self._request.groups.keys() - {MASTER, DECISIONS}:
                 async for _ in self.batches(group, only=new_names, purpose='Checking the names', again=group == MAIN):
                     pass
 

@@ -10,6 +10,7 @@ from dataset_merge.sources.references import Reference
 MAIN = 'main'
 FILTER = 'filter'
 MASTER = 'master'
+DECISIONS = 'decisions'
 COMPARED = 'compared'
 SAMPLE_KEY = 'postId'
 

@@ -1,6 +1,6 @@
 """Leaves out the rows that are in a list or a memory, and keeps one row of each identity among the rest."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -64,7 +64,7 @@ class Deduplicate(Choice, Step):
         if operation:
             yield Need(self.key.columns, operation, Use.DECIDING)
         else:
-            yield Need(self.key.columns, '"matchRules"' if self.key.rules else '"fields"', Use.KEY)
+            yield Need(self.key.own_columns, '"matchRules"' if self.key.rules else '"fields"', Use.KEY)
         yield Need([self.by] if self.by else [], operation or '"keepBy"', Use.DECIDING)
         if self.key.is_whole_row:
             yield Need((), operation or '"fields"', Use.WHOLE_ROW)
@@ -77,9 +77,12 @@ class Deduplicate(Choice, Step):
         return names if self.gives_duplicates else ()
 
     async def run(self, rows: Rows, work: Work) -> Batches:
+        async for batch, selection in self.selections(self.new_chooser(work), rows, work):
+            yield self._chosen(batch, selection)
+
+    async def selections(self, chooser: Chooser, rows: Rows, work: Work) -> AsyncIterator[tuple[Batch, Selection]]:
         memory = work.memory if self.only_new else None
         most_repeated = MostRepeated(redact=work.notices.redacts_values)
-        chooser = self._chooser(memory.secret if memory else work.sources.plan.secret, work)
         has_own_fields = self.key.fields and not self.key.is_whole_row and not self.operation_id
         advice = KeyAdvice(self.key) if has_own_fields and work.notices.wants_advice else None
         if self.lists:
@@ -102,7 +105,7 @@ class Deduplicate(Choice, Step):
                 advice.see(batch)
             if memory and memory.follows_rows and not batch.is_past:
                 batch.tags[Tag.ENTRIES] = _entries(batch, selection, chooser, memory)
-            yield self._chosen(batch, selection)
+            yield batch, selection
         counts = work.counts
         counts.top_keys = most_repeated.top()
         counts.details |= chooser.findings()
@@ -125,7 +128,8 @@ class Deduplicate(Choice, Step):
         work.absences.note_loss(self, batch, selection.copy_indexes(), only_together=only_together)
         work.absences.note_loss(self, batch, sorted(selection.dropped), only_together=self.key.fields)
 
-    def _chooser(self, secret: int, work: Work) -> Chooser:
+    def new_chooser(self, work: Work) -> Chooser:
+        secret = work.memory.secret if work.memory and self.only_new else work.sources.plan.secret
         if self.keeps_first_exact_copies:
             return FirstCopies(self.key, secret, self.was_seen_before, work.scratch)
         from dataset_merge.matching.best_copies import BestCopies  # noqa: PLC0415 - it needs numpy

@@ -15,7 +15,7 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.presets import PresetColumns
+from dataset_merge.rows.preset_columns import PresetColumns
 from dataset_merge.rows.spelling import spell_all
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
 from dataset_merge.rows.values import is_blank, is_spoilt_id, without_a_key

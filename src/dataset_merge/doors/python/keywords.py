@@ -14,7 +14,6 @@ class Keywords(TypedDict, total=False):
     job: Literal['auto', 'merge', 'join', 'filter', 'columns', 'summarise', 'changes', 'check-duplicates', 'provenance', 'forget', 'inspect'] | None
     actor_or_task_id: str | None
     only_runs_newer_than: str | None
-    only_runs_older_than: str | None
     raw_data: Sequence[Mapping[str, Any]] | None
     file_options: Mapping[str, Any] | None
     rename_columns: Mapping[str, Any] | None
@@ -24,8 +23,10 @@ class Keywords(TypedDict, total=False):
     normalize: Sequence[Literal['trim', 'spaces', 'number', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone']] | None
     phone_region: str | None
     match_preset: Literal['places', 'contacts', 'products', 'pages'] | None
+    match_level: Literal['sure', 'likely'] | None
     sources_are_unique: bool | None
     match_rules: Sequence[Mapping[str, Any]] | None
+    match_decisions: Sequence[str | PathLike[str]] | None
     ignore_fields: Sequence[str] | None
     keep: Literal['first', 'last', 'highest', 'lowest', 'most-complete', 'merged'] | None
     keep_by: str | None
@@ -44,7 +45,6 @@ class Keywords(TypedDict, total=False):
     additional_dataset_ids: Sequence[str] | None
     join_file: Sequence[str | PathLike[str]] | None
     join_keys: Sequence[str] | None
-    join_other_keys: Sequence[str] | None
     join_kind: Literal['inner', 'left', 'full', 'semi', 'anti'] | None
     query: str | None
     group_by: Sequence[str] | None
@@ -66,7 +66,7 @@ class Keywords(TypedDict, total=False):
     output_write: Literal['append', 'replace', 'upsert'] | None
     max_removed_percent: float | None
     output_to: Literal['dataset', 'key-value-store'] | None
-    output: Literal['unique-items', 'duplicate-items', 'nothing'] | None
+    output: Literal['unique-items', 'duplicate-items', 'pairs', 'questions', 'nothing'] | None
     append_dataset_ids: bool | None
     dry_run: bool | None
     preview_rows: int | None
@@ -74,6 +74,7 @@ class Keywords(TypedDict, total=False):
     max_rows: int | None
     field_mappings: Mapping[str, Any] | None
     dataset_id: str | None
+    only_runs_older_than: str | None
     key_value_store_record: str | None
     file_sheets: Sequence[str] | None
     file_encoding: str | None
@@ -89,6 +90,7 @@ class Keywords(TypedDict, total=False):
     max_group_size: int | None
     null_as_unique: bool | None
     batch_size_load: int | None
+    join_other_keys: Sequence[str] | None
     join_cardinality: Literal['one-to-one', 'many-to-one', 'one-to-many', 'many-to-many'] | None
     join_keys_as_text: bool | None
     join_suffix: str | None

@@ -2,16 +2,14 @@
 
 import asyncio
 from array import array
-from typing import NamedTuple
 
 import numpy as np
 
 from dataset_merge.machine import Machine
-from dataset_merge.matching.links import NO_SOURCE, Links, RowFacts, split_by_source
-from dataset_merge.matching.similar.arrays import Indexes, Mask, Scores
+from dataset_merge.matching.links import NO_SOURCE, Answered, Found, Links, RowFacts, split_by_source
+from dataset_merge.matching.similar.arrays import Indexes, Mask
 from dataset_merge.matching.similar.candidates import TermIndex, likely_pairs
-from dataset_merge.matching.similar.clashes import Clash
-from dataset_merge.matching.similar.judge import Judge, Points
+from dataset_merge.matching.similar.judge import Crowd, Judge, Points, Verdicts
 from dataset_merge.matching.similar.linking import Linker
 from dataset_merge.matching.similar.texts import TextGatherer
 from dataset_merge.rows.conditions import InexactValues
@@ -21,21 +19,15 @@ from dataset_merge.spill.sorted_runs import first_of_equals
 
 _BYTES_FOR_A_ROW = 300
 _BYTES_FOR_A_FEATURE = 16
-_PAIRS_AT_ONCE = 100_000
-_SPARSE_SHARE = 0.85
-_EXCLUDING_SCORE_MIN = 0.8
-
-
-class Found(NamedTuple):
-    links: Links
-    excluded: Mask
-    """Marks the rows that match a filter row directly, whichever group they end up in."""
+_PAIRS_AT_ONCE = 20_000
+_MEAN_CHANCE_IN_A_SURE_GROUP = 0.6
+_MEAN_CHANCE_IN_A_LIKELY_GROUP = 0.15
+_PAIRS_TO_ASK_AMONG = 3000
 
 
 class Search:
     def __init__(self, rule: Rule, secret: int) -> None:
         self._secret = secret
-        self._has_one_condition = len(rule.conditions) == 1
         self._texts = [
             TextGatherer(condition.names, condition.similarity) for condition in rule.conditions if condition.similarity
         ]
@@ -45,12 +37,15 @@ class Search:
             if condition.within_meters
         ]
         self._identities = bytearray()
+        self._shuffle = bytearray()
+        """A hash of each row's values that is the same in every run, to order the rows by."""
 
     def add(self, loose: InexactValues) -> None:
-        spelt = [[block.hex() if block else '' for block in loose.blocks]]
+        spelt = []
         for gatherer, given in zip(self._texts, loose.texts, strict=True):
             fields = [
-                [value if block else '' for value, block in zip(each, loose.blocks, strict=True)] for each in given
+                [value if block else '' for value, block in zip(each, loose.blocks, strict=True)] if any(each) else each
+                for each in given
             ]
             texts = gatherer.add(fields)
             # A text of only marks or emoji has no words, and must not equal all others that have none.
@@ -61,44 +56,147 @@ class Search:
             latitudes.extend(north)
             longitudes.extend(east)
             spelt += [list(map(repr, north)), list(map(repr, east))]
-        self._identities += b''.join(hash_components(spelt, self._secret))
+        hashes = hash_components(spelt, 0)
+        self._shuffle += b''.join(each[:8] for each in hashes)
+        blocks = [block.hex() if block else '' for block in loose.blocks]
+        self._identities += b''.join(hash_components([blocks, *spelt], self._secret))
 
-    async def find(self, given: RowFacts, machine: Machine) -> Found:
-        """Links rows with equal plain text first, so that many of them cannot hide a near copy or a rare word."""
-        blocks, usable, sources, earlier_groups, first_main = given
+    def compared(self, given: RowFacts, machine: Machine) -> 'Comparison | None':
+        """Rows with equal plain text are compared as one, so that many of them cannot hide a near copy."""
+        blocks, usable, sources, are_sources_unique, _ = given
+        if usable.sum() < 2:
+            return None
         features = sum(gatherer.feature_count for gatherer in self._texts)
         machine.check_memory(_BYTES_FOR_A_ROW * len(blocks) + _BYTES_FOR_A_FEATURE * features)
         everyone = np.arange(len(blocks))
-        is_sparse = np.zeros(len(blocks), bool)
-        if self._has_one_condition and self._texts:  # two rows with little but a name are never compared
-            is_sparse = self._texts[0].sparse_rows() & (sources == NO_SOURCE)
-        equals = np.where(usable & ~is_sparse, first_of_equals(self._identities), everyone)
-        excluded = equals < first_main
-        equals = split_by_source(equals, sources)
-        rows = np.flatnonzero(usable & (equals == everyone))
-        links = [Links.within(equals)]
-        if len(rows) < 2:
-            return Found(links[0], excluded)
-        if self._points:  # so that rows which are next in order are near each other
-            rows = rows[np.argsort(np.asarray(self._points[0][0])[rows], kind='stable')]
-        judge = self._judge(rows, blocks, earlier_groups)
+        same_text = np.where(usable, first_of_equals(self._identities), everyone)
+        equals = split_by_source(same_text, sources) if are_sources_unique else same_text
+        rows = self._in_their_own_order(np.flatnonzero(usable & (equals == everyone)), sources)
         bits = _source_bits(equals, sources, rows)
-        one, other, scores = await _scored_pairs(judge, bits, is_sparse[rows])
-        is_a_filter_row = rows < first_main
-        excludes = (is_a_filter_row[one] != is_a_filter_row[other]) & (
-            scores >= (_EXCLUDING_SCORE_MIN if judge.is_auto else 0)
+        copies = np.bincount(same_text)[same_text[rows]]
+        _, first_in_block, block_numbers = np.unique(blocks[rows], return_index=True, return_inverse=True)
+        sizes = np.bincount(sources[usable & (sources != NO_SOURCE)])
+        crowd = Crowd(
+            first_in_block[block_numbers],
+            np.array([each & 2**63 - 1 for each in bits]),
+            are_sources_unique,
+            copies - np.array([max(1, each.bit_count()) for each in bits]),
+            chance_of_one_source=float(((sizes / sizes.sum()) ** 2).sum()) or 1,
+            joins_made=sum(each.bit_count() - 1 for each in bits if each),
+            joins_possible=int(sizes.sum() - sizes.max(initial=0)),
         )
-        excludes[excludes] = judge.clashes(one[excludes], other[excludes]) == Clash.NONE
-        excluded[rows[one[excludes]]] = excluded[rows[other[excludes]]] = True
-        joins_possible = sum(sorted(np.bincount(sources[usable & (sources != NO_SOURCE)]).tolist())[:-1])
-        found = await Linker(judge, bits, joins_possible).links(one, other, scores)
-        links += [Links(rows[links.one], rows[links.other], links.certainty) for links in found]
-        return Found(Links.joined(links), excluded[equals])
-
-    def _judge(self, rows: Indexes, blocks: Indexes, earlier_groups: Indexes) -> Judge:
-        texts = [(gatherer.of_rows(rows), gatherer.threshold) for gatherer in self._texts]
+        texts = [gatherer.of_rows(rows) for gatherer in self._texts]
         points = [Points(np.asarray(north)[rows], np.asarray(east)[rows], limit) for north, east, limit in self._points]
-        return Judge(texts, points, blocks[rows], earlier_groups[rows])
+        return Comparison(
+            Judge(texts, points, crowd),
+            rows,
+            equals,
+            bits if are_sources_unique else [0] * len(bits),
+            same_text < given.first_main,
+        )
+
+    def _in_their_own_order(self, rows: Indexes, sources: Indexes) -> Indexes:
+        """Sorts by the values, so that the input's order plays no part and neighbours are likely to be alike."""
+        rows = rows[np.lexsort((sources[rows], np.frombuffer(self._shuffle, np.uint64)[rows]))]
+        if self._points:
+            return np.array(sorted(rows.tolist(), key=self._points[0][0].__getitem__), np.intp)
+        return np.array(sorted(rows.tolist(), key=self._texts[0].first_texts.__getitem__), np.intp)
+
+
+class Comparison:
+    """The judge numbers only the `rows` that stand for their equals, in that order."""
+
+    def __init__(
+        self, judge: Judge, rows: Indexes, equals: Indexes, bits: list[int], equals_a_filter_row: Mask
+    ) -> None:
+        self.judge = judge
+        self.rows = rows
+        self.equals = equals
+        self._bits = bits
+        self._equals_a_filter_row = equals_a_filter_row
+        self._numbers = np.full(len(equals), -1)
+        self._numbers[rows] = np.arange(len(rows))
+        self._numbers = self._numbers[equals]
+
+    async def candidates(self) -> tuple[Indexes, Indexes]:
+        """Gives the pairs that have a chance. A row that stands for several is also paired with itself."""
+        judge = self.judge
+        first_bits = np.array([row_bits & 2**63 - 1 for row_bits in self._bits])
+
+        def may_match(one: Indexes, other: Indexes) -> Mask:
+            return (first_bits[one] & first_bits[other] == 0) & judge.are_within_reach(one, other)
+
+        one, other = await likely_pairs(TermIndex(judge.terms(), len(self.rows)), may_match)
+        scores, reached = np.zeros((2, len(one)))
+        for piece in _pieces(len(one)):
+            scores[piece], reached[piece] = judge.likeness(one[piece], other[piece])
+            await asyncio.sleep(0)
+        one, other, scores = Links(one, other, scores).where(reached >= 1)
+        is_worth_it = judge.worth_judging(one, other, scores)
+        repeated = np.flatnonzero(np.bincount(self.equals)[self.rows] > 1)
+        return np.append(one[is_worth_it], repeated), np.append(other[is_worth_it], repeated)
+
+    async def found(self, first_main: int, answered: Answered, questions_wanted: int) -> Found:
+        one, other = await self.candidates()
+        taught = answered.where((self._numbers[answered.one] >= 0) & (self._numbers[answered.other] >= 0))
+        ours, theirs = np.sort([self._numbers[taught.one], self._numbers[taught.other]], axis=0)
+        self.judge.learn(ours, theirs, taught.certainty > 0)
+        verdicts = await self._verdicts(one, other)
+        count = len(self.rows)
+        is_open = ~np.isin(one * count + other, ours * count + theirs)
+        is_refused = np.isin(one * count + other, (ours * count + theirs)[taught.certainty == 0]) & (one != other)
+        is_likely = verdicts.is_likely & ~is_refused
+        is_sure = verdicts.is_sure & is_likely
+        pairs = Links(one, other, verdicts.chances)
+        linker = Linker(self.judge, self._bits)
+        sure = await linker.links(pairs.where(is_sure), _MEAN_CHANCE_IN_A_SURE_GROUP * self.judge.is_auto)
+        is_listed = self.rows < first_main
+        questions = self._questions(
+            linker, pairs.where(is_open & ~is_listed[one] & ~is_listed[other]), questions_wanted
+        )
+        unsure = await linker.links(pairs.where(is_likely & self.judge.is_auto), _MEAN_CHANCE_IN_A_LIKELY_GROUP)
+
+        excluding = pairs.where(is_likely & (is_listed[one] != is_listed[other]))
+        is_listed[excluding.one] = is_listed[excluding.other] = True
+        surely_equal = self._of_equals(pairs._replace(certainty=is_sure.astype(float)))
+        return Found(
+            sure=Links.joined([surely_equal, self._of_rows(sure)]),
+            unsure=Links.joined([self._of_equals(pairs.where(is_likely & ~is_sure)), self._of_rows(unsure)]),
+            excluded=self._equals_a_filter_row | (self._numbers >= 0) & is_listed[self._numbers],
+            questions=self._of_rows(questions),
+            equals=self.equals,
+        )
+
+    async def _verdicts(self, one: Indexes, other: Indexes) -> Verdicts:
+        parts = []
+        for piece in _pieces(len(one)):
+            parts.append(self.judge.verdicts(one[piece], other[piece]))
+            await asyncio.sleep(0)
+        return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _questions(self, linker: Linker, pairs: Links, wanted: int) -> Links:
+        if not (wanted and self.judge.is_auto):
+            return Links.none()
+        pairs = linker.undecided(pairs)
+        pairs = pairs.where(np.argsort(np.abs(pairs.certainty - 1 / 2), kind='stable')[:_PAIRS_TO_ASK_AMONG])
+        sizes = np.bincount(linker.groups, np.bincount(self.equals)[self.rows])[linker.groups]
+        return pairs.where(self.judge.most_useful(*pairs, np.sqrt(sizes[pairs.one] * sizes[pairs.other]), wanted))
+
+    def _of_rows(self, links: Links) -> Links:
+        return Links(self.rows[links.one], self.rows[links.other], links.certainty)
+
+    def _of_equals(self, pairs: Links) -> Links:
+        """Links the equals of each row that is paired with itself here."""
+        chances = np.zeros(len(self.rows))
+        alone = pairs.where(pairs.one == pairs.other)
+        chances[alone.one] = alone.certainty
+        links = Links.within(self.equals)
+        links = links._replace(certainty=chances[self._numbers[links.one]])
+        return links.where(links.certainty > 0)
+
+
+def _pieces(count: int) -> list[slice]:
+    return [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, max(1, count), _PAIRS_AT_ONCE)]
 
 
 def _source_bits(equals: Indexes, sources: Indexes, rows: Indexes) -> list[int]:
@@ -108,21 +206,3 @@ def _source_bits(equals: Indexes, sources: Indexes, rows: Indexes) -> list[int]:
     for row, source in zip(equals[known].tolist(), sources[known].tolist(), strict=True):
         bits[row] |= 1 << source
     return [bits[row] for row in rows.tolist()]
-
-
-async def _scored_pairs(judge: Judge, bits: list[int], is_sparse: Mask) -> tuple[Indexes, Indexes, Scores]:
-    first_bits = np.array([row_bits & 2**63 - 1 for row_bits in bits])
-
-    def may_match(one: Indexes, other: Indexes) -> Mask:
-        are_apart = (first_bits[one] & first_bits[other] > 0) | (is_sparse[one] & is_sparse[other])
-        return ~are_apart & judge.are_within_reach(one, other)
-
-    one, other = await likely_pairs(TermIndex(judge.terms(), len(bits)), may_match)
-    scores = np.zeros(len(one))
-    meet_the_limits = np.zeros(len(one), bool)
-    for start in range(0, len(one), _PAIRS_AT_ONCE):
-        piece = slice(start, start + _PAIRS_AT_ONCE)
-        scores[piece], meet_the_limits[piece], _ = judge.verdicts(one[piece], other[piece])
-        await asyncio.sleep(0)
-    scores[is_sparse[one] | is_sparse[other]] *= _SPARSE_SHARE
-    return one[meet_the_limits], other[meet_the_limits], scores[meet_the_limits]

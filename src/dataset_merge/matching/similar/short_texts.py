@@ -29,11 +29,14 @@ _START = '^'
 _END = '$'
 _YEAR_DIGITS = 4
 _PART_NUMBER_DIGITS_MIN = 5
-_FEW_WORDS_MAX = 2
+_SLIP_FROM_LETTERS = 7
+_SHORT_NAME_WORDS_MAX = 3
+_USUAL_SPELLINGS = SPELT_NUMBERS | COLOURS | UNITS
 _ONE_TYPO_FROM_LETTERS = 3
 _TWO_TYPOS_FROM_LETTERS = 10
 
-IsRare = Callable[[str], bool]
+IsRare = Callable[[str, str], bool]
+"""Whether the first spelling is so rare, by itself or beside the second, that it must be a typo."""
 
 
 class _NumberContext(NamedTuple):
@@ -157,20 +160,40 @@ class Contrast:
         return bool(added) and all(map(self._makes_an_edition, added))
 
     def own_words(self, fillers: Collection[str] = ()) -> tuple[list[str], list[str]]:
-        """Gives the words of each text that the other has in no spelling. Both lists are empty if either is."""
+        """Gives the words of each text that the other has in no spelling. Numbers are left to the other tests."""
         ours, theirs = ([word for word in words if word not in fillers] for words in (self.only_ours, self.only_theirs))
         if len(ours) == len(theirs) == 1 and ours[0].isdigit() != theirs[0].isdigit():  # "Model 3" and "Model Y"
             return (ours, theirs) if len(ours[0]) == len(theirs[0]) else ([], [])
-        own = [word for word in ours if not self._is_spelt_in(word, self.only_theirs, ours)] if theirs else []
-        others = [word for word in theirs if not self._is_spelt_in(word, self.only_ours, theirs)] if own else []
-        return (own, others) if others else ([], [])
+        return (
+            [word for word in ours if not self._is_spelt_in(word, self.only_theirs)],
+            [word for word in theirs if not self._is_spelt_in(word, self.only_ours)],
+        )
 
-    def differ_in_a_few_words(self) -> bool:
-        """At most two words differ, apart from order and spelling. Free rewording changes more than that."""
-        if max(len(self.only_ours), len(self.only_theirs)) > _FEW_WORDS_MAX:
+    def differ_in_more_than_slips(self) -> bool:
+        """Tim and Tom may be two people. Two swapped letters, or one wrong in a long word, are a slip."""
+        ours, theirs = (
+            [word for word in words if not word[0].isdigit()] for words in (self.only_ours, self.only_theirs)
+        )
+        if not (self.only_ours or self.only_theirs):  # one may still repeat a word
+            return len({sum(part not in FILLERS for part in text.parts) for text in (self.one, self.other)}) > 1
+        if ''.join(ours) == ''.join(theirs):
             return False
-        sides = (self.only_ours, self.only_theirs), (self.only_theirs, self.only_ours)
-        return any(not self._is_spelt_in(word, others, own) for own, others in sides for word in own)
+        return len(ours) != len(theirs) or not all(map(_is_a_slip, ours, theirs))
+
+    def are_two_known_words(self) -> bool:
+        """Two short names differ in one word, and that is no mere typo, as with Tim and Tom or Mario and Maria."""
+        if not len(self.only_ours) == len(self.only_theirs) == 1 or len(self.one.parts) > _SHORT_NAME_WORDS_MAX:
+            return False
+        short, long = sorted([*self.only_ours, *self.only_theirs], key=len)
+        if len(short) == 1 or not long.isalpha() or OSA.distance(short, long) > 2 or _is_a_slip(short, long):
+            return False
+        has_another_ending = short[-1] != long[-1] and 'a' in (short[-1], long[-1]) and len(self.one.parts) <= 2
+        return has_another_ending or not (self._is_rare(short, long) or self._is_rare(long, short))
+
+    def one_has_more_numbers(self) -> bool:
+        """A year in brackets is said of a name, and does not count."""
+        added = self.one.numbers ^ self.other.numbers
+        return self.each_has_its_own_number or not all(map(self._is_its_year, added))
 
     def words_replaced(self) -> int:
         """Counts the words that remain once the shared start and the shared end are taken off."""
@@ -187,10 +210,12 @@ class Contrast:
             len(word) == 1 and word.isdigit() and long[:at] + long[at + 1 :] == short for at, word in enumerate(long)
         )
 
+    def _is_its_year(self, number: str) -> bool:
+        return len(number) == _YEAR_DIGITS and f'of {number}' in f'{self.one.text} {self.other.text}'
+
     def _makes_an_edition(self, word: str) -> bool:
         if word.isdigit():
-            is_its_year = len(word) == _YEAR_DIGITS and f'of {word}' in f'{self.one.text} {self.other.text}'
-            return len(word) < _PART_NUMBER_DIGITS_MIN and not is_its_year
+            return len(word) < _PART_NUMBER_DIGITS_MIN and not self._is_its_year(word)
         if word in COLOURS:
             ours, theirs = (
                 {COLOURS[part] for part in text.parts if part in COLOURS} for text in (self.one, self.other)
@@ -198,13 +223,11 @@ class Contrast:
             return bool(ours and theirs) and ours != theirs
         return word in EDITIONS
 
-    def _is_spelt_in(self, word: str, other_words: list[str], own_words: list[str]) -> bool:
+    def _is_spelt_in(self, word: str, other_words: list[str]) -> bool:
         return (
             word[0].isdigit()
-            or any(self._are_one_word(word, other) for other in other_words)
-            or (len(word) > 2 and word in ''.join(other_words))
-            or (len(word) > 1 and word in _initials(other_words))
-            or (len(own_words) > 1 and _initials(own_words) in other_words)
+            or any(self._are_one_word(word, each) for each in other_words)
+            or (len(word) > 1 and word in ''.join(other_words))
         )
 
     def _are_one_word(self, one: str, other: str) -> bool:
@@ -215,9 +238,14 @@ class Contrast:
             typos == 2 and len(long) >= _TWO_TYPOS_FROM_LETTERS
         ):
             return True
-        if typos <= 2 and 2 * typos <= len(long) > 2 and (self._is_rare(one) or self._is_rare(other)):
+        if typos <= 2 and 2 * typos <= len(long) > 2 and (self._is_rare(one, other) or self._is_rare(other, one)):
             return True
         return _abbreviates(short, long)
+
+
+def _is_a_slip(one: str, other: str) -> bool:
+    is_telling = min(len(one), len(other)) >= _SLIP_FROM_LETTERS or sorted(one) == sorted(other)
+    return is_telling and one[0] == other[0] and one[-1] == other[-1] and OSA.distance(one, other) == 1
 
 
 def _are_two_codes(one: str, other: str) -> bool:
@@ -247,13 +275,9 @@ def _abbreviates(short: str, long: str) -> bool:
     return is_apt and all(letter in letters for letter in short)
 
 
-def _initials(words: list[str]) -> str:
-    return ''.join(word[0] for word in words)
-
-
 def _in_its_usual_spelling(before: str, word: str, after: str) -> str:
     if not word[0].isdigit():
-        return SPELT_NUMBERS.get(word, word)
+        return _USUAL_SPELLINGS.get(word, word)
     return word if before != _START and _is_a_version(before, word, after) else _as_number(word)
 
 

@@ -1,35 +1,23 @@
 """One `similarity` condition: it gathers its fields' texts, and then says how alike two rows are."""
 
 from collections.abc import Iterator, Sequence
+from heapq import nsmallest
 from typing import Literal
+from zlib import crc32
 
 import numpy as np
 
 from dataset_merge.matching.similar import typos
-from dataset_merge.matching.similar.arrays import (
-    Hashes,
-    Indexes,
-    Mask,
-    Scores,
-    distinct,
-    index_entries,
-    mixed,
-    ranges,
-)
+from dataset_merge.matching.similar.arrays import Hashes, Indexes, Mask, Scores, distinct, index_entries, mixed, ranges
 from dataset_merge.matching.similar.candidates import TermIndex
-from dataset_merge.matching.similar.clashes import Clash, Clashes
+from dataset_merge.matching.similar.clashes import Clashes
+from dataset_merge.matching.similar.fields import ONLY_TELL_APART, Field, Role, role_of
 from dataset_merge.matching.similar.vectors import LONG_FROM_WORDS, Passages, Phrases, Vectors, sampled_phrases
-from dataset_merge.matching.similar.vocabulary import (
-    FILLERS,
-    ONLY_TELL_APART,
-    SAMPLE_VALUES,
-    Role,
-    role_by_name,
-    role_of,
-)
+from dataset_merge.matching.similar.vocabulary import FILLERS
 from dataset_merge.matching.similar.words import in_pieces, plain
 from dataset_merge.rows.conditions import ENOUGH_ALONE_FROM_CHARACTERS
 
+_SAMPLE_VALUES = 200
 _DESCRIPTION_WORDS = 50
 _FIRST_WEIGHT = 1.4
 _WEIGHTS = {Role.DESCRIPTION: 0.5}
@@ -39,8 +27,7 @@ _TYPOS_COUNT_FROM = 0.3
 _UNEQUAL_MAX = 0.99
 _CODE_WORDS_MAX = 4
 _ROWS_WITH_A_CODE_MAX = 6
-_LOCATING_ROLES = (Role.ADDRESS, Role.COORDINATE, Role.CONTACT, Role.EMAIL, Role.SERIAL, Role.DATE, Role.CATALOGUE_ID)
-_CODE_ROLES = (Role.NAME, Role.TITLE, Role.MODEL, Role.SERIAL)
+_CODE_ROLES = (Role.NAME, Role.PRODUCT, Role.MODEL, Role.SERIAL, Role.OTHER)
 
 
 class _GatheredColumn:
@@ -48,34 +35,26 @@ class _GatheredColumn:
         self._name = name
         self._is_first = is_first
         self._sample = list[str]()
-        self._is_a_description = not is_first and role_by_name(name) is Role.DESCRIPTION
         self.texts: list[str] = []
-        """Each row's plain text, or "" if it is so long that `long` holds its phrases instead."""
+        """Each row's plain text. Of a long one the first field keeps nothing here, and any other only the start."""
         self.long: dict[int, Phrases] = {}
 
     @property
     def role(self) -> Role:
         return role_of(self._name, self._sample, is_first=self._is_first)
 
-    def lengths(self) -> Indexes:
-        """Gives each text's length. A long text counts as just long enough to identify its row."""
-        lengths = np.fromiter(map(len, self.texts), np.intp, len(self.texts))
-        lengths[list(self.long)] = ENOUGH_ALONE_FROM_CHARACTERS
-        return lengths
-
     def add(self, values: list[str]) -> list[str]:
         """Keeps the values, and returns them as plain text."""
-        if len(self._sample) < SAMPLE_VALUES:
-            self._sample += [value[:200] for value in values if value][: SAMPLE_VALUES - len(self._sample)]
+        if not self._is_first:  # the sample goes by a hash, so that it does not depend on the order of the rows
+            some = {*self._sample, *(value[:200] for value in values if value)}
+            self._sample = nsmallest(_SAMPLE_VALUES, some, lambda value: crc32(value.encode(errors='replace')))
         texts = [value and plain(value) for value in values]
         first = len(self.texts)
-        if self._is_a_description:  # shops word them as they like, so only the start is a hint
-            self.texts += [' '.join(text.split(' ', _DESCRIPTION_WORDS)[:_DESCRIPTION_WORDS]) for text in texts]
-            return texts
         self.texts += texts
-        long = [at for at, text in enumerate(texts) if text.count(' ') >= LONG_FROM_WORDS]
+        long_from = LONG_FROM_WORDS if self._is_first else _DESCRIPTION_WORDS
+        long = [at for at, text in enumerate(texts) if text.count(' ') >= long_from]
         for at, phrases in zip(long, sampled_phrases([texts[at] for at in long]), strict=True):
-            self.texts[first + at] = ''
+            self.texts[first + at] = '' if self._is_first else ' '.join(texts[at].split(' ', long_from)[:long_from])
             self.long[first + at] = phrases
         return texts
 
@@ -89,66 +68,71 @@ class TextGatherer:
     def feature_count(self) -> int:
         return sum(sum(map(len, column.texts)) + sum(map(len, column.long.values())) for column in self._columns)
 
+    @property
+    def first_texts(self) -> list[str]:
+        return self._columns[0].texts
+
     def add(self, fields: list[list[str]]) -> list[list[str]]:
         """Keeps each field's values, and returns them as plain text."""
         return [column.add(values) for column, values in zip(self._columns, fields, strict=True)]
-
-    def sparse_rows(self) -> Mask:
-        """Marks the rows with little but a name, which many things can share. A town is no address."""
-        lengths = [column.lengths() for column in self._columns]
-        roles = [column.role for column in self._columns]
-        is_half_blank: Mask = 2 * np.count_nonzero(lengths, axis=0) <= len(lengths)
-        if Role.ADDRESS not in roles[1:]:
-            return is_half_blank & (lengths[0] < ENOUGH_ALONE_FROM_CHARACTERS)
-        is_located = np.any(
-            [length for length, role in zip(lengths, roles, strict=True) if role in _LOCATING_ROLES], axis=0
-        )
-        return ~is_located | (is_half_blank & (lengths[0] == 0))
 
     def of_rows(self, rows: Indexes) -> 'Texts':
         """Hands over these rows' texts, numbered from 0 in this order. It frees the rest, so call it only once."""
         chosen = rows.tolist()
         passages = dict[int, Passages]()
-        columns = list[tuple[Role, list[str]]]()
-        unscored = list[tuple[Role, list[str]]]()
-        for field, column in enumerate(self._columns):
-            role = column.role
+        fields = list[Field]()
+        for column in self._columns:
             texts = [column.texts[row] for row in chosen]
             long = {at: column.long[row] for at, row in enumerate(chosen) if row in column.long} if column.long else {}
             column.long.clear()
-            if field and role in ONLY_TELL_APART:
-                unscored += [(role, texts)] * any(texts)
-            elif not field or long or any(texts):
-                passages |= {len(columns): Passages(long)} if long else {}
-                columns.append((role, texts))
+            if long:
+                passages[len(fields)] = Passages(long)
+            if not fields or any(texts):
+                fields.append(Field(column.role, texts))
+        is_one_field = len(self._columns) == 1
         self._columns.clear()
-        return Texts(columns, passages, Clashes([*columns, *unscored]))
+        return Texts(fields, passages, self.threshold, is_one_field=is_one_field)
 
 
 class Texts:
-    def __init__(self, columns: list[tuple[Role, list[str]]], passages: dict[int, Passages], clashes: Clashes) -> None:
-        self._columns = columns
-        self._passages = passages
-        self._count = len(columns[0][1])
-        share = _SHARE_BESIDE_A_LONG_TEXT if 0 in passages and 2 * len(passages[0].sizes) > self._count else 1
-        weights = [_FIRST_WEIGHT, *(share * _WEIGHTS.get(role, 1) for role, _ in columns[1:])]
-        self._vectors = Vectors(
-            [list(map(_without_fillers, columns[0][1])), *(texts for _, texts in columns[1:])], passages, weights
-        )
+    def __init__(
+        self,
+        fields: list[Field],
+        passages: dict[int, Passages],
+        threshold: float | Literal['auto'],
+        *,
+        is_one_field: bool,
+    ) -> None:
+        """`passages` has the long texts, by the number of their field."""
+        self.fields = fields
+        self.passages = passages
+        self.threshold: float | Literal['auto'] = threshold
+        self.clashes = Clashes(fields)
+        self._scored = [field for field in fields if field.role not in (*ONLY_TELL_APART, Role.CONTACTS)]
+        names = fields[0].texts
+        self._count = len(names)
+        long_names = passages.get(0)
         self._is_short = np.ones(self._count, bool)
-        self._is_short[[row for long in passages.values() for row in long.sizes]] = False
-        self._clashes = clashes
+        self._is_short[list(long_names.sizes if long_names else ())] = False
+        self.is_long = ~self._is_short
+        self.is_enough_alone: Mask = ~self._is_short | (is_one_field or fields[0].role is Role.PRODUCT)
+        """Marks the rows whose first field needs no other to identify them."""
+        self.is_enough_alone |= np.fromiter(map(len, names), np.intp) >= ENOUGH_ALONE_FROM_CHARACTERS
+        share = _SHARE_BESIDE_A_LONG_TEXT if self._is_short.mean() < 1 / 2 else 1
+        weights = [_FIRST_WEIGHT, *(share * _WEIGHTS.get(field.role, 1) for field in self._scored[1:])]
+        columns = [list(map(_without_fillers, names)), *(field.texts for field in self._scored[1:])]
+        self.vectors = Vectors(columns, {0: long_names} if long_names else {}, weights)
         self._coded_pairs, self._code_rarity = self._pairs_with_a_code()
 
     def likeness(self, one: Indexes, other: Indexes) -> Scores:
-        scores = self._vectors.likeness(one, other)
+        scores = self.vectors.likeness(one, other)
         near = np.flatnonzero(scores >= _TYPOS_COUNT_FROM)
         by_typos = self.likeness_by_typos(one[near], other[near])
         scores[near] = np.maximum(scores[near].clip(max=np.where(self._is_short[one[near]], _UNEQUAL_MAX, 1)), by_typos)
         return scores
 
     def likeness_by_typos(self, one: Indexes, other: Indexes) -> Scores:
-        scores = typos.likeness_by_typos([texts for _, texts in self._columns], one, other)
+        scores = typos.likeness_by_typos([field.texts for field in self._scored], one, other)
         return scores * (self._is_short[one] & self._is_short[other])
 
     def shared_code(self, one: Indexes, other: Indexes) -> Scores:
@@ -157,35 +141,23 @@ class Texts:
         slots = np.searchsorted(self._coded_pairs, pairs)
         return np.where(self._coded_pairs[slots] == pairs, self._code_rarity[slots], 0)
 
-    def clashes(self, one: Indexes, other: Indexes) -> Indexes:
-        pairs = zip(one.tolist(), other.tolist(), (self.shared_code(one, other) == 1).tolist(), strict=True)
-        return np.fromiter((self._clash(*pair) for pair in pairs), np.intp, len(one))
-
-    def have_other_words(self, one: Indexes, other: Indexes) -> Mask:
-        differ = np.fromiter(map(self._clashes.names_have_other_words, one.tolist(), other.tolist()), bool, len(one))
-        return differ & ~self.shared_code(one, other).astype(bool)
-
     def terms(self) -> Iterator[tuple[Hashes, Indexes]]:
         """Yields the hashes of what copies are likely to share, and the row that has each."""
-        for field, (role, texts) in enumerate(self._columns):
-            for words in in_pieces(texts):
-                yield words.phrases(1)
-                if role is not Role.DESCRIPTION:
-                    yield words.phrases(2)
-                if not field:
-                    yield words.letter_runs(_LETTER_RUN)
-        for passages in self._passages.values():
-            for row, phrases in passages.shared.items():
+        for field in self.fields:
+            if field.role not in ONLY_TELL_APART:
+                for words in in_pieces(field.texts):
+                    yield words.phrases(1)
+                    if field.role is not Role.DESCRIPTION:
+                        yield words.phrases(2)
+                    if field is self.fields[0]:
+                        yield words.letter_runs(_LETTER_RUN)
+        if long_names := self.passages.get(0):
+            for row, phrases in long_names.shared.items():
                 yield mixed(phrases), np.full(len(phrases), row)
-
-    def _clash(self, one: int, other: int, share_a_code: bool) -> Clash:
-        if self._passages and any(passages.differ(one, other) for passages in self._passages.values()):
-            return Clash.CERTAIN
-        return self._clashes.between(one, other, share_a_code=share_a_code)
 
     def _pairs_with_a_code(self) -> tuple[Indexes, Scores]:
         """Gives the sorted pairs that share a rare code, and its rarity. A last, impossible pair ends any search."""
-        coded = (words for role, texts in self._columns if role in _CODE_ROLES for words in in_pieces(texts))
+        coded = (words for field in self.fields if field.role in _CODE_ROLES for words in in_pieces(field.texts))
         lengths = range(1, _CODE_WORDS_MAX + 1)
         index = TermIndex((index_entries(*column.codes(size)) for column in coded for size in lengths), self._count)
         is_rare = index.sizes <= _ROWS_WITH_A_CODE_MAX

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataset_merge.matching.similar.arrays import Indexes, Scores, distinct, is_first_of_run, pieces, ranges, runs
+from dataset_merge.matching.similar.fields import IMAGINED_ROWS
 from dataset_merge.matching.similar.words import Words, in_pieces
 from dataset_merge.rows.settings import SIMILAR_FIELDS_MAX
 
@@ -27,7 +28,6 @@ _FIELD_BITS = (SIMILAR_FIELDS_MAX - 1).bit_length()
 _FIELD_MASK = 2**_FIELD_BITS - 1
 _AT_ONCE = 100_000
 _WEIGHT_STEPS = 8
-_IMAGINED_ROWS = 30  # without them, all that two rows share would count for nothing in an input of two
 _PHRASE_WEIGHT = 1024
 _LENGTH_POWER = 0.35  # keeps a long field from drowning a short one
 
@@ -109,7 +109,7 @@ class Vectors:
                 rows = (row for row in range(piece.start, piece.stop) if row in long.shared)
                 found += [_packed(row - piece.start, long.shared[row] + first, field) for row in rows]
             np.add.at(rows_with, self._store(piece, np.sort(np.concatenate(found))), np.int32(1))
-        rarity = np.log((count + _IMAGINED_ROWS) / np.arange(1, count + 2))
+        rarity = np.log((count + IMAGINED_ROWS) / np.arange(1, count + 2))
         self._squares = (np.rint(_WEIGHT_STEPS * rarity).clip(1) ** 2).astype(np.float32)[rows_with.clip(1, count) - 1]
         self._squares[2**_TRIGRAM_BITS :] = _PHRASE_WEIGHT
         self._sizes = np.diff(self._starts)
@@ -123,6 +123,7 @@ class Vectors:
             totals[piece] = sums.reshape(-1, len(columns))
         for field, long in passages.items():
             totals[list(long.sizes), field] = _PHRASE_WEIGHT * np.array(list(long.sizes.values()))
+        self._totals = totals
         scales = np.array(weights) / totals.astype(float).clip(1) ** _LENGTH_POWER
         self._scales = scales / np.sqrt((totals * scales**2).sum(1, keepdims=True)).clip(1e-9)
         """The factor for each field of each row that gives the row's vector a length of 1."""
@@ -136,6 +137,17 @@ class Vectors:
             squares *= self._scales[ours[pairs], our_fields] * self._scales[theirs[pairs], their_fields]
             scores[piece] = np.bincount(pairs, squares, len(ours))
         return scores.round(5)
+
+    def overlaps(self, one: Indexes, other: Indexes) -> tuple[Scores, Scores]:
+        """For each pair and field, the share of the one row's weight that the other has anywhere, and the reverse."""
+        width = self._totals.shape[1]
+        shared = np.zeros((2, len(one), width))
+        for piece in pieces(self._sizes[one] + self._sizes[other] + width, _AT_ONCE):
+            pairs, *fields, squares = self._shared(one[piece], other[piece])
+            for side, field in enumerate(fields):
+                sums = np.bincount(pairs * width + field, squares, (piece.stop - piece.start) * width)
+                shared[side, piece] = sums.reshape(-1, width)
+        return shared[0] / self._totals[one].clip(1), shared[1] / self._totals[other].clip(1)
 
     def _shared(self, one: Indexes, other: Indexes) -> tuple[Indexes, Indexes, Indexes, Scores]:
         """Gives, for each feature that both rows of a pair have, the pair, its field in each row, and its weight."""
