@@ -35,15 +35,17 @@ from dataset_merge.rows.settings import Rule
 TREES = Path(model.__file__).with_name('trees.json')
 AGAINST = ('clash', 'differing', 'own words', 'among variants', 'within a source')
 EITHER_WAY = ('names', 'close rivals', 'repeats', 'few rows')
+ONLY_FOR_ANSWERS = ('rarity of the names', 'rarity of their words', 'best other field shared', 'overlap')
+"""Trees use these to recognise a set, and then do worse on others."""
 SETTINGS = {
     'objective': 'binary',
     'num_leaves': 8,
     'learning_rate': 0.12,
     'min_sum_hessian_in_leaf': 5,
-    'lambda_l2': 20,
+    'lambda_l2': 100,
 }
 SETTINGS |= {'feature_fraction': 0.6, 'seed': 1, 'deterministic': True, 'num_threads': 1, 'verbose': -1}
-TREE_COUNT = 120
+TREE_COUNT = 100
 WEIGHT_OF_A_CASE = 3000
 
 
@@ -129,7 +131,7 @@ def fit(examples: list[Examples]) -> dict[str, Any]:
     table = np.column_stack([np.concatenate([each.signals[name] for each in examples]) for name in names])
     are_same, weights = (np.concatenate(column) for column in list(zip(*examples, strict=True))[2:])
     directions = [0 if name in EITHER_WAY else -1 if any(word in name for word in AGAINST) else 1 for name in names]
-    data = lightgbm.Dataset(table, are_same, weight=weights)
+    data = lightgbm.Dataset(table * [name not in ONLY_FOR_ANSWERS for name in names], are_same, weight=weights)
     booster = lightgbm.train(SETTINGS | {'monotone_constraints': directions}, data, TREE_COUNT)
 
     def as_lists(node: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from rapidfuzz.distance import OSA
 from dataset_merge.matching.similar.fields import IMAGINED_ROWS, Field, Role
 from dataset_merge.matching.similar.short_texts import Contrast, IsRare, ShortText
 from dataset_merge.matching.similar.vocabulary import DIRECTIONS, FILLERS, OPTIONS, PARTS_OF_A_HOUSE, STREETS
-from dataset_merge.matching.similar.words import POINT
+from dataset_merge.matching.similar.words import POINT, WRITTEN_WITHOUT_SPACES
 
 _SHORT_TEXTS_CACHED = 4096
 _ROWS_TO_TELL_A_RARE_WORD = 500
@@ -119,6 +119,8 @@ def _in_prices(pair: Contrast) -> Clash:
 
 
 def _in_addresses(pair: Contrast) -> Clash:
+    if WRITTEN_WITHOUT_SPACES.search(pair.one.text):  # its words do not show which number is the house's
+        return Clash.DETAIL
     if pair.numbers_differ() or pair.first_numbers_differ() or pair.differ_only_in_codes() or _houses_differ(pair):
         return Clash.HOUSE
     own, others = pair.own_words(_NOT_A_STREETS_NAME)

@@ -75,7 +75,6 @@ _IN_PRESETS = {
         Role.DATE: 'date of birth',
         Role.NUMBER: 'postcode',
         Role.TOWN: 'city',
-        Role.DESCRIPTION: 'description',
         Role.OTHER: 'brand, company',
         Role.OPTION: 'colour, size, variant, variant 2, variant 3, capacity, page title',
         Role.MODEL: 'model',

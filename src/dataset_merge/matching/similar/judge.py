@@ -23,9 +23,8 @@ from dataset_merge.matching.similar.texts import Texts
 
 SURE_FROM = 0.94
 LIKELY_FROM = 0.3
-"""It is low because the trees are too cautious on unfamiliar data. Answers mend that, so it rises with them."""
-_RISE_WITH_ANSWERS = 0.15
-_FEW_ANSWERS = 15
+"""It is low because the trees are too cautious on unfamiliar data."""
+_MEAN_CHANCES_IN_A_LIKELY_GROUP = (0.15, 0.4)
 FEW_ROWS = 50
 """In an input of about this size, what is rare begins to mean something."""
 _ENOUGH_ROWS = 200
@@ -127,7 +126,11 @@ class Judge:
         self._share_across = 0.0
         """It is 1 if no source seems to repeat a thing, and 0 if copies fall into the sources as by chance."""
         self._lesson: Lesson | None = None
-        self._likely_from = LIKELY_FROM
+
+    @property
+    def mean_chance_in_a_likely_group(self) -> float:
+        """Sources that seldom repeat a thing leave little reason to believe in a large group."""
+        return float(np.interp(self._share_across, (0, 1), _MEAN_CHANCES_IN_A_LIKELY_GROUP))
 
     def terms(self) -> Iterator[Hashes]:
         """Yields the entries for a `TermIndex`. They are salted by block, so a row finds only rows of its own."""
@@ -195,7 +198,6 @@ class Judge:
         if self.is_auto:
             odds, terms = self._odds_and_terms(one, other)
             self._lesson = Lesson(terms, odds, are_same)
-            self._likely_from = LIKELY_FROM + _RISE_WITH_ANSWERS * len(one) / (len(one) + _FEW_ANSWERS)
 
     def most_useful(self, one: Indexes, other: Indexes, chances: Scores, stakes: Scores, count: int) -> Indexes:
         """Picks the pairs whose answers would teach the most. `stakes` grows with the rows that each would move."""
@@ -220,7 +222,7 @@ class Judge:
         odds, terms = self._odds_and_terms(one, other, evidence[0], scores)
         chances = chance_of(odds + terms @ self._lesson.weights if self._lesson else odds)
         is_sure = (chances >= SURE_FROM) & (odds > 0) & self._may_be_sure(evidence, one, other, scores)
-        return Verdicts(chances, is_possible & is_sure, is_possible & (chances >= self._likely_from), is_barred)
+        return Verdicts(chances, is_possible & is_sure, is_possible & (chances >= LIKELY_FROM), is_barred)
 
     def signals(self, one: Indexes, other: Indexes) -> Signals:
         return self._signals(one, other, Evidence(self._texts[0], one, other), self.likeness(one, other)[0])

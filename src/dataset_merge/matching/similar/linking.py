@@ -95,7 +95,9 @@ class Linker:
         verdicts = self._judge.verdicts(left, right)
         totals = chances + np.bincount(links, verdicts.chances, len(one))
         means = totals / (1 + np.bincount(links, minlength=len(one)))
-        may_join: Mask = (means >= mean_chance_min) & (np.bincount(links, verdicts.is_barred, len(one)) == 0)
+        may_join: Mask = (means >= chances.clip(max=mean_chance_min)) & (
+            np.bincount(links, verdicts.is_barred, len(one)) == 0
+        )
         return may_join
 
     def _join(self, links: Links) -> None:

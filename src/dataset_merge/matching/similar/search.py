@@ -21,7 +21,6 @@ _BYTES_FOR_A_ROW = 300
 _BYTES_FOR_A_FEATURE = 16
 _PAIRS_AT_ONCE = 20_000
 _MEAN_CHANCE_IN_A_SURE_GROUP = 0.6
-_MEAN_CHANCE_IN_A_LIKELY_GROUP = 0.15
 _PAIRS_TO_ASK_AMONG = 3000
 
 
@@ -154,7 +153,9 @@ class Comparison:
         questions = self._questions(
             linker, pairs.where(is_open & ~is_listed[one] & ~is_listed[other]), questions_wanted
         )
-        unsure = await linker.links(pairs.where(is_likely & self.judge.is_auto), _MEAN_CHANCE_IN_A_LIKELY_GROUP)
+        unsure = await linker.links(
+            pairs.where(is_likely & self.judge.is_auto), self.judge.mean_chance_in_a_likely_group
+        )
 
         excluding = pairs.where(is_likely & (is_listed[one] != is_listed[other]))
         is_listed[excluding.one] = is_listed[excluding.other] = True

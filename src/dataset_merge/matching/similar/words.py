@@ -20,7 +20,7 @@ _ASCII_MARKS = str.maketrans(
     dict.fromkeys([*map(chr, range(33)), *'!"#$%&()*,-./:;<=>?@[\\]^_{|}~'], ' ') | {"'": None, '`': None}
 )
 _OTHER_MARKS = re.compile('[\x80-\xbf\xd7\u2000-\u2018\u201a-\u2bff\u3000-\u3003\u3008-\u3011\ufeff\ufffd]')
-_WRITTEN_WITHOUT_SPACES = re.compile('[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]')
+WRITTEN_WITHOUT_SPACES = re.compile('[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]')
 _THOUSANDS = re.compile(r',(?<=\d,)(?=\d{3}(?!\d))')
 _DECIMAL_POINT = re.compile(r'[.,](?<=\d.)(?<![\d.]\d{3}.)(?=\d{1,3}(?![\d.]))')
 _BARE_POINT = re.compile(r'\.(?<![^\s(].)(?=\d)')
@@ -46,7 +46,7 @@ def plain(text: str) -> str:
     if not text.isascii():
         text = _FRACTION.sub(lambda found: ' ' + unicodedata.normalize('NFKC', found[0]), text)
         text = _OTHER_MARKS.sub(' ', text.replace('\u2019', ''))
-        text = _WRITTEN_WITHOUT_SPACES.sub(r' \g<0> ', without_accents(unicodedata.normalize('NFKC', text)))
+        text = WRITTEN_WITHOUT_SPACES.sub(r' \g<0> ', without_accents(unicodedata.normalize('NFKC', text)))
     text = text.casefold()
     if '.' in text or ',' in text:
         text = _DECIMAL_POINT.sub(POINT, _THOUSANDS.sub('', _BARE_POINT.sub('0.', text)))
