@@ -162,6 +162,14 @@ def test_an_added_word_is_never_sure_by_itself(world, added):
         assert world.output(some, matchRules=similar('key')) == some
 
 
+def test_branches_with_one_phone_of_bare_digits_stay_among_many_rows(world):
+    rng = random.Random(1)
+    places = [(prose(rng, 2), f'{rng.randrange(1, 99)} {prose(rng, 1)} Road', rng.randrange(10**6, 10**7)) for _ in range(600)]  # fmt: skip
+    places += [('Harbour Dental', f'{house} Quay Street', 5550100) for house in (12, 980)]
+    rows = table('name address phone', *places)
+    assert world.output(rows, matchRules=similar('name address phone')) == rows
+
+
 def test_colleagues_with_nearly_one_name_stay_among_many_rows(world):
     rng = random.Random(1)
     people = [(f'{rng.choice(["Tim", "Tom"])} {prose(rng, 1)}', prose(rng, 2), rng.randrange(10**9, 10**10)) for _ in range(700)]  # fmt: skip

@@ -21,7 +21,7 @@ from dataset_merge.matching.similar.model import Lesson, Matrix, chance_of, less
 from dataset_merge.matching.similar.signals import Evidence, Signals
 from dataset_merge.matching.similar.texts import Texts
 
-SURE_FROM = 0.94
+SURE_FROM = 0.925
 LIKELY_FROM = 0.3
 """It is low because the trees are too cautious on unfamiliar data."""
 _MEAN_CHANCES_IN_A_LIKELY_GROUP = (0.15, 0.4)
@@ -305,6 +305,11 @@ class Judge:
         is_vouched_for = (first.agreement >= needed) | self._are_across_sources(one, other) & self._sources_overlap
         may_be_sure = is_vouched_for & (self._count >= _ENOUGH_ROWS)
         may_be_sure &= ~first.has(Clash.TWO_KNOWN_WORDS) | first.shares(PERSONAL)
+        # One shared number may be a chain's phone, so a clash needs a second sign, such as a date of birth.
+        clashes = first.has(_VETOES) | first.has(_ANOTHER_NAME) & ~(
+            self._are_across_sources(one, other) & self._sources_overlap
+        )
+        may_be_sure &= ~clashes | (first.agreement_in(PERSONAL) > 1)
         may_be_sure |= self._is_plain(first, one, other, scores)
         if self._count >= _ENOUGH_ROWS and self._share_across >= _NEARLY_ALL_ACROSS:
             # Where sources hardly ever repeat a thing, two alike rows of one source are most often two things.
