@@ -108,6 +108,9 @@ PERSON = {'fullName': 'Sam Example', 'emails': ['info@h.example', 'sam@h.example
         ('places', PLACE, "First Name,Title,Company,Corporate Phone\nA,Owner,Harbour Dental,'+1 617-555-0123"),
         ('contacts', PERSON, 'First Name,Last Name,Email,Secondary Email\nS,Example,s@other.example,sam@h.example'),
         ('contacts', PERSON, 'Person - Name,Person - Phone - Mobile\nSam Example,617 555 0199'),
+        ('contacts', PERSON, 'Email\ninfo@h.example'),
+        ('contacts', PERSON, 'Account Email\nsam@h.example'),
+        ('contacts', PERSON, 'Name,Email,Courriel\nS,s@other.example,sam@h.example'),
         ('contacts', PERSON, 'Kunde,Adresse\nExample,sam@h.example'),
         ('products', {'title': 'Oak Serving Tray', 'brand': 'Alder'}, 'Handle,Title,Vendor,Option1 Value\ntray,Oak Serving Tray,Alder,Default Title'),
     ],
@@ -115,6 +118,17 @@ PERSON = {'fullName': 'Sam Example', 'emails': ['info@h.example', 'sam@h.example
 def test_an_export_leaves_its_rows_out(world, tmp_path, preset, scraped, export):
     (path := tmp_path / 'export.csv').write_text(export)
     assert world.output([scraped], matchPreset=preset, filterFiles=[str(path)]) == []
+
+
+def test_a_listed_person_leaves_out_nobody_who_only_has_the_same_salesperson(world):
+    ann, bo = ({'name': it, 'Email': f'{it}@x.example', 'Sales Rep Email': 'kim@us.example'} for it in ('Ann', 'Bo'))
+    assert world.output([ann, bo], matchPreset='contacts', datasetIdsOfFilterItems=[world.source([ann])]) == [bo]
+
+
+def test_a_list_leaves_out_no_colleague_or_neighbour(world):
+    neighbours = [place(name, '12 Quay St') for name in ('Harbour Nails', 'Harbour Pizza')]
+    for preset, rows in [('contacts', colleagues('Ann Lee', 'Bo Ray', 'Mary Lee')), ('places', neighbours)]:
+        assert world.output(rows, matchPreset=preset, datasetIdsOfFilterItems=[world.source(rows[:1])]) == rows[1:]
 
 
 def test_an_accessory_at_a_fraction_of_the_price_is_not_even_likely(world):
@@ -161,6 +175,7 @@ DIFFERENT_THINGS = {
     'one text for two sizes': ('pages', [{'metadata': {'title': f'Orbit {it} GB'}, 'text': PROSE} for it in (128, 256)]),
     'another title': ('pages', [{'title': it, 'text': PROSE} for it in ('Joins', 'Print view')]),
     'one salesperson': ('contacts', [{'name': it, 'Contact Owner': 'rep@us.example', 'Betreuer': 'rep@us.example'} for it in ('Ann Lee', 'Bo Ray')]),
+    'one relative': ('contacts', [{'name': it, 'Parent Email': 'kim@us.example'} for it in ('Ann Lee', 'Bo Ray')]),
     "a firm's email": ('contacts', [{'name': it, 'Company Email': 'joe@acme.example'} for it in ('Ann Lee', 'Bo Ray')]),
     'one job in one building': ('places', [{'Title': 'Owner', 'Company': it, 'Street': '1 Main St'} for it in ('Acme', 'Zenith', '')]),
     'pages that did not load': ('pages', [{'url': f'https://docs.example/{it}', 'text': 'Enable JavaScript.'} for it in 'ab']),

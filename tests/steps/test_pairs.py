@@ -69,6 +69,18 @@ def test_a_no_holds_against_an_exact_rule_and_a_chain(world, answers):
     assert len(world.output(rows, **BY_PHONE | answers((names[0, 2], 'false')))) == 2
 
 
+def test_a_yes_joins_no_row_that_has_the_same_value_in_another_column(world, answers):
+    rows = table('phone email', (7, None), (7, None), (None, 7))
+    agreed = answers((names_of(world, rows, **BY_PHONE)[0, 1], 'yes'))
+    assert ats(world.output(rows, **BY_PHONE | agreed)) == [0, 2]
+
+
+def test_a_yes_joins_no_row_with_another_price(world, answers):
+    rows = table('title price', *(('Gift Card Classic', price) for price in ('25', '25.00', '500')))
+    given = {'matchPreset': 'products'}
+    assert ats(world.output(rows, **given | answers((names_of(world, rows, **given)[0, 1], 'yes')))) == [0, 2]
+
+
 def test_a_yes_holds_against_a_clash(world, answers):
     rows = table('name address', ('Iron Gym', '12 Quay St'), ('Iron Gym', '21 Quay St'))
     given = {'matchPreset': 'places'}

@@ -170,6 +170,14 @@ def test_branches_with_one_phone_of_bare_digits_stay_among_many_rows(world):
     assert world.output(rows, matchRules=similar('name address phone')) == rows
 
 
+def test_branches_with_one_house_number_stay_among_many_rows(world):
+    rng = random.Random(1)
+    places = [(prose(rng, 2), f'{rng.randrange(1, 99)} {prose(rng, 1)} Road', 'Hull', f'{prose(rng, 1)}.com') for _ in range(600)]  # fmt: skip
+    spots = [('12 Oak Street', 'Hull'), ('12 Maple Street', 'Hull'), ('12 Oak Street', 'Leeds')]
+    rows = table('name address city website', *places, *(('Burger Barn', *spot, 'barn.com') for spot in spots))
+    assert world.output(rows, matchPreset='places') == rows
+
+
 def test_colleagues_with_nearly_one_name_stay_among_many_rows(world):
     rng = random.Random(1)
     people = [(f'{rng.choice(["Tim", "Tom"])} {prose(rng, 1)}', prose(rng, 2), rng.randrange(10**9, 10**10)) for _ in range(700)]  # fmt: skip

@@ -16,7 +16,6 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.matching.links import Answered, Groups, Links, chained, links_without_conflict, touching
 from dataset_merge.rows.keys import Keys
 from dataset_merge.rows.paths import MISSING
-from dataset_merge.rows.presets import PART
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import is_blank
 from dataset_merge.sources.wanted import DECISIONS
@@ -29,9 +28,10 @@ _MEANINGS = {'yes': True, 'true': True, 'no': False, 'false': False}
 
 
 def fingerprints_of(keys: Keys) -> Iterable[int]:
-    columns = [values for name, values in keys.values.items() if name != f'{PART}price'] or keys.components
-    for row in zip(*columns, strict=True):
-        text = '\n'.join(spell(value).strip() for value in row if not is_blank(value))
+    columns = keys.values or {str(at): texts for at, texts in enumerate(keys.components)}
+    for row in zip(*columns.values(), strict=True):
+        cells = zip(columns, row, strict=True)
+        text = '\n'.join(f'{name}\t{spell(value).strip()}' for name, value in cells if not is_blank(value))
         yield xxh3_64_intdigest(text.encode('utf-8', 'surrogatepass'))
 
 

@@ -6,7 +6,7 @@ they therefore overlook spaces at either end, the letter case of an email addres
 
 import re
 from itertools import compress, count
-from operator import ne
+from operator import ne, not_
 from typing import Any, NamedTuple
 
 from dataset_merge.rows import codec
@@ -32,17 +32,23 @@ class ListedKeys:
     def __init__(self, reader: KeyReader, scratch: Scratch) -> None:
         self._reader = reader
         self._identities = Seen(scratch)
+        self._doubtful = Seen(scratch)
+        """Addresses beside a listed person's own. Two rows that only share a salesperson's do not match."""
 
     def add(self, batch: Batch, keys: Keys) -> Tidied | None:
         tidied = self._tidied(batch, keys)
         for identities in [*keys.by_rule, *(tidied.keys.by_rule if tidied else ())]:
             self._identities.add(identities)
-        self._identities.add([each.identity for each in keys.further])
+        is_doubtful = [each.is_for_lists and keys.by_rule[each.rule][each.row] is not None for each in keys.further]
+        self._doubtful.add([each.identity for each in compress(keys.further, is_doubtful)])
+        self._identities.add([each.identity for each in compress(keys.further, map(not_, is_doubtful))])
         return tidied
 
     def find(self, batch: Batch, keys: Keys) -> dict[int, int]:
         """Gives the index of each row whose compared values are in a list, with the number of the first such rule."""
         found: dict[int, int] = {}
+        if self._doubtful:
+            found |= dict.fromkeys(compress(count(), self._doubtful.holds(keys.by_rule[0])), 0)
         if self._identities:
             tidied = self._tidied(batch, keys)
             is_held = self._identities.holds([each.identity for each in keys.further])

@@ -173,7 +173,7 @@ class PresetColumns:
         ]
         parts['email'] = [own[0] if own else None for own in emails]
         parts['more emails'] = [own[1:] for own in emails]
-        parts['unexplained emails'] = [row.unexplained_emails for row in rows]
+        parts['doubtful emails'] = [row.unexplained_emails + row.shared_emails for row in rows]
 
     def _product(self, parts: Parts, _: Parts) -> None:
         parts['website'] = _as_words(parts.pop('url'), 'url')

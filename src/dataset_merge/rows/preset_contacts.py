@@ -15,6 +15,11 @@ _PHONE_DIGITS_COMPARED = 8
 _VALUE_LENGTH_MAX = 320
 _is_someone_elses = re.compile(r'owner|assistant|manager|sender|assigned|createdby|modifiedby|refer|fax').search
 _is_the_firms = re.compile(r'company|organi[sz]ation|corporate|account').search
+_is_the_persons = re.compile(
+    r'(?:e?mails?|address(?:es)?|person(?:al)?|contact|lead|customer|user|member|subscriber|candidate|work|business'
+    r'|professional|home|private|direct|primary|secondary|tertiary|main|other|alt(?:ernat(?:e|ive))?|additional'
+    r'|verified|public|value|[\W\d_])+'
+).fullmatch
 _names_a_phone = re.compile(r'phone|telef|mobile|whatsapp|^tel$|^cell$').search
 _looks_like_a_phone = re.compile(
     r"'?(?:\+\d[\d ().-]{7,19}|\(?\d{3}\)?[ ./-]+\d{3}[ .-]\d{4}|0\d{1,4}(?: \d{2,6}){1,4})"
@@ -40,7 +45,8 @@ class Reachable:
 
     own_emails: list[str] = field(default_factory=list)
     unexplained_emails: list[str] = field(default_factory=list)
-    """They are in a column whose name does not say whose they are."""
+    """They are in a column whose name does not say that they are this person's."""
+    shared_emails: list[str] = field(default_factory=list)
     words: set[str] = field(default_factory=set)
     """Each address and number as one word, the shared ones too."""
 
@@ -51,7 +57,9 @@ def _kind_of(column: str) -> str:
     if _is_someone_elses(name):
         return 'another'
     if 'mail' in name:
-        return 'shared email' if _is_the_firms(name) else 'email'
+        if _is_the_firms(name):
+            return 'shared email'
+        return 'email' if _is_the_persons(name) else 'unexplained email'
     return 'phone' if _names_a_phone(name) else ''
 
 
@@ -86,8 +94,12 @@ def note_contacts(column: str, values: list[Any], rows: dict[int, Reachable]) ->
 
 def _note_email(row: Reachable, email: str, kind: str) -> None:
     row.words.add(letters_of(email))
-    if kind != 'shared email' and not _is_a_shared_mailbox(email):
-        (row.own_emails if kind == 'email' else row.unexplained_emails).append(email)
+    if kind == 'shared email' or _is_a_shared_mailbox(email):
+        row.shared_emails.append(email)
+    elif kind == 'email':
+        row.own_emails.append(email)
+    else:
+        row.unexplained_emails.append(email)
 
 
 def _texts_in(value: Any, *, goes_deep: bool) -> Iterator[str]:

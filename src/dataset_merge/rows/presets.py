@@ -8,7 +8,7 @@ from dataset_merge.rows.settings import Preset, Rule
 PART = 'preset: '
 """It starts the name by which a preset's rule calls one of the things that it compares."""
 EMAIL = f'{PART}email'
-FURTHER_EMAILS = {f'{PART}more emails': False, f'{PART}unexplained emails': True}
+FURTHER_EMAILS = {f'{PART}more emails': False, f'{PART}doubtful emails': True}
 """The parts that hold lists of addresses, each with whether it counts only for the lists of rows to leave out."""
 
 _COMPANY = (

@@ -200,7 +200,9 @@ class Clashes:
                 ours = _without_stray_letters(ours, theirs)
                 theirs = _without_stray_letters(theirs, ours)
             if pair := self._contrast(ours, theirs, lambda *_: False):
-                clashes |= _TESTS[field.role](pair)
+                clash = _TESTS[field.role](pair)
+                # A street of the same name in another town is another street.
+                clashes |= Clash.STREET if clash and field.role is Role.TOWN and self._addresses else clash
         if not (pair := self._contrast(self._names[one], self._names[other], self._is_rare)):
             return clashes, 0, 0, 0, 0
         own, others = pair.own_words()

@@ -16,7 +16,7 @@ from dataset_merge.matching.similar.arrays import (
     mixed,
 )
 from dataset_merge.matching.similar.clashes import Clash
-from dataset_merge.matching.similar.fields import LOCATING, PERSONAL
+from dataset_merge.matching.similar.fields import LOCATING, NEAR_FROM, PERSONAL, Role
 from dataset_merge.matching.similar.model import Lesson, Matrix, chance_of, lesson_terms, log_odds
 from dataset_merge.matching.similar.signals import Evidence, Signals
 from dataset_merge.matching.similar.texts import Texts
@@ -270,6 +270,11 @@ class Judge:
     def _is_another_name(self, evidence: Evidence, one: Indexes, other: Indexes) -> Mask:
         needed = _VOUCHES_FOR_A_SPELLING if self._count >= _ENOUGH_ROWS else _VOUCHES_FOR_WORDS
         is_excused = (evidence.agreement >= needed) | evidence.shares(LOCATING)
+        names = self._texts[0].fields[0]
+        if names.role is Role.PERSON:  # colleagues and relatives have all else in common
+            is_excused = evidence.shares(PERSONAL)
+        if names.role is Role.PLACE:  # neighbours have one address
+            is_excused &= (evidence.agreement_in(LOCATING) > 1) | (names.likeness(one, other) >= NEAR_FROM)
         is_excused |= self._are_across_sources(one, other) & self._sources_overlap
         return evidence.has(_ANOTHER_NAME) & ~is_excused
 
@@ -281,8 +286,6 @@ class Judge:
     def _is_plain(self, evidence: Evidence, one: Indexes, other: Indexes, scores: Scores) -> Mask:
         """Marks the pairs that differ only in their spelling, and that say too much to agree by chance."""
         is_backed = evidence.is_backed() | self._has_more_conditions
-        says_enough = evidence.name_rarity + evidence.agreement + self._has_more_conditions >= _ENOUGH_RARITY
-        is_long = self._texts[0].is_long[one]
         is_alike = (scores >= _PLAIN_FROM) | evidence.are_both_named()
         repeats = self._crowd.repeats
         is_one_of_several = self._are_across_unique_sources(one, other) & (repeats[one] + repeats[other] > 0)
@@ -290,8 +293,12 @@ class Judge:
         is_mistyped = (evidence.clashes == Clash.RESPELT) & (self._count >= _ENOUGH_ROWS)
         is_mistyped &= (evidence.typos > 0) & (evidence.agreement_in(LOCATING) >= _VOUCHES_FOR_A_SPELLING)
         is_in_doubt = (evidence.clashes > 0) & ~is_mistyped | evidence.are_described_otherwise() | is_one_of_several
-        is_plain: Mask = is_alike & is_backed & (says_enough | is_long) & ~is_in_doubt
+        is_plain: Mask = is_alike & is_backed & self._says_enough(evidence, one) & ~is_in_doubt
         return is_plain
+
+    def _says_enough(self, evidence: Evidence, one: Indexes) -> Mask:
+        is_rare: Mask = evidence.name_rarity + evidence.agreement + self._has_more_conditions >= _ENOUGH_RARITY
+        return is_rare | self._texts[0].is_long[one]
 
     def _may_be_sure(self, evidence: list[Evidence], one: Indexes, other: Indexes, scores: Scores) -> Mask:
         """Few rows cannot show what is rare, so there only a plain pair is sure.
@@ -302,13 +309,12 @@ class Judge:
         needed = np.select(
             [first.has(_IN_A_NAME), first.has(Clash.RESPELT)], [_VOUCHES_FOR_WORDS, _VOUCHES_FOR_A_SPELLING]
         )
-        is_vouched_for = (first.agreement >= needed) | self._are_across_sources(one, other) & self._sources_overlap
+        are_likely_partners = self._are_across_sources(one, other) & self._sources_overlap
+        is_vouched_for = (first.agreement >= needed) & self._says_enough(first, one) | are_likely_partners
         may_be_sure = is_vouched_for & (self._count >= _ENOUGH_ROWS)
         may_be_sure &= ~first.has(Clash.TWO_KNOWN_WORDS) | first.shares(PERSONAL)
         # One shared number may be a chain's phone, so a clash needs a second sign, such as a date of birth.
-        clashes = first.has(_VETOES) | first.has(_ANOTHER_NAME) & ~(
-            self._are_across_sources(one, other) & self._sources_overlap
-        )
+        clashes = first.has(_VETOES) | first.has(_ANOTHER_NAME | Clash.STREET) & ~are_likely_partners
         may_be_sure &= ~clashes | (first.agreement_in(PERSONAL) > 1)
         may_be_sure |= self._is_plain(first, one, other, scores)
         if self._count >= _ENOUGH_ROWS and self._share_across >= _NEARLY_ALL_ACROSS:
