@@ -71,6 +71,8 @@ class ReadOptions:
     """Is called with a text table's separator, and with whether a line such as "sep=;" states it."""
     on_respelt: Callable[[bytes], None] = lambda _: None
     """Is called with an example row that has the header's own spelling of the columns that were respelt."""
+    on_schema: Callable[[str], None] = lambda _: None
+    """Is called with a Parquet file's Arrow schema, in Base64."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ class WriteOptions:
     states_separator: bool = False
     states_utf8: bool = False
     """Whether TSV starts with a byte-order mark, as CSV always does."""
+    source_schemas: list[str] = field(default_factory=list)
+    """The schemas of the Parquet sources, which are added as those are read."""
+    replaced_schemas: list[str] = field(default_factory=list)
+    """The schema of the Parquet file that an upsert updates. Its types also take text that spells such a value."""
 
 
 class RowWriter(Protocol):

@@ -4,6 +4,7 @@ from typing import Any
 
 from dataset_merge.formats.catalogue import JSON, PARQUET, WORKBOOK, Format
 from dataset_merge.formats.cell_values import as_a_cell, encodable
+from dataset_merge.formats.workbook.typed_text import date_in
 from dataset_merge.rows.content import RoundTrip
 
 
@@ -19,7 +20,10 @@ def round_trip_of(kind: Format, *, guards_formulas: bool) -> RoundTrip | None:
 
 
 def _from_a_workbook(value: Any) -> Any:
-    return encodable(value) if type(value) is str else value
+    if type(value) is not str:
+        return value
+    moment = date_in(value)
+    return moment.isoformat().removesuffix('T00:00:00') if moment else encodable(value)
 
 
 def _from_unguarded_text(value: Any) -> Any:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
+from glob import glob
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -95,13 +96,31 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument_group('other jobs').add_argument
     add('--inspect', action='store_true', help='describe the columns and find the key, and write no row')
     add('--input', type=Path, metavar='FILE', help="the Actor's input as JSON, for any job; options override it")
+    add('--version', action='store_true', help='print the version')
 
     options = parser.parse_intermixed_args(list(_with_an_option_for_each_name(sys.argv[1:])))
+    if options.version:
+        from importlib.metadata import version  # noqa: PLC0415 - slow to import
+
+        sys.stdout.write(f'{parser.prog} {version("dataset-merge")}\n')
+        parser.exit()
     if not options.sources and not options.input:
         parser.error('name at least one source before the options (- is standard input), or give --input. See --help')
     if str(options.output) == '-':
         options.output = None
+    options.sources = _with_wildcards_expanded(options.sources)
+    options.exclude = _with_wildcards_expanded(options.exclude)
     return options
+
+
+def _with_wildcards_expanded(sources: list[str]) -> list[str]:
+    """The shells of Windows leave this to the program. A pattern that fits no file stays, and is reported later."""
+    expanded = []
+    for source in sources:
+        is_a_pattern = '://' not in source and not os.path.lexists(source)
+        files = glob(source.replace('[', '[[]')) if is_a_pattern else []  # noqa: PTH207 - the pattern may be absolute
+        expanded += sorted(files) or [source]
+    return expanded
 
 
 def _with_an_option_for_each_name(words: list[str]) -> Iterator[str]:

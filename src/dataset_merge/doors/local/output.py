@@ -78,6 +78,9 @@ class FileOutput:
             self._options, separator=separator, states_separator=is_declared, states_utf8=has_an_encoding
         )
 
+    def keep_types(self, schema: str, *, is_replaced: bool = False) -> None:
+        (self._options.replaced_schemas if is_replaced else self._options.source_schemas).append(schema)
+
     def prepare_to_rewrite(self, path: Path) -> None:
         """Keeps the name of a workbook's sheet, and refuses one that holds more than would be written back."""
         with explained_file(str(path)):
@@ -200,6 +203,8 @@ def _start_draft(draft: Path, target: Path, shown: Path) -> None:
             raise invalid([f'The output "{shown}" is a folder, a device or read-only. Choose another'])
         draft.touch()
         if target.exists():
+            target.open('r+b').close()  # on Windows this fails while a spreadsheet has the file open
             shutil.copymode(target, draft)
     except OSError as error:
-        raise invalid([f'The output "{shown}" cannot be written: {error.strerror}']) from None
+        fix = '. If a program has it open, close it' if isinstance(error, PermissionError) else ''
+        raise invalid([f'The output "{shown}" cannot be written: {error.strerror}{fix}']) from None

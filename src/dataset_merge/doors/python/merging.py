@@ -10,10 +10,12 @@ import weakref
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, TypeVar, Unpack
+from typing import Any, Protocol, TypeVar, Unpack
 
 import msgspec
 from pydantic.alias_generators import to_camel
@@ -30,6 +32,7 @@ from dataset_merge.recipe.inputs import Inputs
 from dataset_merge.recipe.problems import invalid
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.rows import codec
+from dataset_merge.rows.forms import Lines
 from dataset_merge.storages.turn import LAPSE_SECS
 from dataset_merge.wording import did_you_mean
 
@@ -39,7 +42,13 @@ _BYTES_AT_ONCE = 2**18
 
 logging.getLogger('dataset_merge').addHandler(logging.NullHandler())  # else warnings would be printed
 Inputs.model_rebuild()  # at import, because threads would race to build it on first use
-Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+class Frame(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Source = str | os.PathLike[str] | Frame | Iterable[Mapping[str, Any]]
 
 
 class _ThisThread(threading.local):
@@ -88,30 +97,45 @@ class Result:
         return codec.loads(self._job.record(OUTPUT_KEY) or b'{}')  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        for lines in self._taken_lines():
+            yield from codec.parse_rows(lines)
+
+    def _taken_lines(self) -> Iterator[list[bytes]]:
         self._unread.cancel()
         try:
-            yield from self._all_rows()
+            yield from self._all_lines()
             self._save_the_memory()
         finally:
             self._job.turns.release()
 
-    def _all_rows(self) -> Iterator[dict[str, Any]]:
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object:
+        """Gives all the rows as one table, with the types that a Parquet file of them would have."""
+        from dataset_merge.doors.python.frames import stream_of  # noqa: PLC0415 - Arrow is slow to import
+
+        path = self._rows.with_name(f'{secrets.token_hex(4)}.parquet')
+        with _as_merge_errors(), open_output(path, self._how) as output:
+            for lines in filter(None, self._taken_lines()):
+                output.write(Lines([line.rstrip() for line in lines]))
+            output.publish()
+        return stream_of(path, requested_schema)
+
+    def _all_lines(self) -> Iterator[list[bytes]]:
         recipe = self._job.recipe
         assert recipe  # noqa: S101
-        yield from codec.parse_rows(self._job.preview())
+        yield self._job.preview()
         master = None if recipe.sink.is_dry else recipe.sink.master
         lines_file = self._job.news if master else self._rows
         if lines_file.exists():
             with lines_file.open('rb') as file:
                 while lines := file.readlines(_BYTES_AT_ONCE):
-                    yield from codec.parse_rows(lines)
+                    yield lines
         elif self._to and (not master.reports_changes if master else self.summary['rows']['written']):
-            yield from merge(self._to)
+            yield from merge(self._to)._taken_lines()
 
     def _run(self, given: dict[str, Any], *, guards_formulas: bool) -> None:
         job = self._job
-        how = WriteOptions(job.door.machine, guards_formulas=guards_formulas)
-        with open_output(self._to or self._rows, how, is_read='upsertFile' in given) as output:
+        self._how = WriteOptions(job.door.machine, guards_formulas=guards_formulas)
+        with open_output(self._to or self._rows, self._how, is_read='upsertFile' in given) as output:
             summary = _finished(job.run(given, output, partial(_check, to=self._to)))
             if summary.exit_code or not job.recipe:
                 raise MergeError(str(summary.status), summary.message)
@@ -142,8 +166,9 @@ def merge(
 ) -> Result:
     """Runs a job to its end, or raises MergeError.
 
-    A source is a path, a link, a dataset or an iterable of dicts, and `exclude` lists sources of rows to leave out.
-    With `to`, the rows are written to that file. The other keywords are the Actor's inputs in snake case.
+    A source is a path, a link, a dataset, a data frame or an iterable of dicts. `exclude` lists sources of rows to
+    leave out. With `to`, the rows are written to that file. The other keywords are the Actor's inputs in snake
+    case.
     """
     scratch = Path(mkdtemp(prefix='dataset-merge-'))
     target = Path(to).absolute() if to else None
@@ -235,8 +260,20 @@ def _location(source: Source, copy: Path) -> str:
     """Rows go to a file, as a job may read them more than once."""
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
-    if not isinstance(source, Iterable):
-        raise invalid([f'"{copy.stem}" should be a path, a link, a dataset, or an iterable of dicts'])
+    if hasattr(source, '__arrow_c_stream__') and not isinstance(source, Result):
+        from dataset_merge.doors.python.frames import save_frame  # noqa: PLC0415 - Arrow is slow to import
+
+        copy = copy.with_suffix('.parquet')
+        save_frame(source, copy)
+    elif isinstance(source, Iterable):
+        _save_dicts(source, copy)
+    else:
+        raise invalid([f'"{copy.stem}" should be a path, a link, a dataset, a data frame or an iterable of dicts'])
+    os.utime(copy, (0, 0))  # nothing says when these rows were made
+    return str(copy)
+
+
+def _save_dicts(source: Iterable[Any], copy: Path) -> None:
     with copy.open('wb') as file:
         for number, row in enumerate(source, 1):
             if type(row) is not dict and not isinstance(row, Mapping):
@@ -245,8 +282,28 @@ def _location(source: Source, copy: Path) -> str:
                     [f'"{copy.stem}" should give dicts, such as [{{"id": 1}}], and its item {number} is a {kind}']
                 )
             try:
-                file.write(codec.dumps(row if type(row) is dict else dict(row)) + b'\n')
+                file.write(_as_json(row if type(row) is dict else dict(row)) + b'\n')
             except (TypeError, RecursionError) as error:
                 raise invalid([f'Row {number} of "{copy.stem}" holds a value that JSON cannot: {error}']) from None
-    os.utime(copy, (0, 0))  # nothing says when these rows were made
-    return str(copy)
+
+
+def _as_json(row: dict[str, Any]) -> bytes:
+    try:
+        return codec.dumps(row)
+    except TypeError:
+        return codec.dumps(msgspec.to_builtins(row, builtin_types=[Decimal], enc_hook=_from_a_frame))
+
+
+def _from_a_frame(value: Any) -> Any:
+    """Gives Python's own value for one of NumPy or pandas, without importing either."""
+    if type(value).__name__ in ('NAType', 'NaTType'):
+        return None
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if hasattr(value, 'to_pytimedelta'):
+        return value.to_pytimedelta()
+    if hasattr(value, 'dtype') and hasattr(value, 'tolist'):
+        if value.dtype.kind in 'Mm':  # in nanoseconds, `tolist` gives a bare number
+            return value.astype(str(value.dtype).replace('[ns]', '[us]')).tolist()
+        return (value.astype(str).astype(float) if value.dtype.kind == 'f' else value).tolist()  # 0.1 stays 0.1
+    raise TypeError(f'its type is {type(value).__name__}')

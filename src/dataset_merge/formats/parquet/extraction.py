@@ -1,5 +1,6 @@
 """A program that prints a Parquet file's rows, as the JSON Lines that hold the same values."""
 
+import base64
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -33,7 +34,7 @@ _PACKING_RATIO_MAX = 10_000  # far above gzip's, as JSON repeats each name, and 
 
 def print_rows(path: str) -> dict[str, Any]:
     try:
-        _print_within_limits(Path(path))
+        schema = _print_within_limits(Path(path))
     except BadFileError as error:
         message = str(error)
     except MemoryError:
@@ -45,17 +46,24 @@ def print_rows(path: str) -> dict[str, Any]:
     except (pa.ArrowException, OSError, ValueError):
         message = 'it is a damaged or encrypted Parquet file, or is cut short. Export it again'
     else:
-        return {}
+        return {'schema': base64.b64encode(schema.remove_metadata().serialize()).decode()}
     return {'problem': 'refused', 'message': message}
 
 
-def _print_within_limits(path: Path) -> None:
+def _print_within_limits(path: Path) -> Any:
+    """Gives the file's schema."""
     stored_bytes = path.stat().st_size
     bytes_max = max(ARCHIVE_ANY_RATIO_UP_TO_BYTES, _PACKING_RATIO_MAX * stored_bytes)
     count = 0
     size = 0
     with path.open('rb') as file, open(sys.stdout.fileno(), 'wb', closefd=False) as output:
-        source = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, arrow_extensions_enabled=True)
+        source = parquet.ParquetFile(
+            file,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            arrow_extensions_enabled=True,
+            coerce_int96_timestamp_unit='us',  # in nanoseconds, Spark's 9999-12-31 overflows
+        )
         names = source.schema_arrow.names
         if len(set(names)) < len(names):
             raise BadFileError('several of its columns have one name. Rename them')
@@ -72,6 +80,7 @@ def _print_within_limits(path: Path) -> None:
                     f'{_PACKING_RATIO_MAX:,} times its own size. Save it as JSON Lines'
                 )
             output.write(b'\n'.join([*rows, b'']))
+    return source.schema_arrow
 
 
 def _check_the_number_of_values(metadata: Any, stored_bytes: int) -> None:
@@ -116,6 +125,10 @@ def _blocks_of_a_group(source: Any, group: int, at_once: int) -> Iterator[list[b
             at_once = at_once // _SMALLER_BATCH or 1
         else:
             return
+
+
+def as_json(column: Any) -> bytes:
+    return _encode(_values(column))
 
 
 def _values(column: Any) -> list[Any]:

@@ -24,6 +24,8 @@ def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Lines]:
         rows: Any = process.stdout
         yield from map(Lines, line_blocks(rows))
         result = outcome(process, log)
+    if 'schema' in result:
+        options.on_schema(result['schema'])
     match result.get('problem'):
         case 'memory' if memory < allowed:
             raise machine.out_of('memory', ', or save the file as JSON Lines')

@@ -11,6 +11,7 @@ from pyarrow import parquet
 from dataset_merge.formats.cell_values import encodable
 from dataset_merge.formats.json.writer import HeldRows
 from dataset_merge.formats.options import WriteOptions
+from dataset_merge.formats.parquet.source_types import as_its_type, types_in
 from dataset_merge.formats.tables.flattening import check_width
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
@@ -76,6 +77,7 @@ class ParquetWriter:
     def __init__(self, file: BinaryIO, options: WriteOptions) -> None:
         self._file = file
         self._held = HeldRows(options)
+        self._options = options
         self._shape = _Shape()
 
     def write(self, rows: Form) -> None:
@@ -88,12 +90,19 @@ class ParquetWriter:
 
     def finish(self) -> None:
         types = {name: part.arrow_type() for name, part in self._shape.parts.items()}
+        kept = self._source_types_that_fit(types)
+        types |= kept
         schema = pa.schema([(encodable(name), pa.json_() if kind is None else kind) for name, kind in types.items()])
         with parquet.ParquetWriter(self._file, schema, compression='zstd') as writer:
             group = []
             size = 0
-            for rows in map(codec.parse_rows, self._held.blocks()):
-                columns = [_column([row.get(name) for row in rows], kind) for name, kind in types.items()]
+            for lines in self._held.blocks():
+                rows = codec.parse_rows(lines)
+                typed = self._as_source_types(lines, kept)
+                columns = [
+                    typed[name] if name in typed else _column([row.get(name) for row in rows], kind)
+                    for name, kind in types.items()
+                ]
                 group.append(pa.record_batch(columns, schema=schema))
                 size += group[-1].nbytes
                 if size > _GROUP_BYTES:
@@ -101,6 +110,22 @@ class ParquetWriter:
                     group = []
                     size = 0
             writer.write_table(pa.Table.from_batches(group, schema))
+
+    def _source_types_that_fit(self, inferred: dict[str, Any]) -> dict[str, Any]:
+        stated = types_in([*self._options.replaced_schemas, *self._options.source_schemas])
+        types = {name: kind for name, kind in stated.items() if name in inferred and kind != inferred[name]}
+        for lines in self._held.blocks() if types else ():
+            arrays = self._as_source_types(lines, types)
+            types = {name: kind for name, kind in types.items() if arrays[name] is not None}
+        return types
+
+    def _as_source_types(self, lines: list[bytes], types: dict[str, Any]) -> dict[str, Any]:
+        rows = codec.split_rows(lines) if types else []
+        reads_text = bool(self._options.replaced_schemas)
+        return {
+            name: as_its_type([codec.dumps(row.get(name)) for row in rows], kind, reads_text=reads_text)
+            for name, kind in types.items()
+        }
 
 
 def _column(values: list[Any], kind: Any) -> Any:

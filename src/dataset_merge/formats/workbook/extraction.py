@@ -54,19 +54,20 @@ def _extracted(
 ) -> dict[str, Any]:
     markup = Markup(path)
     sheets = []
-    keeps_spaces = False
+    is_own = False
     workbook = _opened(path, folder / f'workbook{markup.suffix}')
     with suppress(calamine.CalamineError):
-        keeps_spaces = workbook.workbook_properties.creator == OWN_CREATOR
+        is_own = workbook.workbook_properties.creator == OWN_CREATOR
     needs_all = not any(name.casefold() in named for name in workbook.sheet_names)
     for number, about in enumerate(workbook.sheets_metadata):
         if about.typ == calamine.SheetTypeEnum.WorkSheet and (needs_all or about.name.casefold() in named):
             sys.stdout.buffer.write(f'{about.name}\n'.encode())
             sys.stdout.flush()
-            rows: NumberedRows = dropwhile(lambda row: row[0] < first_row, _rows(workbook, number, markup, cells_max))
+            rows = _rows(workbook, number, markup, cells_max, is_own=is_own)
+            rows = dropwhile(lambda row: row[0] < first_row, rows)
             if footer_rows:
                 rows = _without_a_footer(rows, footer_rows)
-            filled = _save_sheet(rows, folder / str(number), keeps_spaces=keeps_spaces)
+            filled = _save_sheet(rows, folder / str(number), keeps_spaces=is_own)
             lacks_results = filled <= 1 and markup.has_formulas_with_no_result(about.name)
             is_visible = about.visible == calamine.SheetVisibleEnum.Visible
             sheets.append(
@@ -119,7 +120,9 @@ def _save(value: Any, file: Any) -> None:
     file.write(len(body).to_bytes(8) + body)
 
 
-def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup, cells_max: int) -> NumberedRows:
+def _rows(
+    workbook: calamine.CalamineWorkbook, number: int, markup: Markup, cells_max: int, *, is_own: bool
+) -> NumberedRows:
     """Yields each row's number and its cells from column A on. A run of empty rows gives only its first."""
     name = workbook.sheet_names[number]
     has_merged_cells = markup.may_have_merged_cells(name)
@@ -133,7 +136,7 @@ def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup, cell
     for (top, column), (bottom, _) in merged:
         starting.setdefault(top, []).append((column, bottom))
     margin = [''] * sheet.start[1]
-    padded = markup.padded_with_zeros(name)
+    as_text = markup.numbers_that_are_text(name, is_own=is_own)
     empty = [''] * sheet.width
     carried: list[tuple[int, int, Any]] = []
     was_empty = True
@@ -144,9 +147,10 @@ def _rows(workbook: calamine.CalamineWorkbook, number: int, markup: Markup, cell
         if follows_an_empty_row and was_empty:
             continue
         row: list[Any] = margin + cells if margin else cells
-        for column, digits in padded.get(at, ()):  # a postal code is often a number whose format adds the zeros
-            if column < len(row) and type(row[column]) is float and row[column].is_integer():
-                row[column] = str(int(row[column])).zfill(digits) if abs(row[column]) < _ROUNDED_FROM else row[column]
+        for column, form in as_text.get(at, ()):
+            if column < len(row) and type(row[column]) is float and abs(row[column]) < _ROUNDED_FROM:
+                shown = format(row[column], form)
+                row[column] = shown if float(shown) == row[column] else row[column]
         if (carried or at in starting) and not was_empty:  # a row of only merged cells is no row of its own
             carried = [each for each in carried if each[1] >= at]
             for column, _, value in carried:

@@ -13,6 +13,8 @@ from defusedxml import ElementTree
 OWN_CREATOR = 'Dataset Merge'
 _PIECE_BYTES = 2**17
 _PADDED_WITH_ZEROS = re.compile(r'00+')
+_FIXED_DECIMALS = re.compile(r'0+|0\.0+')
+_BUILT_IN_FORMATS = {'1': '0', '2': '0.00'}
 _ROW_SPAN = re.compile(rb'number-rows-spanned=["\'](?!1["\'])')
 _FORMULA_WITH_NO_RESULT = re.compile(rb'</f>(?:</c>|<v ?/>|<v></v>)')
 _MERGED_CELL = re.compile(rb'mergeCell')
@@ -49,19 +51,23 @@ class Markup:
         """Whether the pattern is in some file of the archive whose name starts as `parts` says."""
         return any(self._holds(part, pattern) for part in self._parts if re.match(parts, part))
 
-    def padded_with_zeros(self, sheet: str) -> dict[int, list[tuple[int, int]]]:
-        """The column and the number of digits of each cell with a format such as 00000, by the index of its row."""
-        padded: dict[int, list[tuple[int, int]]] = {}
-        if self._digits_by_style and sheet in self.sheets:
+    def numbers_that_are_text(self, sheet: str, *, is_own: bool) -> dict[int, list[tuple[int, str]]]:
+        """The column and Python's format of each cell that stands for a text, by the index of its row.
+
+        A postal code is often a number with a format such as 00000. Our own workbooks also show text as 0 or 0.00.
+        """
+        found: dict[int, list[tuple[int, str]]] = {}
+        formats = self._formats_by_style(_FIXED_DECIMALS if is_own else _PADDED_WITH_ZEROS)
+        if formats and sheet in self.sheets:
             for row in self._elements(self.sheets[sheet], 'row'):
                 for cell in row:
-                    if (digits := self._digits_by_style.get(cell.get('s'))) and (place := cell.get('r')):
+                    if (form := formats.get(cell.get('s'))) and (place := cell.get('r')):
                         letters = place.rstrip('0123456789')
                         column = 0
                         for letter in letters:
                             column = 26 * column + ord(letter) - ord('A') + 1
-                        padded.setdefault(int(place[len(letters) :]) - 1, []).append((column - 1, digits))
-        return padded
+                        found.setdefault(int(place[len(letters) :]) - 1, []).append((column - 1, form))
+        return found
 
     def merged_cells_of_ods(self, sheet: str) -> list[Range]:
         ranges: list[Range] = []
@@ -90,19 +96,18 @@ class Markup:
             if name.endswith('}id') and link in targets
         }
 
-    @cached_property
-    def _digits_by_style(self) -> dict[str | None, int]:
-        if not self._holds('xl/styles.xml', re.compile(rb'formatCode=["\']00+["\']')):
+    def _formats_by_style(self, wanted: re.Pattern[str]) -> dict[str | None, str]:
+        if wanted is _PADDED_WITH_ZEROS and not self._holds('xl/styles.xml', re.compile(rb'formatCode=["\']00+["\']')):
             return {}
-        codes = {
+        codes = _BUILT_IN_FORMATS | {
             element.get('numFmtId'): element.get('formatCode', '')
             for element in self._elements('xl/styles.xml', 'numFmt')
         }
         return {
-            str(number): len(code)
+            str(number): f'0{len(code)}.{len(code.partition(".")[2])}f'
             for styles in self._elements('xl/styles.xml', 'cellXfs')
             for number, style in enumerate(styles)
-            if _PADDED_WITH_ZEROS.fullmatch(code := codes.get(style.get('numFmtId'), ''))
+            if wanted.fullmatch(code := codes.get(style.get('numFmtId'), ''))
         }
 
     def _elements(self, part: str, tag: str) -> Iterator[Any]:

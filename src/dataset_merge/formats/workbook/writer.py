@@ -1,7 +1,8 @@
-"""Rows as an XLSX workbook, in which text is always text."""
+"""Rows as an XLSX workbook, in which text is never a formula."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, BinaryIO
 
 import xlsxwriter
@@ -15,6 +16,7 @@ from dataset_merge.formats.tables.flattening import check_width, flat_pieces, un
 from dataset_merge.formats.tables.nesting import side_by_side
 from dataset_merge.formats.tables.table import Table
 from dataset_merge.formats.workbook.markup import OWN_CREATOR
+from dataset_merge.formats.workbook.typed_text import TextsOfAColumn, date_in
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
 from dataset_merge.rows.paths import MISSING
@@ -24,6 +26,7 @@ _ROWS_MAX = 2**20 - 1  # Excel's limit, less the header
 _CELL_LENGTH_MAX = 32_767
 _ADVISED_LENGTH = 32_000
 _WIDTHS = range(10, 41)
+_WITH_A_TIME = 'yyyy-mm-dd hh:mm:ss'
 
 
 class _Exact(float):
@@ -38,7 +41,7 @@ class WorkbookWriter:
         self._file = file
         self._options = options
         self._held = HeldRows(options)
-        self._names: dict[str, None] = {}
+        self._columns = dict[str, TextsOfAColumn]()
         self._count = 0
 
     def write(self, rows: Form) -> None:
@@ -49,14 +52,20 @@ class WorkbookWriter:
         if self._count > _ROWS_MAX:
             raise unfit(f'A sheet holds at most {_ROWS_MAX:,} rows')
         if isinstance(rows, Table):
-            self._names |= dict.fromkeys(rows.header.names[at] for at in sorted(rows.shown))
-        self.add_columns(rows.lines())
+            self._add_names(rows.header.names[at] for at in sorted(rows.shown))
+        for columns in flat_pieces(rows.lines()):
+            self._add_names(columns)
+            for name, values in columns.items():
+                self._columns[name].add(values)
         self._held.write(rows)
 
     def add_columns(self, examples: list[bytes]) -> None:
         for columns in flat_pieces(examples):
-            self._names |= dict.fromkeys(columns)
-        check_width(len(self._names))
+            self._add_names(columns)
+
+    def _add_names(self, names: Iterable[str]) -> None:
+        self._columns.update({name: TextsOfAColumn() for name in names if name not in self._columns})
+        check_width(len(self._columns))
 
     def finish(self) -> None:
         settings = {'constant_memory': True, 'use_zip64': True, 'tmpdir': str(self._options.machine.scratch)}
@@ -67,10 +76,11 @@ class WorkbookWriter:
         self._sheet = sheet
         sheet.freeze_panes(1, 0)
         sheet.set_row(0, None, workbook.add_format({'bold': True}))
-        for at, name in enumerate(side_by_side(list(self._names))):
+        self._shown_as = cache(lambda code: workbook.add_format({'num_format': code}))
+        self._text_writers = list[Callable[[int, int, str], None]]()
+        for at, name in enumerate(side_by_side(list(self._columns))):
             places[name] = at
-            sheet.set_column(at, at, min(max(len(name) + 2, _WIDTHS.start), _WIDTHS[-1]))
-        self._write_row(0, range(len(places)), list(places))
+            self._start_column(at, name)
         number = 0
         for rows in self._held.blocks():
             for columns in flat_pieces(rows):
@@ -83,6 +93,20 @@ class WorkbookWriter:
         except FileCreateError as error:
             raise error.args[0] from None
 
+    def _start_column(self, at: int, name: str) -> None:
+        texts = self._columns[name]
+        width = len(name) + 2
+        if texts.are_numbers:
+            self._text_writers.append(self._write_as_a_number)
+        elif texts.are_dates:
+            self._text_writers.append(self._write_as_a_date)
+            width = max(width, len(_WITH_A_TIME))  # a date that does not fit shows as ####
+        else:
+            self._text_writers.append(self._write_text)
+        self._sheet.set_column(at, at, min(max(width, _WIDTHS.start), _WIDTHS[-1]))
+        if name:
+            self._write_text(0, at, name)
+
     def _write_row(self, row: int, columns: Sequence[int], values: Sequence[Any]) -> None:
         for column, value in zip(columns, values, strict=True):
             kind = type(value)
@@ -93,7 +117,16 @@ class WorkbookWriter:
             elif kind is float and value - value == 0:
                 self._sheet.write_number(row, column, _Exact(value))
             elif value not in ('', None, MISSING):
-                self._write_text(row, column, str(value))
+                write = self._text_writers[column] if kind is str else self._write_text
+                write(row, column, str(value))
+
+    def _write_as_a_number(self, row: int, column: int, text: str) -> None:
+        """The format shows the number as it was written, and lets the reader give the same text again."""
+        decimals = len(text.partition('.')[2])
+        self._sheet.write_number(row, column, float(text), self._shown_as(f'{0:.{decimals}f}'))
+
+    def _write_as_a_date(self, row: int, column: int, text: str) -> None:
+        self._sheet.write_datetime(row, column, date_in(text), self._shown_as(_WITH_A_TIME[: len(text)]))
 
     def _write_text(self, row: int, column: int, text: str) -> None:
         text = encodable(text)
