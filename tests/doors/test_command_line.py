@@ -41,6 +41,18 @@ def rows_of(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def test_wildcards_that_the_shell_left_are_expanded():
+    assert ats(rows_of(command('?.json*').stdout)) == [0, 1, 2, 3, 4, 5]
+    assert ats(rows_of(command('a.json', '-f', 'key', '--exclude', '*.jsonl').stdout)) == [0, 1]
+    assert b'There is no file' in command('*.csv').stderr
+
+
+def test_the_version_is_that_of_the_changelog():
+    name, version = command('--version').stdout.decode().split()
+    assert name == 'dataset-merge'
+    assert f'## {version}' in (Path(__file__).parents[2] / 'CHANGELOG.md').read_text().splitlines()[:3]
+
+
 def test_rows_go_to_standard_output_and_the_summary_to_standard_error():
     done = command('a.json', 'b.jsonl', '--fields', 'key')
     assert (done.returncode, ats(rows_of(done.stdout))) == (0, [0, 1, 2, 5])

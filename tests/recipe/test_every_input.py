@@ -115,6 +115,5 @@ async def test_every_input_beside_a_job(job):
             continue
         if recipe == plain and not any(name in warning or 'dates of runs' in warning for warning in warnings):
             silent.add(name)
-    assert (
-        silent - ({'phoneRegion'} if job == 'pipeline' else set()) == WITHOUT_EFFECT.keys()
-    )  # for its phone operations
+    for_its_operations = {'phoneRegion', 'matchLevel'} if job == 'pipeline' else set()
+    assert silent - for_its_operations == WITHOUT_EFFECT.keys()

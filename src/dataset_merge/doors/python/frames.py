@@ -15,12 +15,20 @@ def save_frame(frame: Any, path: Path) -> None:
     try:
         batches = pa.RecordBatchReader.from_stream(frame)
         kept = [at for at, name in enumerate(batches.schema.names) if not name.startswith(_UNNAMED_INDEX)]
-        schema = pa.schema([batches.schema.field(at) for at in kept])
+        schema = pa.schema([_for_parquet(batches.schema.field(at)) for at in kept])
         with parquet.ParquetWriter(path, schema, compression='none', use_dictionary=False) as writer:
             for batch in batches:
-                writer.write_batch(batch.select(kept))
+                writer.write_batch(batch.select(kept).cast(schema))
     except (pa.ArrowException, ValueError) as error:
         raise invalid([f'"{path.stem}" is no table that Arrow can hold: {error}. Give its rows as dicts']) from None
+
+
+def _for_parquet(field: Any) -> Any:
+    """Arrow cannot write the categories of Polars as they come."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return field.with_type(pa.dictionary(kind.index_type, pa.string(), kind.ordered))
+    return field
 
 
 def stream_of(path: Path, requested_schema: object) -> object:

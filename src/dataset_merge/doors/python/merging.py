@@ -97,13 +97,16 @@ class Result:
         return codec.loads(self._job.record(OUTPUT_KEY) or b'{}')  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for lines in self._taken_lines():
-            yield from codec.parse_rows(lines)
+        with self._being_taken():
+            for lines in self._all_lines():
+                yield from codec.parse_rows(lines)
 
-    def _taken_lines(self) -> Iterator[list[bytes]]:
+    @contextmanager
+    def _being_taken(self) -> Iterator[None]:
+        """The memory is saved only if the caller has got every row."""
         self._unread.cancel()
         try:
-            yield from self._all_lines()
+            yield
             self._save_the_memory()
         finally:
             self._job.turns.release()
@@ -113,11 +116,11 @@ class Result:
         from dataset_merge.doors.python.frames import stream_of  # noqa: PLC0415 - Arrow is slow to import
 
         path = self._rows.with_name(f'{secrets.token_hex(4)}.parquet')
-        with _as_merge_errors(), open_output(path, self._how) as output:
-            for lines in filter(None, self._taken_lines()):
+        with self._being_taken(), _as_merge_errors(), open_output(path, self._how) as output:
+            for lines in filter(None, self._all_lines()):
                 output.write(Lines([line.rstrip() for line in lines]))
             output.publish()
-        return stream_of(path, requested_schema)
+            return stream_of(path, requested_schema)
 
     def _all_lines(self) -> Iterator[list[bytes]]:
         recipe = self._job.recipe
@@ -130,7 +133,7 @@ class Result:
                 while lines := file.readlines(_BYTES_AT_ONCE):
                     yield lines
         elif self._to and (not master.reports_changes if master else self.summary['rows']['written']):
-            yield from merge(self._to)._taken_lines()
+            yield from merge(self._to)._all_lines()
 
     def _run(self, given: dict[str, Any], *, guards_formulas: bool) -> None:
         job = self._job

@@ -8,7 +8,7 @@ from pyarrow import csv
 from dataset_merge.formats.tables.cells import Cells, any_of
 
 _COLUMNS_AT_ONCE = 4000  # Arrow takes some 12 KB for each column while it parses
-_LOOKS_LIKE_A_FORMULA = re.compile(r"(?!-\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+\-@])")
+_LOOKS_LIKE_A_FORMULA = re.compile(r"(?!-\d+(?:[.,]\d+)*\Z)'*(?:[\t\r]|\s*[=+\-@])")
 _TEXT_AS_A_FORMULA = re.compile(r'="((?:[^"]|"")*)"')  # exports write ="007" so that a spreadsheet keeps the zeros
 _MAY_START_A_FORMULA = any_of(
     b"'=+-@\xc2\xe1\xe2\xe3" + bytes(range(33))
