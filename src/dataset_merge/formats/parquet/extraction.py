@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from dataset_merge.formats.confined import serve
 from dataset_merge.formats.limits import (
@@ -134,6 +134,12 @@ def as_json(column: Any) -> bytes:
 def _values(column: Any) -> list[Any]:
     if isinstance(column.type, pa.JsonType):
         return [text and msgspec.Raw(codec.dumps(codec.loads(text.encode()))) for text in column.to_pylist()]
+    # Arrow spells dates and decimals far more quickly than it makes Python's objects of them.
+    if pa.types.is_date32(column.type):
+        compute.min_max(column).as_py()  # raises for a year that has no ISO form
+        return column.cast(pa.string()).to_pylist()  # type: ignore[no-any-return]
+    if pa.types.is_decimal(column.type):
+        return [text and msgspec.Raw(text) for text in column.cast(pa.string()).to_pylist()]
     as_text = _retyped(column.type, lambda kind: pa.string() if kind == pa.float32() else kind)
     if as_text != column.type:  # so that 0.1 does not become 0.10000000149
         column = column.cast(as_text).cast(

@@ -12,8 +12,10 @@ import msgspec
 import pyarrow as pa
 
 from dataset_merge.formats.parquet.extraction import as_json
+from dataset_merge.rows import codec
 
 _parse_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+_EMPTY_TEXTS = ('', msgspec.Raw(b'""'))
 _PYTHON_TYPES = {
     'bool': bool,
     'int': int,
@@ -44,23 +46,34 @@ def types_in(schemas: Iterable[str]) -> dict[str, Any]:
     return types
 
 
-def as_its_type(cells: list[bytes], kind: Any, *, reads_text: bool) -> Any:
-    """Makes an array of the JSON values, or gives None if one of them would then read back as another.
+def as_its_type(cells: list[Any], kind: Any, *, reads_text: bool) -> Any:
+    """Makes an array of values from `split_rows`. With `reads_text`, "2" may stand for 2, and "" for null."""
+    return _array(_as_one_list(cells, kind, reads_text), kind, reads_text)
 
-    With `reads_text`, a text such as "2" may stand for its number, and an empty one for null.
-    """
-    if reads_text and _python_type(kind) is not str:
-        cells = [b'null' if cell == b'""' else cell for cell in cells]
-    given = b'[%b]' % b','.join(cells)
+
+def fit(cells: list[Any], kind: Any, *, reads_text: bool) -> bool:
+    """Whether each value would read back from this type as it is now."""
+    given = _as_one_list(cells, kind, reads_text)
     try:
-        values = msgspec.json.decode(given, type=list[_python_type(kind) | None], strict=not reads_text)  # type: ignore[misc]
-        array = pa.array(values, kind)
+        stored = as_json(_array(given, kind, reads_text))
+        if stored == given:
+            return True
         before = _parse_exactly(given)
-        after = _parse_exactly(as_json(array))
+        after = _parse_exactly(stored)
     except (msgspec.DecodeError, pa.ArrowException, ArithmeticError, TypeError, ValueError):
-        return None
-    is_same = before == after or (reads_text and all(map(_says_the_same, before, after)))
-    return array if is_same else None
+        return False
+    return bool(before == after) or (reads_text and all(map(_says_the_same, before, after)))
+
+
+def _as_one_list(cells: list[Any], kind: Any, reads_text: bool) -> bytes:
+    if reads_text and _python_type(kind) is not str:
+        cells = [None if cell in _EMPTY_TEXTS else cell for cell in cells]
+    return codec.dumps(cells)
+
+
+def _array(json: bytes, kind: Any, reads_text: bool) -> Any:
+    values = msgspec.json.decode(json, type=list[_python_type(kind) | None], strict=not reads_text)  # type: ignore[misc]
+    return pa.array(values, kind)
 
 
 def _says_the_same(given: Any, stored: Any) -> bool:

@@ -11,7 +11,7 @@ from pyarrow import parquet
 from dataset_merge.formats.cell_values import encodable
 from dataset_merge.formats.json.writer import HeldRows
 from dataset_merge.formats.options import WriteOptions
-from dataset_merge.formats.parquet.source_types import as_its_type, types_in
+from dataset_merge.formats.parquet.source_types import as_its_type, fit, types_in
 from dataset_merge.formats.tables.flattening import check_width
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
@@ -115,17 +115,24 @@ class ParquetWriter:
         stated = types_in([*self._options.replaced_schemas, *self._options.source_schemas])
         types = {name: kind for name, kind in stated.items() if name in inferred and kind != inferred[name]}
         for lines in self._held.blocks() if types else ():
-            arrays = self._as_source_types(lines, types)
-            types = {name: kind for name, kind in types.items() if arrays[name] is not None}
+            rows = codec.split_rows(lines)
+            types = {
+                name: kind
+                for name, kind in types.items()
+                if fit([row.get(name) for row in rows], kind, reads_text=self._reads_text)
+            }
         return types
 
     def _as_source_types(self, lines: list[bytes], types: dict[str, Any]) -> dict[str, Any]:
         rows = codec.split_rows(lines) if types else []
-        reads_text = bool(self._options.replaced_schemas)
         return {
-            name: as_its_type([codec.dumps(row.get(name)) for row in rows], kind, reads_text=reads_text)
+            name: as_its_type([row.get(name) for row in rows], kind, reads_text=self._reads_text)
             for name, kind in types.items()
         }
+
+    @property
+    def _reads_text(self) -> bool:
+        return bool(self._options.replaced_schemas)
 
 
 def _column(values: list[Any], kind: Any) -> Any:

@@ -3,8 +3,9 @@
 import posixpath
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ _PIECE_BYTES = 2**17
 _PADDED_WITH_ZEROS = re.compile(r'00+')
 _FIXED_DECIMALS = re.compile(r'0+|0\.0+')
 _BUILT_IN_FORMATS = {'1': '0', '2': '0.00'}
+_STYLED_CELL = rb'<(?:\w+:)?c(?=[^<>]*\ss=["\'](%b)["\'])[^<>]*?\sr=["\']([A-Z]{1,3})(\d{1,7})'
 _ROW_SPAN = re.compile(rb'number-rows-spanned=["\'](?!1["\'])')
 _FORMULA_WITH_NO_RESULT = re.compile(rb'</f>(?:</c>|<v ?/>|<v></v>)')
 _MERGED_CELL = re.compile(rb'mergeCell')
@@ -56,17 +58,14 @@ class Markup:
 
         A postal code is often a number with a format such as 00000. Our own workbooks also show text as 0 or 0.00.
         """
-        found: dict[int, list[tuple[int, str]]] = {}
+        found = defaultdict[int, list[tuple[int, str]]](list)
         formats = self._formats_by_style(_FIXED_DECIMALS if is_own else _PADDED_WITH_ZEROS)
         if formats and sheet in self.sheets:
-            for row in self._elements(self.sheets[sheet], 'row'):
-                for cell in row:
-                    if (form := formats.get(cell.get('s'))) and (place := cell.get('r')):
-                        letters = place.rstrip('0123456789')
-                        column = 0
-                        for letter in letters:
-                            column = 26 * column + ord(letter) - ord('A') + 1
-                        found.setdefault(int(place[len(letters) :]) - 1, []).append((column - 1, form))
+            place_of = cache(lambda letters, style: (_column_index(letters), formats[style]))
+            styled = re.compile(_STYLED_CELL % b'|'.join(formats))
+            for piece in self._whole_tags(self.sheets[sheet]):
+                for style, letters, row in styled.findall(piece):
+                    found[int(row) - 1].append(place_of(letters, style))
         return found
 
     def merged_cells_of_ods(self, sheet: str) -> list[Range]:
@@ -96,7 +95,7 @@ class Markup:
             if name.endswith('}id') and link in targets
         }
 
-    def _formats_by_style(self, wanted: re.Pattern[str]) -> dict[str | None, str]:
+    def _formats_by_style(self, wanted: re.Pattern[str]) -> dict[bytes, str]:
         if wanted is _PADDED_WITH_ZEROS and not self._holds('xl/styles.xml', re.compile(rb'formatCode=["\']00+["\']')):
             return {}
         codes = _BUILT_IN_FORMATS | {
@@ -104,7 +103,7 @@ class Markup:
             for element in self._elements('xl/styles.xml', 'numFmt')
         }
         return {
-            str(number): f'0{len(code)}.{len(code.partition(".")[2])}f'
+            b'%d' % number: f'0{len(code)}.{len(code.partition(".")[2])}f'
             for styles in self._elements('xl/styles.xml', 'cellXfs')
             for number, style in enumerate(styles)
             if wanted.fullmatch(code := codes.get(style.get('numFmtId'), ''))
@@ -119,6 +118,16 @@ class Markup:
                         yield element
                         element.clear()
 
+    def _whole_tags(self, part: str) -> Iterator[bytes]:
+        """Yields the XML in pieces that cut no cell's tag in two. A search in them is far quicker than a parser."""
+        if self._archive and part in self._parts:
+            with self._archive.open(self._parts[part]) as file:
+                rest = b''
+                while more := file.read(_PIECE_BYTES):
+                    piece, bracket, rest = (rest[:_PIECE_BYTES] + more).rpartition(b'<')
+                    rest = bracket + rest
+                    yield piece
+
     def _holds(self, part: str, pattern: re.Pattern[bytes]) -> bool:
         if self._archive and part in self._parts:
             with self._archive.open(self._parts[part]) as file:
@@ -127,3 +136,10 @@ class Markup:
                     if pattern.search(piece := piece[-100:] + more):
                         return True
         return False
+
+
+def _column_index(letters: bytes) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord('A') + 1
+    return number - 1
