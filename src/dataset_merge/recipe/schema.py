@@ -113,6 +113,8 @@ def input_schema() -> dict[str, Any]:
 def _form_field(name: str, spec: dict[str, Any]) -> dict[str, Any]:
     field = {key: spec[key] for key in (*_COPIED, *_COPIED_FROM_THE_TYPE, *_RESOURCE) if key in spec}
     field['editor'] = (spec.get('editor') or _editor(spec)) if name in SHOWN else 'hidden'
+    if name not in SHOWN:
+        field.pop('dateType', None)  # Apify allows it only beside a date picker
     if 'enum' in field and name not in SHOWN:  # Apify shows every input that has them, so the run checks the choice
         field['description'] += f' One of {listed(field.pop("enum"), 20)}.'
         del field['enumTitles']
