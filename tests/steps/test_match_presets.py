@@ -167,6 +167,7 @@ DIFFERENT_THINGS = {
     'a shared mailbox': ('contacts', colleagues('Ann Lee', 'Bo Ray', Email='bookings@acme.example')),
     'a company as the name': ('contacts', [{'name': 'Acme', 'First Name': it, 'Phone': '212 555 0100'} for it in ('Ann', 'Bo')]),
     'a made-up barcode': ('products', [{'title': it, 'gtin': '9999999999999'} for it in ('Oak Tray', 'Steel Kettle')]),
+    'two directions': ('products', [{'title': f'Orbit {it} adapter'} for it in ('HDMI to VGA', 'VGA to HDMI')]),
     'two brands': ('products', [{'title': 'Steel Water Bottle 750ml', 'brand': it} for it in ('Hydra', 'Alder')]),
     'options': ('products', [{'Title': 'Oak Tray', 'Option1 Value': it} for it in ('Round', 'Square')]),
     'further options': ('products', [{'Title': 'Oak Tray', 'Option1 Value': 'Red', 'Option2 Value': it, 'Option3 Value': that} for it in 'SM' for that in ('Round', 'Square')]),

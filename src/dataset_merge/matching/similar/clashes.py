@@ -58,6 +58,7 @@ def _are_variants(pair: Contrast) -> bool:
         or pair.codes_differ()
         or pair.currencies_differ()
         or pair.one_negates_the_other()
+        or pair.go_opposite_ways()
         or any(map(pair.options_differ, OPTIONS))
     )
 

@@ -135,6 +135,18 @@ class Contrast:
         pairs = product(self.only_ours, self.only_theirs, NEGATIONS)
         return any(this == prefix + that or that == prefix + this for this, that, prefix in pairs)
 
+    def go_opposite_ways(self) -> bool:
+        """Tells "HDMI to VGA" from "VGA to HDMI"."""
+        if 'to' not in self.one.parts or 'to' not in self.other.parts:
+            return False
+        (our_start, our_end), (their_start, their_end) = (
+            (set(parts[: parts.index('to')]), set(parts[parts.index('to') :]))
+            for parts in (self.one.parts, self.other.parts)
+        )
+        moved_back = (our_start - their_start) & their_end
+        moved_forward = (their_start - our_start) & our_end
+        return bool(moved_back and moved_forward)
+
     def no_number_is_shared(self) -> bool:
         return self.each_has_its_own_number and self.one.numbers.isdisjoint(self.other.numbers)
 
