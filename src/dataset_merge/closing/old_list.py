@@ -35,10 +35,6 @@ class MetRows:
     def repeated_keys_differ(self) -> bool:
         return bool(self._balance)
 
-    @property
-    def staying(self) -> int:
-        return int((~self._is_replaced).sum()) + self.disagreeing
-
     def look_up(self, identities: Identities) -> Iterator[tuple[slice, list[range], list[list[bytes]]]]:
         """Gives the places and the rows of each identity, in pieces of a bounded size."""
         starts, counts = self._rows.index.find(packed(identities))

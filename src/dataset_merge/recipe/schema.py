@@ -115,9 +115,9 @@ def _form_field(name: str, spec: dict[str, Any]) -> dict[str, Any]:
     field['editor'] = (spec.get('editor') or _editor(spec)) if name in SHOWN else 'hidden'
     if name not in SHOWN:
         field.pop('dateType', None)  # Apify allows it only beside a date picker
-    if 'enum' in field and name not in SHOWN:  # Apify shows every input that has them, so the run checks the choice
-        field['description'] += f' One of {listed(field.pop("enum"), 20)}.'
-        del field['enumTitles']
+        if 'enum' in field:  # Apify shows every input that has them, so the run checks the choice
+            field['description'] += f' One of {listed(field.pop("enum"), 20)}.'
+            del field['enumTitles']
     if choices := spec.get('items', {}).get('enum'):
         field['items'] = {'type': 'string', 'enum': choices, 'enumTitles': field.pop('enumTitles')}
     elif field['type'] == 'array' and 'resourceType' not in spec:  # some models refuse a tool that lacks them

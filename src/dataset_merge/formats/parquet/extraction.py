@@ -127,7 +127,7 @@ def _blocks_of_a_group(source: Any, group: int, at_once: int) -> Iterator[list[b
             return
 
 
-def as_json(column: Any) -> bytes:
+def column_as_json(column: Any) -> bytes:
     return _encode(_values(column))
 
 

@@ -11,7 +11,7 @@ from uuid import UUID
 import msgspec
 import pyarrow as pa
 
-from dataset_merge.formats.parquet.extraction import as_json
+from dataset_merge.formats.parquet.extraction import column_as_json
 from dataset_merge.rows import codec
 
 _parse_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
@@ -55,7 +55,7 @@ def fit(cells: list[Any], kind: Any, *, reads_text: bool) -> bool:
     """Whether each value would read back from this type as it is now."""
     given = _as_one_list(cells, kind, reads_text)
     try:
-        stored = as_json(_array(given, kind, reads_text))
+        stored = column_as_json(_array(given, kind, reads_text))
         if stored == given:
             return True
         before = _parse_exactly(given)

@@ -59,7 +59,7 @@ class Markup:
         A postal code is often a number with a format such as 00000. Our own workbooks also show text as 0 or 0.00.
         """
         found = defaultdict[int, list[tuple[int, str]]](list)
-        formats = self._formats_by_style(_FIXED_DECIMALS if is_own else _PADDED_WITH_ZEROS)
+        formats = self._text_formats(is_own=is_own)
         if formats and sheet in self.sheets:
             place_of = cache(lambda letters, style: (_column_index(letters), formats[style]))
             styled = re.compile(_STYLED_CELL % b'|'.join(formats))
@@ -95,18 +95,31 @@ class Markup:
             if name.endswith('}id') and link in targets
         }
 
-    def _formats_by_style(self, wanted: re.Pattern[str]) -> dict[bytes, str]:
-        if wanted is _PADDED_WITH_ZEROS and not self._holds('xl/styles.xml', re.compile(rb'formatCode=["\']00+["\']')):
+    def _text_formats(self, *, is_own: bool) -> dict[bytes, str]:
+        """Python's format for each style that shows a number as a text."""
+        if not (is_own or self._may_pad_with_zeros):
             return {}
+        wanted = _FIXED_DECIMALS if is_own else _PADDED_WITH_ZEROS
+        return {
+            style: f'0{len(code)}.{len(code.partition(".")[2])}f'
+            for style, code in self._codes_by_style.items()
+            if wanted.fullmatch(code)
+        }
+
+    @cached_property
+    def _may_pad_with_zeros(self) -> bool:
+        return self._holds('xl/styles.xml', re.compile(rb'formatCode=["\']00+["\']'))
+
+    @cached_property
+    def _codes_by_style(self) -> dict[bytes, str]:
         codes = _BUILT_IN_FORMATS | {
             element.get('numFmtId'): element.get('formatCode', '')
             for element in self._elements('xl/styles.xml', 'numFmt')
         }
         return {
-            b'%d' % number: f'0{len(code)}.{len(code.partition(".")[2])}f'
+            b'%d' % number: codes.get(style.get('numFmtId'), '')
             for styles in self._elements('xl/styles.xml', 'cellXfs')
             for number, style in enumerate(styles)
-            if wanted.fullmatch(code := codes.get(style.get('numFmtId'), ''))
         }
 
     def _elements(self, part: str, tag: str) -> Iterator[Any]:
@@ -120,22 +133,25 @@ class Markup:
 
     def _whole_tags(self, part: str) -> Iterator[bytes]:
         """Yields the XML in pieces that cut no cell's tag in two. A search in them is far quicker than a parser."""
-        if self._archive and part in self._parts:
-            with self._archive.open(self._parts[part]) as file:
-                rest = b''
-                while more := file.read(_PIECE_BYTES):
-                    piece, bracket, rest = (rest[:_PIECE_BYTES] + more).rpartition(b'<')
-                    rest = bracket + rest
-                    yield piece
+        rest = b''
+        for more in self._pieces(part):
+            piece, bracket, rest = (rest[:_PIECE_BYTES] + more).rpartition(b'<')
+            rest = bracket + rest
+            yield piece
 
     def _holds(self, part: str, pattern: re.Pattern[bytes]) -> bool:
+        piece = b''
+        for more in self._pieces(part):
+            piece = piece[-100:] + more
+            if pattern.search(piece):
+                return True
+        return False
+
+    def _pieces(self, part: str) -> Iterator[bytes]:
         if self._archive and part in self._parts:
             with self._archive.open(self._parts[part]) as file:
-                piece = b''
-                while more := file.read(_PIECE_BYTES):
-                    if pattern.search(piece := piece[-100:] + more):
-                        return True
-        return False
+                while piece := file.read(_PIECE_BYTES):
+                    yield piece
 
 
 def _column_index(letters: bytes) -> int:

@@ -263,9 +263,10 @@ class Judge:
         # Among a range of variants, any added word makes another. Across unique sources each has its own partner.
         is_in_a_range = (self._has_variants[one] | self._has_variants[other]) & evidence.has(Clash.OTHER_WORDS)
         is_in_a_range &= ~self._are_across_unique_sources(one, other) & (evidence.agreement == 0)
-        is_another_name = self._is_another_name(evidence, one, other) & (self._count < _ENOUGH_ROWS)
-        clashes = (evidence.has(_VETOES) | is_another_name) & ~evidence.shares(PERSONAL)
-        return evidence.has(Clash.ANOTHER_THING) | is_in_a_range | clashes
+        clashes = evidence.has(_VETOES)
+        if self._count < _ENOUGH_ROWS:
+            clashes |= self._is_another_name(evidence, one, other)
+        return evidence.has(Clash.ANOTHER_THING) | is_in_a_range | clashes & ~evidence.shares(PERSONAL)
 
     def _is_another_name(self, evidence: Evidence, one: Indexes, other: Indexes) -> Mask:
         needed = _VOUCHES_FOR_A_SPELLING if self._count >= _ENOUGH_ROWS else _VOUCHES_FOR_WORDS
@@ -275,13 +276,13 @@ class Judge:
             is_excused = evidence.shares(PERSONAL)
         if names.role is Role.PLACE:  # neighbours have one address
             is_excused &= (evidence.agreement_in(LOCATING) > 1) | (names.likeness(one, other) >= NEAR_FROM)
-        is_excused |= self._are_across_sources(one, other) & self._sources_overlap
+        is_excused |= self._are_likely_partners(one, other)
         return evidence.has(_ANOTHER_NAME) & ~is_excused
 
-    @property
-    def _sources_overlap(self) -> bool:
-        """Whether most rows have a partner in another source, so that a row's best one is likely to be its own."""
-        return self._overlap >= _WIDE_OVERLAP and self._share_across >= _MOSTLY_ACROSS
+    def _are_likely_partners(self, one: Indexes, other: Indexes) -> Mask:
+        """Where most rows have a partner in another source, a row's best one there is likely to be its own."""
+        sources_overlap = self._overlap >= _WIDE_OVERLAP and self._share_across >= _MOSTLY_ACROSS
+        return self._are_across_sources(one, other) & sources_overlap
 
     def _is_plain(self, evidence: Evidence, one: Indexes, other: Indexes, scores: Scores) -> Mask:
         """Marks the pairs that differ only in their spelling, and that say too much to agree by chance."""
@@ -309,7 +310,7 @@ class Judge:
         needed = np.select(
             [first.has(_IN_A_NAME), first.has(Clash.RESPELT)], [_VOUCHES_FOR_WORDS, _VOUCHES_FOR_A_SPELLING]
         )
-        are_likely_partners = self._are_across_sources(one, other) & self._sources_overlap
+        are_likely_partners = self._are_likely_partners(one, other)
         is_vouched_for = (first.agreement >= needed) & self._says_enough(first, one) | are_likely_partners
         may_be_sure = is_vouched_for & (self._count >= _ENOUGH_ROWS)
         may_be_sure &= ~first.has(Clash.TWO_KNOWN_WORDS) | first.shares(PERSONAL)

@@ -147,9 +147,6 @@ class Contrast:
         moved_forward = (their_start - our_start) & our_end
         return bool(moved_back and moved_forward)
 
-    def no_number_is_shared(self) -> bool:
-        return self.each_has_its_own_number and self.one.numbers.isdisjoint(self.other.numbers)
-
     def codes_differ(self) -> bool:
         """Each has a model code that the other lacks, and they look like two of one range."""
         if not (self.one.numbers and self.other.numbers):
