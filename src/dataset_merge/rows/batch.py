@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
 from itertools import accumulate, chain, compress, repeat
 from operator import setitem
@@ -13,7 +13,8 @@ import zstandard
 
 from dataset_merge.rows import paths
 from dataset_merge.rows.codec import Row
-from dataset_merge.rows.forms import Fields, Form, Lines
+from dataset_merge.rows.columns import picked
+from dataset_merge.rows.forms import Columnar, Fields, Form, Lines, end_to_end
 
 NO_ORIGIN = 2**62
 """The origin of a row that is not made from one row of the main sources. It sorts last."""
@@ -130,10 +131,31 @@ class Batch:
         self.form = fields
         return fields.opened(opening)
 
-    def put(self, name: str, values: Sequence[Any]) -> None:
-        is_plain = '.' not in name and paths.MISSING not in values
+    def table_names(self) -> list[str] | None:
+        """The top-level fields, if the rows are held as columns and all have just those. They can then be arranged."""
+        return self.form.uniform_names() if isinstance(self.form, Columnar) else None
+
+    def arrange(self, fields: Mapping[str, str | list[Any]]) -> None:
+        """Gives a table just these fields. Each takes a present field, by its name, or a value for each row."""
+        assert isinstance(self.form, Columnar)  # noqa: S101
+        self.form = self.form.arranged(fields)
+
+    def put(self, name: str, values: list[Any]) -> None:
+        is_full = paths.MISSING not in values
+        names = self.table_names() if is_full else None
+        if names is not None and ('.' not in name or name in names):
+            self.arrange({each: each for each in names} | {name: values})
+            return
+        is_plain = is_full and '.' not in name
         rows = self.rows(opening=[name] if '.' in name else ())
         deque(map(setitem if is_plain else paths.put, rows, repeat(name), values), maxlen=0)
+
+    def pick(self, wanted: Sequence[str]) -> None:
+        """Cuts each row down to the wanted columns that it has, in their order."""
+        if (names := self.table_names()) is not None:
+            self.arrange({name: name for name in paths.top_level_names(wanted) if name in names})
+        if names is None or any('.' in name for name in wanted):
+            self.rewrite(picked(self.lines(), wanted))
 
     def rewrite(self, lines: list[bytes]) -> None:
         """Replaces the rows with these lines, one for one."""
@@ -159,6 +181,10 @@ class Batch:
         place = self.place and Place(self.place.source, self.place.offset + start)
         return Batch(self.form.taken(range(len(self))[start:stop]), self.origins[start:stop], tags, place)
 
+    def in_form(self, change: Callable[[Form], Form]) -> 'Batch':
+        """A batch with the same rows, origins and tags."""
+        return Batch(change(self.form), self.origins, self.tags.copy(), self.place)
+
     def pages(self, size: int) -> Iterator['Batch']:
         """Cuts the batch where its source's pages of `size` rows end, assuming that no row has been dropped yet."""
         start = 0
@@ -174,9 +200,9 @@ class Batch:
         return (dict(zip(self.tags, values, strict=True)) for values in zip(*self.tags.values(), strict=True))
 
     @classmethod
-    def combined(cls, lines: list[bytes], ancestries: Sequence[Ancestry]) -> Self:
+    def combined(cls, rows: list[bytes] | Form, ancestries: Sequence[Ancestry]) -> Self:
         """Rows that are each made from several. Each ancestry is those of its parents, one after another."""
-        return cls(lines, tags={Tag.ENTRIES: list(ancestries)} if any(ancestries) else None)
+        return cls(rows, tags={Tag.ENTRIES: list(ancestries)} if any(ancestries) else None)
 
     @classmethod
     def of_rows(cls, lines: list[bytes], origins: Sequence[int], tags_by_row: Sequence[RowTags]) -> Self:
@@ -189,8 +215,8 @@ class Batch:
             tag: [value for batch in batches for value in batch.tags.get(tag) or [None] * len(batch)]
             for tag in {tag: None for batch in batches for tag in batch.tags}
         }
-        lines = list(chain.from_iterable(batch.lines() for batch in batches))
-        return cls(lines, list(chain.from_iterable(batch.origins for batch in batches)), tags, place)
+        rows = end_to_end([batch.form for batch in batches])
+        return cls(rows, list(chain.from_iterable(batch.origins for batch in batches)), tags, place)
 
 
 _Packed = tuple[list[bytes], list[int], dict[Tag, list[Any]], Place | None]

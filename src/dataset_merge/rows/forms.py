@@ -1,10 +1,12 @@
 """The forms in which a batch holds its rows. It keeps the source's form until a step needs another.
 
-Steps that only choose rows use nothing but `Form`, so a source may also hand over a table's columns as they are.
+Steps that only choose rows use nothing but `Form`. Those that set, move or drop whole columns also use `Columnar`. A
+table therefore stays a table through either kind.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, repeat
 from operator import setitem
@@ -35,6 +37,36 @@ class Form(Protocol):
     def example(self) -> bytes:
         """A row that shows which columns there are, or b'' if there is none."""
         ...
+
+
+class Columnar(ABC):
+    """A form that holds a column for each field. It is never changed in place."""
+
+    @abstractmethod
+    def uniform_names(self) -> list[str] | None:
+        """The top-level fields, if every row has just these. Only then can they be arranged."""
+
+    @abstractmethod
+    def arranged(self, fields: Mapping[str, str | list[Any]]) -> Form:
+        """The rows with just these fields. Each takes a present field, by its name, or a value for each row."""
+
+    @abstractmethod
+    def packed(self) -> Form:
+        """The same rows in a form that is quick to cut, join and store."""
+
+
+class Packed(ABC):
+    """What `Columnar.packed` gives."""
+
+    size: int
+    """In bytes."""
+
+    @abstractmethod
+    def followed_by(self, others: Sequence[Form]) -> Form | None:
+        """None unless the others have the same columns."""
+
+    @abstractmethod
+    def unpacked(self) -> Form: ...
 
 
 @dataclass(slots=True)
@@ -113,3 +145,20 @@ class Fields:
 
     def example(self) -> bytes:
         return b''.join(map(codec.dumps, self.held[:1]))
+
+
+def packed(form: Form) -> Form:
+    """The rows in a form that can be kept, and pickled."""
+    if isinstance(form, Packed):
+        return form
+    return form.packed() if isinstance(form, Columnar) else Lines(form.lines())
+
+
+def unpacked(form: Form) -> Form:
+    return form.unpacked() if isinstance(form, Packed) else form
+
+
+def end_to_end(forms: Sequence[Form]) -> Form:
+    if forms and isinstance(forms[0], Packed) and (whole := forms[0].followed_by(forms[1:])) is not None:
+        return whole
+    return Lines(list(chain.from_iterable(form.lines() for form in forms)))

@@ -17,25 +17,27 @@ def names_before(new_names: dict[str, str], names: Iterable[str]) -> list[str]:
     return [*names, *(old for old, new in new_names.items() if any(paths.overlap(new, name) for name in names))]
 
 
-def with_new_names(lines: list[bytes], new_names: dict[str, str]) -> list[bytes]:
-    batch = Batch(lines)
+def give_new_names(batch: Batch, new_names: dict[str, str]) -> None:
     absent = set(batch.lacking(list(new_names)))
     present = {old: new for old, new in new_names.items() if old not in absent}
-    if not present:
-        return lines
-    if _cannot_clash(batch, present):
-        new_name = present.get
-        rows = batch.rows(opening=())
-        return codec.dump_rows([{new_name(name, name): value for name, value in row.items()} for row in rows])
-    return codec.dump_rows([_renamed(row, present) for row in batch.rows(opening=[*present, *present.values()])])
+    if not present or (not any('.' in new for new in present.values()) and rename_plainly(batch, present)):
+        return
+    rows = batch.rows(opening=[*present, *present.values()])
+    rows[:] = [_renamed(row, present) for row in rows]
 
 
-def _cannot_clash(batch: Batch, new_names: dict[str, str]) -> bool:
-    """Whether top-level fields just get names that nothing else has, which is the usual case and much quicker."""
+def rename_plainly(batch: Batch, new_names: dict[str, str]) -> bool:
+    """Does the usual case, where top-level fields get names that nothing else has. Says whether this is one."""
     targets = list(new_names.values())
-    if len(set(targets)) < len(targets) or any('.' in name for name in (*new_names, *targets)):
+    if len(set(targets)) < len(targets) or any('.' in old for old in new_names) or batch.lacking(targets) != targets:
         return False
-    return batch.lacking(targets) == targets
+    new_name = new_names.get
+    if (names := batch.table_names()) is not None:
+        batch.arrange({new_name(name, name): name for name in names})
+    else:
+        rows = batch.rows()
+        rows[:] = [{new_name(name, name): value for name, value in row.items()} for row in rows]
+    return True
 
 
 def _renamed(row: codec.Row, new_names: dict[str, str]) -> codec.Row:

@@ -41,7 +41,7 @@ class ColumnCheck:
         for extent in self._extents(rows_max):
             self._set_size(extent.label, extent.stop - extent.start, self._numbers)
             rows = [reader.last_rows[index] for index in extent.sources if index in reader.last_rows]
-            self._look_at(extent.label, Batch(reader.shape(rows, MAIN, '')), self._numbers)
+            self._look_at(extent.label, Batch(reader.shaped(rows)), self._numbers)
         numbers = await self._read_other_datasets(reader) if self._extents(rows_max) else []
         for at, planned in enumerate(self._extents(rows_max)):
             if not self._is_unsettled(planned.label, numbers):

@@ -181,5 +181,5 @@ class Runner:
     def _give_an_empty_file_its_header(self) -> None:
         output = self._delivery.door.output
         if output and not self._tally.write.rows_out and not self._recipe.sink.is_dry:
-            examples = self._reader.examples() + self._reader.shape(list(self._reader.last_rows.values()), MAIN, '')
+            examples = self._reader.examples() + self._reader.shaped(list(self._reader.last_rows.values()))
             output.write_header(outline_of(examples, self._recipe.steps, self._work))

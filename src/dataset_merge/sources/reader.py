@@ -14,9 +14,8 @@ from msgspec.structs import asdict
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch, Place
-from dataset_merge.rows.columns import picked
 from dataset_merge.rows.forms import Form, Lines
-from dataset_merge.rows.renaming import names_before, with_new_names
+from dataset_merge.rows.renaming import give_new_names, names_before
 from dataset_merge.sources.copies import Copies
 from dataset_merge.sources.plan import Extent, Plan, PlanWithAnotherMain, extents_of
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
@@ -120,22 +119,29 @@ class Reader:
                     first = start + progress.done
                     batch = Batch(rows, range(first, first + len(rows)), place=Place(index, offset))
                     if self._request.reshapes_rows and not as_stored and group not in (MASTER, DECISIONS):
-                        batch.rewrite(self.shape(batch.lines(), group, label, projected=projected))
+                        self._shape(batch, group, label, projected=projected)
                     self.current_pass = progress
                     progress.done += len(rows)
                     progress.total = max(progress.total, progress.done)
                     yield batch
 
-    def shape(self, rows: list[bytes], group: str, label: str, *, projected: bool = False) -> list[bytes]:
+    def shaped(self, rows: list[bytes]) -> list[bytes]:
+        """Some rows of the main sources, as a step would get them."""
+        batch = Batch(rows)
+        self._shape(batch, MAIN, '', projected=False)
+        return batch.lines()
+
+    def _shape(self, batch: Batch, group: str, label: str, *, projected: bool) -> None:
         """Applies `renameColumns`, `fieldsToLoad` and `appendDatasetIds`."""
         names = self._request.fields_to_load if group in self._request.projected_groups else []
         if self._request.new_names:
-            rows = with_new_names(rows, self._request.new_names)
+            give_new_names(batch, self._request.new_names)
         if names and (not projected or self._request.new_names or any('.' in name for name in names)):
-            rows = picked(rows, names)
-        if self._request.tag_rows:
-            rows = codec.all_with_last_fields(rows, {SOURCE_FIELD: label})
-        return rows
+            batch.pick(names)
+        if self._request.tag_rows and batch.table_names() is not None:
+            batch.put(SOURCE_FIELD, [label] * len(batch))
+        elif self._request.tag_rows:
+            batch.rewrite(codec.all_with_last_fields(batch.lines(), {SOURCE_FIELD: label}))
 
     async def try_renaming(self) -> None:
         """Renames the columns of every row once, so that a clash between two of them comes before any write."""
@@ -156,7 +162,7 @@ class Reader:
     def examples(self, group: str = MAIN) -> list[bytes]:
         """A row from each of the group's files, which shows its columns even if it has no rows."""
         rows = list(filter(None, map(self._copies.example, self.plan.group(group).values())))
-        return self.shape(rows, MAIN, '') if group == MAIN else rows
+        return self.shaped(rows) if group == MAIN else rows
 
     def close(self) -> None:
         """Ends the requests of any pass that was left half-way."""

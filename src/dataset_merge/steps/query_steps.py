@@ -1,7 +1,7 @@
 """The steps that only a query has: a check of its aliases, its conditions, and its selection."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
@@ -148,10 +148,13 @@ class Selection(Evaluating):
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         batch.tags.pop(Tag.REMOVAL, None)
+        computed = (list(map(as_json, column)) for column in values)
+        if (present := batch.table_names()) is not None:
+            self._arrange(batch, present, computed)
+            return
         if self.star_at is None and all(_is_a_field(tree) and tree.value == name for name, tree in self._selected):
             batch.rewrite(picked_or_null(batch.lines(), self.named))
             return
-        computed = (list(map(as_json, column)) for column in values)
         moved = iter(_fields(batch, [tree.value for _, tree in self._selected if _is_a_field(tree)]))
         self._write([next(moved if _is_a_field(tree) else computed) for _, tree in self._selected], batch)
 
@@ -160,6 +163,18 @@ class Selection(Evaluating):
         rows = batch.rows()
         rows[:] = [{name: value for name, value in row.items() if value is not MISSING} for row in rows]
         return [batch]
+
+    def _arrange(self, batch: Batch, present: list[str], computed: Iterator[list[Any]]) -> None:
+        fields: dict[str, str | list[Any]] = {}
+        if self.star_at is not None:
+            first = [name for name, _ in self._selected[: self.star_at]]
+            fields = {name: name for name in [*first, *present]}
+        for name, tree in self._selected:
+            if not _is_a_field(tree):
+                fields[name] = next(computed)
+            else:
+                fields[name] = tree.value if tree.value in present else [None] * len(batch)
+        batch.arrange(fields)
 
     def _write(self, columns: list[list[Any]], batch: Batch) -> None:
         names = [name for name, _ in self._selected]

@@ -11,9 +11,9 @@ from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
-from dataset_merge.rows.columns import picked
 from dataset_merge.rows.content import updated
 from dataset_merge.rows.paths import MISSING
+from dataset_merge.rows.renaming import rename_plainly
 from dataset_merge.steps.operation import Editing, Example
 
 
@@ -49,14 +49,12 @@ class Rename(Reshape):
 
     def apply(self, batch: Batch, work: Work) -> None:
         renames = dict(zip(self.chosen, self.targets, strict=True))
+        if rename_plainly(batch, renames):
+            return
         held = dict(zip(self.targets, batch.columns(self.targets), strict=True))
         rows = self.rows_of(batch)
-        new_name = renames.get
-        if any('.' in name for name in renames) or any(values.count(MISSING) < len(values) for values in held.values()):
-            for index, row in enumerate(rows):
-                rows[index] = self._renamed(row, renames, {new: values[index] for new, values in held.items()}, work)
-        else:  # no name is a path, and no row has a target yet
-            rows[:] = [{new_name(name, name): value for name, value in row.items()} for row in rows]
+        for index, row in enumerate(rows):
+            rows[index] = self._renamed(row, renames, {new: values[index] for new, values in held.items()}, work)
 
     def _renamed(self, row: Row, renames: dict[str, str], held: Row, work: Work) -> Row:
         moved = {old: value for old in renames if (value := paths.get(row, old)) is not MISSING}
@@ -96,7 +94,7 @@ class Select(Editing):
         return replace(super().footprint, reads=[*self.chosen, *self._also], edits=(), keeps_only=self.chosen)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        batch.rewrite(picked(batch.lines(), [*self.chosen, *self._also]))
+        batch.pick([*self.chosen, *self._also])
         _keep_the_keys_of_removals(batch)
 
 
@@ -111,9 +109,13 @@ class Drop(Reshape):
         return replace(super().footprint, reads=(), drops=self.chosen)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        rows = self.rows_of(batch)
-        for name in paths.in_order_of_removal(self.chosen):
-            paths.remove_from_all(rows, name)
+        names = batch.table_names()
+        if names is not None and not any('.' in name for name in self.chosen):
+            batch.arrange({name: name for name in names if name not in self.chosen})
+        else:
+            rows = self.rows_of(batch)
+            for name in paths.in_order_of_removal(self.chosen):
+                paths.remove_from_all(rows, name)
         _keep_the_keys_of_removals(batch)
 
 

@@ -6,7 +6,7 @@ pattern first passes the rows that are plainly well formed, and the others are m
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import BinaryIO
@@ -15,12 +15,11 @@ import pyarrow as pa
 import re2
 
 from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow, start_of_footer, start_of_line
-from dataset_merge.formats.delimited.cells import parsed, unguarded, without_a_guard
+from dataset_merge.formats.delimited.cells import Block, without_a_guard
 from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_by_name, separator_of
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
 from dataset_merge.formats.options import ReadOptions
-from dataset_merge.formats.tables.cells import Cells
 from dataset_merge.formats.tables.first_lines import HeaderPlace, Line, first_lines, header_place
 from dataset_merge.formats.tables.header import Header
 from dataset_merge.formats.tables.layout import header_of, tables
@@ -110,16 +109,18 @@ class _Blocks:
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
         self._has_warned = False
 
-    def between(self, start: int, stop: int) -> Iterator[list[Cells]]:
-        while self._file.seek(start) < stop and (block := self._file.read(min(self._size, stop - start))):
-            rows, end = self._mostly_plain(block, start)
+    def between(self, start: int, stop: int) -> Iterator[Block]:
+        likely: Collection[int] = range(self._width)
+        while self._file.seek(start) < stop and (text := self._file.read(min(self._size, stop - start))):
+            rows, end = self._mostly_plain(text, start)
             try:
-                cells = self._parsed(rows)
+                block = Block(rows, self._separator, self._width, likely)
             except pa.ArrowInvalid:  # some row has too few or too many cells
-                rows, end = self._mended(start, end, len(block))
-                cells = self._parsed(rows)
+                rows, end = self._mended(start, end, len(text))
+                block = Block(rows, self._separator, self._width, likely)
             start = self._file.seek(end)
-            yield cells
+            yield block
+            likely = sorted({0, *block.asked_for})
 
     def _mostly_plain(self, block: bytes, start: int) -> tuple[bytes | memoryview, int]:
         """The block's rows, mended where they are not well formed, and the offset in the file at which they end."""
@@ -166,6 +167,3 @@ class _Blocks:
                 'as empty. There may be more like it'
             )
         return cells[:width] + [''] * (width - len(cells))
-
-    def _parsed(self, rows: bytes | memoryview) -> list[Cells]:
-        return list(map(unguarded, parsed(rows, self._separator, self._width)))

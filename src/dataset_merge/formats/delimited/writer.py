@@ -41,15 +41,20 @@ class DelimitedWriter:
         self._has_quoted_tabs = False
 
     def write(self, rows: Form) -> None:
-        if isinstance(rows, Table):
-            shown = {rows.header.names[at]: at for at in sorted(rows.shown)}
-            self._note(list(shown))
-            if len(rows):
-                self._add(rows.each_row(lambda cells: self._lines({name: cells[at] for name, at in shown.items()})))
-            return
+        if isinstance(rows, Table) and not len(rows):
+            self._note(rows.header_names())
+        elif isinstance(rows, Table) and (lines := rows.each_row(self._noted_lines)) is not None:
+            self._add(lines)
+        else:
+            self._write_flattened(rows)
+
+    def _write_flattened(self, rows: Form) -> None:
         for columns in filter(None, flat_pieces(rows.lines())):
-            self._note(list(columns))
-            self._add(self._lines({name: Cells.of(values) for name, values in columns.items()}))
+            self._add(self._noted_lines({name: Cells.of(values) for name, values in columns.items()}))
+
+    def _noted_lines(self, columns: dict[str, Cells]) -> Texts:
+        self._note(list(columns))
+        return self._lines(columns)
 
     def add_columns(self, examples: list[bytes]) -> None:
         self._note([name for columns in flat_pieces(examples) for name in columns])
@@ -121,7 +126,7 @@ class DelimitedWriter:
         return either(needs_quotes, _quoted(texts), texts)
 
     def _read_back(self, rows: bytes, names: Sequence[str]) -> Iterator[dict[str, Cells]]:
-        columns = parsed(rows, self._separator, len(names))
+        columns = list(parsed(rows, self._separator, len(names), range(len(names))).values())
         at_once = max(1, _CELLS_AT_ONCE // len(self._names))
         for start in range(0, len(columns[0].texts), at_once):
             yield {name: Cells(cells.texts.slice(start, at_once)) for name, cells in zip(names, columns, strict=True)}

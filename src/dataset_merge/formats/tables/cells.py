@@ -1,7 +1,8 @@
 """One column of a table. Arrow finds the few cells that a rule may concern, so that the rule can be plain Python."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,18 +10,26 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dataset_merge.formats.cell_values import as_a_cell, encodable
+from dataset_merge.rows import codec
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.values import NUMBERS, SPOILT_FROM
 
 Texts = Any
 """An Arrow array of text, with no nulls."""
 Mask = NDArray[np.bool_]
+Pieces = list[Texts | str]
+"""Columns and fixed texts that are to be joined, row by row."""
 
-_SPACE = ord(' ')
+_QUOTE, _BACKSLASH, _SPACE, _COMMA = b'"\\ ,'
+_NEVER_SPOILT_UP_TO_LENGTH = 15
 _NOTHING = {type(None), type(MISSING)}
 
 
-class Cells(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """A column of a CSV file or a sheet."""
+
     texts: Texts
     """The text of each cell, with '' for an empty one."""
     is_literal: Mask | None = None
@@ -39,8 +48,39 @@ class Cells(NamedTuple):
                 return cls(array.cast(pa.string()).fill_null(''), array.is_valid().to_numpy(zero_copy_only=False))
         except OverflowError:
             pass
+        if filled <= NUMBERS and (numbers := _spelt_plainly(values)) is not None:
+            return cls(numbers, np.diff(_parts(numbers)[0]) > 0)
         is_literal = np.array([value is not None and type(value) is not str for value in values])
         return cls(_as_texts([None if value is None else spell(as_a_cell(value)) for value in values]), is_literal)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def values(self) -> list[Any]:
+        if self.is_literal is None:
+            return self.texts.to_pylist()  # type: ignore[no-any-return]
+        return parsed_json(joined(self.as_json()))
+
+    def as_json(self) -> Pieces:
+        if self.is_literal is not None and self.is_literal.all():
+            return [self.texts]
+        texts = self.texts
+        data = bytes_of(texts)
+        special = set(data[(data < _SPACE) | (data == _QUOTE) | (data == _BACKSLASH)].tobytes())
+        for character in map(chr, sorted(special, reverse=True)):  # the backslash first
+            texts = pc.replace_substring(texts, character, codec.dumps(character)[1:-1].decode())
+        quote = '"' if self.is_literal is None else either(self.is_literal, '', '"')
+        return [quote, texts, quote]
+
+    def as_cells(self) -> 'Cells':
+        return self
+
+    def as_arrays(self) -> list[Any]:
+        return [self.texts] if self.is_literal is None else [self.texts, pa.array(self.is_literal, pa.bool_())]
+
+    @classmethod
+    def of_arrays(cls, texts: Texts, is_literal: Any = None) -> 'Cells':
+        return cls(texts, None if is_literal is None else is_literal.to_numpy(zero_copy_only=False))
 
     @property
     def is_filled(self) -> Mask:
@@ -88,6 +128,30 @@ def joined(pieces: Sequence[Texts | str], between: str = '') -> Texts:
 
 def either(mask: Mask, one: Texts | str, other: Texts | str) -> Texts:
     return pc.if_else(mask, _for_arrow(one), _for_arrow(other))
+
+
+def json_texts(values: Sequence[Any]) -> Texts:
+    return pa.array(codec.dump_rows(values), pa.binary()).view(pa.string())
+
+
+def parsed_json(texts: Texts) -> list[Any]:
+    """The values of a column that holds JSON in each cell."""
+    listed = bytes_of(joined([texts, ',']))[:-1].tobytes()
+    return codec.parse_value(b'[%b]' % listed)  # type: ignore[no-any-return]
+
+
+def _spelt_plainly(numbers: Sequence[Any]) -> Texts | None:
+    """Spells numbers and nulls all at once, as JSON does. None if that may differ from how `spell` writes one."""
+    text = (codec.dumps(numbers)[1:-1] + b',').replace(b'.0,', b',')
+    if b'e' in text or b'-0,' in text or text.count(b'null') != numbers.count(None):
+        return None
+    text = text.replace(b'null', b'')
+    commas = np.flatnonzero(np.frombuffer(text, np.uint8) == _COMMA)
+    offsets = np.concatenate([[0], commas - np.arange(len(commas))]).astype(np.int32)
+    for at in np.flatnonzero(np.diff(offsets) > _NEVER_SPOILT_UP_TO_LENGTH).tolist():
+        if abs(numbers[at]) >= SPOILT_FROM:
+            return None
+    return pa.StringArray.from_buffers(len(numbers), pa.py_buffer(offsets), pa.py_buffer(text.replace(b',', b'')))
 
 
 def _for_arrow(piece: Texts | str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.tables.nesting import Branch
+from dataset_merge.formats.tables.table import Layout
 from dataset_merge.rows import codec
 
 
@@ -13,10 +14,7 @@ from dataset_merge.rows import codec
 class Header:
     written: list[str]
     names: list[str]
-    unnamed: frozenset[int]
-    root: Branch
-    example_root: Branch
-    """The tree for example rows. It is `root`, except in an upsert's list, whose names keep their letter case."""
+    layout: Layout
 
     @classmethod
     def of(cls, written: list[str], options: ReadOptions) -> 'Header':
@@ -24,17 +22,17 @@ class Header:
         names = _told_apart(_spelt_as_named(named, options), options)
         unnamed = frozenset(at for at, name in enumerate(written) if not name)
         root = Branch.of(names, options.named_columns)
-        example_root = root
+        example_root = None
         own = [was if was.casefold() == name.casefold() else name for was, name in zip(named, names, strict=True)]
         # Each is named so that it is flat or nested just as it is in `root`.
         as_in_root = {
             was if name in root.parts else was.replace('/', '.') for was, name in zip(own, names, strict=True)
         }
-        if options.is_upserted:
+        if options.is_upserted:  # its names keep their letter case
             example_root = Branch.of(own, as_in_root)
         elif respelt := [was for was, name in zip(own, names, strict=True) if was != name]:
             options.on_respelt(codec.dumps(Branch.of(respelt, as_in_root).example()))
-        return cls(written, names, unnamed, root, example_root)
+        return cls(written, names, Layout(root, unnamed, example_root))
 
 
 def _spelt_as_named(written: list[str], options: ReadOptions) -> list[str]:

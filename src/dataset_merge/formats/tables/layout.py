@@ -1,11 +1,12 @@
 """Tells a table's rows from its layout: notes, the header, blank rows, repeats of the header and a footer."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import NO_HEADER, ReadOptions, as_input
@@ -78,43 +79,43 @@ def _numbered_names(sample: list[Line]) -> list[str]:
     return [f'column{at + 1}' if at in filled else '' for at in range(width)]
 
 
-def tables(header: Header, blocks: Iterable[list[Cells]], options: ReadOptions) -> Iterator[Table]:
-    """Yields the blocks as tables, without blank rows or repeated headers.
+def tables(header: Header, blocks: Iterable[Mapping[int, Cells]], options: ReadOptions) -> Iterator[Table]:
+    """Yields the blocks as tables, without blank rows or repeated headers. A block has its columns by their index.
 
     There is always at least one table, so that a file with no rows still shows its header.
     """
-    last: Table | None = None
-    for cells in blocks:
-        repeats = _repeats_of_the_header(header, cells)
+    last: tuple[Mapping[int, Cells], NDArray[np.intp]] | None = None
+    for block in blocks:
+        repeats = _repeats_of_the_header(header, block)
         if repeats.any():
             options.warn('a row repeats the header, and was left out')
-        if len(table := Table(header, cells, np.flatnonzero(_is_filled(cells) & ~repeats))):
+        if len(rows := np.flatnonzero(_is_filled(block) & ~repeats)):
             if last is None:
-                _warn_of_spoilt_ids(table, options)
-            last = table
-            yield table
+                _warn_of_spoilt_ids(header, block.values(), options)
+            last = block, rows
+            yield Table(header.layout, block, rows, len(repeats))
     if last is None:
-        yield Table.of(header, [Cells.of([])] * len(header.names))
+        yield Table.of(header.layout, dict.fromkeys(range(len(header.names)), Cells.of([])), 0)
     elif options.stated.footer_lines != 0 and not options.is_a_list:
-        _look_for_a_total(last, options)
+        _look_for_a_total(*last, options)
 
 
-def _look_for_a_total(table: Table, options: ReadOptions) -> None:
+def _look_for_a_total(block: Mapping[int, Cells], rows: NDArray[np.intp], options: ReadOptions) -> None:
     """Looks at the last row, and above any notes at the end, which have one filled cell."""
-    for notes, row in enumerate(reversed(table.chosen[-_NOTES_BELOW_A_TOTAL_MAX - 1 :])):
-        filled = [cells for cells in table.cells if cells.texts[row].as_py()]
+    for notes, row in enumerate(reversed(rows[-_NOTES_BELOW_A_TOTAL_MAX - 1 :])):
+        filled = [cells for cells in block.values() if cells.texts[row].as_py()]
         if _names_a_total(filled, row):
             _point_out_the_total(options, has_notes_below=bool(notes))
             return
-        if len(filled) > 1 or len(table.cells) == 1:
+        if len(filled) > 1 or len(block) == 1:
             return
 
 
 def _names_a_total(columns: list[Cells], row: int) -> bool:
     """Whether the row's name, which is its first cell with a word, begins with "Total" or "Sum"."""
-    for texts, is_literal in columns:
-        text = texts[row].as_py()
-        if _HAS_A_WORD.search(text) and not (is_literal is not None and is_literal[row]):
+    for cells in columns:
+        text = cells.texts[row].as_py()
+        if _HAS_A_WORD.search(text) and not (cells.is_literal is not None and cells.is_literal[row]):
             return bool(_NAMES_A_TOTAL.match(text))
     return False
 
@@ -143,28 +144,30 @@ def _point_out_the_total(options: ReadOptions, *, has_notes_below: bool) -> None
     )
 
 
-def _is_filled(columns: list[Cells]) -> Mask:
-    is_filled = columns[0].is_filled
-    for cells in columns[1:]:
+def _is_filled(block: Mapping[int, Cells]) -> Mask:
+    """Like the search for repeats, it looks at no more columns than it must, as the others may not be parsed yet."""
+    is_filled = block[0].is_filled
+    for at in range(1, len(block)):
         if is_filled.all():
             break
-        is_filled |= cells.is_filled
+        is_filled |= block[at].is_filled
     return is_filled
 
 
-def _repeats_of_the_header(header: Header, columns: list[Cells]) -> Mask:
-    repeats = np.full(len(columns[0].texts), len(set(header.written) - {''}) > 1)
-    for name, cells in zip(header.written, columns, strict=True):
+def _repeats_of_the_header(header: Header, block: Mapping[int, Cells]) -> Mask:
+    repeats = np.full(len(block[0]), len(set(header.written) - {''}) > 1)
+    for at, name in enumerate(header.written):
         if not repeats.any():
             break
-        repeats &= pc.equal(cells.texts, pa.scalar(name, pa.string())).to_numpy(zero_copy_only=False)
+        repeats &= pc.equal(block[at].texts, pa.scalar(name, pa.string())).to_numpy(zero_copy_only=False)
     return repeats
 
 
-def _warn_of_spoilt_ids(table: Table, options: ReadOptions) -> None:
+def _warn_of_spoilt_ids(header: Header, columns: Iterable[Cells], options: ReadOptions) -> None:
     """Warns of rounded IDs. Only the first rows are searched, as a spreadsheet rounds a whole column."""
-    for name, (texts, is_literal) in zip(table.header.names, table.cells, strict=True):
-        first = texts.slice(0, _ROWS_SEARCHED_FOR_SPOILT_IDS)
+    for name, cells in zip(header.names, columns, strict=True):
+        first = cells.texts.slice(0, _ROWS_SEARCHED_FOR_SPOILT_IDS)
+        is_literal = cells.is_literal
         if is_literal is None and b'E+' not in bytes_of(first).tobytes():
             continue
         for at in np.flatnonzero(pc.match_substring_regex(first, _MAY_BE_SPOILT).to_numpy(zero_copy_only=False)):

@@ -2,20 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
-import pyarrow.compute as pc
 
-from dataset_merge.formats.tables.cells import Cells, Mask, Texts, bytes_of, either, joined
+from dataset_merge.formats.tables.cells import Cells, Mask, Pieces, Texts, either, joined
+from dataset_merge.formats.tables.columns import Column
 from dataset_merge.rows import codec
 
 _PATH = re.compile(r'[^/]+(?:(?<!\s)/(?!\s)[^/]+){1,100}')  # "Price / unit" is a name that somebody typed
-_QUOTE, _BACKSLASH, _SPACE = b'"\\ '
-
-_Pieces = list[Texts | str]
 
 
 @dataclass
@@ -57,6 +54,11 @@ class Branch:
                 yield prefix + step, part.own
             yield from part.columns(f'{prefix}{step}/')
 
+    @property
+    def indexes(self) -> list[int]:
+        """Those of its own column and of all below it."""
+        return self.below if self.own is None else [self.own, *self.below]
+
     def example(self) -> object:
         if items := self.items:
             return [item.example() for item in items]
@@ -78,16 +80,17 @@ def side_by_side(names: Sequence[str]) -> list[str]:
 
 
 class JsonRows:
-    def __init__(self, columns: Sequence[Cells], optional: Container[int]) -> None:
+    def __init__(self, columns: Mapping[int, Column], count: int, optional: Container[int]) -> None:
         """A column whose index is in `optional` appears only in the rows that fill it."""
         self._columns = columns
+        self._count = count
         self._optional = optional
 
     def of(self, fields: dict[str, Branch]) -> Texts:
         return self._whole(self._object(fields))
 
-    def _object(self, fields: dict[str, Branch]) -> _Pieces:
-        pieces: _Pieces = []
+    def _object(self, fields: dict[str, Branch]) -> Pieces:
+        pieces: Pieces = []
         has_comma: Mask | bool = False
         for name, part in fields.items():
             comma = either(has_comma, ',', '') if isinstance(has_comma, np.ndarray) else ',' * has_comma
@@ -104,7 +107,7 @@ class JsonRows:
                 pieces.append(either(has_both, self._whole([piece for each in flat for piece in each]), ''))
         return ['{', *pieces, '}']
 
-    def _value(self, branch: Branch) -> _Pieces:
+    def _value(self, branch: Branch) -> Pieces:
         if branch.own is None:
             return self._nested(branch)
         if not branch.parts:
@@ -112,10 +115,10 @@ class JsonRows:
         is_nested = self._any_filled(branch.below) & ~self._has_own_value(branch)
         return [either(is_nested, self._whole(self._nested(branch)), self._whole(self._cell(branch.own)))]
 
-    def _nested(self, branch: Branch) -> _Pieces:
+    def _nested(self, branch: Branch) -> Pieces:
         if not (items := branch.items):
             return self._object(branch.parts)
-        pieces: _Pieces = []
+        pieces: Pieces = []
         is_there = self._any_filled([])
         cannot_be_a_list = is_there
         for at, item in reversed(list(enumerate(items))):  # a list ends at its last filled cell
@@ -129,16 +132,8 @@ class JsonRows:
             return [either(cannot_be_a_list, self._whole(self._object(branch.parts)), self._whole(pieces))]
         return pieces
 
-    def _cell(self, at: int) -> _Pieces:
-        texts, is_literal = self._columns[at]
-        if is_literal is not None and is_literal.all():
-            return [texts]
-        data = bytes_of(texts)
-        special = set(data[(data < _SPACE) | (data == _QUOTE) | (data == _BACKSLASH)].tobytes())
-        for character in map(chr, sorted(special, reverse=True)):  # the backslash first
-            texts = pc.replace_substring(texts, character, codec.dumps(character)[1:-1].decode())
-        quote = '"' if is_literal is None else either(is_literal, '', '"')
-        return [quote, texts, quote]
+    def _cell(self, at: int) -> Pieces:
+        return self._columns[at].as_json()
 
     def _has_own_value(self, branch: Branch) -> Mask:
         return self._any_filled([] if branch.own is None else [branch.own])
@@ -149,17 +144,23 @@ class JsonRows:
         return self._has_own_value(branch) & self._any_filled(branch.below)
 
     def _any_filled(self, columns: list[int]) -> Mask:
-        is_filled = np.zeros(len(self._columns[0].texts), bool)
-        for at in columns:
-            is_filled |= self._columns[at].is_filled
-        return is_filled
+        return any_filled([self._columns[at] for at in columns], self._count)
 
-    def _whole(self, pieces: _Pieces) -> Texts:
+    def _whole(self, pieces: Pieces) -> Texts:
         runs = groupby(pieces, lambda piece: type(piece) is str)
         merged = [piece for is_fixed, run in runs for piece in ([''.join(run)] if is_fixed else run)]
         if all(type(piece) is str for piece in merged):
             merged.append(either(self._any_filled([]), '', ''))
         return joined(merged)
+
+
+def any_filled(columns: Sequence[Column], count: int) -> Mask:
+    """Only the columns of a CSV file or a sheet are parts of a nested field, or have no name."""
+    is_filled = np.zeros(count, bool)
+    for cells in columns:
+        assert isinstance(cells, Cells)  # noqa: S101
+        is_filled |= cells.is_filled
+    return is_filled
 
 
 def _name(name: str) -> str:

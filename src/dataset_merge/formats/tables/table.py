@@ -1,8 +1,9 @@
 """A table's rows, kept as its columns until a step needs them as JSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -10,34 +11,60 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dataset_merge.formats.tables.cells import Cells, Texts
-from dataset_merge.formats.tables.header import Header
-from dataset_merge.formats.tables.nesting import JsonRows
+from dataset_merge.formats.tables.columns import Column, Values
+from dataset_merge.formats.tables.nesting import Branch, JsonRows, any_filled
 from dataset_merge.rows import codec
 from dataset_merge.rows.columns import Columns
-from dataset_merge.rows.forms import Form, Lines
+from dataset_merge.rows.forms import Columnar, Form, Lines, Packed
 from dataset_merge.rows.paths import MISSING, top_level_names
 
 
 @dataclass(frozen=True)
-class Table:
-    header: Header
-    cells: list[Cells]
-    chosen: NDArray[np.intp]
-    """The indexes of the rows in `cells`. Picking them after rendering is quicker than filtering each column."""
+class Layout:
+    """How the columns, which are known by their indexes, make up a row."""
+
+    root: Branch
+    optional: frozenset[int] = frozenset()
+    """The columns that only those rows have which fill them."""
+    example_root: Branch | None = None
+    """The tree for example rows, if it is not `root`."""
 
     @classmethod
-    def of(cls, header: Header, cells: list[Cells]) -> 'Table':
-        return cls(header, cells, np.arange(len(cells[0].texts)))
+    def flat(cls, names: Iterable[str]) -> 'Layout':
+        return cls(Branch(parts={name: Branch(at) for at, name in enumerate(names)}))
+
+    @cached_property
+    def indexes(self) -> list[int]:
+        return [at for part in self.root.parts.values() for at in part.indexes]
+
+    @cached_property
+    def flat_names(self) -> dict[str, int] | None:
+        """Each column's index by its name in a header. None if two would have one name."""
+        by_name = dict(self.root.columns())
+        return by_name if len(by_name) == len(self.indexes) else None
+
+
+@dataclass(frozen=True)
+class Table(Columnar):
+    layout: Layout
+    held: Mapping[int, Column]
+    chosen: NDArray[np.intp]
+    """The indexes of the rows in `held`. Picking them after rendering is quicker than filtering each column."""
+    held_rows: int
+
+    @classmethod
+    def of(cls, layout: Layout, held: Mapping[int, Column], rows: int) -> 'Table':
+        return cls(layout, held, np.arange(rows), rows)
 
     def __len__(self) -> int:
         return len(self.chosen)
 
     def columns(self, names: Sequence[str]) -> list[list[Any]]:
-        return [self._column(name) for name in names]
+        return [self._values(name) for name in names]
 
     def names(self) -> list[str]:
-        shown = self.shown
-        return [name for name, part in self.header.root.parts.items() if part.parts or part.own in shown]
+        unfilled = self._unfilled
+        return [name for name, part in self.layout.root.parts.items() if part.parts or part.own not in unfilled]
 
     def kept(self, mask: Sequence[object]) -> 'Table':
         return replace(self, chosen=self.chosen[: len(mask)][np.array(mask[: len(self)], bool)])
@@ -50,39 +77,169 @@ class Table:
     def lines(self) -> list[bytes]:
         return self._lines
 
+    def example(self) -> bytes:
+        parts = (self.layout.example_root or self.layout.root).parts.items()
+        return codec.dumps({name: part.example() for name, part in parts if part.own not in self.layout.optional})
+
+    def uniform_names(self) -> list[str] | None:
+        parts = self.layout.root.parts.values()
+        for at in self.layout.optional - self._unfilled:
+            if not self._is_filled([at]).all():
+                return None
+        for part in parts:  # such a row has both the cell and its parts, under names of their own
+            if (
+                part.parts
+                and part.own is not None
+                and (self._is_filled([part.own]) & self._is_filled(part.below)).any()
+            ):
+                return None
+        return self.names()
+
+    def arranged(self, fields: Mapping[str, str | list[Any]]) -> 'Table':
+        free_indexes = count(max(self.layout.indexes, default=0) + 1)
+        parts = {}
+        held: dict[int, Column] = {}
+        for name, given in fields.items():
+            if isinstance(given, str):
+                parts[name] = self.layout.root.parts[given]
+                held |= {at: self._column(at) for at in parts[name].indexes}
+            else:
+                at = next(free_indexes)
+                parts[name] = Branch(at)
+                held[at] = Values(given)
+        return Table.of(Layout(Branch(parts=parts)), held, len(self))
+
+    def packed(self) -> Form:
+        if not self.layout.indexes:
+            return Lines(self.lines())
+        arrays = []
+        kinds = {}
+        for at in dict.fromkeys(self.layout.indexes):
+            its_arrays = self._column(at).as_arrays()
+            kinds[at] = (type(self.held[at]), len(its_arrays))
+            arrays += its_arrays
+        return PackedTable(self.layout, kinds, pa.record_batch(arrays, names=list(map(str, range(len(arrays))))))
+
+    def field(self, name: str) -> Column | None:
+        """The column that is the whole of this top-level field, if there is one."""
+        part = self.layout.root.parts[name]
+        return None if part.parts or part.own is None else self._column(part.own)
+
+    def header_names(self) -> list[str]:
+        """The names of the cells that were read. A column with no name is among them only if it holds something."""
+        columns = self.layout.root.columns()
+        return [name for name, at in columns if isinstance(self.held[at], Cells) and at not in self._unfilled]
+
+    def each_row(self, render: Callable[[dict[str, Cells]], Texts]) -> Texts | None:
+        """Renders the rows from their cells by name. None if some column has no such plain form."""
+        if not (flat_names := self.layout.flat_names):
+            return None
+        shown = {name: at for name, at in flat_names.items() if at not in self._unfilled}
+        column_at = self._column if self._is_sparse else self.held.__getitem__
+        by_name = {}
+        for name, at in shown.items():
+            if (cells := column_at(at).as_cells()) is None:
+                return None
+            by_name[name] = cells
+        texts = render(by_name)
+        return texts if self._is_sparse or self._is_all else texts.take(self.chosen)
+
     @cached_property
     def _lines(self) -> list[bytes]:
-        return self._json(list(self.header.root.parts))
+        return self._json(list(self.layout.root.parts))
+
+    @cached_property
+    def _unfilled(self) -> set[int]:
+        return {at for at in self.layout.optional if not self._is_filled([at]).any()}
+
+    @cached_property
+    def _is_all(self) -> bool:
+        return len(self) == self.held_rows and bool((self.chosen == np.arange(self.held_rows)).all())
 
     @property
-    def shown(self) -> set[int]:
-        """The indexes of the columns to write. A column with no name is among them only if it holds something."""
-        empty = {at for at in self.header.unnamed if not self.cells[at].is_filled[self.chosen].any()}
-        return set(range(len(self.cells))) - empty
+    def _is_sparse(self) -> bool:
+        return 2 * len(self) < self.held_rows
 
-    def each_row(self, render: Callable[[list[Cells]], Texts]) -> Texts:
-        if 2 * len(self) < len(self.cells[0].texts):
-            return render([cells.taken(self.chosen) for cells in self.cells])
-        return self._of_chosen(render(self.cells))
+    def _is_filled(self, indexes: list[int]) -> NDArray[np.bool_]:
+        return any_filled([self.held[at] for at in indexes], self.held_rows)[self.chosen]
 
-    def example(self) -> bytes:
-        parts = self.header.example_root.parts.items()
-        return codec.dumps({name: part.example() for name, part in parts if part.own not in self.header.unnamed})
+    def _column(self, at: int) -> Column:
+        return self.held[at] if self._is_all else self.held[at].taken(self.chosen)
 
-    def _column(self, name: str) -> list[Any]:
-        at = self.header.root.column_at(name)
-        if at is not None and at not in self.header.unnamed and self.cells[at].is_literal is None:
-            return self._of_chosen(self.cells[at].texts).to_pylist()  # type: ignore[no-any-return]
-        tops = [top for top in top_level_names([name, name.partition('/')[0]]) if top in self.header.root.parts]
+    def _values(self, name: str) -> list[Any]:
+        root = self.layout.root
+        at = root.column_at(name)
+        if at is not None and at not in self.layout.optional:
+            return self._column(at).values()
+        tops = [top for top in top_level_names([name, name.partition('/')[0]]) if top in root.parts]
         return Columns.of(name).read(self._json(tops))[0] if tops else [MISSING] * len(self)
 
     def _json(self, tops: list[str]) -> list[bytes]:
         if not len(self):
             return []
-        fields = {top: self.header.root.parts[top] for top in tops}
-        rows = self.each_row(lambda cells: JsonRows(cells, self.header.unnamed).of(fields))
+        fields = {top: self.layout.root.parts[top] for top in tops}
+        column_at = self._column if self._is_sparse else self.held.__getitem__
+        columns = {at: column_at(at) for part in fields.values() for at in part.indexes}
+        rows = JsonRows(columns, len(self) if self._is_sparse else self.held_rows, self.layout.optional).of(fields)
+        if not (self._is_sparse or self._is_all):
+            rows = rows.take(self.chosen)
         return rows.view(pa.binary()).to_pylist()  # type: ignore[no-any-return]
 
-    def _of_chosen(self, texts: Texts) -> Texts:
-        is_all = len(self) == len(texts) and (self.chosen == np.arange(len(texts))).all()
-        return texts if is_all else texts.take(self.chosen)
+
+@dataclass(frozen=True)
+class PackedTable(Packed):
+    """A table as one Arrow object, so that cutting or joining it takes one call, and not one for each column."""
+
+    layout: Layout
+    kinds: dict[int, tuple[type[Column], int]]
+    """Each column's class, and its number of arrays."""
+    arrays: Any
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a slice of an array would store all of that array."""
+        return _read_back, (self.layout, self.kinds, self.arrays.schema.serialize(), self.arrays.serialize())
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.arrays.nbytes  # type: ignore[no-any-return]
+
+    def followed_by(self, others: Sequence[Form]) -> Form | None:
+        pieces = [self.arrays]
+        for other in others:
+            is_alike = isinstance(other, PackedTable) and (other.layout, other.kinds) == (self.layout, self.kinds)
+            if not (is_alike and isinstance(other, PackedTable) and other.arrays.schema == self.arrays.schema):
+                return None
+            pieces.append(other.arrays)
+        return replace(self, arrays=pa.concat_batches(pieces)) if others else self
+
+    def unpacked(self) -> Table:
+        arrays = iter(self.arrays.columns)
+        held = {at: kind.of_arrays(*islice(arrays, number)) for at, (kind, number) in self.kinds.items()}
+        return Table.of(self.layout, held, len(self))
+
+    def taken(self, indexes: Sequence[int]) -> 'PackedTable':
+        if type(indexes) is range and indexes.step == 1:
+            return replace(self, arrays=self.arrays.slice(indexes.start, len(indexes)))
+        return replace(self, arrays=self.arrays.take(np.array(indexes, np.intp)))
+
+    def kept(self, mask: Sequence[object]) -> Form:
+        return self.unpacked().kept(mask)
+
+    def columns(self, names: Sequence[str]) -> list[list[Any]]:
+        return self.unpacked().columns(names)
+
+    def names(self) -> Iterable[str]:
+        return self.unpacked().names()
+
+    def lines(self) -> list[bytes]:
+        return self.unpacked().lines()
+
+    def example(self) -> bytes:
+        return self.unpacked().example()
+
+
+def _read_back(layout: Layout, kinds: dict[int, tuple[type[Column], int]], schema: Any, arrays: Any) -> PackedTable:
+    return PackedTable(layout, kinds, pa.ipc.read_record_batch(arrays, pa.ipc.read_schema(schema)))

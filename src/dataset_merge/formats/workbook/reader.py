@@ -98,7 +98,7 @@ def _tables(sheet: Sheet, where: str, options: ReadOptions) -> Iterator[Form]:
         saved = _saved(sheet.path)
         first_rows = [cells for number, cells in next(saved) if not line or number > line.number]
         first = list(zip(*first_rows, strict=True))
-        blocks = (list(map(Cells.of, columns)) for columns in chain([first], saved) if columns)
+        blocks = (dict(enumerate(map(Cells.of, columns))) for columns in chain([first], saved) if columns)
         yield from tables(header, blocks, in_the_sheet)
     except BadFileError as error:
         raise BadFileError(f'{where}{error}', **error.options) from None

@@ -52,7 +52,7 @@ class WorkbookWriter:
         if self._count > _ROWS_MAX:
             raise unfit(f'A sheet holds at most {_ROWS_MAX:,} rows')
         if isinstance(rows, Table):
-            self._add_names(rows.header.names[at] for at in sorted(rows.shown))
+            self._add_names(rows.header_names())
         for columns in flat_pieces(rows.lines()):
             self._add_names(columns)
             for name, values in columns.items():
