@@ -38,10 +38,9 @@ class Quarantine:
         """Gives the rows of the leg before and those that wait here, each with its `__errors`. It keeps them."""
         async for batch in self._read_earlier():
             yield batch
-        for rows in self._emptied().keyed_rows():
-            keys, lines, _, _ = zip(*rows, strict=True)
-            self._sorter.add(keys, Batch(list(lines)))
-            yield Batch(list(lines))
+        for keys, batch in self._emptied().keyed_batches():
+            self._sorter.add(keys, batch)
+            yield batch.part()
 
     async def flush(self, send: Callable[[list[bytes]], Awaitable[None]]) -> None:
         async for batch in self._emptied().batches():

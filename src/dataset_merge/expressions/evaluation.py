@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataset_merge.contract.readers import Derived
 from dataset_merge.contract.work import Work
@@ -23,12 +23,16 @@ from dataset_merge.expressions.functions import FUNCTIONS, Function
 from dataset_merge.expressions.tree import AMONG, CHANGE, COLUMN, CONSTANT, EQUALS, NOW, SOURCE, SOURCE_TIME, Node
 from dataset_merge.rows.batch import NO_ORIGIN, Batch
 from dataset_merge.rows.currencies import computed_currencies
+from dataset_merge.rows.forms import Columnar, as_a_list
 from dataset_merge.rows.meanings import Sought, currency_of, likely_meaning_of
-from dataset_merge.rows.notations import ColumnReader
+from dataset_merge.rows.notations import AT_ONCE_FROM_ROWS, ColumnReader
 from dataset_merge.rows.ordering import ORDERINGS, UNLIKE, kind_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.values import is_blank
 from dataset_merge.sources.plan import Source, sources_of
+
+if TYPE_CHECKING:
+    from dataset_merge.rows.amounts import Amounts
 
 _SAVED = 'unlikeValues'
 _FLIPPED = {'gt': 'lt', 'gte': 'lte', 'lt': 'gt', 'lte': 'gte'}
@@ -67,7 +71,9 @@ class _Evaluation(NamedTuple):
     batch: Batch
     columns: dict[str, list[Any]]
     shared: dict[Node, list[Any]]
-    """The values of the nodes that are a part of several others."""
+    """The values of the nodes that may be asked for again."""
+    amounts: dict[Node, 'Amounts | None']
+    """The results of the calculations that have been tried on whole columns."""
     outcomes: dict[Node, _Outcomes]
 
 
@@ -85,13 +91,17 @@ class Evaluator:
         """Each row's currency, for the nodes that had any in the latest batch."""
 
     def values(self, batch: Batch) -> list[Any]:
+        return as_a_list(self.results(batch))
+
+    def results(self, batch: Batch) -> 'list[Any] | Amounts':
         """Gives the value for each row. It counts nothing if it meets a doubt, so it can be called again."""
-        latest = _Evaluation(batch, dict(zip(self._names, batch.columns(self._names), strict=True)), {}, {})
+        latest = _Evaluation(batch, {}, {}, {}, {})
         columns = (node for node in self._nodes if node.form == COLUMN)
         self._currencies = {node: found for node in columns if (found := computed_currencies(batch, node.value))}
-        values = self._evaluate(self._tree, latest)
+        amounts = self._calculated_at_once(self._tree, latest)
+        results = self._evaluate(self._tree, latest) if amounts is None else amounts
         self._count(latest.outcomes)
-        return values
+        return results
 
     def currencies_of(self, node: Node) -> list[str] | None:
         """Each row's currency in the latest batch, where the node gives an amount as a plain number."""
@@ -120,6 +130,9 @@ class Evaluator:
 
     def _evaluate(self, node: Node, latest: _Evaluation) -> list[Any]:
         if node.form == COLUMN:
+            if node.value not in latest.columns:  # JSON is parsed once for all the columns
+                names = [node.value] if isinstance(latest.batch.form, Columnar) else self._names
+                latest.columns.update(zip(names, latest.batch.columns(names), strict=True))
             return latest.columns[node.value]
         if (fixed := self._fixed_value(node)) is not MISSING:
             return [fixed] * len(latest.batch)
@@ -127,6 +140,8 @@ class Evaluator:
             return self._about_the_sources(node, latest.batch)
         if node in latest.shared:
             return latest.shared[node]
+        if (amounts := self._calculated_at_once(node, latest)) is not None:
+            return as_a_list(amounts)
         way = self._ways[node]
         arguments = list(map(self._evaluate, way.parts, repeat(latest)))
         values = way.call(*arguments)
@@ -136,6 +151,40 @@ class Evaluator:
         if self._uses[node] > 1:
             latest.shared[node] = values
         return values
+
+    def _calculated_at_once(self, node: Node, latest: _Evaluation) -> 'Amounts | None':
+        """None unless the node is a calculation that can be done on whole columns."""
+        function = FUNCTIONS.get(node.form)
+        if not function or function.seeks is not Sought.TO_CALCULATE or len(latest.batch) < AT_ONCE_FROM_ROWS:
+            return None
+        if node not in latest.amounts:
+            from dataset_merge.expressions.whole_columns import ON_AMOUNTS  # noqa: PLC0415 - it needs numpy
+
+            arguments = self._arguments_at_once(node, latest) if node.form in ON_AMOUNTS else None
+            amounts = None if arguments is None else ON_AMOUNTS[node.form](*arguments)
+            latest.amounts[node] = amounts
+            if amounts is not None:
+                latest.outcomes[node] = _Outcomes(int((amounts == amounts).sum()))  # NaN equals nothing
+        return latest.amounts[node]
+
+    def _arguments_at_once(self, node: Node, latest: _Evaluation) -> list[Any] | None:
+        from dataset_merge.rows.amounts import as_amounts  # noqa: PLC0415
+
+        parts, places = (node.parts[:1], node.parts[1:]) if node.form == 'round' else (node.parts, ())
+        if any(part.form != CONSTANT or type(part.value) is not int for part in places):
+            return None
+        arguments = []
+        for part in parts:
+            reader = self._reader(part, Sought.TO_CALCULATE)
+            is_a_column = part.form == COLUMN
+            amounts = reader.read_plainly(latest.batch.form) if is_a_column else self._calculated_at_once(part, latest)
+            if amounts is None and not reader.currencies:
+                latest.shared[part] = self._evaluate(part, latest)
+                amounts = as_amounts(reader.read(latest.shared[part]))
+            if amounts is None or reader.currencies or part in self._currencies:
+                return None
+            arguments.append(amounts)
+        return [*arguments, *(part.value for part in places)]
 
     def _about_the_sources(self, node: Node, batch: Batch) -> list[Any]:
         plan = self._work.sources.plan

@@ -17,5 +17,10 @@ def as_json(value: Any) -> Any:
     return None if value is MISSING or type(value) is relativedelta else value
 
 
+def all_as_json(values: list[Any]) -> list[Any]:
+    is_plain = set(map(type, values)).isdisjoint([datetime, relativedelta, type(MISSING)])
+    return values if is_plain else list(map(as_json, values))
+
+
 def without_a_result(*values: Any) -> Any:
     return None if any(value is None or type(value) is Placeholder for value in values) else UNLIKE

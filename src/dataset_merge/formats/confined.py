@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+_PIPE_BYTES = 2**20
 _FAILED_ALLOCATION = re.compile(r'allocation of (\d+) bytes|memory|alloc', re.IGNORECASE)
 
 
@@ -25,7 +26,9 @@ def confined(module: str, task: dict[str, Any], memory_bytes: int, log: Path) ->
     environment = os.environ | {'ARROW_DEFAULT_MEMORY_POOL': 'system', 'OPENBLAS_NUM_THREADS': '1'}
     with (
         log.open('wb') as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as process,  # noqa: S603
+        subprocess.Popen(  # noqa: S603
+            command, stdout=subprocess.PIPE, stderr=errors, env=environment, pipesize=_PIPE_BYTES
+        ) as process,
     ):
         try:
             yield process

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
-from typing import TYPE_CHECKING
+from itertools import pairwise, takewhile
+from typing import TYPE_CHECKING, cast
 
 from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.footprint import Trait, Use
@@ -197,8 +197,15 @@ def staged_legs(steps: Sequence[Step]) -> tuple[StagedLeg, ...]:
 
 
 def placed_in(legs: Sequence[StagedLeg], steps: Sequence[Step]) -> tuple[Step, ...]:
-    """Tells each deduplication what kind of leg it is in, as that decides how it asks the memory."""
+    """Tells each sort what follows it, and each deduplication its kind of leg, which decides how it asks the memory."""
     placed = list(steps)
+    for at, (step, following) in enumerate(pairwise(steps)):
+        if step.footprint.is_opaque:  # whether its rows lack a column is known only once all have come
+            break
+        if step.name == 'sort':
+            from dataset_merge.steps.rows import Sort  # noqa: PLC0415
+
+            placed[at] = cast(Sort, step).before(following)
     for leg in legs:
         for at in leg.steps:
             if isinstance(step := steps[at], Deduplicate):

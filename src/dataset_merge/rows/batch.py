@@ -1,12 +1,13 @@
 """The unit in which rows travel."""
 
+from array import array
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
-from itertools import accumulate, chain, compress, repeat
+from itertools import accumulate, compress, repeat
 from operator import setitem
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
 import zstandard
@@ -14,7 +15,11 @@ import zstandard
 from dataset_merge.rows import paths
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import picked
-from dataset_merge.rows.forms import Columnar, Fields, Form, Lines, end_to_end
+from dataset_merge.rows.forms import Columnar, Fields, Form, Lines, as_a_list, end_to_end, items_at
+
+if TYPE_CHECKING:
+    from dataset_merge.rows.amounts import Amounts
+    from dataset_merge.rows.forms import Content
 
 NO_ORIGIN = 2**62
 """The origin of a row that is not made from one row of the main sources. It sorts last."""
@@ -40,7 +45,6 @@ class Tag(StrEnum):
     """The row is not charged as a delivered one."""
 
 
-RowTags = dict[Tag, Any] | None
 Ancestry = Sequence[bytes] | None
 
 
@@ -135,20 +139,20 @@ class Batch:
         """The top-level fields, if the rows are held as columns and all have just those. They can then be arranged."""
         return self.form.uniform_names() if isinstance(self.form, Columnar) else None
 
-    def arrange(self, fields: Mapping[str, str | list[Any]]) -> None:
-        """Gives a table just these fields. Each takes a present field, by its name, or a value for each row."""
+    def arrange(self, fields: Mapping[str, 'Content']) -> None:
+        """Gives a table just these fields."""
         assert isinstance(self.form, Columnar)  # noqa: S101
         self.form = self.form.arranged(fields)
 
-    def put(self, name: str, values: list[Any]) -> None:
-        is_full = paths.MISSING not in values
+    def put(self, name: str, values: 'list[Any] | Amounts') -> None:
+        is_full = not isinstance(values, list) or paths.MISSING not in values
         names = self.table_names() if is_full else None
         if names is not None and ('.' not in name or name in names):
             self.arrange({each: each for each in names} | {name: values})
             return
-        is_plain = is_full and '.' not in name
+        set_in = setitem if is_full and '.' not in name else paths.put
         rows = self.rows(opening=[name] if '.' in name else ())
-        deque(map(setitem if is_plain else paths.put, rows, repeat(name), values), maxlen=0)
+        deque(map(set_in, rows, repeat(name), as_a_list(values)), maxlen=0)
 
     def pick(self, wanted: Sequence[str]) -> None:
         """Cuts each row down to the wanted columns that it has, in their order."""
@@ -169,8 +173,8 @@ class Batch:
 
     def made_from(self, parents: Sequence[int], rows: list[bytes] | Form) -> 'Batch':
         """New rows, each with the origin and tags of the row at its index in `parents`."""
-        tags = {tag: [values[at] for at in parents] for tag, values in self.tags.items()}
-        return Batch(rows, list(map(self.origins.__getitem__, parents)), tags, self.place)
+        tags = {tag: items_at(values, parents) for tag, values in self.tags.items()}
+        return Batch(rows, _origins_at(self.origins, parents), tags, self.place)
 
     def take(self, indexes: Sequence[int]) -> 'Batch':
         return self.made_from(indexes, self.form.taken(indexes))
@@ -194,20 +198,10 @@ class Batch:
             yield self.part(start, stop)
             start = stop
 
-    def tags_by_row(self) -> Iterable[RowTags]:
-        if not self.tags:
-            return repeat(None, len(self))
-        return (dict(zip(self.tags, values, strict=True)) for values in zip(*self.tags.values(), strict=True))
-
     @classmethod
     def combined(cls, rows: list[bytes] | Form, ancestries: Sequence[Ancestry]) -> Self:
         """Rows that are each made from several. Each ancestry is those of its parents, one after another."""
         return cls(rows, tags={Tag.ENTRIES: list(ancestries)} if any(ancestries) else None)
-
-    @classmethod
-    def of_rows(cls, lines: list[bytes], origins: Sequence[int], tags_by_row: Sequence[RowTags]) -> Self:
-        tags = dict.fromkeys(chain.from_iterable(filter(None, tags_by_row)))
-        return cls(lines, origins, {tag: [row.get(tag) if row else None for row in tags_by_row] for tag in tags})
 
     @classmethod
     def joined(cls, batches: Sequence['Batch'], place: Place | None) -> Self:
@@ -215,29 +209,33 @@ class Batch:
             tag: [value for batch in batches for value in batch.tags.get(tag) or [None] * len(batch)]
             for tag in {tag: None for batch in batches for tag in batch.tags}
         }
+        origins: Any = array('q') if all(isinstance(batch.origins, array) for batch in batches) else []
+        for batch in batches:
+            origins.extend(batch.origins)
         rows = end_to_end([batch.form for batch in batches])
-        return cls(rows, list(chain.from_iterable(batch.origins for batch in batches)), tags, place)
+        return cls(rows, origins, tags, place)
+
+
+def _origins_at(origins: Sequence[int], indexes: Any) -> Sequence[int]:
+    if hasattr(indexes, 'dtype'):  # NumPy's, with which no object need be made for a row
+        import numpy as np  # noqa: PLC0415
+
+        return array('q', np.asarray(origins, np.int64)[indexes].tobytes())
+    return items_at(origins, indexes)
 
 
 _Packed = tuple[list[bytes], list[int], dict[Tag, list[Any]], Place | None]
 _decode = msgspec.msgpack.Decoder(list[_Packed]).decode
 
 
-def encoded(batches: Iterable[Batch]) -> bytes:
-    return msgspec.msgpack.encode([(batch.lines(), list(batch.origins), batch.tags, batch.place) for batch in batches])
-
-
-def decoded(body: bytes) -> list[Batch]:
-    return [Batch(*packed) for packed in _decode(body)]
-
-
 def pack(batches: Iterable[Batch]) -> bytes:
     """Compresses batches for the journal. They are stored, so a change to the encoding needs a new format version."""
-    return zstandard.compress(encoded(batches), QUICK_COMPRESSION)
+    parts = [(batch.lines(), list(batch.origins), batch.tags, batch.place) for batch in batches]
+    return zstandard.compress(msgspec.msgpack.encode(parts), QUICK_COMPRESSION)
 
 
 def unpack(body: bytes) -> list[Batch]:
-    return decoded(zstandard.decompress(body))
+    return [Batch(*parts) for parts in _decode(zstandard.decompress(body))]
 
 
 def cut_by_size(lines: list[bytes], size: int) -> Iterator[list[bytes]]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
 
 # Only Latin, Greek and Cyrillic accents: in other scripts a mark makes another letter.
 _ACCENTS = re.compile(r'[\u0300-\u036f]')
@@ -12,7 +13,7 @@ _has_a_stroke = re.compile(f'[{_STROKED}]').search
 _WITHOUT_STROKES = str.maketrans(_STROKED, 'oOlLdDhHi')
 _NUMBER_BY_MARK = {
     mark: re.compile(
-        rf'([0-9]+(?:\.[0-9]+){{2,}}(?<!\.[0-9]{{3}})'  # a version or an address, whose parts count one by one
+        rf'(?=[0-9])([0-9]+(?:\.[0-9]+){{2,}}(?<!\.[0-9]{{3}})'  # a version or an address, whose parts count one by one
         rf'|[1-9][0-9]{{0,2}}(?:[{other}][0-9]{{3}})+(?![0-9])(?:[{mark}][0-9]+)?'
         rf'|[0-9]+(?:\.[0-9]+){{2,}}'
         rf'|[0-9]+(?:[{mark}][0-9]+(?![0-9]|[{mark}][0-9]))?)'
@@ -36,8 +37,14 @@ def text_key(text: str, decimal_mark: str) -> str:
     """Gives text that sorts by its characters as this one should."""
     parts = _NUMBER_BY_MARK[decimal_mark].split(_folded(text))
     if len(parts) > 1:
-        parts[1::2] = [_key_of_digits(digits, decimal_mark) for digits in parts[1::2]]
+        parts[1::2] = map(_key_of_digits, parts[1::2], repeat(decimal_mark))
     return ''.join(parts)
+
+
+def text_keys(texts: list[str], decimal_mark: str) -> list[str]:
+    """The key of each. Nothing in a key reaches over a line break, so they can be made as one."""
+    keys = text_key('\n'.join(texts), decimal_mark).split('\n')
+    return keys if len(keys) == len(texts) else [text_key(text, decimal_mark) for text in texts]
 
 
 def quantity_key(before: str, amount: int | float) -> str:

@@ -9,14 +9,33 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, repeat
-from operator import setitem
-from typing import Any, Protocol, Self
+from operator import itemgetter, setitem
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
-from msgspec import Raw
+from msgspec import Raw, msgpack
 
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.codec import Row
 from dataset_merge.rows.columns import Columns, names_in
+
+if TYPE_CHECKING:
+    from dataset_merge.rows.amounts import Amounts
+
+    Content = str | list[Any] | Amounts
+    """What a field is to hold: a present field, by its name, or a value for each row."""
+
+
+class PlainNumbers(NamedTuple):
+    amounts: 'Amounts'
+    examples: list[Any]
+    """A value of each shape that the column has, so that a reader can check that they mean those amounts."""
+    amounts_of_examples: list[float]
+
+    @classmethod
+    def of(cls, amounts: 'Amounts') -> Self:
+        """For numbers that are not text."""
+        examples = amounts[amounts == amounts][:1].tolist()  # NaN equals nothing
+        return cls(amounts, examples, examples)
 
 
 class Form(Protocol):
@@ -47,23 +66,42 @@ class Columnar(ABC):
         """The top-level fields, if every row has just these. Only then can they be arranged."""
 
     @abstractmethod
-    def arranged(self, fields: Mapping[str, str | list[Any]]) -> Form:
-        """The rows with just these fields. Each takes a present field, by its name, or a value for each row."""
+    def arranged(self, fields: Mapping[str, 'Content']) -> Form:
+        """The rows with just these fields."""
+
+    @classmethod
+    @abstractmethod
+    def of_values(cls, fields: Mapping[str, 'list[Any] | Amounts']) -> Form:
+        """New rows, in this form."""
+
+    @abstractmethod
+    def plain_numbers(self, name: str) -> 'PlainNumbers | None':
+        """None unless the column holds only blanks, and numbers of up to 15 digits with at most a minus and a point."""
 
     @abstractmethod
     def packed(self) -> Form:
         """The same rows in a form that is quick to cut, join and store."""
 
 
-class Packed(ABC):
+class Packed(Form):
     """What `Columnar.packed` gives."""
 
-    size: int
-    """In bytes."""
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """In bytes."""
 
     @abstractmethod
-    def followed_by(self, others: Sequence[Form]) -> Form | None:
-        """None unless the others have the same columns."""
+    def is_like(self, other: Form) -> bool:
+        """Whether the other has the same columns, of the same kinds."""
+
+    @abstractmethod
+    def followed_by(self, others: Sequence[Any]) -> 'Packed':
+        """The others must be like it."""
+
+    @abstractmethod
+    def distinct_rows(self) -> tuple[Any, Any]:
+        """Two arrays: the indexes of the rows that repeat no earlier one, and which of those each row is like."""
 
     @abstractmethod
     def unpacked(self) -> Form: ...
@@ -90,13 +128,20 @@ class Lines:
     def taken(self, indexes: Sequence[int]) -> 'Lines':
         if type(indexes) is range:
             return Lines(self.held[indexes.start : indexes.stop : indexes.step])
-        return Lines(list(map(self.held.__getitem__, indexes)))
+        return Lines(items_at(self.held, indexes))
 
     def lines(self) -> list[bytes]:
         return self.held
 
     def example(self) -> bytes:
         return b''.join(self.held[:1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _decoded_lines, (msgpack.encode(self.held),)  # twice as quick as pickling the list
+
+
+def _decoded_lines(encoded: bytes) -> Lines:
+    return Lines(msgpack.decode(encoded))
 
 
 @dataclass(slots=True)
@@ -159,6 +204,18 @@ def unpacked(form: Form) -> Form:
 
 
 def end_to_end(forms: Sequence[Form]) -> Form:
-    if forms and isinstance(forms[0], Packed) and (whole := forms[0].followed_by(forms[1:])) is not None:
-        return whole
+    if forms and isinstance(forms[0], Packed) and all(map(forms[0].is_like, forms[1:])):
+        return forms[0].followed_by(forms[1:])
     return Lines(list(chain.from_iterable(form.lines() for form in forms)))
+
+
+def as_a_list(values: 'list[Any] | Amounts') -> list[Any]:
+    if isinstance(values, list):
+        return values
+    from dataset_merge.rows.amounts import as_numbers  # noqa: PLC0415 - it needs numpy
+
+    return as_numbers(values)
+
+
+def items_at(items: Sequence[Any], indexes: Sequence[int]) -> list[Any]:
+    return list(itemgetter(*indexes)(items)) if len(indexes) > 1 else [items[at] for at in indexes]

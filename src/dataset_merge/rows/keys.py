@@ -1,7 +1,7 @@
 """Turns rows into identities. This is the one place that says when two rows are the same."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import repeat
@@ -20,7 +20,14 @@ from dataset_merge.rows.preset_columns import PresetColumns
 from dataset_merge.rows.presets import EMAIL, FURTHER_EMAILS, PART
 from dataset_merge.rows.settings import Preset, RowsWithoutKey, Rule
 from dataset_merge.rows.spelling import spell, spell_all, spell_sorted
-from dataset_merge.rows.values import DecimalMark, is_blank, is_no_key, is_spoilt_id, with_blanks_missing, without_a_key
+from dataset_merge.rows.values import (
+    DecimalMark,
+    is_blank,
+    is_no_key,
+    is_spoilt_id,
+    with_blanks_as,
+    without_a_key,
+)
 
 IDENTITY_BYTES = 16
 WHOLE_ROW = '*'
@@ -310,12 +317,18 @@ def hash_components(components: list[list[str]], secret: int) -> list[bytes]:
 
 
 def group_identities(batch: Batch, names: Sequence[str], secret: int) -> list[bytes]:
-    return identities_of_labels(batch.columns(names), len(batch), secret)
+    return identities_of_keys(keys_of_labels(batch.columns(names), len(batch)), secret)
 
 
-def identities_of_labels(columns: list[list[Any]], count: int, secret: int) -> list[bytes]:
-    """The identity of each row's group, for counting and calculating by group. All blanks form one group."""
-    return hash_components([spell_all(with_blanks_missing(values)) for values in columns] or [[''] * count], secret)
+def keys_of_labels(columns: list[list[Any]], count: int) -> Sequence[Hashable]:
+    """What tells each row's group, for counting and calculating by group. All blanks form one group."""
+    spelt = [spell_all(with_blanks_as('', values)) for values in columns] or [[''] * count]
+    return spelt[0] if len(spelt) == 1 else list(zip(*spelt, strict=True))
+
+
+def identities_of_keys(keys: Sequence[Any], secret: int) -> list[bytes]:
+    has_parts = bool(keys) and type(keys[0]) is tuple
+    return hash_components(list(map(list, zip(*keys, strict=True))) if has_parts else [list(keys)], secret)
 
 
 def widened(identities: list[bytes]) -> list[bytes]:

@@ -6,7 +6,6 @@ A text also gives a clue: what it shows about how its column is written, or what
 import re
 import unicodedata
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Flag, auto
@@ -14,7 +13,7 @@ from functools import cache, lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
-from dataset_merge.rows.collation import quantity_key, text_key
+from dataset_merge.rows.collation import quantity_key, text_key, text_keys
 from dataset_merge.rows.dates import UnknownZoneError, may_start_with_its_year, moments_by_order, unambiguous_moment
 from dataset_merge.rows.numbers import Written, amounts_by_mark, taken_apart
 from dataset_merge.rows.spelling import plain_number
@@ -24,8 +23,10 @@ _NUMBER_OR_DATE_LENGTH_MAX = 80
 BOOLEANS = {'true': True, 'True': True, 'TRUE': True, 'false': False, 'False': False, 'FALSE': False}
 _TRUTHS = {'true': True, 'yes': True, '1': True, 'false': False, 'no': False, '0': False}
 _has_digit = re.compile(r'[0-9]').search
+_is_prose = re.compile(r'(?=\D*?[a-z]{4})[^\d\s]\D{12}\D*+(?:\d{1,3}+(?!\d)\D*+)*+').fullmatch
+"""It has a word, no amount near its start, and no year."""
+_may_be_a_date = re.compile(r'\d|.*\d{4}', re.DOTALL).match
 _has_a_leading_zero = re.compile(r'\D*?(?<![.,])0\d').match
-_are_whole = re.compile(r'(?:[1-9][0-9]{0,30}+\n|0\n)*+').fullmatch
 _OCTET = r'(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)'
 _is_a_phone_or_an_ip_address = re.compile(rf'\+(?:\d ?){{8,}}|{_OCTET}(?:\.{_OCTET}){{3}}').fullmatch
 _QUANTITY = re.compile(
@@ -128,11 +129,25 @@ def style_of(stated: Notation, settled: Notation, sought: Sought) -> Style:
 _ANY_STYLE = style_of(Notation(), Notation(), Sought.VALUES)
 
 
+def may_mean_more(text: str) -> bool:
+    """Whether the text may be a number or a date, or be led by an amount."""
+    is_long = len(text) > _NUMBER_OR_DATE_LENGTH_MAX and len(text.strip()) > _NUMBER_OR_DATE_LENGTH_MAX
+    return not (is_long or '@' in text or '://' in text or not _has_digit(text) or _is_prose(text))
+
+
+def read_plain_texts(texts: list[str], style: Style) -> list[Meaning]:
+    """For texts that cannot mean more."""
+    meanings = text_keys(texts, style.mark_within_text) if style.orders_text else texts
+    return [
+        _as_text(text, style) if is_placeholder(text) or text.strip() in BOOLEANS else meaning
+        for text, meaning in zip(texts, meanings, strict=True)
+    ]
+
+
 def read_value(value: Any, style: Style, note: Callable[[Clue], object]) -> Meaning:
     if type(value) is not str:
         return None if is_blank(value) else value
-    is_long = len(value) > _NUMBER_OR_DATE_LENGTH_MAX and len(value.strip()) > _NUMBER_OR_DATE_LENGTH_MAX
-    if is_long or '@' in value or '://' in value or not _has_digit(value):
+    if not may_mean_more(value):
         return _as_text(value, style)
     if style.seeks_numbers:
         text = value.encode(errors='replace')
@@ -175,13 +190,6 @@ def truth_of(value: Any) -> bool | None:
 
 def is_led_by_an_amount(text: str) -> bool:
     return _QUANTITY.match(text) is not None
-
-
-def whole_numbers(texts: list[str]) -> list[Any] | None:
-    """The texts as integers, or None unless every one is a plain whole number."""
-    with suppress(ValueError):  # one of them holds a line break
-        return list(map(int, texts)) if _are_whole('\n'.join(texts) + '\n') else None
-    return None
 
 
 class _Reading(NamedTuple):
@@ -234,6 +242,8 @@ def _read_written(written: Written, mark: str, *, is_within_text: bool = False) 
 
 
 def _read_date(text: str, style: Style) -> _Reading | None:
+    if not _may_be_a_date(text):
+        return None
     try:
         if moment := unambiguous_moment(text):
             return _Reading(moment)

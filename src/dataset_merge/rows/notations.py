@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from itertools import repeat
-from typing import Any, NamedTuple
+from math import isnan
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataset_merge.errors import Code, RunError
+from dataset_merge.rows.column_meanings import read_column
+from dataset_merge.rows.forms import Columnar, Form
 from dataset_merge.rows.meanings import (
     A_COMMA,
     A_POINT,
@@ -19,10 +21,15 @@ from dataset_merge.rows.meanings import (
     is_led_by_an_amount,
     read_value,
     style_of,
-    whole_numbers,
 )
 from dataset_merge.rows.values import NUMBERS
 from dataset_merge.wording import listed
+
+if TYPE_CHECKING:
+    from dataset_merge.rows.amounts import Amounts
+
+AT_ONCE_FROM_ROWS = 300
+"""A shorter column is not worth making into an array."""
 
 
 class _Question(NamedTuple):
@@ -96,13 +103,22 @@ class ColumnReader:
     def read(self, values: list[Any]) -> list[Meaning]:
         kinds = set(map(type, values))
         if not kinds <= {int, float, bool, type(None)}:
-            numbers = whole_numbers(values) if kinds == {str} and self._style.seeks_numbers else None
-            values = numbers or list(map(read_value, values, repeat(self._style), repeat(self.clues.add)))
+            values = read_column(values, kinds, self._style, self.clues.add)
             kinds = set(map(type, values))
         self.kinds |= kinds
         if self._is_strict:
             self._check()
         return values
+
+    def read_plainly(self, form: Form) -> 'Amounts | None':
+        """The column as one array, if it is a table's and holds only numbers that mean what they plainly say."""
+        numbers = (
+            form.plain_numbers(self.name) if isinstance(form, Columnar) and len(form) >= AT_ONCE_FROM_ROWS else None
+        )
+        if numbers is None:
+            return None
+        plain = [None if isnan(amount) else amount for amount in numbers.amounts_of_examples]
+        return numbers.amounts if self.read(numbers.examples) == plain else None
 
     def gather(self, values: list[Any]) -> None:
         for value, meaning in zip(values, self.read(values), strict=True):

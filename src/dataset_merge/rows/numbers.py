@@ -23,6 +23,7 @@ _CODE_OF_A_SIGN = {
 }  # fmt: skip
 """Only the signs that one currency has to itself. A bare "$" or "¥" may be any of several."""
 _AMOUNT = re.compile(r'(?P<before>\D*?)(?P<digits>(?:(?<![^\W\d])[.,])?\d(?:[\d.,\'\u2019\s]*\d)?)(?P<after>\D*)')
+_has_a_word = re.compile(r'[a-z]{4}').search  # no currency or unit is so long
 _UNIT = re.compile(r'\s?([kKMB%])(?![A-Za-zč])')
 _NO_CENTS = re.compile(r'([.,])[-\u2013]{1,2}')  # as in "499,- Kč"
 _POWERS = {'k': 3, 'K': 3, 'M': 6, 'B': 9}
@@ -71,8 +72,9 @@ def amounts_by_mark(written: Written) -> dict[str, int | float]:
 
 def taken_apart(text: str) -> Written | None:
     """Gives None if anything but a sign, a currency or a unit stands beside the digits."""
-    amount = _AMOUNT.fullmatch(text.strip().replace('\u2212', '-')) if len(text) <= _LENGTH_MAX else None
-    if not amount:
+    if len(text) > _LENGTH_MAX or _has_a_word(text):
+        return None
+    if not (amount := _AMOUNT.fullmatch(text.strip().replace('\u2212', '-'))):
         return None
     no_cents = _NO_CENTS.match(amount['after'])
     if not (around := _around(amount['before'], amount['after'][no_cents.end() if no_cents else 0 :])):

@@ -25,7 +25,6 @@ UNLIKE: Final = object()
 """The verdict on two values of kinds that do not compare."""
 
 _DOUBLE = struct.Struct('>d')
-_pack_plain_number = struct.Struct('>2sdc').pack  # the same bytes as `order_key` gives
 _INVERTED = bytes(reversed(range(256)))
 _AFTER_VALUES = b'\xff\0'
 _LAST = b'\xff\1'
@@ -128,8 +127,7 @@ def order_key(meaning: Meaning) -> bytes:
 def sort_keys(meanings: list[Any], *, is_descending: bool, has_values: bool) -> list[bytes]:
     """Bytes that sort as the rows should. A placeholder is a blank where the column has numbers or dates."""
     if meanings and set(map(type, meanings)) <= NUMBERS and 0 <= min(meanings) <= max(meanings) < 2**53:
-        keys = list(map(_pack_plain_number, repeat(b'\2\x81'), map(abs, meanings), repeat(b'\x80')))
-        return list(map(bytes.translate, keys, repeat(_INVERTED))) if is_descending else keys
+        return _keys_of_plain_numbers(meanings, is_descending=is_descending)
     blank_from = Rank.PLACEHOLDER if has_values else Rank.BLANK
     direction = _INVERTED if is_descending else None
     return [
@@ -138,6 +136,19 @@ def sort_keys(meanings: list[Any], *, is_descending: bool, has_values: bool) -> 
         else (_AFTER_VALUES if its_rank else b'') + order_key(meaning).translate(direction)
         for meaning, its_rank in zip(meanings, map(rank, meanings), strict=True)
     ]
+
+
+def _keys_of_plain_numbers(numbers: list[Any], *, is_descending: bool) -> list[bytes]:
+    """The same bytes as `order_key` gives, made for all at once. None may be negative."""
+    zero = order_key(0)
+    doubles = struct.pack(f'>{len(numbers)}d', *numbers)
+    keys = bytearray(zero * len(numbers))
+    for at in range(_DOUBLE.size):
+        keys[2 + at :: len(zero)] = doubles[at :: _DOUBLE.size]
+    keys[2 :: len(zero)] = keys[2 :: len(zero)].replace(b'\x80', b'\0')  # the sign of -0.0
+    return list(
+        struct.Struct(f'{len(zero)}s' * len(numbers)).unpack(keys.translate(_INVERTED if is_descending else None))
+    )
 
 
 def as_two_doubles(number: int | float) -> tuple[float, float]:

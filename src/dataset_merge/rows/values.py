@@ -35,11 +35,13 @@ def is_blank(value: Any) -> bool:
     return value is None or value is MISSING
 
 
-def with_blanks_missing(values: list[Any]) -> list[Any]:
+def with_blanks_as(replacement: Any, values: list[Any]) -> list[Any]:
     kinds = set(map(type, values))
-    if kinds <= NUMBERS or (kinds == {str} and not any(map(str.isspace, values)) and all(values)):
+    if kinds <= NUMBERS or (
+        kinds == {str} and not any(map(str.isspace, values)) and (replacement == '' or all(values))
+    ):
         return values
-    return [MISSING if is_blank(value) else value for value in values]
+    return [replacement if is_blank(value) else value for value in values]
 
 
 def is_placeholder(value: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import io
 import os
+import pickle
 import sys
 from array import array
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -17,7 +18,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 import zstandard
 
 from dataset_merge.machine import MB, Machine
-from dataset_merge.rows.batch import QUICK_COMPRESSION, Batch, decoded, encoded
+from dataset_merge.rows.batch import QUICK_COMPRESSION, Batch
+from dataset_merge.rows.forms import packed, unpacked
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,7 +57,7 @@ class Budget:
 
     @property
     def grouped_value_bytes(self) -> int:
-        return self.total_bytes // 10
+        return self.total_bytes // 7
 
     @property
     def identity_bytes(self) -> int:
@@ -179,14 +181,27 @@ class Spool:
 
     def add(self, batch: Batch) -> None:
         self.rows += len(batch)
-        self._store.add([encoded([batch])])
+        self._store.add([pickled(batch.in_form(packed))])
 
     async def batches(self, *, last_use: bool = False) -> AsyncIterator[Batch]:
         for body in self._store:
-            yield decoded(body)[0]
+            yield unpickled(body).in_form(unpacked)
             await asyncio.sleep(0)
         if last_use:
             self._store.close()
+
+
+def pickled(value: Any) -> bytes:
+    """For this process alone. The value must hold no circle, as nothing is remembered by its identity."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+    pickler.fast = True
+    pickler.dump(value)
+    return file.getvalue()
+
+
+def unpickled(body: bytes) -> Any:
+    return pickle.loads(body)  # noqa: S301 - this process wrote it
 
 
 class _Compressor:

@@ -10,10 +10,10 @@ from dataset_merge.rows.keys import hash_components
 from dataset_merge.rows.meanings import Meaning, Placeholder, Sought
 from dataset_merge.rows.ordering import Rank, kind_named, order_key, rank
 from dataset_merge.rows.spelling import spell, spell_all
-from dataset_merge.rows.values import NUMBERS, is_blank, tidy_number
+from dataset_merge.rows.values import NUMBERS, tidy_number, with_blanks_as
 from dataset_merge.spill.seen import Seen
 
-_NUMPY_FROM_VALUES = 10_000
+_NUMPY_FROM_VALUES = 2000
 _EXACT = Context(prec=1000)
 
 
@@ -28,7 +28,7 @@ class Aggregate(ABC):
     @staticmethod
     def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:  # noqa: ARG004
         """Turns a column's values into what `add` takes. A None marks a value to skip."""
-        return [None if is_blank(value) else value for value in values]
+        return with_blanks_as(None, values)
 
     @abstractmethod
     def add(self, values: list[Any]) -> None: ...
@@ -116,7 +116,7 @@ class Sum(OfNumbers):
             self._whole += sum(values)
             return
         self._whole += sum([number for number in values if type(number) is int])
-        self._rest = reduce(_EXACT.add, [Decimal(repr(value)) for value in values if type(value) is float], self._rest)
+        self._rest = _EXACT.add(self._rest, _exact_sum([value for value in values if type(value) is float]))
 
     def result(self) -> Any:
         if not self._count:
@@ -203,6 +203,16 @@ AGGREGATES: dict[str, type[Aggregate]] = {
 
 def _ranked(meaning: Meaning, value: Any) -> list[Any] | None:
     return None if rank(meaning) > Rank.TEXT else [rank(meaning), order_key(meaning).hex(), value]
+
+
+def _exact_sum(floats: list[float]) -> Decimal:
+    if len(floats) >= _NUMPY_FROM_VALUES:
+        from dataset_merge.rows.amounts import as_amounts, scaled  # noqa: PLC0415
+
+        amounts = as_amounts(floats)
+        if amounts is not None and (exact := scaled(amounts)):
+            return _EXACT.divide(sum(exact.units.astype('int64').tolist()), exact.scale)
+    return reduce(_EXACT.add, map(Decimal, map(repr, floats)), Decimal(0))
 
 
 def _as_number(exact: Decimal | float) -> int | float:

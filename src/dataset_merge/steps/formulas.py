@@ -14,7 +14,7 @@ from dataset_merge.contract.work import Batches, Work
 from dataset_merge.expressions.comparing import SEARCHES
 from dataset_merge.expressions.evaluation import Evaluator
 from dataset_merge.expressions.functions import FUNCTIONS
-from dataset_merge.expressions.results import as_json
+from dataset_merge.expressions.results import all_as_json, as_json
 from dataset_merge.expressions.tree import AMONG, Node, blank_tests, call, column, condition, constant
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.currencies import note_computed_currencies
@@ -55,7 +55,7 @@ class Evaluating(Operation):
     async def run(self, rows: Rows, work: Work) -> Batches:
         evaluator = Evaluator(self.tree, work, text_may_be_a_number=self.TEXT_MAY_BE_A_NUMBER)
         async for batch in rows:
-            values = await work.readers.settling(partial(evaluator.values, batch))
+            values = await work.readers.settling(partial(evaluator.results, batch))
             note_computed_currencies(batch, self.currencies_made(evaluator, batch))
             self.use(values, batch, work)
             yield batch
@@ -64,7 +64,8 @@ class Evaluating(Operation):
     def currencies_made(self, evaluator: Evaluator, batch: Batch) -> dict[str, list[str] | None]:
         return {}
 
-    def use(self, values: list[Any], batch: Batch, work: Work) -> None:
+    def use(self, values: Any, batch: Batch, work: Work) -> None:
+        """Takes what the tree gives. Only for a calculation can that be an array, and not a list."""
         self.drop_unless(batch, values, work)
 
 
@@ -162,8 +163,8 @@ class Compute(Formula):
     def currencies_made(self, evaluator: Evaluator, batch: Batch) -> dict[str, list[str] | None]:
         return {self.into: evaluator.currencies_of(self.tree)}
 
-    def use(self, values: list[Any], batch: Batch, work: Work) -> None:
-        batch.put(self.into, list(map(as_json, values)))
+    def use(self, values: Any, batch: Batch, work: Work) -> None:
+        batch.put(self.into, all_as_json(values) if isinstance(values, list) else values)
 
     def outline(self, batch: Batch, work: Work) -> Iterable[Batch]:
         batch.put(self.into, outlined_values(self.tree, batch, work))

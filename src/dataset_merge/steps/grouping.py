@@ -1,8 +1,8 @@
 """The `group_by` operation."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
-from itertools import compress
+from functools import partial
+from itertools import compress, repeat
 from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
@@ -12,19 +12,24 @@ from dataset_merge.contract.counts import Account, Counts, Ending
 from dataset_merge.contract.footprint import Footprint, Need, Trait, Use
 from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
+from dataset_merge.errors import RunError
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.currencies import currencies_in
-from dataset_merge.rows.keys import identities_of_labels
-from dataset_merge.rows.normalisers import Normalisers, normalised_where_possible, normaliser, parsers_for
+from dataset_merge.rows.currencies import computed_currencies, currencies_in
+from dataset_merge.rows.forms import Columnar, Form, Lines, as_a_list
+from dataset_merge.rows.keys import identities_of_keys
+from dataset_merge.rows.normalisers import Normalisers, normaliser, parsers_for
 from dataset_merge.rows.notations import two_currencies
 from dataset_merge.rows.settings import Calculation, Settings
-from dataset_merge.rows.values import DecimalMark, is_blank
+from dataset_merge.rows.values import DecimalMark, is_blank, with_blanks_as
 from dataset_merge.spill.seen import Seen
-from dataset_merge.steps.aggregates import AGGREGATES, Aggregate, WrongKindError
-from dataset_merge.steps.grouped_values import GroupedValues, Piece
+from dataset_merge.steps.aggregates import AGGREGATES, OfNumbers, WrongKindError
+from dataset_merge.steps.grouped_values import GroupedValues, Groups
+from dataset_merge.steps.labelling import Labelling
 from dataset_merge.steps.operation import Example, OnColumns
 from dataset_merge.wording import counted
+
+_AT_ONCE_FROM_VALUES = 5000
 
 
 class Aggregation(Settings):
@@ -101,30 +106,36 @@ class GroupBy(OnColumns):
         return [batch]
 
     async def run(self, rows: Rows, work: Work) -> Batches:
-        groups = GroupedValues(len(self.aggregations), work)
-        currencies = [_CurrencyOfEachGroup(each.column or '', work) for each in self.aggregations]
+        calculations = _Calculations(self)
+        groups = GroupedValues(calculations, work.scratch)
         mark = work.readers.stated.decimal_mark or '.'
         normalisers = [normaliser(self.normalize, parsers_for(self._phone_region, mark)) for _ in self.chosen]
-        count = 0
+        labelling = Labelling(self.chosen, normalisers, groups, work.scratch.budget)
+        currencies = [_CurrencyOfEachGroup(each.column or '', work) for each in self.aggregations]
         async for batch in rows:
             if work.absences.can_cost_rows(self):
                 work.absences.note_loss(self, batch, range(len(batch)))
-            columns = dict(zip(self.named, batch.columns(self.named), strict=True))
-            labels = [columns[name] for name in self.chosen]
-            compared = list(map(normalised_where_possible, labels, normalisers))
-            keys = identities_of_labels(compared, len(batch), work.sources.plan.secret)
+            columns = {}
+            if isinstance(batch.form, Columnar):
+                calculations.as_a_table = batch.form.of_values
+            else:  # JSON is parsed once for all the columns
+                columns = dict(zip(self.named, batch.columns(self.named), strict=True))
             inputs = []
             for aggregation, its_currencies in zip(self.aggregations, currencies, strict=True):
-                values = columns[aggregation.column] if aggregation.column else [1] * len(batch)
-                meanings = values
-                if aggregation.column and (sought := AGGREGATES[aggregation.function].SEEKS):
-                    reader = work.readers.of(aggregation.column, sought)
-                    meanings = await work.readers.settling(partial(reader.read, values))
-                    if of_each_row := currencies_in(batch, reader, values):
-                        its_currencies.add(keys, of_each_row)
-                inputs.append(self._inputs(aggregation, values, meanings))
-            groups.add(batch, keys, labels, inputs)
-        async for batch in groups.results(self._row, even_if_none=not self.chosen):
+                values, of_each_row = await work.readers.settling(
+                    partial(self._inputs, aggregation, batch, columns, work)
+                )
+                inputs.append(values)
+                if of_each_row:
+                    keys = labelling.keys(batch.columns(self.chosen), len(batch))
+                    its_currencies.add(identities_of_keys(keys, work.sources.plan.secret), of_each_row)
+            labelling.add(batch, [columns[name] for name in self.chosen] if columns else None, inputs)
+        labelling.finish()
+        count = 0
+        if not (labelling.rows or self.chosen):  # with nothing to group by, no rows are a group too
+            count = 1
+            yield Batch(calculations.rows([], [[result] for result in calculations.of_a_group([])]))
+        async for batch in groups.results():
             count += len(batch)
             yield batch
         work.counts.note_totals(work.counts.rows_in, count)
@@ -138,41 +149,81 @@ class GroupBy(OnColumns):
         into = counted(counts.rows_out, 'row') + (', which a real run would write' if ending.is_dry else '')
         return f'Summarised {counted(counts.rows_in, "row")} into {into} ({counts.dropped:,} combined).'
 
-    def _inputs(self, each: Aggregation, values: list[Any], meanings: list[Any]) -> list[Any]:
+    def _inputs(
+        self, each: Aggregation, batch: Batch, columns: dict[str, list[Any]], work: Work
+    ) -> tuple[Any, list[str] | None]:
+        """Gives a list or amounts, and each row's currency if any row has had one."""
+        if not each.column:
+            return [1] * len(batch), None
+        kind = AGGREGATES[each.function]
+        reader = work.readers.of(each.column, kind.SEEKS) if kind.SEEKS else None
+        if reader and issubclass(kind, OfNumbers) and (amounts := reader.read_plainly(batch.form)) is not None:
+            return amounts, computed_currencies(batch, each.column)
+        values = columns.get(each.column) or batch.columns([each.column])[0]
         try:
-            return AGGREGATES[each.function].inputs(values, meanings) if each.column else values
+            inputs = kind.inputs(values, reader.read(values) if reader else values)
         except WrongKindError as error:
             raise self.data_error(f'"{each.column}" {error}. Use "parse_number" or "null_if" first.') from None
+        return inputs, currencies_in(batch, reader, values) if reader else None
 
-    @cached_property
-    def _calculations(self) -> tuple[Sequence[str], list[str], list[Callable[[], Aggregate]]]:
-        return (
-            self.chosen,
-            [aggregation.name for aggregation in self.aggregations],
-            [AGGREGATES[aggregation.function] for aggregation in self.aggregations],
-        )
 
-    def _row(self, pieces: Iterable[Piece]) -> bytes:
-        label_names, names, kinds = self._calculations
-        aggregates = [kind() for kind in kinds]
-        row = None
-        at = 0
+class _Calculations:
+    def __init__(self, step: GroupBy) -> None:
+        self._step = step
+        self._kinds = [AGGREGATES[aggregation.function] for aggregation in step.aggregations]
+        self.as_a_table: Callable[[dict[str, Any]], Form] | None = None
+        """If the rows came as tables, the results are tables too."""
+
+    def of_a_group(self, pieces: Iterable[Sequence[Any]]) -> list[Any]:
+        aggregates = [kind() for kind in self._kinds]
+        results = []
+        number = 0
         try:
-            for label, *inputs in pieces:
-                row = row or {
-                    name: None if is_blank(value) else value for name, value in zip(label_names, label, strict=True)
-                }
-                for at, values in enumerate(inputs):
-                    aggregates[at].add(
-                        values if None not in values else [value for value in values if value is not None]
-                    )
-            row = row or {}
-            for at, name in enumerate(names):
-                row[name] = aggregates[at].result()
+            for piece in pieces:
+                for number, values in enumerate(piece):
+                    aggregates[number].add(_filled(as_a_list(values)))
+            for number in range(len(aggregates)):
+                results.append(aggregates[number].result())
         except OverflowError:
-            column = self.aggregations[at].column
-            raise self.data_error(f'"{column}" holds numbers too large to calculate with. Filter them out.') from None
-        return codec.dumps(row)
+            raise self._too_large(number) from None
+        return results
+
+    def of_all(self, groups: Groups) -> list[Any]:
+        return [self._of_each_group(number, groups) for number in range(len(self._kinds))]
+
+    def _of_each_group(self, number: int, groups: Groups) -> Any:
+        if groups.rows >= _AT_ONCE_FROM_VALUES:
+            from dataset_merge.steps.whole_groups import results_at_once  # noqa: PLC0415 - it needs numpy
+
+            amounts = results_at_once(self._step.aggregations[number].function, groups, groups.inputs[number])
+            if amounts is not None:
+                return amounts
+        kind = self._kinds[number]
+        results = []
+        try:
+            for values in groups.values_by_group(number):
+                aggregate = kind()
+                aggregate.add(_filled(values))
+                results.append(aggregate.result())
+        except OverflowError:
+            raise self._too_large(number) from None
+        return results
+
+    def rows(self, labels: Sequence[list[Any]], results: Sequence[Any]) -> Form:
+        names = [*self._step.chosen, *(aggregation.name for aggregation in self._step.aggregations)]
+        columns = [*(with_blanks_as(None, values) for values in labels), *results]
+        if self.as_a_table:
+            return self.as_a_table(dict(zip(names, columns, strict=True)))
+        cells = zip(*map(as_a_list, columns), strict=True)
+        return Lines(codec.dump_rows(list(map(dict, map(zip, repeat(names), cells)))))
+
+    def _too_large(self, number: int) -> RunError:
+        column = self._step.aggregations[number].column
+        return self._step.data_error(f'"{column}" holds numbers too large to calculate with. Filter them out.')
+
+
+def _filled(values: list[Any]) -> list[Any]:
+    return values if None not in values else [value for value in values if value is not None]
 
 
 class _CurrencyOfEachGroup:

@@ -16,7 +16,7 @@ from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.expressions.evaluation import Evaluator
 from dataset_merge.expressions.queries import Selected
-from dataset_merge.expressions.results import as_json
+from dataset_merge.expressions.results import all_as_json
 from dataset_merge.expressions.tree import COLUMN, Node, call
 from dataset_merge.rows.batch import Batch, Tag
 from dataset_merge.rows.columns import picked, picked_or_null
@@ -148,7 +148,7 @@ class Selection(Evaluating):
 
     def use(self, values: list[Any], batch: Batch, work: Work) -> None:
         batch.tags.pop(Tag.REMOVAL, None)
-        computed = (list(map(as_json, column)) for column in values)
+        computed = map(all_as_json, values)
         if (present := batch.table_names()) is not None:
             self._arrange(batch, present, computed)
             return
@@ -200,4 +200,4 @@ def _fields(batch: Batch, names: list[str]) -> list[list[Any]]:
     if isinstance(batch.form, Lines | Fields):
         rows = batch.rows() if isinstance(batch.form, Fields) else Fields.of(picked(batch.lines(), names)).held
         return [list(map(dict.get, rows, repeat(name))) for name in names]
-    return [list(map(as_json, values)) for values in batch.columns(names)]
+    return list(map(all_as_json, batch.columns(names)))

@@ -1,13 +1,15 @@
 """Operations that change which rows there are, or their order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from itertools import compress, repeat
+from operator import lt
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from dataset_merge.contract.footprint import Footprint, OtherDatasets, Trait, Use
 from dataset_merge.contract.step import Rows, Step
@@ -22,10 +24,12 @@ from dataset_merge.rows.notations import ColumnReader, two_currencies
 from dataset_merge.rows.ordering import sort_keys
 from dataset_merge.rows.settings import KEPT_BY_A_FIELD, Keep, Rule
 from dataset_merge.rows.values import NUMBERS, DecimalMark, is_blank
-from dataset_merge.spill.scratch import Spool
-from dataset_merge.spill.sorter import Sorter
+from dataset_merge.spill.scratch import Scratch, Spool
+from dataset_merge.spill.sorter import Keys, Sorter, as_listed
 from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.operation import Example, OnColumns, Operation
+
+_LEADERS_MAX = 50_000
 
 
 class DeduplicateRows(OnColumns):
@@ -83,7 +87,8 @@ class Limit(Operation):
                     by_group[group] += 1
                     mask.append(by_group[group] <= self.count)
             else:
-                mask = [index < self.count for index in range(given, given + len(batch))]
+                kept = min(len(batch), max(0, self.count - given))
+                mask = [True] * kept + [False] * (len(batch) - kept)
                 given += len(batch)
             self.cut(batch, mask, work)
             yield batch
@@ -159,6 +164,7 @@ class Sort(OnColumns):
 
     type: Literal['sort']
     descending: bool | list[bool] = Field(False, description='For all the columns, or one for each.')
+    _limit: Limit | None = PrivateAttr(None)
 
     TRAITS = Trait.HOLDS_ROWS
     USE = Use.ORDERING
@@ -180,9 +186,19 @@ class Sort(OnColumns):
     def footprint(self) -> Footprint:
         return replace(super().footprint, reads_meanings=True)
 
+    def before(self, step: Step) -> Self:
+        """Before a limit, it need not hold the rows that cannot be among the first."""
+        if not isinstance(step, Limit) or step.named or step.count > _LEADERS_MAX:
+            return self
+        sort = self.model_copy()
+        sort._limit = step
+        return sort
+
     async def run(self, rows: Rows, work: Work) -> Batches:
         readers = [work.readers.of(name, Sought.TO_SORT) for name in self.chosen]
         sorter = Sorter(work.scratch)
+        if self._limit and not work.absences.can_cost_rows(self._limit):  # else it must see whose rows it drops
+            sorter = _Leaders(work.scratch, self._limit.count)
         undecided: Spool | None = None  # where a placeholder belongs depends on whether its column has any value
         async for batch in rows:
             keys = await work.readers.settling(partial(self._keys, batch, readers))
@@ -201,12 +217,46 @@ class Sort(OnColumns):
         async for batch in sorter.batches():
             yield batch
 
-    def _keys(self, batch: Batch, readers: list[ColumnReader]) -> list[bytes]:
-        parts = [
-            sort_keys(reader.read(values), is_descending=is_descending, has_values=_has_values(reader))
-            for reader, values, is_descending in zip(readers, batch.columns(self.chosen), self.directions, strict=True)
-        ]
-        return parts[0] if len(parts) == 1 else list(map(b''.join, zip(*parts, strict=True)))
+    def _keys(self, batch: Batch, readers: list[ColumnReader]) -> Keys:
+        amounts = {reader: reader.read_plainly(batch.form) for reader in readers}
+        others = [reader.name for reader in readers if amounts[reader] is None]
+        columns = dict(zip(others, batch.columns(others), strict=True)) if others else {}
+        parts: list[Keys] = []
+        for reader, is_descending in zip(readers, self.directions, strict=True):
+            if (plain := amounts[reader]) is None:
+                meanings = reader.read(columns[reader.name])
+                parts.append(sort_keys(meanings, is_descending=is_descending, has_values=_has_values(reader)))
+            else:
+                from dataset_merge.rows.amounts import sort_keys_of  # noqa: PLC0415 - it needs numpy
+
+                parts.append(sort_keys_of(plain, is_descending=is_descending))
+        return parts[0] if len(parts) == 1 else list(map(b''.join, zip(*map(as_listed, parts), strict=True)))
+
+
+class _Leaders(Sorter):
+    """Sorts only the rows that may be among the first. Empty rows stand for the others, for the limit to count."""
+
+    def __init__(self, scratch: Scratch, count: int) -> None:
+        super().__init__(scratch)
+        self._count = max(1, count)
+        self._first_keys: list[bytes] = []
+        self._left_out = 0
+
+    def add(self, keys: Keys, batch: Batch) -> None:
+        keys = as_listed(keys)
+        if len(self._first_keys) == self._count:
+            mask = list(map(lt, keys, repeat(self._first_keys[-1])))
+            keys = list(compress(keys, mask))
+            self._left_out += len(batch) - len(keys)
+            batch.keep(mask)
+        self._first_keys = sorted(self._first_keys + keys)[: self._count]
+        super().add(keys, batch)
+
+    async def batches(self) -> AsyncIterator[Batch]:
+        async for batch in super().batches():
+            yield batch
+        for done in range(0, self._left_out, _LEADERS_MAX):
+            yield Batch([b'{}'] * min(_LEADERS_MAX, self._left_out - done))
 
 
 def _has_values(reader: ColumnReader) -> bool:

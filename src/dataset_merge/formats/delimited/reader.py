@@ -29,6 +29,7 @@ _SAMPLE_BYTES = 2**18
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([\t!#-~])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
 _BLOCK_BYTES = 3 * BLOCK_BYTES
 _BLOCK_BYTES_FOR_A_COLUMN = 400  # each column of a block has a fixed cost
+_NARROW_BELOW_COLUMNS = 10  # such rows may be so short that a full block would hold too many
 _MENDED_AT_ONCE_MAX = 256
 _PADDING = r'\s\v\pZ\x1c-\x1f\x85\x{feff}'
 
@@ -105,7 +106,8 @@ class _Blocks:
         self._careful = careful
         self._warn = options.warn
         self._width = len(header.names)
-        self._size = min(FILE_ROW_BYTES_MAX, max(_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
+        usual = BLOCK_BYTES if self._width < _NARROW_BELOW_COLUMNS else _BLOCK_BYTES
+        self._size = min(FILE_ROW_BYTES_MAX, max(usual, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
         self._has_warned = False
 

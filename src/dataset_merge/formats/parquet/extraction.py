@@ -1,32 +1,29 @@
-"""A program that prints a Parquet file's rows, as the JSON Lines that hold the same values."""
+"""A program that prints a Parquet file's rows as an Arrow stream, once it has checked them."""
 
 import base64
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyarrow as pa
-from pyarrow import compute, parquet
+from pyarrow import parquet
 
 from dataset_merge.formats.confined import serve
 from dataset_merge.formats.limits import (
     ARCHIVE_ANY_RATIO_UP_TO_BYTES,
-    BLOCK_BYTES,
     FILE_ROW_BYTES_MAX,
     BadFileError,
     too_long,
 )
+from dataset_merge.formats.parquet.nested_types import retyped
 from dataset_merge.machine import MB
-from dataset_merge.rows import codec
 
-_encode = msgspec.json.Encoder(decimal_format='number').encode
-_ROWS_AT_ONCE_MAX = 2000
+_TYPES_THAT_ALWAYS_FIT = ('bool', 'int', 'uint', 'float', 'double', 'decimal', 'string', 'large_string', 'null')
+_ROWS_AT_ONCE_MAX = 50_000
 _SMALLER_BATCH = 50
 _BUFFER_BYTES = 2**16
-_BATCH_BYTES_MAX = 16 * MB
+_BATCH_BYTES = 3 * MB
 _ANY_RATIO_UP_TO_VALUES = 5_000_000
 _VALUES_FOR_A_BYTE = 1000
 _PACKING_RATIO_MAX = 10_000  # far above gzip's, as JSON repeats each name, and spells out each null
@@ -68,19 +65,25 @@ def _print_within_limits(path: Path) -> Any:
         if len(set(names)) < len(names):
             raise BadFileError('several of its columns have one name. Rename them')
         _check_the_number_of_values(source.metadata, stored_bytes)
-        for rows in _blocks(source):
-            lengths = list(map(len, rows))
-            if (longest := max(lengths, default=0)) > FILE_ROW_BYTES_MAX:
-                raise too_long(f'row {count + lengths.index(longest) + 1}')
-            count += len(rows)
-            size += sum(lengths)
+        stated = _changed(source.schema_arrow, _without_views)
+        schema = _changed(stated, _without_codes)
+        stream = pa.ipc.new_stream(output, schema)
+        for batch, its_size in _batches(source, schema):
+            if its_size > FILE_ROW_BYTES_MAX:
+                raise too_long(f'row {count + 1}')
+            count += len(batch)
+            size += its_size
             if size > bytes_max:
                 raise BadFileError(
                     f'it unpacks to more than the limit of {ARCHIVE_ANY_RATIO_UP_TO_BYTES // MB} MB and '
                     f'{_PACKING_RATIO_MAX:,} times its own size. Save it as JSON Lines'
                 )
-            output.write(b'\n'.join([*rows, b'']))
-    return source.schema_arrow
+            batch.validate(full=True)
+            for column in batch.columns:
+                _check_that_json_holds(column)
+            stream.write_batch(batch)
+        stream.close()
+    return stated
 
 
 def _check_the_number_of_values(metadata: Any, stored_bytes: int) -> None:
@@ -94,31 +97,32 @@ def _check_the_number_of_values(metadata: Any, stored_bytes: int) -> None:
         )
 
 
-def _blocks(source: Any) -> Iterator[list[bytes]]:
+def _batches(source: Any, schema: Any) -> Iterator[tuple[Any, int]]:
+    """Gives each batch with about the size of its JSON."""
     # A repeated value is stored once, so the stated size of a row can be far too low.
     first_row_bytes = next(source.iter_batches(1, use_threads=False), pa.table({})).nbytes + 1
     for group in range(source.num_row_groups):
         about = source.metadata.row_group(group)
         row_bytes = max(first_row_bytes, about.total_byte_size // max(1, about.num_rows))
-        yield from _blocks_of_a_group(source, group, min(BLOCK_BYTES // row_bytes, _ROWS_AT_ONCE_MAX) or 1)
+        yield from _batches_of_a_group(source, schema, group, min(_BATCH_BYTES // row_bytes, _ROWS_AT_ONCE_MAX) or 1)
 
 
-def _blocks_of_a_group(source: Any, group: int, at_once: int) -> Iterator[list[bytes]]:
+def _batches_of_a_group(source: Any, schema: Any, group: int, at_once: int) -> Iterator[tuple[Any, int]]:
     """If later rows are so large that a batch does not fit, reads the group again in smaller ones."""
-    names = source.schema_arrow.names
     done = 0
     while True:
         try:
             to_skip = done
-            for batch in source.iter_batches(at_once, [group], use_threads=False):
-                if len(batch) > 1 and batch.nbytes > _BATCH_BYTES_MAX:
-                    raise MemoryError  # noqa: TRY301 - it was read, but its JSON would take several times as much
-                if to_skip < len(batch):
-                    rows = zip(*map(_values, batch.slice(to_skip).columns), strict=True)
-                    lines = [_encode(dict(zip(names, row, strict=True))) for row in rows]
-                    done += len(lines)
-                    yield lines
-                to_skip = max(0, to_skip - len(batch))
+            for read in source.iter_batches(at_once, [group], use_threads=False):
+                if to_skip < len(read):
+                    batch = read.slice(to_skip)
+                    batch = batch if batch.schema == schema else batch.cast(schema)
+                    size = _json_bytes(batch.to_struct_array())
+                    if len(batch) > 1 and size > FILE_ROW_BYTES_MAX:
+                        raise MemoryError  # noqa: TRY301 - it was read, but a step might need all of it as JSON
+                    done += len(batch)
+                    yield batch, size
+                to_skip = max(0, to_skip - len(read))
         except MemoryError:
             if at_once == 1:
                 raise
@@ -127,49 +131,54 @@ def _blocks_of_a_group(source: Any, group: int, at_once: int) -> Iterator[list[b
             return
 
 
-def column_as_json(column: Any) -> bytes:
-    return _encode(_values(column))
-
-
-def _values(column: Any) -> list[Any]:
-    if isinstance(column.type, pa.JsonType):
-        return [text and msgspec.Raw(codec.dumps(codec.loads(text.encode()))) for text in column.to_pylist()]
-    # Arrow spells dates and decimals far more quickly than it makes Python's objects of them.
-    if pa.types.is_date32(column.type):
-        compute.min_max(column).as_py()  # raises for a year that has no ISO form
-        return column.cast(pa.string()).to_pylist()  # type: ignore[no-any-return]
-    if pa.types.is_decimal(column.type):
-        return [text and msgspec.Raw(text) for text in column.cast(pa.string()).to_pylist()]
-    as_text = _retyped(column.type, lambda kind: pa.string() if kind == pa.float32() else kind)
-    if as_text != column.type:  # so that 0.1 does not become 0.10000000149
-        column = column.cast(as_text).cast(
-            _retyped(column.type, lambda kind: pa.float64() if kind == pa.float32() else kind)
+def _json_bytes(array: Any) -> int:
+    """A rough size. JSON repeats each name, and spells out each null."""
+    if isinstance(array, pa.ExtensionArray):
+        return _json_bytes(array.storage)
+    if pa.types.is_struct(array.type):
+        return sum(
+            (len(field.name) + 4) * len(array) + _json_bytes(array.field(at)) for at, field in enumerate(array.type)
         )
-    if (coarser := _retyped(column.type, _in_microseconds)) != column.type:
-        with suppress(pa.ArrowInvalid):
-            column = column.cast(coarser)
-        column = column.cast(
-            _retyped(column.type, lambda kind: kind if _in_microseconds(kind) == kind else pa.string())
-        )
-    return column.to_pylist(maps_as_pydicts='strict' if 'map<' in str(column.type) else None)  # type: ignore[no-any-return]
+    if pa.types.is_nested(array.type):
+        return 2 * len(array) + _json_bytes(array.values)
+    return array.nbytes + 4 * array.null_count  # type: ignore[no-any-return]
 
 
-def _in_microseconds(kind: Any) -> Any:
-    """The type with microseconds in place of nanoseconds, which Python's times cannot hold."""
-    if getattr(kind, 'unit', None) != 'ns':
-        return kind
-    if pa.types.is_timestamp(kind):
-        return pa.timestamp('us', kind.tz)
-    return pa.time64('us') if pa.types.is_time(kind) else pa.duration('us')
+def _check_that_json_holds(column: Any) -> None:
+    """Raises here, and so before any row is written, whatever making the column's JSON would raise later."""
+    if _is_always_fit(column.type):
+        return
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        from pyarrow import compute  # noqa: PLC0415 - slow to import
+
+        column = pa.array(list(compute.min_max(column).values()), column.type)
+        if pa.types.is_date(column.type):
+            column.to_pylist()  # raises for a year that has no ISO form
+    from dataset_merge.formats.parquet.typed import column_as_json  # noqa: PLC0415
+
+    column_as_json(column)
 
 
-def _retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_retyped(field.type, change)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        as_list = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return as_list(kind.value_field.with_type(_retyped(kind.value_type, change)))
-    return change(kind)
+def _is_always_fit(kind: Any) -> bool:
+    if pa.types.is_nested(kind) and not pa.types.is_map(kind):
+        return all(_is_always_fit(kind.field(at).type) for at in range(kind.num_fields))
+    return str(kind).startswith(_TYPES_THAT_ALWAYS_FIT)
+
+
+def _without_views(kind: Any) -> Any:
+    """Arrow can do little with them."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+
+
+def _without_codes(kind: Any) -> Any:
+    """Each small piece of a coded column would carry all its categories."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _changed(schema: Any, change: Callable[[Any], Any]) -> Any:
+    return pa.schema([field.with_type(retyped(field.type, change)) for field in schema])
 
 
 if __name__ == '__main__':

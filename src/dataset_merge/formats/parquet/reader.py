@@ -2,27 +2,30 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
+
+import pyarrow as pa
 
 from dataset_merge.formats.confined import confined, outcome
 from dataset_merge.formats.limits import BadFileError
-from dataset_merge.formats.lines import line_blocks
 from dataset_merge.formats.options import ReadOptions
+from dataset_merge.formats.parquet.typed import Typed
+from dataset_merge.formats.tables.table import Layout, Table
 from dataset_merge.machine import MB
-from dataset_merge.rows.forms import Lines
 
 _MEMORY_BYTES_MIN = 384 * MB
 _MEMORY_FOR_A_STORED_BYTE = 30
 
 
-def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Lines]:
+def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
     machine = options.machine
     allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_STORED_BYTE * os.fstat(file.fileno()).st_size
     memory = min(allowed, machine.free_memory_bytes() or allowed)
     log = machine.new_file()
     with confined(f'{__package__}.extraction', {'path': file.name}, memory, log) as process:
-        rows: Any = process.stdout
-        yield from map(Lines, line_blocks(rows))
+        with suppress(pa.ArrowInvalid, OSError):  # the stream was cut short, and the outcome says why
+            yield from _tables(pa.ipc.open_stream(process.stdout))
         result = outcome(process, log)
     if 'schema' in result:
         options.on_schema(result['schema'])
@@ -38,3 +41,14 @@ def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Lines]:
             raise BadFileError('it is damaged, or one of its rows is too large to unpack. Save it as JSON Lines')
         case 'refused':
             raise BadFileError(result['message'])
+
+
+def _tables(stream: Any) -> Iterator[Table]:
+    """Like any table's reader, it gives an empty one for a file with no rows, so that its columns are known."""
+    layout = Layout.flat(stream.schema.names)
+    is_empty = True
+    for batch in stream:
+        is_empty = False
+        yield Table.of(layout, dict(enumerate(map(Typed, batch.columns))), len(batch))
+    if is_empty:
+        yield Table.of(layout, {at: Typed(pa.nulls(0, kind)) for at, kind in enumerate(stream.schema.types)}, 0)

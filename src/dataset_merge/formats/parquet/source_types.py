@@ -11,7 +11,7 @@ from uuid import UUID
 import msgspec
 import pyarrow as pa
 
-from dataset_merge.formats.parquet.extraction import column_as_json
+from dataset_merge.formats.parquet.typed import column_as_json
 from dataset_merge.rows import codec
 
 _parse_exactly = msgspec.json.Decoder(float_hook=Decimal).decode

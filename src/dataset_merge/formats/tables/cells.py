@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dataset_merge.formats.cell_values import as_a_cell, encodable
 from dataset_merge.rows import codec
+from dataset_merge.rows.forms import PlainNumbers
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import spell
 from dataset_merge.rows.values import NUMBERS, SPOILT_FROM
@@ -22,7 +23,8 @@ Pieces = list[Texts | str]
 """Columns and fixed texts that are to be joined, row by row."""
 
 _QUOTE, _BACKSLASH, _SPACE, _COMMA = b'"\\ ,'
-_NEVER_SPOILT_UP_TO_LENGTH = 15
+_MINUS, _POINT, _ZERO, _NINE = b'-.09'
+_PLAIN_LENGTH_MAX = 15  # a double holds every number that is no longer
 _NOTHING = {type(None), type(MISSING)}
 
 
@@ -74,6 +76,33 @@ class Cells:
 
     def as_cells(self) -> 'Cells':
         return self
+
+    def plain_numbers(self) -> PlainNumbers | None:
+        offsets, data = _parts(self.texts)
+        lengths = np.diff(offsets)
+        is_filled = lengths > 0
+        is_mixed = self.is_literal is not None and (self.is_literal != is_filled).any()
+        if is_mixed or not 0 < lengths.max(initial=0) <= _PLAIN_LENGTH_MAX or data.min() < _MINUS or data.max() > _NINE:
+            return None
+        try:
+            filled = self.texts if is_filled.all() else pc.if_else(is_filled, self.texts, pa.scalar(None, pa.string()))
+            amounts = filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            return None
+        if self.is_literal is not None:
+            return PlainNumbers.of(amounts)
+        starts = offsets[:-1] - offsets[0]
+        is_negative = data.take(starts, mode='clip') == _MINUS
+        starts_with_a_zero = data.take(starts + is_negative, mode='clip') == _ZERO
+        points = pc.find_substring(self.texts, '.').to_numpy() + 1 if (data == _POINT).any() else 0
+        whole_digits = np.where(points, points - 1, lengths) - is_negative
+        if (starts_with_a_zero & (whole_digits > 1)).any():  # a code, or only zeros
+            return None
+        shapes = ((lengths * (_PLAIN_LENGTH_MAX + 1) + points) * 2 + is_negative) * 2 + starts_with_a_zero
+        row_by_shape = np.full(shapes.max() + 1, -1)
+        row_by_shape[shapes] = np.arange(len(shapes))
+        rows = row_by_shape[row_by_shape >= 0]
+        return PlainNumbers(amounts, self.texts.take(rows).to_pylist(), amounts[rows].tolist())
 
     def as_arrays(self) -> list[Any]:
         return [self.texts] if self.is_literal is None else [self.texts, pa.array(self.is_literal, pa.bool_())]
@@ -148,7 +177,7 @@ def _spelt_plainly(numbers: Sequence[Any]) -> Texts | None:
     text = text.replace(b'null', b'')
     commas = np.flatnonzero(np.frombuffer(text, np.uint8) == _COMMA)
     offsets = np.concatenate([[0], commas - np.arange(len(commas))]).astype(np.int32)
-    for at in np.flatnonzero(np.diff(offsets) > _NEVER_SPOILT_UP_TO_LENGTH).tolist():
+    for at in np.flatnonzero(np.diff(offsets) > _PLAIN_LENGTH_MAX).tolist():
         if abs(numbers[at]) >= SPOILT_FROM:
             return None
     return pa.StringArray.from_buffers(len(numbers), pa.py_buffer(offsets), pa.py_buffer(text.replace(b',', b'')))

@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from dataset_merge.formats.tables.cells import Cells, Texts
-from dataset_merge.formats.tables.columns import Column, Values
+from dataset_merge.formats.tables.columns import Calculated, Column, Values
 from dataset_merge.formats.tables.nesting import Branch, JsonRows, any_filled
 from dataset_merge.rows import codec
+from dataset_merge.rows.amounts import Amounts
 from dataset_merge.rows.columns import Columns
-from dataset_merge.rows.forms import Columnar, Form, Lines, Packed
+from dataset_merge.rows.forms import Columnar, Form, Lines, Packed, PlainNumbers
 from dataset_merge.rows.paths import MISSING, top_level_names
+
+if TYPE_CHECKING:
+    from dataset_merge.rows.forms import Content
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class Table(Columnar):
     @classmethod
     def of(cls, layout: Layout, held: Mapping[int, Column], rows: int) -> 'Table':
         return cls(layout, held, np.arange(rows), rows)
+
+    @classmethod
+    def of_values(cls, fields: Mapping[str, list[Any] | Amounts]) -> 'Table':
+        held = dict(enumerate(map(_as_a_column, fields.values())))
+        return cls.of(Layout.flat(fields), held, len(held[0]))
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -95,7 +104,7 @@ class Table(Columnar):
                 return None
         return self.names()
 
-    def arranged(self, fields: Mapping[str, str | list[Any]]) -> 'Table':
+    def arranged(self, fields: Mapping[str, 'Content']) -> 'Table':
         free_indexes = count(max(self.layout.indexes, default=0) + 1)
         parts = {}
         held: dict[int, Column] = {}
@@ -106,8 +115,12 @@ class Table(Columnar):
             else:
                 at = next(free_indexes)
                 parts[name] = Branch(at)
-                held[at] = Values(given)
+                held[at] = _as_a_column(given)
         return Table.of(Layout(Branch(parts=parts)), held, len(self))
+
+    def plain_numbers(self, name: str) -> PlainNumbers | None:
+        at = self.layout.root.column_at(name)
+        return None if at is None else self._column(at).plain_numbers()
 
     def packed(self) -> Form:
         if not self.layout.indexes:
@@ -203,17 +216,22 @@ class PackedTable(Packed):
         return _read_back, (self.layout, self.kinds, self.arrays.schema.serialize(), self.arrays.serialize())
 
     @property
-    def size(self) -> int:  # type: ignore[override]
+    def size(self) -> int:
         return self.arrays.nbytes  # type: ignore[no-any-return]
 
-    def followed_by(self, others: Sequence[Form]) -> Form | None:
-        pieces = [self.arrays]
-        for other in others:
-            is_alike = isinstance(other, PackedTable) and (other.layout, other.kinds) == (self.layout, self.kinds)
-            if not (is_alike and isinstance(other, PackedTable) and other.arrays.schema == self.arrays.schema):
-                return None
-            pieces.append(other.arrays)
-        return replace(self, arrays=pa.concat_batches(pieces)) if others else self
+    def is_like(self, other: Form) -> bool:
+        if not isinstance(other, PackedTable):
+            return False
+        return (other.layout, other.kinds, other.arrays.schema) == (self.layout, self.kinds, self.arrays.schema)
+
+    def followed_by(self, others: Sequence['PackedTable']) -> 'PackedTable':
+        return replace(self, arrays=pa.concat_batches([each.arrays for each in [self, *others]])) if others else self
+
+    def distinct_rows(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        numbers, *others = map(_numbered, self.arrays.columns)
+        for more in others:
+            numbers = _numbered(pa.array(numbers * len(self) + more))
+        return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)), numbers
 
     def unpacked(self) -> Table:
         arrays = iter(self.arrays.columns)
@@ -239,6 +257,18 @@ class PackedTable(Packed):
 
     def example(self) -> bytes:
         return self.unpacked().example()
+
+
+def _numbered(array: Any) -> NDArray[np.intp]:
+    """Numbers the values in order of first appearance. Where Arrow cannot compare them, all count as different."""
+    try:
+        return array.dictionary_encode(null_encoding='encode').indices.to_numpy().astype(np.intp)  # type: ignore[no-any-return]
+    except pa.ArrowNotImplementedError:
+        return np.arange(len(array))
+
+
+def _as_a_column(values: list[Any] | Amounts) -> Column:
+    return Values(values) if isinstance(values, list) else Calculated(values)
 
 
 def _read_back(layout: Layout, kinds: dict[int, tuple[type[Column], int]], schema: Any, arrays: Any) -> PackedTable:
