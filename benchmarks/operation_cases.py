@@ -6,12 +6,16 @@ OTHER = {'additionalDatasetIds': ['OTHER']}
 Case = tuple[dict[str, Any], str]
 
 
-def operation(kind: str, column: str | None, polars: str, **settings: Any) -> Case:
+def operation(kind: str, column: str | None, polars: str, /, **settings: Any) -> Case:
     step = {'id': 'step', 'type': kind, **({'column': column} if column else {}), **settings}
     return {'pipeline': {'operations': [step]}}, polars
 
 
-def with_another(kind: str, polars: str, **settings: Any) -> Case:
+def check(kind: str, column: str, polars: str, /, **settings: Any) -> Case:
+    return operation(kind, column, polars, on_error='set_null', **settings)
+
+
+def with_another(kind: str, polars: str, /, **settings: Any) -> Case:
     given, _ = operation(kind, None, '', **settings)
     given['pipeline']['inputs'] = {'other': {'dataset_id': 'OTHER'}}
     return given | OTHER, polars
@@ -43,18 +47,18 @@ OPERATIONS = {
     'split': operation('split', 'title', f"{TITLE}.split(' ')", separator=' '),
     'null_if': operation('null_if', 'likes', 'p.when(likes != 0).then(likes)', values=[0, 'N/A']),
     'fill_null': operation('fill_null', 'likes', 'likes.fill_null(0)', value=0),
-    'cast': operation('cast', 'price', 'price', to='float64'),
-    'parse_number': operation('parse_number', 'amount', "c('amount').str.replace_all('[$,]', '').cast(p.Float64)"),
-    'parse_date': operation('parse_date', 'day', "c('day').str.to_date('%d/%m/%Y')", format='%d/%m/%Y'),
-    'json_parse': operation('json_parse', 'json', "c('json').str.json_decode(p.Struct({'n': p.Int64}))"),
-    'normalize_url': operation('normalize_url', 'url', ''),
-    'normalize_phone': operation('normalize_phone', 'phone', '', region='US', on_error='set_null'),
-    'require': operation('require', 'title', f"rows.filter({TITLE}.strip_chars() != '')"),
-    'validate_email': operation('validate_email', 'email', ''),
-    'validate_url': operation('validate_url', 'url', ''),
-    'validate_regex': operation('validate_regex', 'email', r"rows.filter(c('email').str.contains(r'^\w+@'))", pattern=r'^\w+@'),
-    'validate_range': operation('validate_range', 'price', 'rows.filter(price.is_between(0, 5000))', min=0, max=5000),
-    'validate_enum': operation('validate_enum', 'id', "rows.filter(c('id').cast(p.Int64).is_in([1, 2]))", values=[1, 2]),
+    'cast': check('cast', 'price', 'price', to='float64'),
+    'parse_number': check('parse_number', 'amount', "c('amount').str.replace_all('[$,]', '').cast(p.Float64)"),
+    'parse_date': check('parse_date', 'day', "c('day').str.to_date('%d/%m/%Y')", format='%d/%m/%Y'),
+    'json_parse': check('json_parse', 'json', "c('json').str.json_decode(p.Struct({'n': p.Int64}))"),
+    'normalize_url': check('normalize_url', 'url', ''),
+    'normalize_phone': check('normalize_phone', 'phone', '', region='US'),
+    'require': check('require', 'title', f"p.when({TITLE}.strip_chars() != '').then('title')"),
+    'validate_email': check('validate_email', 'email', ''),
+    'validate_url': check('validate_url', 'url', ''),
+    'validate_regex': check('validate_regex', 'email', r"p.when(c('email').str.contains(r'^\w+@')).then('email')", pattern=r'^\w+@'),
+    'validate_range': check('validate_range', 'price', "p.when(price.is_between(0, 5000)).then('price')", min=0, max=5000),
+    'validate_enum': check('validate_enum', 'likes', "p.when(likes.is_in(range(900))).then('likes')", values=list(range(900))),
     'rename': operation('rename', 'title', "rows.rename({'title': 'name'})", to='name'),
     'select': operation('select', None, "rows.select('url', 'price')", columns=['url', 'price']),
     'drop': operation('drop', 'title', "rows.drop('title')"),

@@ -25,7 +25,7 @@ POLARS = """
 import polars as p
 c = p.col
 rows, other = p.{rows}, p.{other}
-price, likes, at = c('price').cast(p.Float64), c('likes').cast(p.Int64), c('at').str.to_datetime('%Y-%m-%dT%H:%M:%SZ')
+price, likes, at = c('price').cast(p.Float64), c('likes').cast(p.Int64, strict=False), c('at').str.to_datetime('%Y-%m-%dT%H:%M:%SZ')
 result = {expression}
 (rows.with_columns(result) if isinstance(result, p.Expr) else result).{sink}('out.{suffix}')
 """

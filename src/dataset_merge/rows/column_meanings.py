@@ -122,10 +122,10 @@ def _by_their_days(style: Style, note: Note, texts: list[str]) -> list[Meaning]:
     midnights: dict[tuple[str, int, str, str], datetime | None] = {}
     for text, (before, hour, rest, half, after) in zip(texts, found, strict=True):
         day = (before, len(rest), half, after)
-        if day not in midnights:
-            midnights[day] = _midnight(*day, style, note)
-        midnight = midnights[day]
         hours = _hours(hour, half)
+        if hours is not None and day not in midnights:
+            midnights[day] = _midnight(*day, style, note)
+        midnight = midnights.get(day)
         meanings.append(
             read_value(text, style, note) if midnight is None or hours is None else midnight + hours + _rest(rest)
         )

@@ -1,0 +1,154 @@
+"""A table that keeps its columns through the steps gives what the same rows give as JSON, value by value."""
+
+import csv
+import json
+import random
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from dataset_merge import MergeError, merge
+from tests.helpers import spill_at_once
+
+ROWS = 700
+THRESHOLDS = [
+    'rows.notations.AT_ONCE_FROM_ROWS',
+    'expressions.evaluation.AT_ONCE_FROM_ROWS',
+    'rows.column_meanings.BY_SHAPE_FROM_VALUES',
+    'steps.grouping._AT_ONCE_FROM_VALUES',
+    'steps.aggregates._NUMPY_FROM_VALUES',
+]
+CALCULATIONS = ['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max', 'first', 'list']
+EXPRESSIONS = [
+    'round(price * n, 1)', 'n / price', 'price - n % 7', 'round(n / price * 100, 2)', 'floor(price) + 0.1', '-abs(n)',
+    'greatest(price, n)', "CASE WHEN price > n THEN name ELSE 'none' END", 'coalesce(n, price)', 'CAST(price AS INT)',
+    "left(name, 2) || substr(name, 3, 2) || split_part(name, ' ', 2)", "concat(shop, length(name), right(name, 1))",
+    "date_trunc('month', day)", "regexp_extract(name, '[a-z]+')", "strftime(day, '%d %b')", 'number(name)',
+]  # fmt: skip
+CONDITIONS = ['price > 20', 'n IN (1, 2, 30)', 'price = n', 'price <= n', "name LIKE '%a_%'", "day > '2026-02-01'", 'n IS NULL', "contains(name, 'a')", "regexp_matches(name, '^ ')", 'price BETWEEN -5 AND 5']  # fmt: skip
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def source_rows(rng):
+    def perhaps(value):
+        return None if rng.random() < 0.1 else value
+
+    return [
+        {
+            'id': number,
+            'shop': perhaps(rng.choice(['a', 'A', 'b "c"', ' ', '=x', 'é'])),
+            'name': rng.choice([' Ann Lee ', 'bo 12', 'Cy,\nDee', '', 'ß 1.5']),
+            'price': perhaps(Decimal(rng.randrange(-2000, 9000)) / 100),
+            'n': perhaps(rng.randrange(40)),
+            'day': date(2026, rng.randint(1, 3), rng.randint(1, 28)),
+            'owner': {'id': rng.randrange(5), 'city': rng.choice(['Brno ', 'Oslo'])},
+        }
+        for number in range(ROWS)
+    ]
+
+
+def write_source(rows, suffix, rng):
+    if suffix == 'parquet':
+        parquet.write_table(pa.Table.from_pylist(rows), 'in.parquet', row_group_size=250)
+        return
+    rows[rng.randrange(ROWS)]['price'] = rng.choice(['N/A', '7', ' 8.5'])
+    with Path('in.csv').open('w', newline='', encoding='utf-8') as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow([*list(rows[0])[:-1], 'owner/id', 'owner/city'])
+        writer.writerows([*list(row.values())[:-1], *row['owner'].values()] for row in rows)
+
+
+def some_job(rng):
+    text = rng.choice(['name', 'shop', 'owner.city'])
+    number = rng.choice(['price', 'n'])
+    edits = [
+        {'type': rng.choice(['trim', 'uppercase', 'collapse_whitespace', 'require']), 'column': text},
+        {'type': 'compute', 'into': rng.choice(['result', 'id', 'owner.sum']), 'expression': rng.choice(EXPRESSIONS)},
+        {'type': 'where', 'expression': rng.choice(CONDITIONS)},
+        {'type': 'null_if', 'column': number, 'values': [0, 3, 'N/A']},
+        {'type': 'fill_null', 'column': number, 'value': 1},
+        {'type': 'cast', 'column': number, 'to': rng.choice(['int64', 'float64']), 'on_error': 'set_null'},
+        {'type': 'validate_range', 'column': number, 'min': 0, 'max': 60},
+        {'type': 'rename', 'column': 'id', 'to': 'number'},
+        {'type': 'sort', 'columns': rng.sample([number, text], rng.randint(1, 2)), 'descending': rng.random() < 0.5},
+        {'type': 'deduplicate', 'columns': [text, 'n'], 'keep': rng.choice(['first', 'last'])},
+    ]
+    aggregations = [{'function': each, 'column': number} for each in rng.sample(CALCULATIONS, 4)]
+    last = [
+        {'type': 'group_by', 'columns': rng.sample([text, 'day'], rng.randint(0, 2)), 'aggregations': aggregations},
+        {'type': 'select', 'columns': [number, text]},
+        {'type': 'drop', 'columns': ['day', text]},
+        {'type': 'split', 'column': 'name', 'separator': ' '},
+        {'type': 'flatten'},
+        {'type': 'limit', 'count': 30},
+    ]
+    operations = [*rng.sample(edits, rng.randint(0, 3)), rng.choice(last)]
+    job = {'pipeline': {'operations': [{'id': str(at)} | each for at, each in enumerate(operations)]}}
+    queries = [f'SELECT price AS n, {rng.choice(EXPRESSIONS)} AS result, n AS price ORDER BY price DESC LIMIT 40', 'SELECT n * 2 AS twice, *']  # fmt: skip
+    return rng.choice([job, job, job, job, {'query': rng.choice(queries)}])
+
+
+def outcome(source, job, suffix):
+    try:
+        summary = merge(source, to=f'out.{suffix}', decimal_mark='.', **job).summary
+    except MergeError as error:
+        return error.code
+    if suffix == 'csv':
+        with Path('out.csv').open(newline='', encoding='utf-8-sig') as file:
+            return summary['rows'], [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(file)]
+    return summary['rows'], [list(json.loads(line).items()) for line in Path('out.jsonl').read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize('seed', range(120))
+def test_a_table_gives_what_its_rows_give_as_json(seed, monkeypatch):
+    rng = random.Random(seed)
+    suffix = 'parquet' if seed % 4 == 0 else 'csv'
+    write_source(source_rows(rng), suffix, rng)
+    merge(f'in.{suffix}', to='in.jsonl')
+    job = some_job(rng)
+    output = rng.choice(['csv', 'jsonl'])
+    for threshold in THRESHOLDS:
+        monkeypatch.setattr(f'dataset_merge.{threshold}', 10**9)
+    one_by_one = outcome('in.jsonl', job, output)
+    for threshold in THRESHOLDS:
+        monkeypatch.setattr(f'dataset_merge.{threshold}', 2)
+    monkeypatch.setattr('dataset_merge.formats.delimited.reader.BLOCK_BYTES', 6000)
+    if seed % 3 == 0:
+        spill_at_once(monkeypatch)
+    assert outcome(f'in.{suffix}', job, output) == one_by_one, job
+    assert outcome('in.jsonl', job, output) == one_by_one, job
+
+
+@pytest.mark.parametrize('spills', [False, True])
+def test_parquet_keeps_the_types_of_columns_that_steps_only_move(spills, monkeypatch):
+    write_source(source_rows(random.Random(1)), 'parquet', None)
+    if spills:
+        spill_at_once(monkeypatch)
+    query = 'SELECT day AS sold_on, price AS cost, owner, n * 2 AS twice ORDER BY price, id'
+    merge('in.parquet', query=query, to='out.parquet')
+    expected = duckdb.sql(query.replace('ORDER', "FROM 'in.parquet' ORDER"))
+    written = duckdb.sql("FROM 'out.parquet'")
+    assert (written.columns, written.types, written.fetchall()) == (
+        expected.columns,
+        expected.types,
+        expected.fetchall(),
+    )
+
+
+def test_a_column_that_only_later_rows_need_is_still_read(monkeypatch):
+    """A block parses only the columns that were asked of the one before it."""
+    monkeypatch.setattr('dataset_merge.doors.local.job.BIG_FROM_BYTES', 0)
+    monkeypatch.setattr('dataset_merge.formats.delimited.reader.BLOCK_BYTES', 200)
+    lines = [f'{number if number < 150 else ""},x,{"late" if number % 2 else ""}' for number in range(200)]
+    Path('in.csv').write_text('\n'.join(['a,b,c', *lines, ',,', 'a,b,c', ',,last']))
+    rows = list(merge('in.csv', where='a IS NULL', columns=['c']))
+    assert rows == [{'c': ''}, {'c': 'late'}] * 25 + [{'c': 'last'}]
