@@ -101,7 +101,7 @@ FUNCTIONS = {
     'replace()': function("replace(title, 'a', 'b')", f"{TITLE}.replace_all('a', 'b', literal=True)"),
     'split_part()': function("split_part(email, '@', 2)", "c('email').str.split('@').list.get(1)"),
     'concat()': function("concat(city, ': ', title)", "p.concat_str('city', p.lit(': '), 'title')"),
-    '||': function("city || ': ' || title", "p.concat_str('city', p.lit(': '), 'title')"),
+    'joined text': function("city || ': ' || title", "p.concat_str('city', p.lit(': '), 'title')"),
     'regexp_extract()': function(r"regexp_extract(url, '/(\d+)', 1)", r"c('url').str.extract(r'/(\d+)')"),
     'regexp_replace()': function(r"regexp_replace(url, '\?.*', '')", r"c('url').str.replace(r'\?.*', '')"),
     'array_to_string()': function("array_to_string(tags, ' ')", "c('tags').list.join(' ')"),

@@ -22,6 +22,7 @@ THRESHOLDS = [
     'rows.column_meanings.BY_SHAPE_FROM_VALUES',
     'steps.grouping._AT_ONCE_FROM_VALUES',
     'steps.aggregates._NUMPY_FROM_VALUES',
+    'rows.patterns._TOGETHER_FROM',
 ]
 CALCULATIONS = ['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max', 'first', 'list']
 EXPRESSIONS = [
@@ -50,6 +51,7 @@ def source_rows(rng):
             'price': perhaps(Decimal(rng.randrange(-2000, 9000)) / 100),
             'n': perhaps(rng.randrange(40)),
             'day': date(2026, rng.randint(1, 3), rng.randint(1, 28)),
+            'tags': ['x', 'y'][: rng.randrange(3)],
             'owner': {'id': rng.randrange(5), 'city': rng.choice(['Brno ', 'Oslo'])},
         }
         for number in range(ROWS)
@@ -63,21 +65,23 @@ def write_source(rows, suffix, rng):
     rows[rng.randrange(ROWS)]['price'] = rng.choice(['N/A', '7', ' 8.5'])
     with Path('in.csv').open('w', newline='', encoding='utf-8') as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow([*list(rows[0])[:-1], 'owner/id', 'owner/city'])
-        writer.writerows([*list(row.values())[:-1], *row['owner'].values()] for row in rows)
+        writer.writerow([*list(rows[0])[:-2], 'tags/0', 'tags/1', 'owner/id', 'owner/city'])
+        writer.writerows(
+            [*list(row.values())[:-2], *[*row['tags'], '', ''][:2], *row['owner'].values()] for row in rows
+        )
 
 
 def some_job(rng):
     text = rng.choice(['name', 'shop', 'owner.city'])
     number = rng.choice(['price', 'n'])
     edits = [
-        {'type': rng.choice(['trim', 'uppercase', 'collapse_whitespace', 'require']), 'column': text},
+        {'type': rng.choice(['trim', 'uppercase', 'collapse_whitespace']), 'column': text},
         {'type': 'compute', 'into': rng.choice(['result', 'id', 'owner.sum']), 'expression': rng.choice(EXPRESSIONS)},
         {'type': 'where', 'expression': rng.choice(CONDITIONS)},
         {'type': 'null_if', 'column': number, 'values': [0, 3, 'N/A']},
         {'type': 'fill_null', 'column': number, 'value': 1},
         {'type': 'cast', 'column': number, 'to': rng.choice(['int64', 'float64']), 'on_error': 'set_null'},
-        {'type': 'validate_range', 'column': number, 'min': 0, 'max': 60},
+        {'type': 'validate_range', 'column': number, 'min': 0, 'max': 60, 'on_error': 'set_null'},
         {'type': 'rename', 'column': 'id', 'to': 'number'},
         {'type': 'sort', 'columns': rng.sample([number, text], rng.randint(1, 2)), 'descending': rng.random() < 0.5},
         {'type': 'deduplicate', 'columns': [text, 'n'], 'keep': rng.choice(['first', 'last'])},
@@ -85,14 +89,30 @@ def some_job(rng):
     aggregations = [{'function': each, 'column': number} for each in rng.sample(CALCULATIONS, 4)]
     last = [
         {'type': 'group_by', 'columns': rng.sample([text, 'day'], rng.randint(0, 2)), 'aggregations': aggregations},
+        {'type': 'group_by', 'columns': ['n', text], 'aggregations': aggregations},
         {'type': 'select', 'columns': [number, text]},
         {'type': 'drop', 'columns': ['day', text]},
         {'type': 'split', 'column': 'name', 'separator': ' '},
         {'type': 'flatten'},
+        {'type': 'explode', 'columns': rng.sample(['tags', 'name'], rng.randint(1, 2))},
+        {
+            'type': 'join',
+            'input': 'other',
+            'keys': ['n'],
+            'kind': rng.choice(['left', 'inner', 'full']),
+            'keys_as_text': True,
+        },
+        {'type': 'drop_nulls'},
         {'type': 'limit', 'count': 30},
     ]
     operations = [*rng.sample(edits, rng.randint(0, 3)), rng.choice(last)]
     job = {'pipeline': {'operations': [{'id': str(at)} | each for at, each in enumerate(operations)]}}
+    if operations[-1]['type'] == 'join':
+        Path('other.jsonl').write_text(
+            ''.join(f'{{"n": {n}, "name": {n}.50, "big": 1.00000000000000001}}\n' for n in range(30, 45))
+        )
+        job['pipeline']['inputs'] = {'other': {'dataset_id': 'other.jsonl'}}
+        job['additional_dataset_ids'] = ['other.jsonl']
     queries = [f'SELECT price AS n, {rng.choice(EXPRESSIONS)} AS result, n AS price ORDER BY price DESC LIMIT 40', 'SELECT n * 2 AS twice, *']  # fmt: skip
     return rng.choice([job, job, job, job, {'query': rng.choice(queries)}])
 
@@ -101,7 +121,7 @@ def outcome(source, job, suffix):
     try:
         summary = merge(source, to=f'out.{suffix}', decimal_mark='.', **job).summary
     except MergeError as error:
-        return error.code
+        return str(error) if error.code == 'INVALID_INPUT' else error.code
     if suffix == 'csv':
         with Path('out.csv').open(newline='', encoding='utf-8-sig') as file:
             return summary['rows'], [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(file)]
@@ -119,6 +139,7 @@ def test_a_table_gives_what_its_rows_give_as_json(seed, monkeypatch):
     for threshold in THRESHOLDS:
         monkeypatch.setattr(f'dataset_merge.{threshold}', 10**9)
     one_by_one = outcome('in.jsonl', job, output)
+    assert one_by_one == 'DATA_ERROR' or isinstance(one_by_one, tuple)
     for threshold in THRESHOLDS:
         monkeypatch.setattr(f'dataset_merge.{threshold}', 2)
     monkeypatch.setattr('dataset_merge.formats.delimited.reader.BLOCK_BYTES', 6000)

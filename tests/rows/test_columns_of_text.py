@@ -30,3 +30,15 @@ def test_html_that_is_left_open_does_not_reach_the_next_row(texts):
 def test_a_regular_expression_replaces_the_same(pattern, replacement, texts):
     replace = compiled(f'({pattern})').replacer(replacement)
     assert replace(texts * 400)[: len(texts)] == [replace([text])[0] for text in texts]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(PATTERNS.split()), texts_of('a', 'b', ' ', '\n', 'é', '😀', '\0'))
+def test_a_regular_expression_finds_the_same(source, texts):
+    pattern = compiled(source)
+    many = texts * 400
+    assert pattern.is_in_each(many)[: len(texts)] == list(map(pattern.is_in, texts))
+    for group in range(pattern.groups + 1):
+        assert pattern.group_of_each(group, many)[: len(texts)] == [pattern.group(group, text) for text in texts]
+    replace_the_first = pattern.replacer('<$0>', is_for_all=False)
+    assert replace_the_first(many)[: len(texts)] == [replace_the_first([text])[0] for text in texts]

@@ -73,6 +73,14 @@ def asked_for_by(steps: Sequence[Step], wanted: Wanted) -> Wanted:
     return wanted
 
 
+def read_for(steps: Sequence[Step], wanted: Wanted) -> Wanted:
+    """The same for a live pass, in which a step may also put whole rows aside."""
+    for step in reversed(steps):
+        footprint = step.footprint
+        wanted = None if footprint.stores_whole_rows else footprint.asks_for(wanted)
+    return wanted
+
+
 def outlined(batch: Batch, steps: Sequence[Step], work: Work) -> Iterator[Batch]:
     """The outline after several steps. It comes a piece at a time, as a step may make far more rows than it gets."""
     if not steps:

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
@@ -33,7 +33,7 @@ def calculate(operation: Callable[[Any, Any], Any], one: Any, other: Any) -> Any
         if kinds <= NUMBERS:  # in decimal, so that 0.1 + 0.2 is 0.3
             return _bounded(float(operation(Decimal(repr(one)), Decimal(repr(other)))))
         if kinds == {datetime, relativedelta} and operation in (operator.add, operator.sub):
-            return operation(one, other)
+            return operation(one, _without_a_calendar(other))
         if kinds == {datetime} and operation is operator.sub:
             return tidy_number((one - other).total_seconds() / _SECS_IN_A_DAY)
     except (ArithmeticError, ValueError, TypeError):  # such as a division by zero
@@ -77,6 +77,9 @@ def first_amount(value: Any) -> Any:
 
 def extreme(choose: Callable[..., Any], *pairs: tuple[Any, Any]) -> Any:
     """Takes each argument's meaning with its value. As `min` and `max` do, it skips blanks and prefers numbers."""
+    numbers = [meaning for meaning, _ in pairs if type(meaning) in NUMBERS]
+    if len(numbers) == len(pairs):
+        return choose(numbers)
     first_rank = min(rank(meaning) for meaning, _ in pairs)
     if first_rank > Rank.TEXT:
         return None
@@ -84,6 +87,13 @@ def extreme(choose: Callable[..., Any], *pairs: tuple[Any, Any]) -> Any:
         (pair for pair in pairs if rank(pair[0]) == first_rank), key=lambda pair: order_key(pair[0])
     )
     return meaning if type(meaning) in NUMBERS else value
+
+
+def _without_a_calendar(span: Any) -> Any:
+    """Days and shorter units need none, and are then added several times as quickly."""
+    if type(span) is not relativedelta or span.years or span.months:
+        return span
+    return timedelta(span.days, (span.hours * 60 + span.minutes) * 60 + span.seconds, span.microseconds)
 
 
 def _bounded(number: Any) -> Any:

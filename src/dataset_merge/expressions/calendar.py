@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from dataset_merge.expressions.results import without_a_result
-from dataset_merge.rows.dates import in_utc, parse_moment
+from dataset_merge.rows.dates import in_utc, moment_at, parse_moment
 from dataset_merge.rows.ordering import UNLIKE
 from dataset_merge.rows.values import NUMBERS, is_placeholder, tidy_number
 
@@ -58,7 +58,9 @@ def as_precise_as(result: Any, operand: Any) -> Any:
 
 
 def from_seconds(meaning: Any) -> Any:
-    return date_in_format(meaning, 'unix') if type(meaning) in NUMBERS else without_a_result(meaning)
+    if type(meaning) not in NUMBERS:
+        return without_a_result(meaning)
+    return moment_at(meaning) or UNLIKE
 
 
 def date_in_format(value: Any, layout: str) -> Any:

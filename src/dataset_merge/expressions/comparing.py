@@ -24,13 +24,15 @@ from dataset_merge.rows.notations import ColumnReader, two_currencies
 from dataset_merge.rows.ordering import COMPARISONS, UNLIKE, compare, identity_of
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.spelling import plain_number, spell, spell_sorted
-from dataset_merge.rows.values import NUMBERS, is_blank, is_placeholder
+from dataset_merge.rows.values import NUMBERS, is_blank, is_placeholder, with_blanks_as
 
 ReaderFor = Callable[[Sought], ColumnReader]
 """Gives the reader of one side of a comparison."""
 
 BOTH_BLANK: Final = object()
 """The verdict on two blanks. They are equal, but show nothing about what their columns can be compared with."""
+
+_COMPARED_BY_MEANING = {*NUMBERS, datetime}
 
 SEARCHES: dict[str, Callable[[str, str], bool]] = {
     'contains': operator.contains,
@@ -66,6 +68,9 @@ class Among:
             known = self._verdict_by_text.get
             return [known(text, False) if text.strip() else blank for text in values]
         meanings = self._reader_for(self._sought).read(values) if self._sought else repeat(None)
+        if set(map(type, values)) <= {str, int, type(None)}:  # no two of these kinds are equal, so each is judged once
+            pairs = dict(zip(values, meanings, strict=False)).items()
+            return list(map({value: self._verdict(value, meaning) for value, meaning in pairs}.__getitem__, values))
         return list(map(self._verdict, values, meanings))
 
     def _add(self, constant: Any, text_may_be_a_number: bool) -> None:
@@ -112,8 +117,8 @@ class Among:
             return self._verdict_by_text[value]
         if kind in NUMBERS and value in self._numbers_as_text:
             return True
-        if type(meaning) in (*NUMBERS, datetime) and meaning in self._meanings:
-            return len({*self._currencies, currency_of(value)} - {''}) <= 1
+        if type(meaning) in _COMPARED_BY_MEANING and meaning in self._meanings:
+            return not self._currencies or len({*self._currencies, currency_of(value)} - {''}) <= 1
         if not self._seeks_a_truth:
             return False
         if (truth := truth_of(value)) is not None:
@@ -137,6 +142,8 @@ def are_equal(left: list[Any], right: list[Any], left_reader: ColumnReader, righ
     ours = left_reader.read([left[at] for at in differing])
     theirs = right_reader.read([right[at] for at in differing])
     for at, one, other in zip(differing, ours, theirs, strict=True):
+        if type(one) in NUMBERS and type(other) in NUMBERS and one != other:
+            continue
         if isinstance(one, list | dict) != isinstance(other, list | dict):
             verdicts[at] = UNLIKE
         elif identity_of(one) == identity_of(other):
@@ -202,7 +209,13 @@ def one_currency_each(where: str, currencies_by_part: list[list[str]]) -> list[s
     return found
 
 
-def searched(search: str, cell: Any, sought: Any) -> Any:
+def searched_in_each(search: str, cells: list[Any], sought: list[Any]) -> list[Any]:
+    if {*map(type, cells), *map(type, sought)} == {str} and with_blanks_as(None, cells) is cells:
+        return list(map(SEARCHES[search], cells, sought))
+    return list(map(_searched, repeat(search), cells, sought))
+
+
+def _searched(search: str, cell: Any, sought: Any) -> Any:
     """On a list, "contains" looks for an element."""
     if is_blank(cell) or sought is None or sought is MISSING:
         return None

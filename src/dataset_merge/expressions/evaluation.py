@@ -17,7 +17,7 @@ from dataset_merge.expressions.comparing import (
     are_equal,
     in_order,
     one_currency_each,
-    searched,
+    searched_in_each,
 )
 from dataset_merge.expressions.functions import FUNCTIONS, Function
 from dataset_merge.expressions.tree import AMONG, CHANGE, COLUMN, CONSTANT, EQUALS, NOW, SOURCE, SOURCE_TIME, Node
@@ -260,7 +260,7 @@ class Evaluator:
             ours, theirs = (self._reader(part, Sought.VALUES) for part in parts)
             return _Way(parts, lambda left, right: are_equal(left, right, ours, theirs))
         if node.form in SEARCHES:
-            return _Way(parts, lambda cells, sought: list(map(searched, repeat(node.form), cells, sought)))
+            return _Way(parts, partial(searched_in_each, node.form))
         if node.form not in FUNCTIONS:
             return _Way((), list)
         function = FUNCTIONS[node.form]

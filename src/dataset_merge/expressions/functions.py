@@ -43,7 +43,10 @@ def truth(value: Any) -> Any:
 
 def chosen(*parts: Any) -> Any:
     """Evaluates CASE or IF. `parts` are tests and their results in turn, and then the default."""
-    return next((result for test, result in zip(parts[::2], parts[1::2], strict=False) if test), parts[-1])
+    for at in range(0, len(parts) - 1, 2):
+        if parts[at]:
+            return parts[at + 1]
+    return parts[-1]
 
 
 def first_filled(*values: Any) -> Any:
@@ -57,13 +60,11 @@ def first_filled(*values: Any) -> Any:
 def on_text(function: Callable[..., Any]) -> Function:
     """Makes a function that spells other values first, and gives null if any argument is null."""
 
-    def of_values(*values: Any) -> Any:
-        spelt = list(map(texts.as_text, values))
-        return None if None in spelt else function(*spelt)
-
     def of_columns(*columns: list[Any]) -> list[Any]:
-        are_texts = all(set(map(type, values)) <= {str} for values in columns)
-        return list(map(function if are_texts else of_values, *columns))
+        if all(set(map(type, values)) <= {str} for values in columns):
+            return list(map(function, *columns))
+        rows = zip(*map(texts.as_texts, columns), strict=True)
+        return [None if None in spelt else function(*spelt) for spelt in rows]
 
     return Function(of_columns)
 
@@ -119,21 +120,27 @@ def _part_of_a_change(setting: tuple[str, str], changes: list[Any], _: list[Any]
 
 
 def _matches(pattern: str, values: list[Any]) -> list[Any]:
-    return list(map(texts.holds_for, repeat(compiled(pattern).is_in), values))
+    return texts.hold_for(compiled(pattern).is_in_each, values)
 
 
 def _extracted(setting: tuple[str, int], values: list[Any]) -> list[Any]:
     pattern, group = setting
-    find = compiled(pattern).group
-    return on_text(lambda text: find(group, text) or '').call(values)
+    return _for_texts(lambda spelt: [found or '' for found in compiled(pattern).group_of_each(group, spelt)], values)
 
 
 def _replaced_by_pattern(setting: tuple[str, str, bool], values: list[Any]) -> list[Any]:
     pattern, replacement, is_for_all = setting
-    spelt = list(map(texts.as_text, values))
-    replace = compiled(pattern).replacer(replacement, is_for_all=is_for_all)
-    results = iter(replace([text for text in spelt if text is not None]))
+    return _for_texts(compiled(pattern).replacer(replacement, is_for_all=is_for_all), values)
+
+
+def _for_texts(function: Callable[[list[str]], list[str]], values: list[Any]) -> list[Any]:
+    spelt = texts.as_texts(values)
+    results = iter(function([text for text in spelt if text is not None]))
     return [None if text is None else next(results) for text in spelt]
+
+
+def _like(*, ignoring_case: bool) -> Function:
+    return Function(partial(texts.are_like, ignoring_case=ignoring_case), is_a_test=True, may_meet_unlike_values=True)
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -146,8 +153,8 @@ FUNCTIONS: dict[str, Function] = {
     'is_null': _test(lambda value: value is None or value is MISSING),
     'is_true': _test(lambda value: truth(value) is True),
     'is_false': _test(lambda value: truth(value) is False),
-    'like': _test(partial(texts.is_like, ignoring_case=False))._replace(may_meet_unlike_values=True),
-    'ilike': _test(partial(texts.is_like, ignoring_case=True))._replace(may_meet_unlike_values=True),
+    'like': _like(ignoring_case=False),
+    'ilike': _like(ignoring_case=True),
     'regexp_matches': Function(_matches, is_a_test=True, may_meet_unlike_values=True),
     'case': _of_each_row(chosen),
     'coalesce': _of_each_row(first_filled),

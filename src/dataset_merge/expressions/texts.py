@@ -2,17 +2,20 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import groupby, repeat
+from operator import contains, itemgetter
 from typing import Any
 
 from dataset_merge.expressions.results import as_json
 from dataset_merge.rows.ordering import UNLIKE
 from dataset_merge.rows.patterns import Pattern
-from dataset_merge.rows.spelling import plain_number, spell
-from dataset_merge.rows.values import is_blank
+from dataset_merge.rows.spelling import plain_number, spell, spell_all
+from dataset_merge.rows.values import is_blank, with_blanks_as
 
 _TEXT_LENGTH_MAX = 10**7
+_number = lru_cache(maxsize=256)(plain_number)  # it is mostly the same in every row
 _WILDCARD_OR_CHARACTER = re.compile(r'\\(.)|(.)', re.DOTALL)
 
 
@@ -38,7 +41,7 @@ def joined(*values: Any) -> str:
 def substring(value: Any, *bounds: Any) -> str | None:
     """`bounds` are the start and an optional length. The start counts from 1, or from the end if it is negative."""
     text = as_text(value)
-    numbers = [plain_number(spell(as_json(bound))) for bound in bounds]
+    numbers = [bound if type(bound) is int else _number(spell(as_json(bound))) for bound in bounds]
     start, *count = (number for number in [*numbers, 0] if type(number) is int)
     if text is None or len(count) < len(bounds):
         return None
@@ -48,7 +51,7 @@ def substring(value: Any, *bounds: Any) -> str | None:
 
 def left(text: str, count: str) -> str | None:
     """A negative count leaves out that many at the other end, as it does for `right`."""
-    number = plain_number(count)
+    number = _number(count)
     return text[:number] if type(number) is int else None
 
 
@@ -59,7 +62,7 @@ def right(text: str, count: str) -> str | None:
 
 def split_part(text: str, separator: str, place: str) -> str | None:
     """The place counts from 1, or from the end if it is negative."""
-    number = plain_number(place)
+    number = _number(place)
     if type(number) is not int:
         return None
     parts = text.split(separator) if separator else list(text)
@@ -80,39 +83,48 @@ def list_as_text(value: Any, separator: Any) -> str | None:
     return (as_text(separator) or '').join(filled) if filled else None
 
 
-def holds_for(test: Callable[[str], bool], value: Any) -> Any:
-    if is_blank(value):
-        return None
-    return UNLIKE if type(value) in (list, dict) else test(spell(as_json(value)))
+def hold_for(test: Callable[[list[str]], Iterable[bool]], values: list[Any]) -> list[Any]:
+    """Tests the spelling of each value. A blank gives None, and a list or an object UNLIKE."""
+    values = with_blanks_as(None, values)
+    if set(map(type, values)) <= {str}:
+        return list(test(values))
+    no_texts = (list, dict, type(None))
+    verdicts = iter(test([spell(as_json(value)) for value in values if type(value) not in no_texts]))
+    return [None if value is None else UNLIKE if type(value) in no_texts else next(verdicts) for value in values]
 
 
-def is_like(value: Any, pattern: Any, *, ignoring_case: bool) -> Any:
-    if (layout := as_text(pattern)) is None:
-        return None
-    return holds_for(_matcher_of_any_case(layout) if ignoring_case else _matcher(layout), value)
+def are_like(values: list[Any], patterns: list[Any], *, ignoring_case: bool) -> list[Any]:
+    """The pattern is mostly the same in every row."""
+    verdicts: list[Any] = []
+    for layout, pairs in groupby(zip(values, map(as_text, patterns), strict=True), itemgetter(1)):
+        alike = list(map(itemgetter(0), pairs))
+        verdicts += [None] * len(alike) if layout is None else hold_for(_matcher(layout, ignoring_case), alike)
+    return verdicts
 
 
 @lru_cache(maxsize=256)
-def _matcher_of_any_case(layout: str) -> Callable[[str], bool]:
-    matches = _matcher(layout.lower())
-    return lambda text: matches(text.lower())
-
-
-@lru_cache(maxsize=256)
-def _matcher(layout: str) -> Callable[[str], bool]:
+def _matcher(layout: str, ignoring_case: bool) -> Callable[[list[str]], Iterable[bool]]:
+    if ignoring_case:
+        return lambda texts: _matcher(layout.lower(), False)(list(map(str.lower, texts)))
     inside = layout[1:-1]
     if len(layout) > 1 and layout[0] == layout[-1] == '%' and not set(inside) & set('%_\\'):
-        return lambda text: inside in text  # the usual pattern, and many times faster than a regular expression
+        return lambda texts: map(contains, texts, repeat(inside))  # the usual pattern, and many times faster
     parts = (
         {'%': '.*', '_': '.'}.get(match[2]) or f'\\x{{{ord(match[1] or match[2]):x}}}'
         for match in _WILDCARD_OR_CHARACTER.finditer(layout)
     )
     try:
-        return Pattern(f'(?s)^{"".join(parts)}$').is_in
+        return Pattern(f'(?s)^{"".join(parts)}$').is_in_each
     except ValueError:  # the pattern is too long to compile
-        return lambda _: False
+        return lambda texts: [False] * len(texts)
 
 
 def as_text(value: Any) -> str | None:
+    if type(value) is str:
+        return value
     plain = as_json(value)
     return None if plain is None else spell(plain)
+
+
+def as_texts(values: list[Any]) -> list[Any]:
+    return spell_all(values) if set(map(type, values)) <= {str, int} else list(map(as_text, values))

@@ -56,6 +56,8 @@ class ReadOptions:
     stated: FileOptions
     named_columns: Sequence[str] = ()
     """The columns that the input names. A header's name that differs only in letter case gets the input's spelling."""
+    fields_used: Sequence[str] | None = None
+    """If given, a reader may put nulls in all other top-level fields."""
     sheets_seen: set[str] = field(default_factory=set)
     """The reader adds the name of every sheet of a workbook to this set."""
     sheets_read: dict[str, int] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.footprint import Trait, Use
-from dataset_merge.contract.step import Step
+from dataset_merge.contract.step import Step, read_for
 from dataset_merge.javascript.settings import PAGE_BYTES_MAX, Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
@@ -180,6 +180,7 @@ def _sources(
         preview_rows=inputs.preview_rows,
         new_names=inputs.rename_columns,
         fields_to_load=inputs.fields_to_load,
+        columns_used=inputs.fields_to_load or read_for(steps, None),
         # Whole rows can be equal only if both sides are cut alike. A named key may be a field that only lists have.
         projected_groups=(MAIN, FILTER) if WHOLE_ROW in inputs.fields else (MAIN,),
         tag_rows=inputs.append_dataset_ids,

@@ -158,6 +158,13 @@ def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[
     )
 
 
+def as_columns(rows: list[codec.Row]) -> dict[str, list[Any]] | None:
+    """None unless there are rows, and all have the same fields in the same order."""
+    if len(set(map(tuple, rows))) != 1:
+        return None
+    return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
+
+
 def _have_only(rows: Sequence[bytes], names: tuple[str, ...]) -> bool:
     if struct := _struct_of(names, forbids_others=True):
         with suppress(*codec.REFUSALS):

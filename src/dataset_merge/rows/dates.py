@@ -50,11 +50,18 @@ def parse_moment(value: Any, layout: str) -> datetime | None:
 
 @lru_cache(maxsize=4096)  # many rows share a day, and strptime is slow
 def _parse(text: str, layout: str) -> datetime | None:
+    if layout in _UNITS_IN_A_SECOND:
+        number = plain_number(text)
+        return None if number is None else moment_at(number, _UNITS_IN_A_SECOND[layout])
     try:
-        if layout in _UNITS_IN_A_SECOND:
-            number = plain_number(text)
-            return None if number is None else datetime.fromtimestamp(number / _UNITS_IN_A_SECOND[layout], UTC)
         return datetime.fromisoformat(text) if layout == ISO else datetime.strptime(text, layout)  # noqa: DTZ007
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def moment_at(since_1970: float, units_in_a_second: int = 1) -> datetime | None:
+    try:
+        return datetime.fromtimestamp(since_1970 / units_in_a_second, UTC)
     except (ValueError, OverflowError, OSError):
         return None
 

@@ -75,6 +75,10 @@ class Columnar(ABC):
         """New rows, in this form."""
 
     @abstractmethod
+    def is_nested(self, name: str) -> bool:
+        """Whether this top-level field may hold a list or an object."""
+
+    @abstractmethod
     def plain_numbers(self, name: str) -> 'PlainNumbers | None':
         """None unless the column holds only blanks, and numbers of up to 15 digits with at most a minus and a point."""
 

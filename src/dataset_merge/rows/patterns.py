@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from functools import cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -35,6 +35,8 @@ class Pattern:
                 f'should be a regular expression in RE2 syntax, which has no lookaround or backreferences ({reason})'
             ) from None
         self.groups: int = self._compiled.groups
+        self._matches_whole_characters = '\\B' not in source and '\\C' not in source
+        """Only then does it find the same first match when it is put behind another pattern."""
 
     def is_in(self, text: str) -> bool:
         return self._compiled.search(_encode(text)) is not None
@@ -47,6 +49,19 @@ class Pattern:
         match = self._compiled.search(_encode(text))
         found = match and match[number]
         return None if found is None else _decode(found)
+
+    def is_in_each(self, texts: list[str]) -> list[bool]:
+        return _together('match_substring_regex', texts, self._compiled.pattern) or list(map(self.is_in, texts))
+
+    def group_of_each(self, number: int, texts: list[str]) -> list[str | None]:
+        """Arrow replaces each text that matches by a line break and the group."""
+        to_the_end = rb'\A(?s:.*?)(%b)(?s:.*)' % self._compiled.pattern
+        can_mark = self._matches_whole_characters and not any(map(str.startswith, texts, repeat('\n')))
+        marked = _replaced_together(texts, to_the_end, [b'\n', number + 1]) if can_mark else None
+        return [
+            (found[1:] or self.group(number, text)) if found[:1] == '\n' else None  # an empty group may be no group
+            for text, found in zip(texts, marked or repeat('\n'), strict=False)
+        ]
 
     def replacer(self, replacement: str, *, is_for_all: bool = True) -> Callable[[list[str]], list[str]]:
         """`$1`, `\\1` and `${name}` stand for groups, and `$$` for a dollar sign."""
@@ -63,28 +78,16 @@ class Pattern:
         parts.append(template[done:])
 
         def replace(texts: list[str]) -> list[str]:
-            return (is_for_all and self._replaced_together(texts, parts)) or [
-                self._replaced(text, parts, most) for text in texts
-            ]
+            pattern = self._compiled.pattern
+            together = None
+            if is_for_all:
+                together = _replaced_together(texts, pattern, parts)
+            elif self._matches_whole_characters:  # the first group keeps what stands before the only match
+                moved = [part + 2 if isinstance(part, int) else part for part in parts]
+                together = _replaced_together(texts, rb'\A((?s:.*?))(%b)' % pattern, [1, *moved])
+            return together or [self._replaced(text, parts, most) for text in texts]
 
         return replace
-
-    def _replaced_together(self, texts: list[str], parts: list[bytes | int]) -> list[str] | None:
-        """Replaces in a whole column with Arrow's RE2, ten times as quickly. None if Arrow cannot, or would not pay."""
-        groups = [part for part in parts if isinstance(part, int)]
-        if len(texts) < _TOGETHER_FROM or max(map(len, texts)) > _SHORT_BYTES or max(groups, default=0) > _GROUP_MAX:
-            return None
-        import pyarrow as pa  # noqa: PLC0415 - slow to import
-        import pyarrow.compute as pc  # noqa: PLC0415
-
-        rewrite = b''.join(
-            [b'\\%d' % part if isinstance(part, int) else part.replace(b'\\', b'\\\\') for part in parts]
-        )
-        try:
-            replaced = pc.replace_substring_regex(pa.array(texts, pa.large_string()), self._compiled.pattern, rewrite)
-            return replaced.to_pylist()  # type: ignore[no-any-return]
-        except (UnicodeError, pa.ArrowInvalid):  # such as half an emoji
-            return None
 
     def _replaced(self, text: str, parts: list[bytes | int], most: int | None) -> str:
         data = _encode(text)
@@ -111,6 +114,26 @@ class Pattern:
 
 
 compiled = cache(Pattern)
+
+
+def _replaced_together(texts: list[str], pattern: bytes, parts: list[bytes | int]) -> list[str] | None:
+    if any(isinstance(part, int) and part > _GROUP_MAX for part in parts):
+        return None
+    rewrite = b''.join([b'\\%d' % part if isinstance(part, int) else part.replace(b'\\', b'\\\\') for part in parts])
+    return _together('replace_substring_regex', texts, pattern, rewrite)
+
+
+def _together(function: str, texts: list[str], *arguments: bytes) -> list[Any] | None:
+    """Works on a whole column with Arrow's RE2, ten times as quickly. None if Arrow cannot, or would not pay."""
+    if len(texts) < _TOGETHER_FROM or max(map(len, texts)) > _SHORT_BYTES:
+        return None
+    import pyarrow as pa  # noqa: PLC0415 - slow to import
+    import pyarrow.compute as pc  # noqa: PLC0415
+
+    try:
+        return getattr(pc, function)(pa.array(texts, pa.large_string()), *arguments).to_pylist()  # type: ignore[no-any-return]
+    except (UnicodeError, pa.ArrowInvalid):  # such as half an emoji
+        return None
 
 
 def _encode(text: str) -> bytes:

@@ -15,7 +15,7 @@ from dataset_merge.contract.counts import ADVICE, Counts
 from dataset_merge.contract.footprint import Trait, Wanted
 from dataset_merge.contract.quarantine import Quarantine
 from dataset_merge.contract.readers import Readers
-from dataset_merge.contract.step import Rows, Step, asked_for_by
+from dataset_merge.contract.step import Rows, Step, asked_for_by, read_for
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
@@ -163,11 +163,7 @@ class Leg:
             async for batch in self._source.look_ahead(asked_for_by(self._steps[: self._last_with_state], ()), start):
                 batch.is_past = True
                 yield batch
-        wanted = self._target.wanted
-        for step in reversed(self._steps):
-            footprint = step.footprint
-            wanted = None if footprint.stores_whole_rows else footprint.asks_for(wanted)
-        async for batch, end in self._source.batches(start, wanted):
+        async for batch, end in self._source.batches(start, read_for(self._steps, self._target.wanted)):
             yield batch
             if self._can_resume_between_batches:
                 await self._quarantine.flush(self._target.reject)

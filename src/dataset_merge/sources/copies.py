@@ -18,6 +18,7 @@ from dataset_merge.formats.options import EVERY_SHEET, FileOptions, ReadOptions
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
+from dataset_merge.rows.paths import top_level_names
 from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.copier import Copier, Copy, explained_file
 from dataset_merge.sources.download import Downloader
@@ -176,6 +177,9 @@ class Copies:
             is_calculated_over=self._request.is_summarised and group not in (FILTER, MASTER),
             is_upserted=group == MASTER,
         )
+        if group == MAIN and (used := self._request.columns_used) is not None:
+            renamed = [name for pair in self._request.new_names.items() for name in pair]
+            options = replace(options, fields_used=top_level_names([*used, *renamed]))
         output = self._door.output
         replaced = self._door.replaced_file
         if output and group == MAIN:

@@ -1,5 +1,6 @@
 """What the user asked to read, before any of it is looked up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -67,6 +68,8 @@ class SourceRequest:
     new_names: dict[str, str] = field(default_factory=dict)
     """The input `renameColumns`."""
     fields_to_load: list[str] = field(default_factory=list)
+    columns_used: Sequence[str] | None = None
+    """If given, nothing but the name of any other column of the main sources matters."""
     projected_groups: tuple[str, ...] = (MAIN,)
     tag_rows: bool = False
     own_output: Reference | None = None

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from array import array
+from datetime import datetime
 from decimal import Context, Decimal
 from functools import reduce
+from operator import itemgetter
 from typing import Any, ClassVar
 
 from dataset_merge.rows.keys import hash_components
@@ -14,6 +16,7 @@ from dataset_merge.rows.values import NUMBERS, tidy_number, with_blanks_as
 from dataset_merge.spill.seen import Seen
 
 _NUMPY_FROM_VALUES = 2000
+_BEFORE_ANY_DATE = -(10**12)
 _EXACT = Context(prec=1000)
 
 
@@ -165,22 +168,24 @@ class Min(Aggregate):
 
     @staticmethod
     def inputs(values: list[Any], meanings: list[Any]) -> list[Any]:
-        """Keeps numbers as they are, and turns other values into [rank, order key, value], or None to skip them."""
+        """Keeps numbers as they are, and turns other values into (rank, order, value), or None to skip them."""
+        if set(map(type, meanings)) <= {*NUMBERS, type(None)}:
+            return meanings
         pairs = zip(meanings, values, strict=True)
         return [meaning if type(meaning) in NUMBERS else _ranked(meaning, value) for meaning, value in pairs]
 
     def add(self, values: list[Any]) -> None:
         choose = type(self).CHOOSE
         values = self._best + values
-        if numbers := [value for value in values if type(value) is not list]:
+        if numbers := [value for value in values if type(value) is not tuple]:
             self._best = [choose(numbers)]
         elif values:
-            first_rank = min(value[0] for value in values)
-            self._best = [choose((value for value in values if value[0] == first_rank), key=lambda value: value[1])]
+            first_rank = min(map(itemgetter(0), values))
+            self._best = [choose([value for value in values if value[0] == first_rank], key=itemgetter(1))]
 
     def result(self) -> Any:
         best = self._best[0] if self._best else None
-        return best[2] if type(best) is list else best
+        return best[2] if type(best) is tuple else best
 
 
 class Max(Min):
@@ -201,8 +206,13 @@ AGGREGATES: dict[str, type[Aggregate]] = {
 }
 
 
-def _ranked(meaning: Meaning, value: Any) -> list[Any] | None:
-    return None if rank(meaning) > Rank.TEXT else [rank(meaning), order_key(meaning).hex(), value]
+def _ranked(meaning: Meaning, value: Any) -> tuple[int, Any, Any] | None:
+    """Of the values of the first rank, true and false come before any date."""
+    if type(meaning) is datetime:
+        return Rank.VALUE, meaning.timestamp(), value
+    if type(meaning) is bool:
+        return Rank.VALUE, _BEFORE_ANY_DATE + meaning, value
+    return None if rank(meaning) > Rank.TEXT else (Rank.TEXT, order_key(meaning), value)
 
 
 def _exact_sum(floats: list[float]) -> Decimal:

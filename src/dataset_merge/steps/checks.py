@@ -12,7 +12,7 @@ from dataset_merge.expressions.comparing import Among, any_is_more_than_text
 from dataset_merge.rows.contacts import is_email
 from dataset_merge.rows.meanings import Sought
 from dataset_merge.rows.patterns import PatternText, compiled
-from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.spelling import spell_all
 from dataset_merge.rows.urls import read_link
 from dataset_merge.rows.values import NUMBERS, is_placeholder
 from dataset_merge.steps.operation import Check, cell_example, text_of
@@ -63,8 +63,11 @@ class ValidateRegex(Check):
     pattern: PatternText = Field(description='Use `^` and `$` to match the whole value.')
     EXAMPLE = cell_example(['AB-12', 'AB-123'], ['AB-12'], pattern=r'^[A-Z]{2}-\d\d$')
 
+    def readings(self, name: str, values: list[Any], work: Work) -> Iterable[Any]:
+        return compiled(self.pattern).is_in_each(spell_all(values))
+
     def check(self, value: Any, reading: Any) -> Any:
-        if not compiled(self.pattern).is_in(spell(value)):
+        if not reading:
             raise BadValueError('does not match the pattern')
         return value
 

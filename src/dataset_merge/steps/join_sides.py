@@ -15,7 +15,7 @@ from dataset_merge.errors import RunError
 from dataset_merge.inspection.spellings import comparable_key, gain_from_normalisers
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
-from dataset_merge.rows.columns import renamed
+from dataset_merge.rows.columns import as_columns, renamed
 from dataset_merge.rows.keys import Key, KeyReader
 from dataset_merge.rows.ordering import kind_named
 from dataset_merge.rows.settings import Cardinality, JoinKind
@@ -102,7 +102,8 @@ class JoinSides:
                 theirs = np.full(len(ours), self._theirs.count)
                 theirs[has_match] = index.rows[(starts[ours] + nth)[has_match]]
                 is_matched[theirs[has_match]] = True
-                for made in self._joined(batch, ours, theirs):
+                is_a_table = batch.table_names() is not None and rows_made.max() == 1 and not batch.removals()
+                for made in (self._joined_as_a_table if is_a_table else self._joined)(batch, ours, theirs):
                     yield made
         if self._join.kind == 'full':
             async for batch in self._theirs_alone(np.flatnonzero(~is_matched)):
@@ -216,6 +217,19 @@ class JoinSides:
                     'Turn on "joinKeysAsText", or "keys_as_text" in a pipeline.'
                 )
 
+    def _joined_as_a_table(self, batch: Batch, ours: Numbers, theirs: Numbers) -> Iterator[Batch]:
+        for piece in within_size(self._endings.sizes(theirs), self._piece_bytes):
+            added = as_columns(self._added_fields(theirs[piece]))
+            made = batch.take(ours[piece].tolist())
+            if added is None or (names := made.table_names()) is None:
+                yield from self._joined(batch, ours[piece], theirs[piece])
+            else:
+                made.arrange({name: name for name in names} | added)
+                yield made
+
+    def _added_fields(self, numbers: Numbers) -> list[codec.Row]:
+        return codec.split_rows([b'{' + ending.removeprefix(b',') for ending in self._endings.get(numbers.tolist())])
+
     def _joined(self, batch: Batch, ours: Numbers, theirs: Numbers) -> Iterator[Batch]:
         lines = batch.lines()
         is_a_removal = np.zeros(len(batch), bool)
@@ -236,9 +250,7 @@ class JoinSides:
         blank = dict.fromkeys(self._ours.columns)
         for piece in within_size(self._endings.sizes(numbers) + len(codec.dumps(blank)), self._piece_bytes):
             keys = codec.split_rows(self._key_columns.get(numbers[piece].tolist()))
-            rest = codec.split_rows(
-                [b'{' + ending.removeprefix(b',') for ending in self._endings.get(numbers[piece].tolist())]
-            )
+            rest = self._added_fields(numbers[piece])
             yield Batch(
                 [codec.dumps(blank | its_keys | its_rest) for its_keys, its_rest in zip(keys, rest, strict=True)]
             )

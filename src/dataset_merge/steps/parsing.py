@@ -58,6 +58,11 @@ class Cast(Parse):
             if (truth := truth_of(value)) is None:
                 raise BadValueError('is not true or false')
             return truth
+        if type(reading) in NUMBERS and len(text := str(value)) <= sys.float_info.dig and text == str(reading):
+            if self.to == 'float64':  # it is spelt as it is read, and is short, so that nothing can be lost
+                return float(reading)
+            if type(reading) is int:
+                return reading
         exact = self._exact(value, reading)
         if self.to == 'float64':
             if Decimal(repr(float(exact))) != exact:

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from itertools import compress, repeat
+from itertools import chain, compress, count, repeat
 from operator import lt
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -30,6 +30,7 @@ from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.operation import Example, OnColumns, Operation
 
 _LEADERS_MAX = 50_000
+_COPIES_OF_A_TABLE_ROW_MAX = 64  # the size of such a row is not known, so many copies of it might not fit
 
 
 class DeduplicateRows(OnColumns):
@@ -108,8 +109,11 @@ class DropNulls(OnColumns):
         return replace(super().footprint, reads=self.chosen or None)
 
     def apply(self, batch: Batch, work: Work) -> None:
-        whole_rows = (codec.parse_row(line).values() for line in batch.lines())
-        cells = zip(*batch.columns(self.chosen), strict=True) if self.chosen else whole_rows
+        cells: Iterable[Iterable[Any]]
+        if names := self.chosen or batch.table_names():
+            cells = zip(*batch.columns(names), strict=True)
+        else:
+            cells = (codec.parse_row(line).values() for line in batch.lines())
         self.drop_unless(batch, [not any(map(is_blank, row)) for row in cells], work)
 
 
@@ -140,6 +144,26 @@ class Explode(OnColumns):
         return self._pieces(batch, work)
 
     def _pieces(self, batch: Batch, work: Work) -> Iterator[Batch]:
+        if set(self.chosen) <= set(batch.table_names() or ()):
+            columns = batch.columns(self.chosen)
+            counts = [1] * len(batch)
+            for values in columns:
+                counts = list(map(max, counts, [len(value) if type(value) is list else 1 for value in values]))
+            if max(counts, default=0) <= _COPIES_OF_A_TABLE_ROW_MAX:
+                return self._pieces_of_a_table(batch, columns, counts)
+        return self._pieces_as_json(batch, work)
+
+    def _pieces_of_a_table(self, batch: Batch, columns: list[list[Any]], counts: list[int]) -> Iterator[Batch]:
+        """Each piece has about as many rows as the batch."""
+        at_once = max(1, len(batch) ** 2 // max(1, sum(counts)))
+        for start in range(0, len(batch), at_once):
+            its_counts = counts[start : start + at_once]
+            piece = batch.take(list(chain.from_iterable(map(repeat, count(start), its_counts))))
+            for name, values in zip(self.chosen, columns, strict=True):
+                piece.put(name, list(chain.from_iterable(map(_padded, values[start : start + at_once], its_counts))))
+            yield piece
+
+    def _pieces_as_json(self, batch: Batch, work: Work) -> Iterator[Batch]:
         lines: list[bytes] = []
         parents = []
         size = 0
@@ -157,6 +181,10 @@ class Explode(OnColumns):
                     parents = []
                     size = 0
         yield batch.made_from(parents, lines)
+
+
+def _padded(value: Any, length: int) -> list[Any]:
+    return value + [None] * (length - len(value)) if type(value) is list else [value] * length
 
 
 class Sort(OnColumns):

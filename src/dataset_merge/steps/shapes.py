@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -11,7 +11,9 @@ from dataset_merge.contract.work import Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
+from dataset_merge.rows.columns import as_columns
 from dataset_merge.rows.content import updated
+from dataset_merge.rows.forms import Columnar
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.renaming import rename_plainly
 from dataset_merge.steps.operation import Editing, Example
@@ -133,14 +135,36 @@ class Flatten(Editing):
         return _FlatteningFootprint(super().footprint.needs, reads=None, edits=self.chosen, separator=self.separator)
 
     def apply(self, batch: Batch, work: Work) -> None:
+        if fields := self._fields_of_a_table(batch, work):
+            batch.arrange(fields)
+            return
         rows = batch.rows()
         rows[:] = self._flat(rows, '', '', work)
+
+    def _fields_of_a_table(self, batch: Batch, work: Work) -> dict[str, str | list[Any]] | None:
+        """Only the nested columns become JSON. None if the rows would not all have the same fields, or two clash."""
+        form = batch.form
+        if not isinstance(form, Columnar) or (names := form.uniform_names()) is None:
+            return None
+        fields: list[tuple[str, str | list[Any]]] = []
+        for name in names:
+            if not (self._opens(name) and form.is_nested(name)):
+                fields.append((name, name))
+                continue
+            columns = as_columns(self._flat(codec.split_rows(form.arranged({name: name}).lines()), '', '', work))
+            if columns is None:
+                return None
+            fields += [(name, name)] if list(columns) == [name] else columns.items()
+        return dict(fields) if len(dict(fields)) == len(fields) else None
+
+    def _opens(self, path: str) -> bool:
+        return not self.chosen or self.touches(path)
 
     def _flat(self, rows: list[Row], path: str, prefix: str, work: Work) -> list[Row]:
         """Flattens the rows a column at a time, as most columns hold no object at all."""
         inner: dict[str, list[Row]] = {}
         for name in codec.names_of_objects(rows):
-            if not self.chosen or any(paths.overlap(path + name, chosen) for chosen in self.chosen):
+            if self._opens(path + name):
                 objects = [codec.fields_of(row.get(name)) or {} for row in rows]
                 inner[name] = self._flat(objects, f'{path}{name}.', prefix + name + self.separator, work)
         if not (inner or prefix):

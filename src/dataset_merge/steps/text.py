@@ -18,7 +18,7 @@ from dataset_merge.expressions.functions import FUNCTIONS
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.paths import MISSING
 from dataset_merge.rows.patterns import PatternText, compiled
-from dataset_merge.rows.spelling import spell
+from dataset_merge.rows.spelling import spell_all
 from dataset_merge.steps.operation import Edit, Editing, Example, cell_example, put_if_changed
 
 _BLOCK_TAG = re.compile(
@@ -142,9 +142,11 @@ class Extract(Editing):
         return replace(super().footprint, edits=(), makes=[self.into]) if self.into else super().footprint
 
     def apply(self, batch: Batch, work: Work) -> None:
-        first_group = compiled(self.pattern).first_group
+        pattern = compiled(self.pattern)
         for name, values in zip(self.chosen, batch.columns(self.chosen), strict=True):
-            found = [value if value is None or value is MISSING else first_group(spell(value)) for value in values]
+            texts = spell_all([value for value in values if value is not None and value is not MISSING])
+            groups = iter(pattern.group_of_each(min(1, pattern.groups), texts))
+            found = [value if value is None or value is MISSING else next(groups) for value in values]
             if self.into:  # a row without the column keeps whatever it has under the other name
                 found = [
                     held if new is MISSING else new

@@ -29,9 +29,10 @@ _VALUES_FOR_A_BYTE = 1000
 _PACKING_RATIO_MAX = 10_000  # far above gzip's, as JSON repeats each name, and spells out each null
 
 
-def print_rows(path: str) -> dict[str, Any]:
+def print_rows(path: str, wanted: list[str] | None) -> dict[str, Any]:
+    """A column that is not `wanted` is not unpacked, and holds nulls."""
     try:
-        schema = _print_within_limits(Path(path))
+        schema = _print_within_limits(Path(path), wanted)
     except BadFileError as error:
         message = str(error)
     except MemoryError:
@@ -47,7 +48,7 @@ def print_rows(path: str) -> dict[str, Any]:
     return {'problem': 'refused', 'message': message}
 
 
-def _print_within_limits(path: Path) -> Any:
+def _print_within_limits(path: Path, wanted: list[str] | None) -> Any:
     """Gives the file's schema."""
     stored_bytes = path.stat().st_size
     bytes_max = max(ARCHIVE_ANY_RATIO_UP_TO_BYTES, _PACKING_RATIO_MAX * stored_bytes)
@@ -67,8 +68,10 @@ def _print_within_limits(path: Path) -> Any:
         _check_the_number_of_values(source.metadata, stored_bytes)
         stated = _changed(source.schema_arrow, _without_views)
         schema = _changed(stated, _without_codes)
-        stream = pa.ipc.new_stream(output, schema)
-        for batch, its_size in _batches(source, schema):
+        read = pa.schema([field for field in schema if wanted is None or field.name in wanted] or list(schema)[:1])
+        sent = pa.schema([field if field.name in read.names else pa.field(field.name, pa.null()) for field in schema])
+        stream = pa.ipc.new_stream(output, sent)
+        for batch, its_size in _batches(source, read):
             if its_size > FILE_ROW_BYTES_MAX:
                 raise too_long(f'row {count + 1}')
             count += len(batch)
@@ -81,7 +84,8 @@ def _print_within_limits(path: Path) -> Any:
             batch.validate(full=True)
             for column in batch.columns:
                 _check_that_json_holds(column)
-            stream.write_batch(batch)
+            by_name = dict(zip(read.names, batch.columns, strict=True))
+            stream.write_batch(pa.record_batch([by_name.get(name, pa.nulls(len(batch))) for name in names], sent))
         stream.close()
     return stated
 
@@ -100,7 +104,7 @@ def _check_the_number_of_values(metadata: Any, stored_bytes: int) -> None:
 def _batches(source: Any, schema: Any) -> Iterator[tuple[Any, int]]:
     """Gives each batch with about the size of its JSON."""
     # A repeated value is stored once, so the stated size of a row can be far too low.
-    first_row_bytes = next(source.iter_batches(1, use_threads=False), pa.table({})).nbytes + 1
+    first_row_bytes = next(_read(source, schema, None, 1), pa.table({})).nbytes + 1
     for group in range(source.num_row_groups):
         about = source.metadata.row_group(group)
         row_bytes = max(first_row_bytes, about.total_byte_size // max(1, about.num_rows))
@@ -113,7 +117,7 @@ def _batches_of_a_group(source: Any, schema: Any, group: int, at_once: int) -> I
     while True:
         try:
             to_skip = done
-            for read in source.iter_batches(at_once, [group], use_threads=False):
+            for read in _read(source, schema, [group], at_once):
                 if to_skip < len(read):
                     batch = read.slice(to_skip)
                     batch = batch if batch.schema == schema else batch.cast(schema)
@@ -129,6 +133,13 @@ def _batches_of_a_group(source: Any, schema: Any, group: int, at_once: int) -> I
             at_once = at_once // _SMALLER_BATCH or 1
         else:
             return
+
+
+def _read(source: Any, schema: Any, groups: list[int] | None, at_once: int) -> Iterator[Any]:
+    """Arrow takes a name for a path too, and so may give more columns than were asked for."""
+    names = schema.names if len(schema) < len(source.schema_arrow) else None
+    for batch in source.iter_batches(at_once, groups, names, use_threads=False):
+        yield batch.select(schema.names)
 
 
 def _json_bytes(array: Any) -> int:

@@ -23,7 +23,9 @@ def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
     allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_STORED_BYTE * os.fstat(file.fileno()).st_size
     memory = min(allowed, machine.free_memory_bytes() or allowed)
     log = machine.new_file()
-    with confined(f'{__package__}.extraction', {'path': file.name}, memory, log) as process:
+    with confined(
+        f'{__package__}.extraction', {'path': file.name, 'wanted': options.fields_used}, memory, log
+    ) as process:
         with suppress(pa.ArrowInvalid, OSError):  # the stream was cut short, and the outcome says why
             yield from _tables(pa.ipc.open_stream(process.stdout))
         result = outcome(process, log)

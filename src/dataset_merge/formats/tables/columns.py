@@ -5,9 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Raw
 from numpy.typing import NDArray
 
-from dataset_merge.formats.tables.cells import Cells, Pieces, Texts, bytes_of, json_texts, parsed_json
+from dataset_merge.formats.tables.cells import Cells, Pieces, Texts, bytes_of, json_texts
+from dataset_merge.rows import codec
 from dataset_merge.rows.amounts import Amounts, as_numbers
 from dataset_merge.rows.forms import PlainNumbers, items_at
 
@@ -43,6 +45,7 @@ class Column(Protocol):
 @dataclass(frozen=True, slots=True)
 class Values:
     held: list[Any]
+    """Those that were only moved here may be unparsed JSON, which keeps every digit."""
 
     def __len__(self) -> int:
         return len(self.held)
@@ -51,14 +54,15 @@ class Values:
         return Values(items_at(self.held, indexes.tolist()))
 
     def values(self) -> list[Any]:
-        return self.held.copy()
+        return codec.parse_value(codec.dumps(self.held)) if Raw in map(type, self.held) else self.held.copy()
 
     def as_json(self) -> Pieces:
         return self.as_arrays()
 
     def as_cells(self) -> Cells | None:
-        kinds = set(map(type, self.held))
-        return None if kinds & {list, dict} else Cells.of(self.held, kinds)
+        values = self.values()
+        kinds = set(map(type, values))
+        return None if kinds & {list, dict} else Cells.of(values, kinds)
 
     def plain_numbers(self) -> None:
         return None
@@ -68,7 +72,7 @@ class Values:
 
     @classmethod
     def of_arrays(cls, json: Texts) -> 'Values':
-        return cls(parsed_json(json))
+        return cls(list(map(Raw, json.view(pa.binary()).to_pylist())))
 
 
 @dataclass(frozen=True, slots=True)

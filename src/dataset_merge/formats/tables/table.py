@@ -17,10 +17,12 @@ from dataset_merge.rows import codec
 from dataset_merge.rows.amounts import Amounts
 from dataset_merge.rows.columns import Columns
 from dataset_merge.rows.forms import Columnar, Form, Lines, Packed, PlainNumbers
-from dataset_merge.rows.paths import MISSING, top_level_names
+from dataset_merge.rows.paths import MISSING, nested_columns, top_level_names
 
 if TYPE_CHECKING:
     from dataset_merge.rows.forms import Content
+
+_PARTS_MAX = 50
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,10 @@ class Table(Columnar):
                 held[at] = _as_a_column(given)
         return Table.of(Layout(Branch(parts=parts)), held, len(self))
 
+    def is_nested(self, name: str) -> bool:
+        column = self.field(name)
+        return column is None or column.as_cells() is None
+
     def plain_numbers(self, name: str) -> PlainNumbers | None:
         at = self.layout.root.column_at(name)
         return None if at is None else self._column(at).plain_numbers()
@@ -144,16 +150,21 @@ class Table(Columnar):
         return [name for name, at in columns if isinstance(self.held[at], Cells) and at not in self._unfilled]
 
     def each_row(self, render: Callable[[dict[str, Cells]], Texts]) -> Texts | None:
-        """Renders the rows from their cells by name. None if some column has no such plain form."""
+        """Renders the rows from their cells by name. None if they must be flattened as JSON, a few at a time."""
         if not (flat_names := self.layout.flat_names):
             return None
         shown = {name: at for name, at in flat_names.items() if at not in self._unfilled}
         column_at = self._column if self._is_sparse else self.held.__getitem__
-        by_name = {}
+        by_name: dict[str, Cells] = {}
         for name, at in shown.items():
-            if (cells := column_at(at).as_cells()) is None:
+            column = column_at(at)
+            cells = column.as_cells()
+            parts = _cells_of_parts(name, column.values()) if cells is None else {name: cells}
+            if parts is None or not by_name.keys().isdisjoint(parts):
                 return None
-            by_name[name] = cells
+            by_name |= parts
+        if not by_name:
+            return None
         texts = render(by_name)
         return texts if self._is_sparse or self._is_all else texts.take(self.chosen)
 
@@ -257,6 +268,17 @@ class PackedTable(Packed):
 
     def example(self) -> bytes:
         return self.unpacked().example()
+
+
+def _cells_of_parts(name: str, values: list[Any]) -> dict[str, Cells] | None:
+    """None if there are too many parts to hold at once, or two have one name."""
+    by_name: dict[str, Cells] = {}
+    for path, parts in nested_columns([{name: value} for value in values], '/', into_lists=True):
+        if path in by_name or len(by_name) > _PARTS_MAX:
+            return None
+        if parts.count(MISSING) < len(parts):
+            by_name[path] = Cells.of(parts)
+    return by_name
 
 
 def _numbered(array: Any) -> NDArray[np.intp]:
