@@ -173,3 +173,23 @@ def test_a_column_that_only_later_rows_need_is_still_read(monkeypatch):
     Path('in.csv').write_text('\n'.join(['a,b,c', *lines, ',,', 'a,b,c', ',,last']))
     rows = list(merge('in.csv', where='a IS NULL', columns=['c']))
     assert rows == [{'c': ''}, {'c': 'late'}] * 25 + [{'c': 'last'}]
+
+
+@pytest.mark.parametrize(
+    'later', [{'id': [9], 'more': ['x']}, {'id': ['nine']}, {'day': [date(2026, 1, 2)], 'id': [9]}]
+)
+def test_parquet_whose_later_rows_have_other_columns_is_written_whole(later):
+    first = {'id': list(range(9)), 'day': [date(2026, 1, 1)] * 9}
+    parquet.write_table(pa.table(first), 'first.parquet')
+    parquet.write_table(pa.table(later), 'later.parquet')
+    merge('first.parquet', 'later.parquet', to='out.parquet')
+    written = duckdb.sql("SELECT id::VARCHAR, day FROM 'out.parquet'").fetchall()
+    assert written[:9] == [(str(number), date(2026, 1, 1)) for number in range(9)]
+    assert [(text.strip('"'), day) for text, day in written[9:]] == [(str(later['id'][0]), later.get('day', [None])[0])]
+
+
+def test_a_parquet_column_that_no_step_uses_is_still_named_in_a_hint():
+    parquet.write_table(pa.table({'price': [1, 2], 'a': [{'b': 1}] * 2, 'a.b': [3, 4]}), 'in.parquet')
+    with pytest.raises(MergeError, match='Did you mean "price"'):
+        merge('in.parquet', query='SELECT sum(pirce)')
+    assert list(merge('in.parquet', query='SELECT sum("a.b") AS total')) == [{'total': 7}]

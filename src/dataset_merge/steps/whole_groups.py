@@ -49,7 +49,8 @@ def _median(numbers: Numbers, amounts: Amounts, counts: Amounts) -> Amounts | No
     sizes = counts.astype(np.intp)
     starts = np.cumsum(sizes) - sizes
     middles = ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]
-    return np.where(sizes > 0, middles / (2 * exact.scale), np.nan)
+    medians: Amounts = np.where(sizes > 0, middles / (2 * exact.scale), np.nan)
+    return medians
 
 
 def _filled(values: list[Any]) -> Amounts:

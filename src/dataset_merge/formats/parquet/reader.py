@@ -10,7 +10,7 @@ import pyarrow as pa
 from dataset_merge.formats.confined import confined, outcome
 from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import ReadOptions
-from dataset_merge.formats.parquet.typed import Typed
+from dataset_merge.formats.parquet.typed import table_of
 from dataset_merge.formats.tables.table import Layout, Table
 from dataset_merge.machine import MB
 
@@ -51,6 +51,6 @@ def _tables(stream: Any) -> Iterator[Table]:
     is_empty = True
     for batch in stream:
         is_empty = False
-        yield Table.of(layout, dict(enumerate(map(Typed, batch.columns))), len(batch))
+        yield table_of(layout, batch)
     if is_empty:
-        yield Table.of(layout, {at: Typed(pa.nulls(0, kind)) for at, kind in enumerate(stream.schema.types)}, 0)
+        yield table_of(layout, pa.RecordBatch.from_pylist([], stream.schema))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dataset_merge.formats.parquet.nested_types import retyped
 from dataset_merge.formats.tables.cells import Cells, Pieces
 from dataset_merge.formats.tables.columns import Values
+from dataset_merge.formats.tables.table import Layout, Table
 from dataset_merge.rows import codec
 from dataset_merge.rows.amounts import if_exact
 from dataset_merge.rows.forms import PlainNumbers
@@ -72,6 +73,10 @@ class Typed:
     @property
     def _is_spelt_by_arrow(self) -> bool:
         return bool(pa.types.is_integer(self.array.type) or pa.types.is_boolean(self.array.type))
+
+
+def table_of(layout: Layout, batch: Any) -> Table:
+    return Table.of(layout, dict(enumerate(map(Typed, batch.columns))), len(batch))
 
 
 def column_as_json(column: Any) -> bytes:

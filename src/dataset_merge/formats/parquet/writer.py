@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, BinaryIO, cast
 
@@ -12,98 +12,91 @@ from pyarrow import parquet
 
 from dataset_merge.formats.cell_values import encodable
 from dataset_merge.formats.options import WriteOptions
+from dataset_merge.formats.parquet.shapes import Shape
 from dataset_merge.formats.parquet.source_types import as_its_type, fit, types_in
-from dataset_merge.formats.parquet.typed import Typed
+from dataset_merge.formats.parquet.typed import Typed, table_of
 from dataset_merge.formats.tables.cells import Cells
 from dataset_merge.formats.tables.flattening import check_width
-from dataset_merge.formats.tables.table import Table
+from dataset_merge.formats.tables.table import Layout, Table
 from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form, Lines, packed, unpacked
 
-_DEPTH_MAX = 20
-_FIELDS_MAX = 1000
+_ROWS_TAKEN_BACK_AT_ONCE = 5000
 _GROUP_BYTES = 24 * MB
 _SETTINGS = {'compression': 'zstd', 'dictionary_pagesize_limit': 2**16, 'data_page_size': 2**18}
 """A small dictionary gives up early on a column whose values all differ."""
-_SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
-class _Shape:
-    """The types that one column, or one nested part of a column, has held so far."""
+class _RowGroups:
+    def __init__(self, file: BinaryIO, types: dict[str, Any]) -> None:
+        """A column with no type holds JSON."""
+        self.types = types
+        self._schema = pa.schema(
+            [(encodable(name), pa.json_() if kind is None else kind) for name, kind in types.items()]
+        )
+        self._writer = parquet.ParquetWriter(file, self._schema, **_SETTINGS)
+        self._waiting: list[Any] = []
+        self._size = 0
 
-    def __init__(self) -> None:
-        self._kinds: set[type] = set()
-        self._largest = 0
-        self._is_unfit = False
-        self.parts: dict[str, _Shape] = defaultdict(_Shape)
-        """The shapes of an object's fields by name. The shape of a list's elements is under ''."""
+    def add(self, arrays: dict[str, Any], count: int) -> None:
+        columns = [arrays[name] if name in arrays else pa.nulls(count, kind) for name, kind in self.types.items()]
+        self._waiting.append(pa.record_batch(columns, schema=self._schema))
+        self._size += self._waiting[-1].nbytes
+        if self._size > _GROUP_BYTES:
+            self._flush()
 
-    def add(self, values: Sequence[Any], depth: int = 0) -> None:
-        kinds = set(map(type, values)) - {type(None)}
-        self._kinds |= kinds
-        self._is_unfit |= depth > _DEPTH_MAX or (len(self._kinds) > 1 and self._kinds != {int, float})
-        if self._is_unfit:
-            return
-        if int in kinds:
-            self._largest = max(self._largest, *(abs(number) for number in values if type(number) is int))
-        elif str in kinds:
-            try:
-                ''.join(filter(None, values)).encode()
-            except UnicodeEncodeError:  # half an emoji
-                self._is_unfit = True
-        elif list in kinds:
-            self.parts[''].add(list(chain.from_iterable(filter(None, values))), depth + 1)
-        elif dict in kinds:
-            self.add_fields(list(filter(None, values)), depth + 1)
-            self._is_unfit = len(self.parts) > _FIELDS_MAX or any(name != encodable(name) for name in self.parts)
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
 
-    def add_fields(self, objects: list[codec.Row], depth: int = 0) -> None:
-        by_name = defaultdict(list)
-        for each in objects:
-            for name, value in each.items():
-                by_name[name].append(value)
-        self.add_columns(by_name, depth)
-
-    def add_columns(self, columns: dict[str, list[Any]], depth: int = 0) -> None:
-        for name, values in columns.items():
-            self.parts[name].add(values, depth)
-
-    def arrow_type(self) -> Any:
-        """The Arrow type that keeps every value as it is, or None if there is no such type."""
-        kinds = self._kinds
-        if self._is_unfit or self._largest >= (2**53 if float in kinds else 2**63):
-            return None
-        if not kinds & {dict, list}:
-            return _SCALARS[float if float in kinds else next(iter(kinds), str)]
-        types = {name: part.arrow_type() for name, part in self.parts.items()}
-        if not types or any(each is None for each in types.values()):
-            return None
-        return pa.list_(types['']) if list in kinds else pa.struct(types)
+    def _flush(self) -> None:
+        self._writer.write_table(pa.Table.from_batches(self._waiting, self._schema))
+        self._waiting = []
+        self._size = 0
 
 
 class ParquetWriter:
-    """A column that has come as Arrow's, and always in one type, is written as it is. The others go by their values."""
+    """A column that has come as Arrow's, and always in one type, is written as it is. The others go by their values.
+
+    While all columns are of the first kind, rows go straight to the file. Otherwise they wait until all have been seen.
+    """
 
     def __init__(self, file: BinaryIO, options: WriteOptions) -> None:
         self._file = file
         self._options = options
-        self._path = options.machine.new_file('.rows')
-        self._held = self._path.open('w+b')
-        self._shape = _Shape()
+        self._held = options.machine.new_file('.rows').open('w+b')
+        self._shape = Shape()
         self._arrow_types: dict[str, set[Any]] = defaultdict(set)
         """For every column in order, the types in which it has come. None stands for values."""
+        self._direct: _RowGroups | None = None
 
     def write(self, rows: Form) -> None:
         rows = packed(rows)
-        self._note(unpacked(rows))
-        pickle.dump(rows, self._held, pickle.HIGHEST_PROTOCOL)
+        table = unpacked(rows)
+        arrays = _arrays_in(table)
+        types = {name: array.type for name, array in arrays.items()}
+        is_all_arrow = bool(types) and list(types) == list(table.names())
+        if is_all_arrow and not self._arrow_types and not self._direct:
+            stated = self._stated_types()
+            if all(stated.get(name, kind) == kind for name, kind in types.items()):
+                check_width(len(types))
+                self._direct = _RowGroups(self._file, types)
+        if is_all_arrow and self._direct and self._direct.types == types:
+            self._direct.add(arrays, len(rows))
+        elif len(rows) or not self._direct:
+            self._take_back()
+            self._hold(rows)
 
     def add_columns(self, examples: list[bytes]) -> None:
+        self._take_back()
         self._note(Lines(examples))
 
     def finish(self) -> None:
-        stated = types_in([*self._options.replaced_schemas, *self._options.source_schemas])
+        if self._direct:
+            self._direct.close()
+            return
+        stated = self._stated_types()
         as_they_came = {
             name: kind
             for name, (kind, *others) in self._arrow_types.items()
@@ -115,27 +108,36 @@ class ParquetWriter:
         restored = self._that_fit(
             {name: stated[name] for name in by_value if stated.get(name, inferred[name]) != inferred[name]}
         )
-        types = dict.fromkeys(self._arrow_types) | as_they_came | inferred | restored
-        schema = pa.schema([(encodable(name), pa.json_() if kind is None else kind) for name, kind in types.items()])
-        with parquet.ParquetWriter(self._file, schema, **_SETTINGS) as writer:
-            group = []
-            size = 0
-            for rows in self._pieces():
-                arrays = _arrays_in(rows)
-                values = _values_in(rows, [name for name in inferred if name not in restored])
-                arrays |= {name: _column(column, inferred[name]) for name, column in values.items()}
-                for name, cells in _unparsed_in(rows, list(restored)).items():
-                    arrays[name] = as_its_type(cells, restored[name], reads_text=self._reads_text)
-                columns = [
-                    arrays[name] if name in arrays else pa.nulls(len(rows), kind) for name, kind in types.items()
-                ]
-                group.append(pa.record_batch(columns, schema=schema))
-                size += group[-1].nbytes
-                if size > _GROUP_BYTES:
-                    writer.write_table(pa.Table.from_batches(group))
-                    group = []
-                    size = 0
-            writer.write_table(pa.Table.from_batches(group, schema))
+        groups = _RowGroups(self._file, dict.fromkeys(self._arrow_types) | as_they_came | inferred | restored)
+        for rows in self._pieces():
+            arrays = _arrays_in(rows)
+            for name, values in _values_in(rows, [name for name in inferred if name not in restored]).items():
+                arrays[name] = _column(values, inferred[name])
+            for name, cells in _unparsed_in(rows, list(restored)).items():
+                arrays[name] = as_its_type(cells, restored[name], reads_text=self._reads_text)
+            groups.add(arrays, len(rows))
+        groups.close()
+
+    def _stated_types(self) -> dict[str, Any]:
+        return types_in([*self._options.replaced_schemas, *self._options.source_schemas])
+
+    def _hold(self, rows: Form) -> None:
+        self._note(unpacked(rows))
+        pickle.dump(rows, self._held, pickle.HIGHEST_PROTOCOL)
+
+    def _take_back(self) -> None:
+        """Holds the rows that have gone straight to the file, and empties that."""
+        if not self._direct:
+            return
+        self._direct.close()
+        layout = Layout.flat(self._direct.types)
+        self._direct = None
+        written = parquet.ParquetFile(self._file, arrow_extensions_enabled=True)
+        for number in range(written.num_row_groups):
+            for batch in written.read_row_group(number, use_threads=False).to_batches(_ROWS_TAKEN_BACK_AT_ONCE):
+                self._hold(table_of(layout, batch).packed())
+        self._file.seek(0)
+        self._file.truncate()
 
     def _note(self, rows: Form) -> None:
         arrays = _arrays_in(rows)
