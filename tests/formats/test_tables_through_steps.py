@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import duckdb
+import openpyxl
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -193,3 +194,26 @@ def test_a_parquet_column_that_no_step_uses_is_still_named_in_a_hint():
     with pytest.raises(MergeError, match='Did you mean "price"'):
         merge('in.parquet', query='SELECT sum(pirce)')
     assert list(merge('in.parquet', query='SELECT sum("a.b") AS total')) == [{'total': 7}]
+
+
+def test_an_edited_column_keeps_its_place_in_a_workbook():
+    Path('in.csv').write_text('a,b,c\n1,2,x y\n3,4,z\n')
+    steps = [
+        {'id': '1', 'type': 'split', 'column': 'a'},
+        {'id': '2', 'type': 'compute', 'into': 'b', 'expression': 'b * 2'},
+    ]
+    merge('in.csv', pipeline={'operations': steps}, to='out.xlsx')
+    assert list(openpyxl.load_workbook('out.xlsx').active.values) == [('a/0', 'b', 'c'), (1, 4, 'x y'), (3, 8, 'z')]
+
+
+def test_rows_that_are_left_out_add_no_column():
+    parquet.write_table(pa.table({'id': [1, 2, 3], 'tags': [['a'], ['b'], ['c', 'd']]}), 'in.parquet')
+    merge('in.parquet', where='id < 3', to='out.csv')
+    assert duckdb.sql("FROM 'out.csv'").columns == ['id', 'tags/0']
+
+
+def test_an_empty_result_of_parquet_keeps_its_columns_and_types():
+    write_source(source_rows(random.Random(1)), 'parquet', None)
+    merge('in.parquet', where='id < 0', to='out.parquet')
+    written, source = duckdb.sql("FROM 'out.parquet'"), duckdb.sql("FROM 'in.parquet'")
+    assert (written.columns, written.types, written.fetchall()) == (source.columns, source.types, [])

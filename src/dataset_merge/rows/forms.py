@@ -75,6 +75,10 @@ class Columnar(ABC):
         """New rows, in this form."""
 
     @abstractmethod
+    def with_texts(self, name: str, mask: list[bool], texts: list[str]) -> Form | None:
+        """The rows with a text in each marked cell of a column. None unless all its cells are text."""
+
+    @abstractmethod
     def is_nested(self, name: str) -> bool:
         """Whether this top-level field may hold a list or an object."""
 

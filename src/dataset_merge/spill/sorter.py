@@ -79,12 +79,21 @@ class Sorter:
 
     def keyed_batches(self) -> Iterator[Keyed]:
         """Yields the rows in order."""
-        runs = [*self._runs, _Run(deque(), deque([self._sorted_held()] if self._held else []))]
-        while runs := [run for run in runs if run.pages or run.loaded]:
-            parts = self._next_rows(runs)
-            size = sum(_size(part.batch) for part in parts)
-            for keys, batch in _pieces(_sorted(parts), size, self._budget.piece_bytes):
+        for rows, size in self._in_order():
+            for keys, batch in _pieces(rows, size, self._budget.piece_bytes):
                 yield Keyed(keys, batch.in_form(unpacked))
+
+    def _in_order(self) -> Iterator[tuple[Keyed, int]]:
+        """Gives the rows with about their size."""
+        if self._held and not self._runs:
+            rows = self._sorted_held()
+            yield rows, _size(rows.batch)
+        if self._held:
+            self._spill_a_run()
+        runs = self._runs
+        while runs := [run for run in runs if run.pages or run.loaded]:
+            size = self._load_pages(runs)
+            yield _sorted(_next_rows(runs)), size
         if self._runs:
             self._pages.close()
 
@@ -103,28 +112,36 @@ class Sorter:
             run.pages += self._pages.add([page])
         self._runs.append(run)
 
-    def _next_rows(self, runs: list[_Run]) -> list[Keyed]:
-        """Takes the loaded rows that no row still on the disk can come before."""
+    def _load_pages(self, runs: list[_Run]) -> int:
+        """Gives the bytes that it has loaded."""
+        size = 0
         for run in runs:
             if run.pages and sum(len(page.keys) for page in run.loaded) < run.wanted:
-                run.loaded.append(unpickled(self._pages.one(run.pages.popleft())))
+                page = self._pages.one(run.pages.popleft())
+                size += len(page)
+                run.loaded.append(unpickled(page))
                 run.wanted = len(run.loaded[-1].keys)
-        lasts = ((bytes(run.loaded[-1].keys[-1]), number) for number, run in enumerate(runs) if run.pages)
-        bound = min(lasts, default=None)
-        taken: list[Keyed] = []
-        for number, run in enumerate(runs):
-            cut = bisect_left if bound and number > bound[1] else bisect_right
-            while run.loaded:
-                page = run.loaded[0]
-                count = cut(page.keys, bound[0]) if bound else len(page.keys)
-                if count == len(page.keys):
-                    taken.append(run.loaded.popleft())
-                    continue
-                if count:
-                    taken.append(page.part(0, count))
-                    run.loaded[0] = page.part(count)
-                break
-        return taken
+        return size
+
+
+def _next_rows(runs: list[_Run]) -> list[Keyed]:
+    """Takes the loaded rows that no row still on the disk can come before."""
+    lasts = ((bytes(run.loaded[-1].keys[-1]), number) for number, run in enumerate(runs) if run.pages)
+    bound = min(lasts, default=None)
+    taken: list[Keyed] = []
+    for number, run in enumerate(runs):
+        cut = bisect_left if bound and number > bound[1] else bisect_right
+        while run.loaded:
+            page = run.loaded[0]
+            count = cut(page.keys, bound[0]) if bound else len(page.keys)
+            if count == len(page.keys):
+                taken.append(run.loaded.popleft())
+                continue
+            if count:
+                taken.append(page.part(0, count))
+                run.loaded[0] = page.part(count)
+            break
+    return taken
 
 
 def as_listed(keys: Keys) -> list[bytes]:

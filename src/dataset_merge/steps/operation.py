@@ -17,6 +17,7 @@ from dataset_merge.contract.work import Batches, Work
 from dataset_merge.errors import BadValueError, Code, RunError
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.codec import Row
+from dataset_merge.rows.forms import Columnar
 from dataset_merge.rows.paths import MISSING, overlap
 from dataset_merge.rows.settings import Settings
 from dataset_merge.rows.values import DecimalMark, is_blank
@@ -265,5 +266,13 @@ def text_of(value: Any) -> str:
 
 def put_if_changed(batch: Batch, name: str, before: list[Any], after: list[Any]) -> None:
     """Writes the column only if a value changed, so that a check, or a needless trim, leaves the rows as bytes."""
-    if any(map(is_not, before, after)):
+    is_changed = list(map(is_not, before, after))
+    if not (changed := list(compress(after, is_changed))):
+        return
+    table = None
+    if isinstance(batch.form, Columnar) and set(map(type, changed)) == {str}:
+        table = batch.form.with_texts(name, is_changed, changed)
+    if table is None:
         batch.put(name, after)
+    else:
+        batch.form = table

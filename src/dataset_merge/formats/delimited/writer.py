@@ -41,9 +41,7 @@ class DelimitedWriter:
         self._has_quoted_tabs = False
 
     def write(self, rows: Form) -> None:
-        if isinstance(rows, Table) and not len(rows):
-            self._note(rows.header_names())
-        elif isinstance(rows, Table) and (lines := rows.each_row(self._noted_lines)) is not None:
+        if isinstance(rows, Table) and (lines := rows.each_row(self._noted_lines)) is not None:
             self._add(lines)
         else:
             self._write_flattened(rows)
@@ -116,7 +114,11 @@ class DelimitedWriter:
         for are_there, run in groupby(self._names, columns.__contains__):
             names = list(run)
             cells += [as_written(columns[name].texts) for name in names] if are_there else [between * (len(names) - 1)]
-        return joined([start, joined(cells, between), end])
+        if isinstance(cells[0], str) or isinstance(cells[-1], str):
+            return joined([start, joined(cells, between), end])
+        cells[0] = joined([start, cells[0]])  # so that the whole line is copied only once
+        cells[-1] = joined([cells[-1], end])
+        return joined(cells, between)
 
     def _as_in_tsv(self, texts: Texts) -> Texts:
         needs_quotes = pc.match_substring_regex(texts, _NEEDS_QUOTES)

@@ -1,6 +1,7 @@
 """One column of a table. Arrow finds the few cells that a rule may concern, so that the rule can be plain Python."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,6 +118,12 @@ class Cells:
 
     def taken(self, indexes: NDArray[np.intp]) -> 'Cells':
         return Cells(self.texts.take(indexes), None if self.is_literal is None else self.is_literal[indexes])
+
+    def with_texts(self, mask: list[bool], texts: list[str]) -> 'Cells | None':
+        with suppress(UnicodeEncodeError):  # half an emoji
+            if self.is_literal is None:
+                return Cells(pc.replace_with_mask(self.texts, np.array(mask), pa.array(texts, pa.string())))
+        return None
 
     def edited(self, first_bytes: Mask, edit: Callable[[str], str]) -> 'Cells':
         """Applies `edit` to the text cells that start with one of `first_bytes`.

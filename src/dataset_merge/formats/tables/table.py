@@ -89,6 +89,9 @@ class Table(Columnar):
         return self._lines
 
     def example(self) -> bytes:
+        if not self._has_only_cells:
+            first = replace(self, chosen=self.chosen[:1]).lines()
+            return first[0] if first else codec.dumps(dict.fromkeys(self.names()))
         parts = (self.layout.example_root or self.layout.root).parts.items()
         return codec.dumps({name: part.example() for name, part in parts if part.own not in self.layout.optional})
 
@@ -120,6 +123,14 @@ class Table(Columnar):
                 held[at] = _as_a_column(given)
         return Table.of(Layout(Branch(parts=parts)), held, len(self))
 
+    def with_texts(self, name: str, mask: list[bool], texts: list[str]) -> 'Table | None':
+        at = self.layout.root.column_at(name)
+        cells = None if at is None or at in self.layout.optional else self._column(at)
+        if at is None or not isinstance(cells, Cells) or (changed := cells.with_texts(mask, texts)) is None:
+            return None
+        held = {index: changed if index == at else self._column(index) for index in self.layout.indexes}
+        return Table.of(self.layout, held, len(self))
+
     def is_nested(self, name: str) -> bool:
         column = self.field(name)
         return column is None or column.as_cells() is None
@@ -144,29 +155,36 @@ class Table(Columnar):
         part = self.layout.root.parts[name]
         return None if part.parts or part.own is None else self._column(part.own)
 
-    def header_names(self) -> list[str]:
-        """The names of the cells that were read. A column with no name is among them only if it holds something."""
-        columns = self.layout.root.columns()
-        return [name for name, at in columns if isinstance(self.held[at], Cells) and at not in self._unfilled]
+    def cells_by_name(self) -> dict[str, Cells] | None:
+        """The cells under the names of a header. None if the rows must be flattened as JSON, a few at a time."""
+        return self._cells_by_name(self._column)
 
     def each_row(self, render: Callable[[dict[str, Cells]], Texts]) -> Texts | None:
-        """Renders the rows from their cells by name. None if they must be flattened as JSON, a few at a time."""
-        if not (flat_names := self.layout.flat_names):
+        """Renders the rows from what `cells_by_name` gives."""
+        picks_first = self._is_sparse or self._is_all or not self._has_only_cells
+        if (by_name := self._cells_by_name(self._column if picks_first else self.held.__getitem__)) is None:
             return None
-        shown = {name: at for name, at in flat_names.items() if at not in self._unfilled}
-        column_at = self._column if self._is_sparse else self.held.__getitem__
+        return render(by_name) if picks_first else render(by_name).take(self.chosen)
+
+    def _cells_by_name(self, column_at: Callable[[int], Column]) -> dict[str, Cells] | None:
+        """With no rows, nothing shows which cells a column of values needs."""
+        if not self.layout.flat_names or not (len(self) or self._has_only_cells):
+            return None
         by_name: dict[str, Cells] = {}
-        for name, at in shown.items():
+        for name, at in self.layout.flat_names.items():
+            if at in self._unfilled:
+                continue
             column = column_at(at)
             cells = column.as_cells()
             parts = _cells_of_parts(name, column.values()) if cells is None else {name: cells}
             if parts is None or not by_name.keys().isdisjoint(parts):
                 return None
             by_name |= parts
-        if not by_name:
-            return None
-        texts = render(by_name)
-        return texts if self._is_sparse or self._is_all else texts.take(self.chosen)
+        return by_name or None
+
+    @property
+    def _has_only_cells(self) -> bool:
+        return all(isinstance(self.held[at], Cells) for at in self.layout.indexes)
 
     @cached_property
     def _lines(self) -> list[bytes]:

@@ -52,7 +52,7 @@ class WorkbookWriter:
         if self._count > _ROWS_MAX:
             raise unfit(f'A sheet holds at most {_ROWS_MAX:,} rows')
         if isinstance(rows, Table):
-            self._add_names(rows.header_names())
+            self._add_names(rows.cells_by_name() or ())
         for columns in flat_pieces(rows.lines()):
             self._add_names(columns)
             for name, values in columns.items():
