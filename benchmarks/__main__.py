@@ -31,8 +31,10 @@ async def through_the_actor(case: Case, rows: list[bytes], options: argparse.Nam
         if case.other_size:
             other = server.add_dataset(other_rows(case, rows, options)).id
             given[case.other_input] = other if case.other_input == 'compareWith' else [other]
-        if case.after_an_earlier_run:
-            await prepare(server, given | {'datasetIds': given['datasetIds'][:1:-1]}, case.memory_mb, command).start()
+        if case.earlier_run:
+            await prepare(
+                server, given | {'datasetIds': given['datasetIds'][case.earlier_run]}, case.memory_mb, command
+            ).start()
         return await prepare(server, given, case.memory_mb, command).start()
 
 
@@ -43,8 +45,8 @@ async def through_files(program: tuple[str, ...], case: Case, rows: list[bytes],
             Path(folder, 'other.jsonl').write_bytes(b'\n'.join(other_rows(case, rows, options)))
             name = {LISTS: 'filterFiles', 'compareWith': 'compareWithFile'}.get(case.other_input, case.other_input)
             given = given | {name: ['other.jsonl']}
-        if case.after_an_earlier_run:
-            await on_files(program, given, parts[:1:-1], Path(folder))
+        if case.earlier_run:
+            await on_files(program, given, parts[case.earlier_run], Path(folder))
         return await on_files(program, given, parts, Path(folder))
 
 

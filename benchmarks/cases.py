@@ -25,7 +25,8 @@ class Case:
     other_size: float = 0
     """Of the dataset to join or to leave out, against the main one."""
     other_input: str = 'additionalDatasetIds'
-    after_an_earlier_run: bool = False
+    earlier_run: slice | None = field(default=None)
+    """Which of the datasets a run before this one has read."""
     memory_mb: int = 1024
 
 
@@ -44,6 +45,11 @@ def rules(*conditions: dict[str, Any]) -> dict[str, Any]:
 
 CASES = {
     'merge': Case(),
+    'few-top': Case({'sortBy': ['-likes'], 'topRows': 100}, shapes.pages, size=0.5, duplicates=0),
+    'few-rare': Case({'where': 'likes < 40'}, shapes.pages, size=0.5, duplicates=0),
+    'few-new': Case(
+        BY_URL | {'memoryName': 'seen'}, shapes.pages, size=0.5, duplicates=0, datasets=20, earlier_run=slice(19)
+    ),
     'merge-no-key': Case({}),
     'merge-count': Case(BY_URL | {'output': 'nothing'}),
     'merge-duplicates': Case(BY_URL | {'output': 'duplicate-items'}),
@@ -75,9 +81,9 @@ CASES = {
     'similarity': Case(rules({'fields': ['name', 'address'], 'similarity': 'auto'}), shapes.places, size=0.25),
     'rename-columns': Case(BY_URL | {'renameColumns': {'likes': 'score'}}),
     'leave-out': Case({'fields': ['email']}, other_size=0.5, other_input=LISTS),
-    'memory': Case(BY_URL | {'memoryName': 'seen'}, after_an_earlier_run=True),
+    'memory': Case(BY_URL | {'memoryName': 'seen'}, earlier_run=slice(None, 1, -1)),
     'changes': Case(
-        BY_URL | {'job': 'changes', 'memoryName': 'seen', 'reportRemoved': True}, after_an_earlier_run=True
+        BY_URL | {'job': 'changes', 'memoryName': 'seen', 'reportRemoved': True}, earlier_run=slice(None, 1, -1)
     ),
     'check-duplicates': Case(BY_URL | {'job': 'check-duplicates'}),
     'provenance': Case({'job': 'provenance', 'fieldMappings': {'entityKey': '/url'}, 'maxRows': 10**8}),
@@ -112,8 +118,8 @@ CASES = {
         )
     ),
     'compare-with': Case(BY_URL | {'reportRemoved': True}, other_size=1, other_input='compareWith'),
-    'upsert': Case(UPSERT, after_an_earlier_run=True),
-    'upsert-changed': Case(UPSERT | {'compute': {'seen': 'now()'}}, after_an_earlier_run=True),
+    'upsert': Case(UPSERT, earlier_run=slice(None, 1, -1)),
+    'upsert-changed': Case(UPSERT | {'compute': {'seen': 'now()'}}, earlier_run=slice(None, 1, -1)),
     'filter': Case({'job': 'filter', 'filterColumn': 'likes', 'filterComparison': 'gt', 'filterValue': '6000'}),
     'columns': Case({'job': 'columns', 'columnsMode': 'drop', 'columns': ['body', 'tags']}),
     'summarise': Case({'job': 'summarise', 'groupBy': ['city'], 'calculation': 'mean', 'calculationColumn': 'likes'}),

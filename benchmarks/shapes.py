@@ -66,6 +66,10 @@ def long_text(key: int, rng: random.Random) -> Row:
     return tiny(key, rng) | {'body': text(rng, 20_000)}
 
 
+def pages(key: int, rng: random.Random) -> Row:
+    return tiny(key, rng) | {'likes': rng.randrange(20_000), 'body': text(rng, 4000)}
+
+
 def non_latin(key: int, rng: random.Random) -> Row:
     return {'url': f'https://пример.example/{_vocabulary(OTHER)[key % 30_000]}/{key}', 'body': text(rng, 280, OTHER)}
 

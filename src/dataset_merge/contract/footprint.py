@@ -80,6 +80,10 @@ class Footprint:
     """The columns that it adds to explain a row, such as `_change.type`. A choice of columns keeps them."""
     stores_whole_rows: bool = False
     """It decides from `reads` alone, but needs whole rows for what it rejects or remembers."""
+    may_keep_few: bool = False
+    """It may well drop nearly all rows, so that it pays to find out which it keeps before they are downloaded."""
+    cannot_be_tried: bool = False
+    """It needs more than `reads` of the rows that it drops, or is too slow to run a second time for that."""
     reads_meanings: bool = False
     """It reads numbers or dates out of text, for which it may have to look at all the rows."""
     is_opaque: bool = False

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Protocol
 
 from dataset_merge.contract.counts import Account, Counts, Ending
-from dataset_merge.contract.footprint import Footprint, OtherDatasets, Trait, Wanted
+from dataset_merge.contract.footprint import Footprint, OtherDatasets, Trait, Use, Wanted
 from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows.batch import Batch
 
@@ -79,6 +79,19 @@ def read_for(steps: Sequence[Step], wanted: Wanted) -> Wanted:
         footprint = step.footprint
         wanted = None if footprint.stores_whole_rows else footprint.asks_for(wanted)
     return wanted
+
+
+def deciding_steps(steps: Sequence[Step]) -> Sequence[Step]:
+    """The first steps, up to the last that may keep few rows, as far as a few columns show which rows they keep."""
+    count = 0
+    for number, step in enumerate(steps, 1):
+        footprint = step.footprint
+        makes_other_rows = footprint.is_opaque or step.other_datasets or footprint.has_a_use(Use.GROUPING)
+        if makes_other_rows or footprint.reads is None or footprint.cannot_be_tried:
+            break
+        if footprint.may_keep_few:
+            count = number
+    return steps[:count]
 
 
 def outlined(batch: Batch, steps: Sequence[Step], work: Work) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from dataset_merge.contract.closing import ClosingJob
 from dataset_merge.contract.footprint import Trait, Use
-from dataset_merge.contract.step import Step, read_for
+from dataset_merge.contract.step import Step, asked_for_by, deciding_steps, read_for
 from dataset_merge.javascript.settings import PAGE_BYTES_MAX, Functions
 from dataset_merge.memory.settings import MemorySettings
 from dataset_merge.recipe.common import PARALLEL_LOADS_MAX
@@ -165,6 +165,7 @@ def _sources(
         *filter(None, [_reference(inputs.compare_with)]),
         *map(File, inputs.compare_with_file),
     ]
+    deciding = deciding_steps(steps)
     return SourceRequest(
         {
             MAIN: inputs.main_sources(now, with_additional=not has_other_datasets),
@@ -181,6 +182,9 @@ def _sources(
         new_names=inputs.rename_columns,
         fields_to_load=inputs.fields_to_load,
         columns_used=inputs.fields_to_load or read_for(steps, None),
+        columns_read_first=asked_for_by(deciding, ())
+        if deciding
+        else read_for(steps, None if sink.writes_rows else ()),
         # Whole rows can be equal only if both sides are cut alike. A named key may be a field that only lists have.
         projected_groups=(MAIN, FILTER) if WHOLE_ROW in inputs.fields else (MAIN,),
         tag_rows=inputs.append_dataset_ids,

@@ -75,8 +75,15 @@ class Station(NamedTuple):
 
 class Leg:
     def __init__(
-        self, source: LegSource, stations: Sequence[Station], target: LegTarget, work: Work, tally: Tally
+        self,
+        source: LegSource,
+        stations: Sequence[Station],
+        target: LegTarget,
+        work: Work,
+        tally: Tally,
+        proven: int = 0,
     ) -> None:
+        """All rows are known to pass the first `proven` steps."""
         self._source = source
         self._stations = stations
         self._target = target
@@ -86,7 +93,7 @@ class Leg:
         self._quarantine = Quarantine(work.scratch, [step.label for step in self._steps], source.rejected)
         self._can_resume_between_batches = not any(Trait.HOLDS_ROWS in step.traits for step in self._steps)
         self._last_with_state = max(self._steps_with(Trait.HAS_STATE), default=0)
-        self._proven_up_to = 0
+        self._proven_up_to = proven
         self.work = work
         self._readers = [
             Readers(work.readers.stated, partial(self._every_row, count)) for count in range(len(stations))
@@ -271,3 +278,27 @@ async def _through(station: Station, rows: _Input, work: Work) -> Batches:
         batch.is_past = rows.is_in_the_past
         work.counts.rows_out += len(batch)
         yield batch
+
+
+class Nowhere:
+    """The target of a leg whose rows are only looked at. Those that it rejects are not the run's own."""
+
+    counts: Sequence[Counts] = ()
+    position: Position | None = None
+    is_for_good = False
+    keeps_history = False
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+
+    async def write(self, batch: Batch) -> None:
+        pass
+
+    async def reject(self, lines: list[bytes]) -> None:
+        pass
+
+    async def bookmark(self, position: Position) -> None:
+        pass
+
+    def with_history(self, number: int, step: Step, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+        return batches

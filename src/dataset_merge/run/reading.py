@@ -1,8 +1,9 @@
 """A group of the plan's sources, as the source of a leg."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from itertools import accumulate
+from typing import NamedTuple
 
 from dataset_merge.contract.counts import Counts
 from dataset_merge.contract.footprint import Wanted
@@ -20,6 +21,13 @@ from dataset_merge.sources.wanted import MAIN
 _EMPTY_ROWS_AT_ONCE = 50_000
 
 
+class FewRows(NamedTuple):
+    """The positions of the rows that must be whole. The others need only the columns that will have them dropped."""
+
+    ranges: Sequence[range]
+    deciding: Sequence[str]
+
+
 class Reading:
     def __init__(
         self,
@@ -31,8 +39,10 @@ class Reading:
         stop: int | None = None,
         cut_rows: int | None = None,
         on_batch: Callable[[Batch], None] | None = None,
+        few_rows: FewRows | None = None,
     ) -> None:
         """With `pages`, each batch is one whole page. With `cut_rows`, none spans two runs of that many rows."""
+        self._few_rows = few_rows
         self._reader = reader
         self._group = group
         self._counts = counts
@@ -62,15 +72,41 @@ class Reading:
 
     async def _counted(self, start: int, stop: int | None, wanted: Wanted) -> AsyncGenerator[tuple[Batch, int]]:
         position = start
-        batches = self._read(start, stop, wanted, 'Working')
+        batches = self._mixed(self._few_rows, wanted) if self._few_rows else self._read(start, stop, wanted, 'Working')
         async with aclosing(self._pages.in_units(batches) if self._pages else batches) as batches:
             async for batch in batches:
                 position += len(batch)
-                if self._on_batch:
+                if self._on_batch and not self._few_rows:
                     self._on_batch(batch)
                 self._counts.rows_out += len(batch)
                 self._counts.rows_in = self._counts.rows_out
                 yield batch, position
+
+    async def _mixed(self, few_rows: FewRows, wanted: Wanted) -> Batches:
+        """Gives every row from the first on, but with the wanted columns only where it lies in one of the ranges."""
+        done = 0
+        async with (
+            aclosing(self._read(0, None, few_rows.deciding, 'Working')) as all_rows,
+            aclosing(self._reader.batches_at(few_rows.ranges, wanted or ())) as fetched,
+        ):
+            whole = await anext(fetched, None)
+            async for batch in all_rows:
+                first = batch.origins[0]
+                while done < first + len(batch):
+                    if whole is not None and whole.origins[0] == done:
+                        done += len(whole)
+                        if self._on_batch:
+                            self._on_batch(whole)
+                        for piece in self._cut(whole):
+                            yield piece
+                        whole = await anext(fetched, None)
+                    else:
+                        gap = batch.part(done - first, None if whole is None else whole.origins[0] - first)
+                        done += len(gap)
+                        yield gap
+
+    def _cut(self, batch: Batch) -> Iterable[Batch]:
+        return batch.pages(self._cut_rows) if self._cut_rows else [batch]
 
     async def _read(
         self, start: int, stop: int | None, wanted: Wanted, purpose: str, *, again: bool = False
@@ -87,7 +123,7 @@ class Reading:
         batches = self._reader.batches(self._group, start=start, stop=stop, only=only, purpose=purpose, again=again)
         async with aclosing(self._pages.whole(batches) if self._pages else batches) as batches:
             async for batch in batches:
-                for piece in batch.pages(self._cut_rows) if self._cut_rows else [batch]:
+                for piece in self._cut(batch):
                     yield piece
 
 

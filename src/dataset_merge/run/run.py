@@ -33,6 +33,7 @@ from dataset_merge.sinks.journal import STATE_KEY, Journal
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sources.access import reading_source, without_dataset_names
 from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.downloaded import Downloaded
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, none_found
 from dataset_merge.sources.reader import Reader
@@ -191,7 +192,9 @@ class Run:
         door = self._door
         warn = self._tally.notices.warn
         copies = Copies(door, recipe.sources, recipe.named_columns, warn)
-        planner = Planner(door, recipe.sources, copies)
+        downloaded = Downloaded(door.machine)
+        self._cleanup.callback(downloaded.close)
+        planner = Planner(door, recipe.sources, copies, downloaded)
         if plan is None:
             try:
                 plan = await planner.make_plan(datetime.now(UTC))
@@ -209,7 +212,7 @@ class Run:
         if recipe.uses_sample:
             warn('No source was given, so this run used the built-in sample, free of charge.')
         log.info('Reading %s from %s.', counted(plan.size(), 'row'), counted(len(plan.group()), 'source'))
-        return Reader(door.storage, plan, recipe.sources, copies, door.machine, planner.last_rows)
+        return Reader(door.storage, plan, recipe.sources, copies, door.machine, downloaded, planner.last_rows)
 
     async def _rehearse(
         self, reader: Reader, journal: Journal, recipe: Recipe, delivered: Mapping[str, DeliveredBefore]

@@ -17,6 +17,7 @@ from dataset_merge.run.delivery import RunDelivery
 from dataset_merge.run.leg import Leg, LegSource, LegTarget, Station
 from dataset_merge.run.reading import Reading, ReadingOnDemand
 from dataset_merge.run.stage import Stage
+from dataset_merge.run.trial import Trial, tried
 from dataset_merge.run.writer import Writer
 from dataset_merge.sinks.state import LISTS_STAGE
 from dataset_merge.sources.reader import Reader
@@ -38,6 +39,7 @@ class Runner:
         self._tally = tally
         self._stages: list[Stage] = []
         self._first_rows = FirstRows()
+        self._trial: Trial | None = None
 
     async def run(self, *, only_stored_stages: bool) -> None:
         """With `only_stored_stages`, a stage gives the rows that it has, and nothing more is put into it."""
@@ -62,6 +64,10 @@ class Runner:
         if self._delivery.file and recipe.sink.master:  # the file keeps the old list's order of columns
             self._delivery.file.write_header(self._reader.examples(MASTER))
 
+        first_target: LegTarget = stages[0] if stages else self._writer
+        has_a_stage_to_skip = (only_stored_stages and stages) or any(stage.manifest.is_done for stage in stages)
+        if not (first_target.position or has_a_stage_to_skip):
+            await self._look_at_the_sources(first_target, is_by_pages=pages is not None)
         source: LegSource = self._main_reading(pages)
         for number, (leg, stage) in enumerate(zip(legs, stages, strict=True)):
             if not (only_stored_stages or any(later.manifest.is_done for later in stages[number:])):
@@ -90,6 +96,16 @@ class Runner:
         self._stages.append(stage)
         return stage
 
+    async def _look_at_the_sources(self, target: LegTarget, *, is_by_pages: bool) -> None:
+        """Checks their columns, and finds out whether only a few of their rows are wanted."""
+        recipe = self._recipe
+        if self._writer.is_for_good:
+            await self._reader.try_renaming()
+        await ColumnCheck(recipe.steps, 0, self._work).read_the_sources(self._reader, recipe.rows_max)
+        if not (is_by_pages or recipe.rows_max or self._delivery.ledger.journal.resumed):
+            steps = recipe.steps[: recipe.staged_legs[0].steps.stop] if recipe.staged_legs else recipe.steps
+            self._trial = await tried(steps, target.wanted, self._reader, self._work)
+
     def _main_reading(self, pages: Pages | None) -> Reading:
         recipe = self._recipe
         cut_rows = recipe.sink.record_page_rows or self._rows_in_a_short_batch()
@@ -103,6 +119,7 @@ class Runner:
             stop=recipe.rows_max,
             cut_rows=cut_rows,
             on_batch=self._first_rows.add if self._work.notices.wants_advice and recipe.may_lack_a_key else None,
+            few_rows=self._trial.rows if self._trial else None,
         )
 
     def _rows_in_a_short_batch(self) -> int | None:
@@ -156,12 +173,9 @@ class Runner:
     async def _checked_leg(
         self, source: LegSource, span: range, target: LegTarget, work: Work, *, is_by_pages: bool
     ) -> Leg:
-        """Checks the sources' columns before the first leg begins, and has a function's result checked as it comes."""
+        """Has a function's result checked as it comes."""
         steps = self._recipe.steps
-        if not span.start and not target.position:
-            if self._writer.is_for_good:
-                await self._reader.try_renaming()
-            await ColumnCheck(steps, 0, work).read_the_sources(self._reader, self._recipe.rows_max)
+        trial = None if span.start else self._trial
         stations = []
         for number in span:
             step = steps[number]
@@ -170,8 +184,10 @@ class Runner:
                 station = station._replace(run=partial(step.close, delivery=self._delivery))
             if step.footprint.is_opaque and (check := ColumnCheck(steps, number + 1, work)).has_names:
                 station = station._replace(check=partial(check.watch, self._reader, is_by_pages=is_by_pages))
+            if trial and number + 1 == trial.steps:
+                station = station._replace(check=trial.check)
             stations.append(station)
-        return Leg(source, stations, target, work, self._tally)
+        return Leg(source, stations, target, work, self._tally, proven=trial.steps if trial else 0)
 
     def _advise_on_a_key(self) -> None:
         self._tally.read.details[ADVICE] = self._first_rows.on_the_likely_key(

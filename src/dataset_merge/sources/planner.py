@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 from dataset_merge.concurrency import map_together, together
 from dataset_merge.door import Door
@@ -14,6 +14,8 @@ from dataset_merge.errors import Code, RunError
 from dataset_merge.sinks.master import find_list
 from dataset_merge.sources.access import find_dataset, find_destination, list_history, reading_dataset, reading_source
 from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.counting import Counting
+from dataset_merge.sources.downloaded import Downloaded
 from dataset_merge.sources.plan import Obstacle, Plan, Source, Unreadable, apply_slice, keep_first
 from dataset_merge.sources.references import Reference
 from dataset_merge.sources.wanted import (
@@ -27,10 +29,9 @@ from dataset_merge.sources.wanted import (
     SourceRequest,
     WantedSource,
 )
-from dataset_merge.storages.interface import DatasetInfo, RefusedError, RunInfo, writing
+from dataset_merge.storages.interface import DatasetInfo, RefusedError, RunInfo, Tail, writing
 from dataset_merge.wording import listed
 
-COUNT_LAG_SECS = 5
 PARALLEL_LOOKUPS = 24
 _INSTEAD_OF_APPENDING = (
     'To keep it as a master list, set "outputWrite" to "upsert" or "replace". To add only what it lacks, move it from '
@@ -47,13 +48,14 @@ class _Found:
 
 
 class Planner:
-    def __init__(self, door: Door, request: SourceRequest, copies: Copies) -> None:
+    def __init__(self, door: Door, request: SourceRequest, copies: Copies, downloaded: Downloaded) -> None:
+        self._counting = Counting(door, request, downloaded)
         self._storage = door.storage
         self._request = request
         self._copies = copies
         self._own_run_id = door.run_id
         self._own_dataset = DatasetInfo(door.dataset_id, 0) if door.run_id else None
-        self._counted: dict[str, asyncio.Future[tuple[int, bytes | None]]] = {}
+        self._counted: dict[str, asyncio.Future[Tail]] = {}
         self._lists_absent_output = False
         self._master: DatasetInfo | None = None
         self.missing: list[str] = []
@@ -101,7 +103,7 @@ class Planner:
             keep_first(main.sources, self._request.preview_rows)
         for index, source in enumerate(whole.sources):
             is_read_to_its_end = source.group == MAIN and source.start < source.stop == source.count
-            if is_read_to_its_end and source.dataset_id and (row := self._counted[source.dataset_id].result()[1]):
+            if is_read_to_its_end and source.dataset_id and (row := self._counted[source.dataset_id].result().last_row):
                 self.last_rows[index] = row
         secret = random.SystemRandom().getrandbits(64)
         return Plan(whole.sources, whole.missing, secret, now, whole.unreadable, is_output_listed)
@@ -233,27 +235,19 @@ class Planner:
 
     async def _count(self, group: str, label: str, dataset: DatasetInfo, run: RunInfo | None = None) -> _Found:
         if dataset.id not in self._counted:  # a dataset that is named twice has the same rows both times
-            self._counted[dataset.id] = asyncio.ensure_future(self._true_count(dataset, run))
-        count, last_row = await self._counted[dataset.id]
+            self._counted[dataset.id] = asyncio.ensure_future(self._counting.tail(group, dataset, run))
+        tail = await self._counted[dataset.id]
         source = Source(
             group=group,
             label=label,
-            count=count,
-            stop=count,
-            row_bytes=len(last_row or b''),
+            count=tail.count,
+            stop=tail.count,
+            row_bytes=len(tail.last_row or b''),
             dataset_id=dataset.id,
             run_id=run.id if run else dataset.run_id,
             time=dataset.created_at,
         )
         return _Found([source])
-
-    async def _true_count(self, dataset: DatasetInfo, run: RunInfo | None) -> tuple[int, bytes | None]:
-        # Rows pushed a moment ago may not be readable yet, and that is just when a webhook fires.
-        if changed := max(filter(None, [dataset.modified_at, run.finished_at if run else None]), default=None):
-            age = max(0.0, (datetime.now(UTC) - changed).total_seconds())
-            await asyncio.sleep(max(0.0, COUNT_LAG_SECS - age))
-        tail = await self._storage.sure_tail(dataset.id, dataset.stated_rows)
-        return tail.count, tail.last_row
 
     async def _copy(self, group: str, index: int, wanted: Copied) -> _Found:
         label, copy = await self._copies.make(group, index, wanted)

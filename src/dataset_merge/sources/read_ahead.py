@@ -5,19 +5,24 @@ seen, and is cut off if its reply turns out much larger. The rows that it missed
 """
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
-from dataset_merge.concurrency import abandon
+from dataset_merge.concurrency import abandon, now
 from dataset_merge.errors import Code, RunError
-from dataset_merge.machine import MB
+from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec
 from dataset_merge.sources.access import reading_dataset
 from dataset_merge.sources.plan import Source
 from dataset_merge.storages.interface import Page, Storage
 
 PAGE_ROWS_MAX = 20_000
+_SHARE_OF_MEMORY = 1 / 18
+_BYTES_AHEAD_MAX = 256 * MB
+_READS_IN_A_SECOND = 48  # the API allows 60 for each dataset
+_READS_AT_ONCE = 10
 _FIRST_PAGE_ROWS_MAX = 2000
 _PAGE_BYTES_MIN = MB
 _PAGE_BYTES_MAX = 6 * MB
@@ -41,11 +46,13 @@ class Span:
 
 
 class ReadAhead:
-    def __init__(self, storage: Storage, budget_bytes: int, parallel_loads: int) -> None:
+    def __init__(self, storage: Storage, machine: Machine, parallel_loads: int) -> None:
+        budget_bytes = min(_BYTES_AHEAD_MAX, machine.share_of_memory(_SHARE_OF_MEMORY))
         self._storage = storage
         self._width = max(1, min(parallel_loads, budget_bytes // _PAGE_BYTES_MIN))
         self._page_bytes = min(_PAGE_BYTES_MAX, budget_bytes // self._width)
         self._row_bytes: dict[int, float] = {}
+        self._next_turns: dict[str | None, float] = defaultdict(lambda: -inf)
         self._waiting: deque[Span] = deque()
         self._running: deque[tuple[Span, asyncio.Task[Page]]] = deque()
 
@@ -64,6 +71,10 @@ class ReadAhead:
                 yield span, page
         finally:
             self.close()
+
+    def ask_for_no_more(self) -> None:
+        """The pages that are on their way still come."""
+        self._waiting.clear()
 
     def close(self) -> None:
         abandon(task for _, task in self._running)
@@ -111,6 +122,10 @@ class ReadAhead:
         return page
 
     async def _request(self, span: Span, fields: Sequence[str]) -> Page:
+        turn = max(self._next_turns[span.source.dataset_id], now() - _READS_AT_ONCE / _READS_IN_A_SECOND)
+        self._next_turns[span.source.dataset_id] = turn + 1 / _READS_IN_A_SECOND
+        if turn > now():
+            await asyncio.sleep(turn - now())
         with reading_dataset(span.source.label):
             return await self._storage.read_rows(
                 span.source.dataset_id or '',

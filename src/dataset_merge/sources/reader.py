@@ -6,29 +6,26 @@ import sys
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from dataset_merge.machine import MB, Machine
-from dataset_merge.rows import codec, paths
+from dataset_merge.machine import Machine
+from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Place
 from dataset_merge.rows.forms import Form, Lines
-from dataset_merge.rows.renaming import give_new_names, names_before
+from dataset_merge.rows.renaming import give_new_names
 from dataset_merge.sources.copies import Copies
+from dataset_merge.sources.downloaded import SHARE_OF_MEMORY, Downloaded
 from dataset_merge.sources.plan import Extent, Plan, PlanWithAnotherMain, extents_of
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
-from dataset_merge.sources.wanted import DECISIONS, MAIN, MASTER, SourceRequest
+from dataset_merge.sources.wanted import DECISIONS, FILTER, MAIN, MASTER, SourceRequest
 from dataset_merge.storages.interface import Storage
 
 log = logging.getLogger(__name__)
 
 SOURCE_FIELD = '__datasetId__'
-_READ_AHEAD_SHARE = 1 / 18
-_READ_AHEAD_BYTES_MAX = 256 * MB
-_KEPT_SHARE = 1 / 20
-_PROJECT_FROM_ROW_BYTES = 200  # below this, whole rows cost no more than their keys
 
 
 @dataclass
@@ -56,6 +53,7 @@ class Reader:
         request: SourceRequest,
         copies: Copies,
         machine: Machine,
+        downloaded: Downloaded,
         last_rows: dict[int, bytes],
     ) -> None:
         self.last_rows = last_rows
@@ -67,9 +65,10 @@ class Reader:
         self._copies = copies
         self._machine = machine
         self._open: set[ReadAhead] = set()
-        self._kept: dict[str, list[Batch]] = {}
+        self._downloaded = downloaded
+        self._deciding: Sequence[str] | None = None
 
-    async def batches(
+    def batches(
         self,
         group: str = MAIN,
         *,
@@ -82,43 +81,47 @@ class Reader:
     ) -> AsyncGenerator[Batch]:
         """Gives the rows from position `start` to `stop`. With `only`, any other column may be left out.
 
-        `again` says that all the rows will be read once more, so that a small group is kept and downloaded only once.
+        `again` says that the rows will be read once more, so they are kept. A small group is then read whole at once.
         `as_stored` gives the rows without applying `renameColumns`, `fieldsToLoad` or `appendDatasetIds`.
         """
-        is_whole = not start and stop is None and not as_stored
-        if group in self._kept and is_whole:
-            for batch in self._kept[group]:
-                yield batch.part()
-                await asyncio.sleep(0)
-            return
-        room = self._machine.share_of_memory(_KEPT_SHARE)
-        sizes = ((source.row_bytes + ROW_OVERHEAD_BYTES) * source.size for source in self.plan.group(group).values())
-        is_remote = any(source.dataset_id for source in self.plan.group(group).values())
-        keep = again and is_whole and is_remote and sum(sizes) < room
-        kept: list[Batch] = []
-        async with aclosing(self._read(group, start, stop, () if keep else only, purpose, as_stored)) as batches:
-            async for batch in batches:
-                room -= sum(map(len, batch.lines())) if keep else 0
-                keep = keep and room > 0
-                kept = [*kept, batch.part()] if keep else []
-                yield batch
-        if keep:
-            self._kept[group] = kept
+        if again and group == MAIN and self._deciding and only and set(only) <= set(self._deciding):
+            only = self._deciding
+        elif again and self.bytes_in(group) < self._machine.share_of_memory(SHARE_OF_MEMORY):
+            only = ()
+        keeps = again or (self._deciding is not None and group in (MAIN, FILTER))
+        return self._read(group, [(start, stop)], None if as_stored else only, purpose, keeps=keeps)
+
+    def batches_at(self, ranges: Sequence[range], only: Sequence[str]) -> AsyncGenerator[Batch]:
+        """Gives the main rows at these positions, which must be in order."""
+        return self._read(MAIN, [(each.start, each.stop) for each in ranges], only, 'Fetching', keeps=False)
+
+    def bytes_in(self, group: str = MAIN) -> int:
+        """A guess from one row of each dataset."""
+        return sum((source.row_bytes + ROW_OVERHEAD_BYTES) * source.size for source in self.plan.group(group).values())
+
+    def keep_the_columns(self, deciding: Sequence[str] | None) -> None:
+        """From now on a look at one of these columns gets them all, and they and the lists are downloaded only once."""
+        self._deciding = deciding
 
     async def _read(
-        self, group: str, start: int, stop: int | None, only: Sequence[str], purpose: str, as_stored: bool
+        self, group: str, bounds: list[tuple[int, int | None]], only: Sequence[str] | None, purpose: str, *, keeps: bool
     ) -> AsyncGenerator[Batch]:
-        spans = list(self._spans(group, start, stop, None if as_stored else only))
+        """If `only` is None, the rows come whole and as they are stored."""
+        spans = [span for start, stop in bounds for span in self._spans(group, start, stop, only)]
         progress = Pass(purpose, sum(span.size for span in spans), asyncio.get_running_loop().time())
+        next_starts = {stop: start for (_, stop), (start, _) in pairwise(bounds)}
+        position = bounds[0][0] if bounds else 0
         for is_dataset, alike in groupby(spans, lambda span: bool(span.source.dataset_id)):
-            async with aclosing((self._dataset_pages if is_dataset else self._copy_pages)(list(alike))) as pages:
+            its_spans = list(alike)
+            pages = self._dataset_pages(its_spans, keeps=keeps) if is_dataset else self._copy_pages(its_spans)
+            async with aclosing(pages):
                 async for index, offset, rows, projected in pages:
                     self._machine.check_memory()
                     label = self.plan.sources[index].label
                     log.debug('Read rows %d to %d of "%s".', offset, offset + len(rows) - 1, label)
-                    first = start + progress.done
-                    batch = Batch(rows, range(first, first + len(rows)), place=Place(index, offset))
-                    if self._request.reshapes_rows and not as_stored and group not in (MASTER, DECISIONS):
+                    batch = Batch(rows, range(position, position + len(rows)), place=Place(index, offset))
+                    position = next_starts.get(position + len(rows), position + len(rows))
+                    if self._request.reshapes_rows and only is not None and group not in (MASTER, DECISIONS):
                         self._shape(batch, group, label, projected=projected)
                     self.current_pass = progress
                     progress.done += len(rows)
@@ -133,7 +136,7 @@ class Reader:
 
     def _shape(self, batch: Batch, group: str, label: str, *, projected: bool) -> None:
         """Applies `renameColumns`, `fieldsToLoad` and `appendDatasetIds`."""
-        names = self._request.fields_to_load if group in self._request.projected_groups else []
+        names = self._request.fields_loaded(group)
         if self._request.new_names:
             give_new_names(batch, self._request.new_names)
         if names and (not projected or self._request.new_names or any('.' in name for name in names)):
@@ -152,7 +155,7 @@ class Reader:
 
     def with_another_main(self, group: str) -> 'Reader':
         plan = PlanWithAnotherMain(**asdict(self.plan), main=group)
-        reader = Reader(self._storage, plan, self._request, self._copies, self._machine, {})
+        reader = Reader(self._storage, plan, self._request, self._copies, self._machine, self._downloaded, {})
         reader._open = self._open
         return reader
 
@@ -171,24 +174,30 @@ class Reader:
 
     def _spans(self, group: str, start: int, stop: int | None, only: Sequence[str] | None) -> Iterator[Span]:
         position = 0
-        loaded = self._request.fields_to_load if group in self._request.projected_groups else []
         for index, source in self.plan.group(group).items():
             first = source.start + max(0, start - position)
             last = source.stop if stop is None else min(source.stop, source.start + stop - position)
             position += source.size
-            names = () if only is None else loaded or (only if source.row_bytes >= _PROJECT_FROM_ROW_BYTES else ())
             if first < last:
-                yield Span(
-                    index, source, first, last, paths.top_level_names(names_before(self._request.new_names, names))
-                )
+                fields = [] if only is None else self._request.fields_to_ask_for(group, source.row_bytes, only)
+                yield Span(index, source, first, last, fields)
 
-    async def _dataset_pages(self, spans: list[Span]) -> AsyncGenerator[_Read]:
-        budget = min(_READ_AHEAD_BYTES_MAX, self._machine.share_of_memory(_READ_AHEAD_SHARE))
-        read_ahead = ReadAhead(self._storage, budget, self._request.parallel_loads)
+    async def _dataset_pages(self, spans: list[Span], *, keeps: bool) -> AsyncGenerator[_Read]:
+        parts = [part for span in spans for part in self._downloaded.parts_of(span)]
+        read_ahead = ReadAhead(self._storage, self._machine, self._request.parallel_loads)
         self._open.add(read_ahead)
-        async with aclosing(read_ahead.pages(spans)) as pages:
-            async for span, page in pages:
-                yield _Read(span.index, span.start, Lines(page.rows), page.projected)
+        async with aclosing(read_ahead.pages(part for part, kept in parts if kept is None)) as pages:
+            for part, kept in parts:
+                for offset, rows in kept or ():
+                    yield _Read(part.index, offset, Lines(rows))
+                    await asyncio.sleep(0)
+                left = part.size if kept is None else 0
+                while left:
+                    span, page = await anext(pages)
+                    left -= len(page.rows)
+                    if keeps:
+                        self._downloaded.keep(span, page.rows)
+                    yield _Read(span.index, span.start, Lines(page.rows), page.projected)
         self._open.discard(read_ahead)
 
     async def _copy_pages(self, spans: list[Span]) -> AsyncGenerator[_Read]:

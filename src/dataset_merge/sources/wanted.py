@@ -6,6 +6,8 @@ from datetime import datetime
 
 from dataset_merge.formats.options import FileSettings
 from dataset_merge.rows.codec import Row
+from dataset_merge.rows.paths import top_level_names
+from dataset_merge.rows.renaming import names_before
 from dataset_merge.sources.references import Reference
 
 MAIN = 'main'
@@ -15,6 +17,7 @@ DECISIONS = 'decisions'
 COMPARED = 'compared'
 SAMPLE_KEY = 'postId'
 
+_PROJECT_FROM_ROW_BYTES = 200  # below this, whole rows cost no more than their keys
 _POSTS = [
     ('p-101', 'harbour-bakery', 'Rye loaves are back on Fridays.', 42),
     ('p-102', 'city-cycles', 'Free brake checks all week.', 17),
@@ -70,6 +73,8 @@ class SourceRequest:
     fields_to_load: list[str] = field(default_factory=list)
     columns_used: Sequence[str] | None = None
     """If given, nothing but the name of any other column of the main sources matters."""
+    columns_read_first: Sequence[str] | None = None
+    """What the run's first pass over the main sources will ask for, or None for whole rows."""
     projected_groups: tuple[str, ...] = (MAIN,)
     tag_rows: bool = False
     own_output: Reference | None = None
@@ -88,6 +93,18 @@ class SourceRequest:
     """A missing or forbidden main source goes in the plan's `unreadable`, by number and not name, and is no error."""
     hides_names: bool = False
     """Whether messages and reports call a source by its number, as their readers must not learn its name."""
+
+    def fields_loaded(self, group: str) -> list[str]:
+        return self.fields_to_load if group in self.projected_groups else []
+
+    def fields_to_ask_for(self, group: str, row_bytes: int, columns: Sequence[str]) -> list[str]:
+        """The stored fields to download in order to have these columns. With none, whole rows come."""
+        names = self.fields_loaded(group) or (columns if row_bytes >= _PROJECT_FROM_ROW_BYTES else ())
+        return top_level_names(names_before(self.new_names, names))
+
+    @property
+    def is_sliced(self) -> bool:
+        return bool(self.offset or self.limit is not None or self.preview_rows)
 
     @property
     def reshapes_rows(self) -> bool:

@@ -56,6 +56,8 @@ class Deduplicate(Choice, Step):
             reads=self.deciding_columns,
             notes=self._notes(),
             stores_whole_rows=self.only_new,
+            may_keep_few=self.only_new,
+            cannot_be_tried=self.keep == 'merged' or self.gives_pairs or self.has_similarity,
             reads_meanings=bool(self.by),
         )
 

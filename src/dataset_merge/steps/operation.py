@@ -78,7 +78,7 @@ class Operation(Settings, Step):
 
     @property
     def footprint(self) -> Footprint:
-        return Footprint([Need(self.named, self.setting, self.USE)], reads=self.named)
+        return Footprint([Need(self.named, self.setting, self.USE)], self.named, may_keep_few=self.USE is Use.DECIDING)
 
     def as_step(self, decimal_mark: DecimalMark, phone_region: str | None) -> Step:
         """Gives the step to run, using the run's own settings for whatever the operation does not state."""
@@ -165,8 +165,9 @@ class Check(Editing):
 
     @property
     def footprint(self) -> Footprint:
+        rejects = self.on_error == 'reject_row'
         return replace(
-            super().footprint, stores_whole_rows=self.on_error == 'reject_row', reads_meanings=self.reads_meanings
+            super().footprint, stores_whole_rows=rejects, cannot_be_tried=rejects, reads_meanings=self.reads_meanings
         )
 
     @property

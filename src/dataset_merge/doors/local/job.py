@@ -133,9 +133,8 @@ def may_check_late(recipe: Recipe) -> bool:
     """False if a run that failed half-way would leave something behind, or if it needs the row count beforehand."""
     request = recipe.sources
     files = local_files(recipe)
-    is_sliced = request.offset or request.limit is not None or request.preview_rows or request.fields_to_load
     leaves_a_trace = recipe.functions or recipe.sink.quarantine or not recipe.sink.is_own_dataset
-    if is_sliced or leaves_a_trace or recipe.closing or recipe.sink.master:
+    if request.is_sliced or request.fields_to_load or leaves_a_trace or recipe.closing or recipe.sink.master:
         return False
     is_local = len(files) == sum(map(len, request.groups.values()))
     return is_local and sum(Path(file).stat().st_size for file in files) >= BIG_FROM_BYTES
