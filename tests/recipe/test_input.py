@@ -54,7 +54,7 @@ def test_every_problem_is_reported_at_once_and_nothing_is_read(world):
     )
     for expected in ('5 problems', 'mean "fields"', 'mean "unique-items"', 'uploadBatchSize', '3 days', 'out "url"'):
         assert expected in message
-    assert world.usage['requests'] <= 4  # the input, the journal, the summary and the report
+    assert world.usage['requests'] <= 6  # the input, two for the journal, the prices, the summary and the report
 
 
 @pytest.mark.parametrize(

@@ -179,8 +179,9 @@ def test_a_short_or_malformed_page_is_a_gap(world, reply):
     world.refusal('SOURCE_GAP', datasetIds=[source])
 
 
-def test_a_gateways_own_page_is_retried(world):
-    world.fail(lambda request: request.path.startswith('datasets/'), 1, (200, b'<html>'))
+@pytest.mark.parametrize('nth', range(1, 8))
+def test_a_gateways_own_page_is_retried(world, nth):
+    world.fail(lambda request: request.method == 'GET' and request.path.startswith('datasets/'), nth, (200, b'<html>'))
     assert world.output([{}]) == [{}]
 
 

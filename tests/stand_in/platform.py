@@ -76,6 +76,7 @@ class Dataset:
     access: str = 'FOLLOW_USER_SETTING'
     run_id: str | None = None
     created_at: str = LONG_AGO
+    modified_at: str = LONG_AGO
 
     @property
     def rows(self):
@@ -186,6 +187,7 @@ class Platform:
         described |= dict.fromkeys(['createdAt', 'modifiedAt', 'accessedAt'], LONG_AGO)
         if kind == 'datasets':
             described |= dict.fromkeys(['itemCount', 'cleanItemCount'], storage.stated_count)
+            described['modifiedAt'] = storage.modified_at
             described |= {
                 'createdAt': storage.created_at,
                 'actRunId': storage.run_id,

@@ -47,7 +47,9 @@ async def main() -> int:
         api = ApiStorage(transport, config.api_base_url, config.token or '', config.actor_run_id or '', tier)
         with TemporaryDirectory(prefix='dataset-merge-') as scratch:
             door = (_on_platform if config.is_at_home else _on_this_machine)(config, api, Path(scratch), stop)
-            summary = await Run(door).execute(config.input_key)
+            summary = await Run(door).execute(
+                config.input_key, partial(_announce, api if config.is_at_home else None, stop)
+            )
         _log_the_end(summary)
         if has_started:
             Actor.exit_code = summary.exit_code
@@ -134,9 +136,14 @@ def _log_the_end(summary: Summary) -> None:
     log.log(logging.ERROR if failed else logging.INFO, '%s: %s', summary.status, summary.message)
 
 
+async def _announce(api: ApiStorage | None, stop: Stop, summary: Summary) -> None:
+    is_moving = summary.status == CHECKPOINTED and stop.reason is Reason.MIGRATION
+    if api:
+        await _set_status(api, summary.message, final=not is_moving)
+
+
 async def _leave_the_platform(api: ApiStorage, summary: Summary, stop: Stop) -> None:
     stopped_for = stop.reason if summary.status == CHECKPOINTED else None
-    await _set_status(api, summary.message, final=stopped_for is not Reason.MIGRATION)
     if stopped_for is Reason.MIGRATION:
         with suppress(RefusedError, UnansweredError):  # the platform then moves the run in its own time
             await api.reboot()

@@ -1,7 +1,7 @@
 """A run's destinations: finding and opening them, and what they have been sent."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from functools import partial
 from typing import NoReturn
 
@@ -24,7 +24,16 @@ from dataset_merge.storages.interface import DatasetInfo, writing
 class RunDelivery:
     """In a dry run it opens nothing, and the rows are only counted."""
 
-    def __init__(self, sink: Sink, door: Door, plan: Plan, ledger: Ledger, read_counts: Counts) -> None:
+    def __init__(
+        self,
+        sink: Sink,
+        door: Door,
+        plan: Plan,
+        ledger: Ledger,
+        read_counts: Counts,
+        own_dataset: Awaitable[DestinationState] | None,
+    ) -> None:
+        """`own_dataset` is given if the output is the run's own dataset, and is being counted already."""
         self._sink = sink
         self._read_counts = read_counts
         self._is_open = False
@@ -36,6 +45,8 @@ class RunDelivery:
         self.would_write = Counter[str]()
         self.publisher = _publisher(sink, door, plan)
         finders = _finders(sink, door, self.publisher)
+        if own_dataset:
+            finders[OUTPUT] = lambda: own_dataset
         self.outbox = Outbox(door, ledger, sink.rules.fitted_to(door.machine), finders, _files(sink, door))
 
     @property
@@ -127,18 +138,18 @@ def _finders(sink: Sink, door: Door, publisher: Publisher | None) -> dict[str, F
     async def new_list() -> DestinationState:
         return DestinationState(await publisher.create() if publisher else LIST)
 
-    output: Finder = partial(_dataset, door, sink.dataset)
+    output: Finder = partial(counted_dataset, door, sink.dataset)
     if sink.to_records:
         output = records
     elif door.output and sink.is_own_dataset:
         output = file
     others = {QUARANTINE: sink.quarantine, MIRROR: sink.mirror}
     return {OUTPUT: output, LIST: new_list} | {
-        name: partial(_dataset, door, reference) for name, reference in others.items() if reference
+        name: partial(counted_dataset, door, reference) for name, reference in others.items() if reference
     }
 
 
-async def _dataset(door: Door, reference: Reference | None) -> DestinationState:
+async def counted_dataset(door: Door, reference: Reference | None) -> DestinationState:
     """Finds or creates the dataset and counts its rows. With no reference, it is the run's own dataset."""
     found = await find_destination(door.storage, reference) if reference else DatasetInfo(door.dataset_id, 0)
     with writing(f'write to the dataset "{reference.text if reference else door.dataset_id}"', WRITE_FIX):

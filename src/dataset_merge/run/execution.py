@@ -1,7 +1,7 @@
 """Sets up what a recipe needs, runs it, and then does the work that must wait until the rows are delivered."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -24,6 +24,7 @@ from dataset_merge.run.runner import Runner
 from dataset_merge.run.writer import REMOVALS, Writer
 from dataset_merge.sinks.charging import pricing_problems
 from dataset_merge.sinks.ledger import OUTPUT, Ledger
+from dataset_merge.sinks.state import DestinationState
 from dataset_merge.sources.reader import Reader
 from dataset_merge.spill.scratch import Scratch
 from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
@@ -43,7 +44,14 @@ SHARED_OBJECT_KEY = 'PERSISTED-OBJECT'
 
 class Execution:
     def __init__(
-        self, recipe: Recipe, door: Door, reader: Reader, ledger: Ledger, tally: Tally, cleanup: AsyncExitStack
+        self,
+        recipe: Recipe,
+        door: Door,
+        reader: Reader,
+        ledger: Ledger,
+        tally: Tally,
+        cleanup: AsyncExitStack,
+        own_dataset: Awaitable[DestinationState] | None = None,
     ) -> None:
         self._recipe = recipe
         self._door = door
@@ -53,7 +61,7 @@ class Execution:
         self._scratch = Scratch(door.machine)
         self._memory: Remembering | None = None
         self.reader = reader
-        self.delivery = RunDelivery(recipe.sink, door, reader.plan, ledger, tally.read)
+        self.delivery = RunDelivery(recipe.sink, door, reader.plan, ledger, tally.read, own_dataset)
         self.outbox = self.delivery.outbox
         master = recipe.sink.master
         self._publishing = Publishing(master, recipe, self.delivery) if master else None

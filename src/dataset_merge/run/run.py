@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -25,11 +25,12 @@ from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.summary import CHECKPOINTED, PARTIAL, SUCCEEDED, SUMMARY_KEY, Summary, status_line, summarise
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows import codec
+from dataset_merge.run.delivery import counted_dataset
 from dataset_merge.run.execution import Execution
 from dataset_merge.run.final_records import FinalRecord, save_records
 from dataset_merge.run.pipelines import download_pipeline, match_datasets
 from dataset_merge.sinks.charging import CARRIED_ROW, read_billing
-from dataset_merge.sinks.journal import STATE_KEY, Journal
+from dataset_merge.sinks.journal import Journal
 from dataset_merge.sinks.ledger import Ledger
 from dataset_merge.sources.access import reading_source, without_dataset_names
 from dataset_merge.sources.copies import Copies
@@ -48,6 +49,9 @@ log = logging.getLogger(__name__)
 PAGE_KEY = 'REPORT.html'
 RECEIPTS_PREFIX = 'DEDUP-RECEIPTS-'
 
+Answer = TypeVar('Answer')
+Announce = Callable[[Summary], Awaitable[None]]
+
 
 class Run:
     def __init__(self, door: Door, accept: Callable[[Recipe], Door] | None = None) -> None:
@@ -61,8 +65,8 @@ class Run:
         self._ledger: Ledger | None = None
         self._execution: Execution | None = None
 
-    async def execute(self, input_key: str = 'INPUT') -> Summary:
-        """Raises nothing: however the run ends, the summary says so, and is saved."""
+    async def execute(self, input_key: str = 'INPUT', announce: Announce = lambda _: asyncio.sleep(0)) -> Summary:
+        """Raises nothing: however the run ends, the summary says so. It is announced while it is saved."""
         async with self._cleanup:
             self._cleanup.callback(abandon, [asyncio.create_task(self._show_progress())])
             status, message = await self._attempt(input_key)
@@ -70,7 +74,7 @@ class Run:
         may_go_on = bool(summary.unknown_rows_upper_bound) or (
             status == CHECKPOINTED and self._door.stop.reason is Reason.MIGRATION
         )
-        await together(self._save(summary), self._door.turns.end(may_go_on=may_go_on))
+        await together(self._save(summary), self._door.turns.end(may_go_on=may_go_on), announce(summary))
         return summary
 
     async def _attempt(self, input_key: str) -> tuple[str, str]:
@@ -107,12 +111,16 @@ class Run:
 
     async def _prepare(self, input_key: str) -> tuple[Execution, Billing | None]:
         """The summary tells what is known when a run fails, so the recipe and the ledger are kept as they appear."""
+        journal = Journal(self._door.storage, self._door.store_id)
+        pricing = self._begun(read_billing(self._door.storage))
+        if self._door.run_id:
+            self._begun(journal.look())
         try:
             inputs, warnings = await parse_input(await self._read_input(input_key))
         except RunError:
-            await self._find_what_was_delivered()
+            await self._find_what_was_delivered(journal)
             raise
-        journal, billing = await self._open_journal(inputs)
+        journal, billing = await self._open_journal(inputs, journal, pricing)
         plan = stored_plan(journal)
         now = plan.made_at if plan else datetime.now(UTC)
         pipeline = plan.pipeline if plan else None
@@ -126,6 +134,9 @@ class Run:
         ledger = self._take_up(journal)
         self._begin(recipe, warnings)
         await self._door.turns.take(recipe.shared)
+        own_dataset = None
+        if self._door.run_id and recipe.sink.is_own_dataset and not (journal.resumed or recipe.sink.is_dry):
+            own_dataset = self._begun(counted_dataset(self._door, None))  # nobody else adds to it
         reader = await self._plan(recipe, plan, ledger, pipeline)
         if journal.older:
             from dataset_merge.upgrade.rehearsal import rehearsed  # noqa: PLC0415
@@ -133,7 +144,7 @@ class Run:
             journal.progress = await rehearsed(recipe, self._door, journal, partial(self._rehearse, reader, journal))
             journal.is_read_only = False
             ledger = self._take_up(journal)
-        return Execution(recipe, self._door, reader, ledger, self._tally, self._cleanup), billing
+        return Execution(recipe, self._door, reader, ledger, self._tally, self._cleanup, own_dataset), billing
 
     async def _read_input(self, key: str) -> Any:
         with reading_source('the input'):
@@ -143,31 +154,37 @@ class Run:
         except ValueError as error:
             raise invalid([f'The input is not valid JSON: {error}']) from None
 
-    async def _has_begun(self) -> bool:
-        """Whether an earlier process left a journal. Only on the platform is the store sure to be this run's alone."""
-        with reading_source('the journal'):
-            return bool(self._door.run_id and await self._door.storage.get_record(self._door.store_id, STATE_KEY))
+    def _begun(self, asking: Awaitable[Answer]) -> 'asyncio.Future[Answer]':
+        """Asks now for what may be needed later, so that a small run waits for fewer requests in a row."""
+        future = asyncio.ensure_future(asking)
+        self._cleanup.callback(abandon, [future])
+        return future
 
-    async def _find_what_was_delivered(self) -> None:
+    async def _has_begun(self, journal: Journal) -> bool:
+        """Whether an earlier process left a journal. Only on the platform is the store sure to be this run's alone."""
+        return bool(self._door.run_id and (await journal.look())[0])
+
+    async def _find_what_was_delivered(self, journal: Journal) -> None:
         """Reads the journal, so that a run resurrected with an unusable input can still report what it delivered."""
-        journal = Journal(self._door.storage, self._door.store_id)
         with suppress(RunError):
-            if await self._has_begun():
+            if await self._has_begun(journal):
                 await journal.open({})
         self._ledger = Ledger(journal) if journal.resumed else None
 
-    async def _open_journal(self, inputs: Inputs) -> tuple[Journal, Billing | None]:
+    async def _open_journal(
+        self, inputs: Inputs, journal: Journal, pricing: Awaitable[Billing | None]
+    ) -> tuple[Journal, Billing | None]:
         """A dry run's journal is on the disk, and is thrown away. A run that has begun cannot become a dry one."""
         door = self._door
-        if inputs.is_dry and not await self._has_begun():
+        if inputs.is_dry and not await self._has_begun(journal):
             journal = Journal(LocalStorage(door.machine.scratch), DEFAULT)
             await journal.open(inputs.as_frozen())
             return journal, None
-        journal = Journal(door.storage, door.store_id)
         try:
-            return journal, (await together(journal.open(inputs.as_frozen()), read_billing(door.storage)))[1]
+            await journal.open(inputs.as_frozen())
         finally:  # even when the resume is refused, the summary says what was delivered before
             self._ledger = Ledger(journal)
+        return journal, await pricing
 
     def _take_up(self, journal: Journal) -> Ledger:
         """Starts from the journal's progress. An older build's counts hold only once its run has been rehearsed."""

@@ -11,17 +11,15 @@ from operator import attrgetter
 from dataset_merge.contract.footprint import Wanted
 from dataset_merge.contract.step import Step, asked_for_by, deciding_steps, read_for
 from dataset_merge.contract.work import Batches, Work
-from dataset_merge.machine import MB
 from dataset_merge.report.tally import Tally
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.columns import picked
 from dataset_merge.rows.paths import top_level_names
 from dataset_merge.run.leg import Leg, Nowhere, Station
 from dataset_merge.run.reading import FewRows, Reading
-from dataset_merge.sources.reader import Reader
+from dataset_merge.sources.reader import FEW_BYTES, Reader
 from dataset_merge.sources.wanted import MAIN
 
-TRIED_FROM_BYTES = 2 * MB
 REQUEST_BYTES = 300_000
 """About what could be downloaded in the time that one more request takes, as the API allows only 60 in a second."""
 _SHARE_THAT_PAYS = 1 / 3
@@ -51,7 +49,7 @@ async def tried(steps: Sequence[Step], wanted: Wanted, reader: Reader, work: Wor
     needed = read_for(steps, wanted)
     are_datasets = all(source.dataset_id for source in reader.plan.group().values())
     needs_more = needed is None or not set(needed) <= set(columns)
-    if not (deciding and are_datasets and needs_more and reader.bytes_in() >= TRIED_FROM_BYTES):
+    if not (deciding and are_datasets and needs_more and reader.bytes_in() >= FEW_BYTES):
         return None
     examples = reader.shaped(list(reader.last_rows.values()))
     if 2 * sum(map(len, picked(examples, top_level_names(columns)))) > sum(map(len, examples)):
@@ -64,9 +62,8 @@ async def tried(steps: Sequence[Step], wanted: Wanted, reader: Reader, work: Wor
     leg = Leg(reading, stations, Nowhere(()), replace(work, notices=work.notices.unheard()), tally)
     async for batch in leg.results():
         wanted_rows.add(batch.origins)
-        if not wanted_rows.are_few:
-            reader.keep_the_columns(None)
-            reader.close()
+        if not wanted_rows.may_be_few(tally.read.rows_out):
+            await reader.stop_keeping()
             return None
     return Trial(len(deciding), FewRows(wanted_rows.ranges, columns))
 
@@ -76,13 +73,14 @@ class _Ranges:
 
     def __init__(self, total_bytes: int, rows: int) -> None:
         self._row_bytes = total_bytes / rows
-        self._bytes_max = _SHARE_THAT_PAYS * total_bytes
+        self._total_bytes = total_bytes
         self._gap_max = REQUEST_BYTES / 2 / self._row_bytes
         self.ranges: list[range] = []
 
-    @property
-    def are_few(self) -> bool:
-        return sum(len(each) * self._row_bytes + REQUEST_BYTES for each in self.ranges) <= self._bytes_max
+    def may_be_few(self, rows_read: int) -> bool:
+        """It allows for a run of wanted rows at the start, as in a history with the newest first."""
+        cost = sum(len(each) * self._row_bytes + REQUEST_BYTES for each in self.ranges)
+        return cost <= _SHARE_THAT_PAYS * max(rows_read * self._row_bytes, _SHARE_THAT_PAYS * self._total_bytes)
 
     def add(self, origins: Sequence[int]) -> None:
         added = self._joined((origin, origin + 1) for origin in sorted(origins))

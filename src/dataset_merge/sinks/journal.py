@@ -76,16 +76,25 @@ class Journal:
         self.read_at = 0.0
         self._next = ProgressKey(1, 0, secrets.token_hex(4))
         self._plan_is_stored = False
+        self._looking: asyncio.Future[list[Any]] | None = None
+
+    def look(self) -> 'asyncio.Future[list[Any]]':
+        """Starts to ask for the state and the keys of the progress, which it can do before the input is known."""
+        self._looking = self._looking or asyncio.ensure_future(self._look())
+        return self._looking
+
+    async def _look(self) -> list[Any]:
+        with _reading():
+            return await together(
+                self._storage.get_record(self._store_id, STATE_KEY),
+                self._storage.list_keys(self._store_id, PROGRESS_PREFIX),
+            )
 
     async def open(self, given: dict[str, Any]) -> None:
         """Reads what earlier processes left, and refuses it if the given input is not theirs."""
         inputs = {name: digest(value)[:16] for name, value in given.items()}
         self._inputs = inputs
-        with _reading():
-            body, listed = await together(
-                self._storage.get_record(self._store_id, STATE_KEY),
-                self._storage.list_keys(self._store_id, PROGRESS_PREFIX),
-            )
+        body, listed = await self.look()
         self._keys = progress_keys(listed)
         self.resumed = body is not None or bool(self._keys)
         self._next = self._next._replace(generation=next_generation(self._keys, has_state=self.resumed))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import msgpack
 
-from dataset_merge.machine import Machine
+from dataset_merge.machine import MB, Machine
 from dataset_merge.sources.read_ahead import Span
 from dataset_merge.spill.scratch import RowStore
 
-SHARE_OF_MEMORY = 1 / 20
+_IN_MEMORY_BYTES = 2 * MB
 _SHARE_OF_DISK = 1 / 8
 
 
@@ -35,13 +35,12 @@ class Downloaded:
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._store = RowStore(machine, machine.share_of_memory(SHARE_OF_MEMORY))
+        self._store = RowStore(machine, _IN_MEMORY_BYTES)
         self._stretches: dict[str | None, list[_Stretch]] = defaultdict(list)
 
     @property
     def is_full(self) -> bool:
-        in_memory = self._machine.share_of_memory(SHARE_OF_MEMORY)
-        return self._store.size > in_memory and self._store.size > _SHARE_OF_DISK * self._machine.free_disk_bytes()
+        return self._store.size > max(_IN_MEMORY_BYTES, _SHARE_OF_DISK * self._machine.free_disk_bytes())
 
     def keep(self, span: Span, rows: list[bytes]) -> None:
         if self.is_full:

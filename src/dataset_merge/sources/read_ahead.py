@@ -56,10 +56,14 @@ class ReadAhead:
         self._waiting: deque[Span] = deque()
         self._running: deque[tuple[Span, asyncio.Task[Page]]] = deque()
 
-    async def pages(self, spans: Iterable[Span]) -> AsyncGenerator[tuple[Span, Page]]:
+    def pages(self, spans: Iterable[Span]) -> AsyncGenerator[tuple[Span, Page]]:
+        """The first requests go out at once. If no page is ever taken, `close` must be called."""
         self._waiting.extend(spans)
+        self._fill()
+        return self._pages()
+
+    async def _pages(self) -> AsyncGenerator[tuple[Span, Page]]:
         try:
-            self._fill()
             while self._running:
                 page = await self._running[0][1]
                 span, _ = self._running.popleft()
@@ -107,12 +111,12 @@ class ReadAhead:
     async def _read(self, span: Span) -> Page:
         page = await self._request(span, span.fields)
         for delay in _REREAD_AFTER_SECS:
-            if _is_sound(page, span):
+            if is_sound(page, span):
                 break
             # New rows can be slow to show, and a projection may leave out rows that have none of its fields.
             await asyncio.sleep(0 if page.projected else delay)
             page = await self._request(span, ())
-        if not _is_sound(page, span):
+        if not is_sound(page, span):
             raise RunError(
                 Code.SOURCE_GAP,
                 f'The dataset "{span.source.label}" did not give its rows {span.start:,} to {span.stop - 1:,} whole. '
@@ -136,7 +140,7 @@ class ReadAhead:
             )
 
 
-def _is_sound(page: Page, span: Span) -> bool:
+def is_sound(page: Page, span: Span) -> bool:
     """Whether the page has the rows that were asked for, and is neither an error page nor cut off in mid-row."""
     rows = page.rows
     if not rows or len(rows) > span.size or (len(rows) < span.size and not page.cut):

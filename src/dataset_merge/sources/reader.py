@@ -11,21 +11,24 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from dataset_merge.machine import Machine
+from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec
 from dataset_merge.rows.batch import Batch, Place
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.rows.renaming import give_new_names
 from dataset_merge.sources.copies import Copies
-from dataset_merge.sources.downloaded import SHARE_OF_MEMORY, Downloaded
+from dataset_merge.sources.downloaded import Downloaded
 from dataset_merge.sources.plan import Extent, Plan, PlanWithAnotherMain, extents_of
 from dataset_merge.sources.read_ahead import ROW_OVERHEAD_BYTES, ReadAhead, Span
 from dataset_merge.sources.wanted import DECISIONS, FILTER, MAIN, MASTER, SourceRequest
-from dataset_merge.storages.interface import Storage
+from dataset_merge.storages.interface import Page, Storage
 
 log = logging.getLogger(__name__)
 
 SOURCE_FIELD = '__datasetId__'
+FEW_BYTES = 2 * MB
+"""So little comes as quickly whole as in parts."""
+_KEPT_WHOLE_BELOW_BYTES = 32 * MB
 
 
 @dataclass
@@ -64,7 +67,7 @@ class Reader:
         self._request = request
         self._copies = copies
         self._machine = machine
-        self._open: set[ReadAhead] = set()
+        self._open: dict[ReadAhead, AsyncGenerator[tuple[Span, Page]]] = {}
         self._downloaded = downloaded
         self._deciding: Sequence[str] | None = None
 
@@ -86,7 +89,7 @@ class Reader:
         """
         if again and group == MAIN and self._deciding and only and set(only) <= set(self._deciding):
             only = self._deciding
-        elif again and self.bytes_in(group) < self._machine.share_of_memory(SHARE_OF_MEMORY):
+        elif again and self._is_best_read_whole(group):
             only = ()
         keeps = again or (self._deciding is not None and group in (MAIN, FILTER))
         return self._read(group, [(start, stop)], None if as_stored else only, purpose, keeps=keeps)
@@ -99,9 +102,21 @@ class Reader:
         """A guess from one row of each dataset."""
         return sum((source.row_bytes + ROW_OVERHEAD_BYTES) * source.size for source in self.plan.group(group).values())
 
-    def keep_the_columns(self, deciding: Sequence[str] | None) -> None:
+    def keep_the_columns(self, deciding: Sequence[str]) -> None:
         """From now on a look at one of these columns gets them all, and they and the lists are downloaded only once."""
         self._deciding = deciding
+
+    async def stop_keeping(self) -> None:
+        """Ends the passes that are under way. The pages that they have asked for are still kept."""
+        self._deciding = None
+        for read_ahead, pages in list(self._open.items()):
+            read_ahead.ask_for_no_more()
+            async for span, page in pages:
+                self._downloaded.keep(span, page.rows)
+
+    def _is_best_read_whole(self, group: str) -> bool:
+        is_wanted_whole = self._request.columns_read_first is None
+        return self.bytes_in(group) < (_KEPT_WHOLE_BELOW_BYTES if is_wanted_whole else FEW_BYTES)
 
     async def _read(
         self, group: str, bounds: list[tuple[int, int | None]], only: Sequence[str] | None, purpose: str, *, keeps: bool
@@ -185,8 +200,9 @@ class Reader:
     async def _dataset_pages(self, spans: list[Span], *, keeps: bool) -> AsyncGenerator[_Read]:
         parts = [part for span in spans for part in self._downloaded.parts_of(span)]
         read_ahead = ReadAhead(self._storage, self._machine, self._request.parallel_loads)
-        self._open.add(read_ahead)
-        async with aclosing(read_ahead.pages(part for part, kept in parts if kept is None)) as pages:
+        pages = read_ahead.pages(part for part, kept in parts if kept is None)
+        self._open[read_ahead] = pages
+        try:
             for part, kept in parts:
                 for offset, rows in kept or ():
                     yield _Read(part.index, offset, Lines(rows))
@@ -198,7 +214,9 @@ class Reader:
                     if keeps:
                         self._downloaded.keep(span, page.rows)
                     yield _Read(span.index, span.start, Lines(page.rows), page.projected)
-        self._open.discard(read_ahead)
+        finally:
+            read_ahead.close()
+            await self._open.pop(read_ahead).aclose()
 
     async def _copy_pages(self, spans: list[Span]) -> AsyncGenerator[_Read]:
         stops = [

@@ -24,6 +24,7 @@ OnProgress = Callable[[int], Awaitable[None]]
 UNTRUSTED = 495
 """In place of a status, when the server's certificate was refused."""
 
+_PROBE_TRIES = 3
 _PROBE_ROWS = 1000
 _PROBE_BYTES = MB
 _FORBIDDEN_FIX = 'Check what its token may do, or run with full permissions.'
@@ -210,13 +211,13 @@ class Storage(ABC):
         count = max(0, at_least - 1)
         last_row = None
         while True:
-            page = await self.read_rows(dataset_id, count, _PROBE_ROWS, enough_bytes=_PROBE_BYTES)
+            page = await self._probe(dataset_id, count, _PROBE_ROWS, _PROBE_BYTES)
             count += len(page.rows)
             last_row = page.rows[-1] if page.rows else last_row
             if len(page.rows) < _PROBE_ROWS and not page.cut:
                 return Tail(count, last_row)
             leap = len(page.rows)
-            while (await self.read_rows(dataset_id, count + leap, 1, enough_bytes=1)).rows:
+            while (await self._probe(dataset_id, count + leap, 1, 1)).rows:
                 count += leap
                 leap = 2 * leap
 
@@ -224,7 +225,7 @@ class Storage(ABC):
         """A reply can be short, so a second request must also find nothing past the end."""
 
         async def goes_past(count: int) -> bool:
-            return bool((await self.read_rows(dataset_id, count, 1, enough_bytes=1)).rows)
+            return bool((await self._probe(dataset_id, count, 1, 1)).rows)
 
         tail, is_longer = await together(self.tail(dataset_id, at_least), goes_past(at_least))
         count = max(tail.count, at_least + is_longer)
@@ -232,6 +233,14 @@ class Storage(ABC):
             tail = await self.tail(dataset_id, count + 1)
             count = max(tail.count, count + 1)
         return Tail(count, tail.last_row)
+
+    async def _probe(self, dataset_id: str, offset: int, limit: int, enough_bytes: int) -> Page:
+        """A gateway can answer 200 with a page of its own, whose lines must not be counted as rows."""
+        for _ in range(_PROBE_TRIES):
+            page = await self.read_rows(dataset_id, offset, limit, enough_bytes=enough_bytes)
+            if not (page.rows and page.rows[0].startswith(b'<')):
+                return page
+        raise UnansweredError('the reply was not from the Apify API')
 
 
 @contextmanager

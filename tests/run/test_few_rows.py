@@ -1,0 +1,138 @@
+"""A run that wants a few rows of many downloads little else, and writes what it would have written anyway."""
+
+import json
+import random
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.helpers import ats
+from tests.stand_in.simulation import Fault, World
+
+COUNT = 3000
+ROWS = [{'at': at, 'url': f'u{at}', 'score': at * 7919 % COUNT, 'text': 'x' * 4000} for at in range(COUNT)]
+FEW = {
+    'top': ({'sortBy': ['-score'], 'topRows': 5}, lambda row: row['score'] >= COUNT - 5),
+    'rare': ({'where': 'score < 6'}, lambda row: row['score'] < 6),
+    'first': ({'topRows': 5}, lambda row: row['at'] < 5),
+    'query': ({'query': 'SELECT at, text WHERE score * 2 < 9'}, lambda row: row['score'] < 5),
+    'renamed': ({'where': 'points < 6', 'renameColumns': {'score': 'points'}}, lambda row: row['score'] < 6),
+}
+
+
+def bytes_read(world, **given):
+    """Gives the run, and the bytes that it has downloaded from datasets."""
+    sizes = []
+    handle = world.handle
+
+    def measured(request):
+        status, body = handle(request)
+        sizes.append(len(body) * request.is_read)
+        return status, body
+
+    world.handle = measured
+    return world.run(**given), sum(sizes)
+
+
+@pytest.mark.parametrize('job', FEW)
+def test_only_the_wanted_rows_are_downloaded_whole(world, job):
+    given, is_wanted = FEW[job]
+    run, size = bytes_read(world, datasetIds=[world.source(ROWS[:1700]), world.source(ROWS[1700:])], **given)
+    assert sorted(ats(run.rows)) == ats(filter(is_wanted, ROWS))
+    assert all(row['text'] == ROWS[0]['text'] for row in run.rows)
+    assert run.summary['rows']['read'] == COUNT
+    assert size < COUNT * 4000 / 10
+
+
+def test_a_run_with_nothing_new_reads_the_keys_once_and_no_row(world):
+    given = {'datasetIds': [world.source(ROWS)], 'fields': ['url'], 'where': 'score >= 0', 'memoryName': 'seen'}
+    world.run(**given)
+    world.usage.clear()
+    assert world.run(**given).rows == []
+    assert world.usage['whole rows read'] == 1  # the last one, by which the rows are counted
+    assert world.usage['rows read'] == COUNT + 1
+
+
+def test_scattered_rows_are_read_in_one_go(world):
+    assert len(world.output(ROWS, where='score < 300')) == 300
+    assert world.usage['requests'] < 60
+
+
+def some_job(rng):
+    steps = [
+        {'type': 'where', 'expression': rng.choice(['score < 30', 'at > 110 AND score < 90', 'url IS NULL'])},
+        {'type': 'compute', 'into': 'score', 'expression': 'score % 50'},
+        {'type': 'sort', 'column': 'score', 'descending': True},
+        {'type': 'limit', 'count': 4, 'per': rng.choice([[], 'kind'])},
+        {'type': 'deduplicate', 'column': 'kind', 'keep': rng.choice(['first', 'last', 'merged'])},
+        {'type': 'explode', 'column': 'tags'},
+        {'type': 'require', 'column': 'url'},
+        {'type': 'drop', 'column': 'tags'},
+        {'type': 'uppercase', 'column': 'text'},
+    ]
+    operations = [{'id': str(at)} | step for at, step in enumerate(rng.sample(steps, rng.randint(1, 4)))]
+    others = [
+        {}, {'fields': ['url'], 'memoryName': 'seen'}, {'fields': ['url'], 'keep': 'last', 'topRows': 7},
+        {'offset': 9, 'limit': 30}, {'appendDatasetIds': True}, {'outputTo': 'key-value-store'},
+    ]  # fmt: skip
+    return {'pipeline': {'operations': operations, 'quarantine': {'dataset_name': 'rejects'}}} | rng.choice(others)
+
+
+def outcome(seed, kill_at=None):
+    rng = random.Random(seed)
+    world = World()
+    rows = [
+        {'at': at, 'score': rng.randrange(200), 'kind': rng.randrange(4), 'tags': ['a', 'b'], 'text': f'{at} ' * 300}
+        | ({'url': f'u{rng.randrange(140)}'} if rng.random() < 0.95 else {})
+        for at in range(150)
+    ]
+    sources = [world.source(rows[start : start + 50]) for start in range(0, 150, 50)]
+    given = some_job(rng) | {'parallelPushes': 1}
+    world.prepare(given | {'datasetIds': sources[:2]}).start()
+    world.fail(lambda request: True, kill_at, Fault.KILL_BEFORE)
+    run = world.prepare(given | {'datasetIds': sources}).finish()
+    records = [json.loads(body) for key, body in sorted(run.store.records.items()) if key.startswith('OUTPUT-')]
+    rejects = world.dataset_named('rejects')
+    return run.status, run.summary['rows'], run.rows, records, rejects.rows if rejects else None
+
+
+@pytest.mark.parametrize('seed', range(80))
+def test_any_recipe_gives_the_same_whether_or_not_its_rows_are_tried_first(seed, monkeypatch):
+    read_whole = outcome(seed)
+    monkeypatch.setattr('dataset_merge.run.trial.FEW_BYTES', 0)
+    monkeypatch.setattr('dataset_merge.run.trial.REQUEST_BYTES', 2000)
+    monkeypatch.setattr('dataset_merge.run.trial._SHARE_THAT_PAYS', 0.8)
+    assert outcome(seed) == read_whole
+    assert outcome(seed, kill_at=random.Random(seed).randrange(15, 60)) == read_whole
+
+
+def just_scraped(world, rows):
+    dataset = world.add_dataset(rows)
+    dataset.modified_at = datetime.now(UTC).isoformat()
+    return dataset
+
+
+def test_rows_are_read_while_the_count_settles(world):
+    dataset = just_scraped(world, ROWS[:2500])
+    world.at(3, lambda: dataset.lines.append(json.dumps(ROWS[2500]).encode()))
+    read_by_then = []
+    world.at(2, lambda: read_by_then.append(world.usage['rows read']))
+    assert ats(world.run(datasetIds=[dataset.id], parallelPushes=1).rows) == list(range(2501))
+    assert read_by_then[0] >= 2500
+    assert world.usage['rows read'] < 2520
+
+
+def test_a_row_that_shows_late_among_the_others_is_neither_lost_nor_doubled(world):
+    dataset = just_scraped(world, ROWS[:10] + ROWS[11:20])
+    world.at(3, lambda: dataset.lines.insert(10, json.dumps(ROWS[10]).encode()))
+    assert ats(world.run(datasetIds=[dataset.id], parallelPushes=1).rows) == list(range(20))
+
+
+def test_reads_of_a_dataset_stay_within_the_rate_that_the_api_allows(world, monkeypatch):
+    monkeypatch.setattr('dataset_merge.run.trial.REQUEST_BYTES', 1)
+    source = world.source(ROWS)
+    times = []
+    world.intercept = lambda request: times.append(world.clock.now) if source in request.path else None
+    assert len(world.run(datasetIds=[source], where='score < 300').rows) == 300
+    assert len(times) > 300
+    assert max(sum(start <= time < start + 1 for time in times) for start in times) <= 60
