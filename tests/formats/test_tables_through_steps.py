@@ -217,3 +217,31 @@ def test_an_empty_result_of_parquet_keeps_its_columns_and_types():
     merge('in.parquet', where='id < 0', to='out.parquet')
     written, source = duckdb.sql("FROM 'out.parquet'"), duckdb.sql("FROM 'in.parquet'")
     assert (written.columns, written.types, written.fetchall()) == (source.columns, source.types, [])
+
+
+def test_a_misspelt_path_is_refused_though_its_column_is_not_used():
+    parquet.write_table(pa.table({'id': [1, 2], 'author': [{'name': 'x'}, {'name': None}]}), 'in.parquet')
+    with pytest.raises(MergeError, match=r'Did you mean "author\.name"'):
+        merge('in.parquet', query='SELECT id WHERE Author.name IS NULL')
+
+
+def test_views_of_text_can_be_sorted_at_any_depth():
+    text = pa.string_view()
+    columns = {
+        'map': pa.array([{'a': 'b'}] * 2, pa.map_(text, text)),
+        'json': pa.array(['[1]'] * 2, text).cast(pa.json_(text)),
+    }
+    parquet.write_table(pa.table({'id': [2, 1], **columns}), 'in.parquet')
+    assert list(merge('in.parquet', sort_by=['id'])) == [{'id': n, 'map': {'a': 'b'}, 'json': [1]} for n in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    'column',
+    [pa.StructArray.from_arrays([[1], [2]], names=['a', 'a']), pa.array(['[' * 600 + ']' * 600], pa.json_())],
+    ids=['a name twice', 'too deep'],
+)
+def test_parquet_that_json_cannot_hold_is_refused(column):
+    parquet.write_table(pa.table({'x': column}), 'in.parquet')
+    with pytest.raises(MergeError) as raised:
+        merge('in.parquet', to='out.parquet')
+    assert raised.value.code == 'SOURCE_ERROR'

@@ -53,6 +53,19 @@ def test_a_run_with_nothing_new_reads_the_keys_once_and_no_row(world):
     assert world.usage['rows read'] == COUNT + 1
 
 
+def test_a_row_with_no_key_is_remembered_after_a_sort(world):
+    rows = [{'at': at, 'score': at, 'text': 'x' * 4000} | ({'url': at} if at > 5 else {}) for at in range(COUNT)]
+    steps = [{'id': 'first', 'type': 'sort', 'column': 'score'}]
+    given = {
+        'datasetIds': [world.source(rows)],
+        'fields': ['url'],
+        'memoryName': 'seen',
+        'pipeline': {'operations': steps},
+    }
+    assert len(world.run(**given).rows) == COUNT
+    assert world.run(**given).rows == []
+
+
 def test_scattered_rows_are_read_in_one_go(world):
     assert len(world.output(ROWS, where='score < 300')) == 300
     assert world.usage['requests'] < 60

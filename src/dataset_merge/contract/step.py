@@ -84,8 +84,12 @@ def read_for(steps: Sequence[Step], wanted: Wanted) -> Wanted:
 def deciding_steps(steps: Sequence[Step]) -> Sequence[Step]:
     """The first steps, up to the last that may keep few rows, as far as a few columns show which rows they keep."""
     count = 0
+    can_read_again = True
     for number, step in enumerate(steps, 1):
         footprint = step.footprint
+        if footprint.stores_whole_rows and not can_read_again:  # it may look ahead for them, and get only some columns
+            break
+        can_read_again &= not step.traits & (Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD)
         makes_other_rows = footprint.is_opaque or step.other_datasets or footprint.has_a_use(Use.GROUPING)
         if makes_other_rows or footprint.reads is None or footprint.cannot_be_tried:
             break

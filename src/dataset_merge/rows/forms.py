@@ -97,7 +97,7 @@ class Packed(Form):
     @property
     @abstractmethod
     def size(self) -> int:
-        """In bytes."""
+        """About the bytes that its rows would take as JSON."""
 
     @abstractmethod
     def is_like(self, other: Form) -> bool:

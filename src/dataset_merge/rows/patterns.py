@@ -35,6 +35,8 @@ class Pattern:
                 f'should be a regular expression in RE2 syntax, which has no lookaround or backreferences ({reason})'
             ) from None
         self.groups: int = self._compiled.groups
+        self.main_group = min(1, self.groups)
+        """The first group, or the whole match if the pattern has none."""
         self._matches_whole_characters = '\\B' not in source and '\\C' not in source
         """Only then does it find the same first match when it is put behind another pattern."""
 
@@ -42,8 +44,7 @@ class Pattern:
         return self._compiled.search(_encode(text)) is not None
 
     def first_group(self, text: str) -> str | None:
-        """The text of the first group, or the whole match if the pattern has no group. None if nothing matches."""
-        return self.group(min(1, self.groups), text)
+        return self.group(self.main_group, text)
 
     def group(self, number: int, text: str) -> str | None:
         match = self._compiled.search(_encode(text))

@@ -21,8 +21,8 @@ from dataset_merge.storages.interface import Page, Storage
 PAGE_ROWS_MAX = 20_000
 _SHARE_OF_MEMORY = 1 / 18
 _BYTES_AHEAD_MAX = 256 * MB
-_READS_IN_A_SECOND = 48  # the API allows 60 for each dataset
-_READS_AT_ONCE = 10
+_READS_IN_A_SECOND = 52  # the API allows 60 for each dataset
+_READS_AT_ONCE = 6
 _FIRST_PAGE_ROWS_MAX = 2000
 _PAGE_BYTES_MIN = MB
 _PAGE_BYTES_MAX = 6 * MB

@@ -6,7 +6,8 @@ import sys
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, zip_longest
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -94,9 +95,13 @@ class Reader:
         keeps = again or (self._deciding is not None and group in (MAIN, FILTER))
         return self._read(group, [(start, stop)], None if as_stored else only, purpose, keeps=keeps)
 
-    def batches_at(self, ranges: Sequence[range], only: Sequence[str]) -> AsyncGenerator[Batch]:
+    async def batches_at(self, ranges: Sequence[range], only: Sequence[str]) -> AsyncGenerator[Batch]:
         """Gives the main rows at these positions, which must be in order."""
-        return self._read(MAIN, [(each.start, each.stop) for each in ranges], only, 'Fetching', keeps=False)
+        bounds: list[tuple[int, int | None]] = [(each.start, each.stop) for each in ranges]
+        await self._download_by_turns([span for start, stop in bounds for span in self._spans(MAIN, start, stop, only)])
+        async with aclosing(self._read(MAIN, bounds, only, 'Fetching', keeps=False)) as batches:
+            async for batch in batches:
+                yield batch
 
     def bytes_in(self, group: str = MAIN) -> int:
         """A guess from one row of each dataset."""
@@ -113,6 +118,17 @@ class Reader:
             read_ahead.ask_for_no_more()
             async for span, page in pages:
                 self._downloaded.keep(span, page.rows)
+
+    async def _download_by_turns(self, spans: list[Span]) -> None:
+        """The API's limit on reads is for each dataset, so many short spans come soonest if datasets take turns."""
+        by_source = [list(alike) for _, alike in groupby(spans, attrgetter('index'))]
+        if len(by_source) == len(spans):
+            return
+        by_turns = [span for turn in zip_longest(*by_source) for span in turn if span]
+        async with aclosing(self._dataset_pages(by_turns, keeps=True)) as pages:
+            async for _ in pages:
+                if self._downloaded.is_full:
+                    return
 
     def _is_best_read_whole(self, group: str) -> bool:
         is_wanted_whole = self._request.columns_read_first is None

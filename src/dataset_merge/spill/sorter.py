@@ -93,7 +93,8 @@ class Sorter:
         runs = self._runs
         while runs := [run for run in runs if run.pages or run.loaded]:
             size = self._load_pages(runs)
-            yield _sorted(_next_rows(runs)), size
+            rows = _sorted(_next_rows(runs))
+            yield rows, _size(rows.batch) if isinstance(rows.batch.form, Packed) else size
         if self._runs:
             self._pages.close()
 
@@ -108,7 +109,7 @@ class Sorter:
         rows = self._sorted_held()
         page_bytes = self._budget.piece_bytes // _PAGES_IN_A_PIECE
         run = _Run(deque())
-        for page in _as_pages(rows, page_bytes * (_LARGER_FOR_A_TABLE if isinstance(rows.batch.form, Packed) else 1)):
+        for page in _as_pages(rows, page_bytes):
             run.pages += self._pages.add([page])
         self._runs.append(run)
 
@@ -174,6 +175,8 @@ def _as_pages(rows: Keyed, page_bytes: int) -> Iterator[bytes]:
     start = 0
     count = 1
     total = len(rows.keys)
+    if isinstance(rows.batch.form, Packed):  # each page repeats the table's layout, which may be large
+        page_bytes = _LARGER_FOR_A_TABLE * max(page_bytes, len(pickled(rows.part(0, 0))))
     while start < total:
         page = pickled(rows.part(start, start + count))
         if count == 1 or len(page) < 2 * page_bytes:

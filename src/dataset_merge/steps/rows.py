@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import chain, compress, count, repeat
+from math import inf
 from operator import lt
 from typing import Any, Literal, Self
 
@@ -17,6 +18,7 @@ from dataset_merge.contract.work import Batches, Work
 from dataset_merge.rows import codec, paths
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.currencies import computed_currencies
+from dataset_merge.rows.forms import Packed, packed, unpacked
 from dataset_merge.rows.keys import WHOLE_ROW, Key, group_identities
 from dataset_merge.rows.meanings import Placeholder, Sought
 from dataset_merge.rows.normalisers import Normalisers
@@ -30,7 +32,7 @@ from dataset_merge.steps.deduplicate import Deduplicate
 from dataset_merge.steps.operation import Example, OnColumns, Operation
 
 _LEADERS_MAX = 50_000
-_COPIES_OF_A_TABLE_ROW_MAX = 64  # the size of such a row is not known, so many copies of it might not fit
+_PIECES_AT_WORST = 8  # if one row of a table holds nearly all its bytes, and is copied most often
 
 
 class DeduplicateRows(OnColumns):
@@ -144,21 +146,22 @@ class Explode(OnColumns):
         return self._pieces(batch, work)
 
     def _pieces(self, batch: Batch, work: Work) -> Iterator[Batch]:
-        if set(self.chosen) <= set(batch.table_names() or ()):
-            columns = batch.columns(self.chosen)
-            counts = [1] * len(batch)
-            for values in columns:
-                counts = list(map(max, counts, [len(value) if type(value) is list else 1 for value in values]))
-            if max(counts, default=0) <= _COPIES_OF_A_TABLE_ROW_MAX:
-                return self._pieces_of_a_table(batch, columns, counts)
-        return self._pieces_as_json(batch, work)
-
-    def _pieces_of_a_table(self, batch: Batch, columns: list[list[Any]], counts: list[int]) -> Iterator[Batch]:
-        """Each piece has about as many rows as the batch."""
-        at_once = max(1, len(batch) ** 2 // max(1, sum(counts)))
+        if not set(self.chosen) <= set(batch.table_names() or ()):
+            yield from self._pieces_as_json(batch, work)
+            return
+        columns = batch.columns(self.chosen)
+        counts = [1] * len(batch)
+        for values in columns:
+            counts = list(map(max, counts, [len(value) if type(value) is list else 1 for value in values]))
+        at_once = max(1, len(batch) ** 2 // max(1, sum(counts)))  # a piece then has about as many rows as the batch
         for start in range(0, len(batch), at_once):
+            part = batch.part(start, start + at_once).in_form(packed)
             its_counts = counts[start : start + at_once]
-            piece = batch.take(list(chain.from_iterable(map(repeat, count(start), its_counts))))
+            most_bytes = part.form.size * max(its_counts) if isinstance(part.form, Packed) else inf
+            if most_bytes > _PIECES_AT_WORST * work.scratch.budget.piece_bytes:
+                yield from self._pieces_as_json(part, work)
+                continue
+            piece = part.take(list(chain.from_iterable(map(repeat, count(), its_counts)))).in_form(unpacked)
             for name, values in zip(self.chosen, columns, strict=True):
                 piece.put(name, list(chain.from_iterable(map(_padded, values[start : start + at_once], its_counts))))
             yield piece

@@ -145,7 +145,7 @@ class Extract(Editing):
         pattern = compiled(self.pattern)
         for name, values in zip(self.chosen, batch.columns(self.chosen), strict=True):
             texts = spell_all([value for value in values if value is not None and value is not MISSING])
-            groups = iter(pattern.group_of_each(min(1, pattern.groups), texts))
+            groups = iter(pattern.group_of_each(pattern.main_group, texts))
             found = [value if value is None or value is MISSING else next(groups) for value in values]
             if self.into:  # a row without the column keeps whatever it has under the other name
                 found = [

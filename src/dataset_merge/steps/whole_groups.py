@@ -17,7 +17,7 @@ Numbers = NDArray[np.intp]
 def results_at_once(function: str, groups: Groups, inputs: list[Any]) -> Amounts | list[Any] | None:
     if function not in (*_CALCULATIONS, *_EXTREMES):
         return None
-    as_array = _filled if function == 'count' else as_amounts
+    as_array = _zero_where_filled if function == 'count' else as_amounts
     pieces: list[Any] = [as_array(piece) if isinstance(piece, list) else piece for piece in inputs]
     if any(piece is None for piece in pieces):
         return None
@@ -53,7 +53,7 @@ def _median(numbers: Numbers, amounts: Amounts, counts: Amounts) -> Amounts | No
     return medians
 
 
-def _filled(values: list[Any]) -> Amounts:
+def _zero_where_filled(values: list[Any]) -> Amounts:
     return np.array([np.nan if value is None else 0 for value in values]) if None in values else np.zeros(len(values))
 
 

@@ -13,11 +13,15 @@ from dataset_merge.formats.confined import serve
 from dataset_merge.formats.limits import (
     ARCHIVE_ANY_RATIO_UP_TO_BYTES,
     FILE_ROW_BYTES_MAX,
+    NESTING_MAX,
     BadFileError,
+    too_deep,
     too_long,
 )
 from dataset_merge.formats.parquet.nested_types import retyped
+from dataset_merge.formats.tables.sizes import json_bytes
 from dataset_merge.machine import MB
+from dataset_merge.rows.codec import is_deeper_than
 
 _TYPES_THAT_ALWAYS_FIT = ('bool', 'int', 'uint', 'float', 'double', 'decimal', 'string', 'large_string', 'null')
 _ROWS_AT_ONCE_MAX = 50_000
@@ -68,7 +72,7 @@ def _print_within_limits(path: Path, wanted: list[str] | None) -> Any:
         _check_the_number_of_values(source.metadata, stored_bytes)
         stated = _changed(source.schema_arrow, _without_views)
         schema = _changed(stated, _without_codes)
-        read = pa.schema([field for field in schema if wanted is None or field.name in wanted] or list(schema)[:1])
+        read = pa.schema([field for field in schema if _is_needed(field, wanted)] or list(schema)[:1])
         sent = pa.schema([field if field.name in read.names else pa.field(field.name, pa.null()) for field in schema])
         stream = pa.ipc.new_stream(output, sent)
         for batch, its_size in _batches(source, read):
@@ -88,6 +92,14 @@ def _print_within_limits(path: Path, wanted: list[str] | None) -> Any:
             stream.write_batch(pa.record_batch([by_name.get(name, pa.nulls(len(batch))) for name in names], sent))
         stream.close()
     return stated
+
+
+def _is_needed(field: Any, wanted: list[str] | None) -> bool:
+    """Where a path is named, any nested column may hold the name that it misspells."""
+    if wanted is None or field.name in wanted:
+        return True
+    may_be_nested = field.type.num_fields or isinstance(field.type, pa.BaseExtensionType)
+    return bool(may_be_nested) and any('.' in name for name in wanted)
 
 
 def _check_the_number_of_values(metadata: Any, stored_bytes: int) -> None:
@@ -120,8 +132,8 @@ def _batches_of_a_group(source: Any, schema: Any, group: int, at_once: int) -> I
             for read in _read(source, schema, [group], at_once):
                 if to_skip < len(read):
                     batch = read.slice(to_skip)
-                    batch = batch if batch.schema == schema else batch.cast(schema)
-                    size = _json_bytes(batch.to_struct_array())
+                    batch = batch if batch.schema == schema else _as_in(schema, batch)
+                    size = json_bytes(batch.to_struct_array())
                     if len(batch) > 1 and size > FILE_ROW_BYTES_MAX:
                         raise MemoryError  # noqa: TRY301 - it was read, but a step might need all of it as JSON
                     done += len(batch)
@@ -135,24 +147,17 @@ def _batches_of_a_group(source: Any, schema: Any, group: int, at_once: int) -> I
             return
 
 
+def _as_in(schema: Any, batch: Any) -> Any:
+    """Arrow casts JSON to another kind of JSON only by way of its text."""
+    columns = [getattr(column, 'storage', column) for column in batch.columns]
+    return pa.record_batch(columns, names=schema.names).cast(schema)
+
+
 def _read(source: Any, schema: Any, groups: list[int] | None, at_once: int) -> Iterator[Any]:
     """Arrow takes a name for a path too, and so may give more columns than were asked for."""
     names = schema.names if len(schema) < len(source.schema_arrow) else None
     for batch in source.iter_batches(at_once, groups, names, use_threads=False):
         yield batch.select(schema.names)
-
-
-def _json_bytes(array: Any) -> int:
-    """A rough size. JSON repeats each name, and spells out each null."""
-    if isinstance(array, pa.ExtensionArray):
-        return _json_bytes(array.storage)
-    if pa.types.is_struct(array.type):
-        return sum(
-            (len(field.name) + 4) * len(array) + _json_bytes(array.field(at)) for at, field in enumerate(array.type)
-        )
-    if pa.types.is_nested(array.type):
-        return 2 * len(array) + _json_bytes(array.values)
-    return array.nbytes + 4 * array.null_count  # type: ignore[no-any-return]
 
 
 def _check_that_json_holds(column: Any) -> None:
@@ -167,12 +172,16 @@ def _check_that_json_holds(column: Any) -> None:
             column.to_pylist()  # raises for a year that has no ISO form
     from dataset_merge.formats.parquet.typed import column_as_json  # noqa: PLC0415
 
-    column_as_json(column)
+    if is_deeper_than(column_as_json(column), NESTING_MAX):
+        raise too_deep('a row')
 
 
 def _is_always_fit(kind: Any) -> bool:
     if pa.types.is_nested(kind) and not pa.types.is_map(kind):
-        return all(_is_always_fit(kind.field(at).type) for at in range(kind.num_fields))
+        fields = list(map(kind.field, range(kind.num_fields)))
+        return len({field.name for field in fields}) == len(fields) and all(
+            _is_always_fit(field.type) for field in fields
+        )
     return str(kind).startswith(_TYPES_THAT_ALWAYS_FIT)
 
 
@@ -180,6 +189,8 @@ def _without_views(kind: Any) -> Any:
     """Arrow can do little with them."""
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if isinstance(kind, pa.JsonType):
+        return pa.json_(_without_views(kind.storage_type))
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 

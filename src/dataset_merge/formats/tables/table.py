@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dataset_merge.formats.tables.cells import Cells, Texts
 from dataset_merge.formats.tables.columns import Calculated, Column, Values
 from dataset_merge.formats.tables.nesting import Branch, JsonRows, any_filled
+from dataset_merge.formats.tables.sizes import json_bytes
 from dataset_merge.rows import codec
 from dataset_merge.rows.amounts import Amounts
 from dataset_merge.rows.columns import Columns
@@ -42,6 +43,10 @@ class Layout:
     @cached_property
     def indexes(self) -> list[int]:
         return [at for part in self.root.parts.values() for at in part.indexes]
+
+    @cached_property
+    def bytes_of_names(self) -> int:
+        return sum(len(name) for name, _ in self.root.columns())
 
     @cached_property
     def flat_names(self) -> dict[str, int] | None:
@@ -246,7 +251,7 @@ class PackedTable(Packed):
 
     @property
     def size(self) -> int:
-        return self.arrays.nbytes  # type: ignore[no-any-return]
+        return self.layout.bytes_of_names * len(self) + sum(map(json_bytes, self.arrays.columns))
 
     def is_like(self, other: Form) -> bool:
         if not isinstance(other, PackedTable):
