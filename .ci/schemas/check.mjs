@@ -18,11 +18,12 @@ for (const [path, validate] of [
   if (!validate(read(path))) throw new Error(`${path}: ${JSON.stringify(validate.errors)}`);
 }
 
-// The form's own function, which does nothing, is told from a real one by its length.
+// The form's own function does nothing, and so needs no more memory.
 const { prefill } = read(actor.input).properties.preDedupTransformFunction;
 for (const [input, expected] of [
   [{}, 1024],
   [{ preDedupTransformFunction: prefill, postDedupTransformFunction: prefill, mode: null, matchRules: [] }, 1024],
+  [{ preDedupTransformFunction: '(rows) => rows.slice(1)'.padEnd(prefill.length), postDedupTransformFunction: null }, 4096],
   [{ matchPreset: 'places' }, 2048],
   [{ matchRules: [{}] }, 2048],
   [{ preDedupTransformFunction: '(rows) => rows.slice(1)', mode: 'dedup-as-loading' }, 2048],

@@ -97,5 +97,6 @@ def test_it_links_to_the_rows_as_csv_and_excel(world):
     run = world.run(rawData=keyed('ab'))
     links = re.findall(r'href="(.*?)"', html.unescape(run.store.records['REPORT.html'].decode()))
     assert links[:2] == [
-        f'{API}/v2/datasets/{run.dataset.id}/items?attachment=true&format={it}' for it in ('csv', 'xlsx')
+        f'{API}/v2/datasets/{run.dataset.id}/items?signature=for-{run.dataset.id}&attachment=true&format={it}'
+        for it in ('csv', 'xlsx')
     ]

@@ -191,6 +191,7 @@ class Platform:
             described |= {
                 'createdAt': storage.created_at,
                 'actRunId': storage.run_id,
+                'itemsPublicUrl': f'http://127.0.0.1/v2/datasets/{storage.id}/items?signature=for-{storage.id}',
                 'generalAccess': storage.access,
                 'consoleUrl': 'http://127.0.0.1/console',
             }

@@ -26,28 +26,38 @@ INTRODUCTION = (
     'which fields those are, choose the job "Inspect".'
 )
 FIRST = 'datasetIds files fields job'
-SECTIONS = (
+SECTIONS = (  # an agent's search shows it only the first 20 inputs, so those are the ones that most runs need
+    FormSection(
+        'What a duplicate is',
+        'Match rows that are written differently or are only similar, and choose which copy stays.',
+        'normalize phoneRegion matchPreset keep keepBy',
+    ),
+    FormSection(
+        'What to leave out',
+        'Leave out rows that fail a condition, that are in a list that you already have, or that earlier runs wrote.',
+        'where datasetIdsOfFilterItems filterFiles memoryName',
+    ),
+    FormSection(
+        'What to write, and where',
+        "Ask anything of the result in SQL. Rows go to the run's own dataset, unless you name another. A dry run shows "
+        'what would happen, without writing or paying for any row.',
+        'query columns outputDatasetId outputWrite dryRun previewRows redactValues maxRemovedPercent outputTo output '
+        'appendDatasetIds',
+    ),
     FormSection(
         'More about the sources',
         "Read a scraper's past runs or rows that you type in, say how to read a file, or read only a part.",
         'actorOrTaskId onlyRunsNewerThan rawData fileOptions renameColumns fieldsToLoad offset limit',
     ),
     FormSection(
-        'What a duplicate is',
-        'Match rows that are written differently or are only similar, and choose which copy stays.',
-        'normalize phoneRegion matchPreset matchLevel sourcesAreUnique matchRules matchDecisions ignoreFields keep '
-        'keepBy rowsWithoutKey',
+        'More about matching',
+        'Say how sure a match must be, give rules or answers of your own, and say what a list calls your fields.',
+        'matchLevel sourcesAreUnique matchRules matchDecisions ignoreFields rowsWithoutKey filterFieldNames',
     ),
     FormSection(
-        'What to leave out',
-        'Leave out rows that fail a condition, or that are in a list that you already have. This comes before '
-        'duplicates are removed.',
-        'where datasetIdsOfFilterItems filterFiles filterFieldNames',
-    ),
-    FormSection(
-        'Only new or changed rows',
-        'Name a memory, and each run writes only what earlier runs did not. Watch fields to get changed rows too.',
-        'memoryName forgetAfterDays watchFields minChangePercent reportRemoved compareWith compareWithFile',
+        'Changed rows',
+        'With a memory or an earlier snapshot, watch fields to get the rows that have changed too.',
+        'watchFields minChangePercent reportRemoved compareWith compareWithFile forgetAfterDays',
     ),
     FormSection(
         'Add columns from another dataset',
@@ -55,30 +65,19 @@ SECTIONS = (
         'additionalDatasetIds joinFile joinKeys joinKind',
     ),
     FormSection(
-        'Query or summarise the result',
-        'Ask anything in SQL, or write one row for each group with a count or a sum. This comes after duplicates are '
-        'removed.',
-        'query groupBy calculation calculationColumn',
+        'Summarise the result',
+        'Write one row for each group, with a count or a sum. This comes after duplicates are removed.',
+        'groupBy calculation calculationColumn',
     ),
     FormSection(
-        'Compute, sort and choose columns',
-        'Add computed columns, put the rows in order, keep the first few, and choose the columns to write.',
-        'compute sortBy topRows topRowsPer columns decimalMark dateOrder',
+        'Compute and sort',
+        'Add computed columns, put the rows in order, and keep the first few.',
+        'compute sortBy topRows topRowsPer decimalMark dateOrder',
     ),
     FormSection(
         'Clean with a pipeline or JavaScript',
         'For changes that the sections above cannot make. A function that returns its rows as they are is skipped.',
         'pipeline preDedupTransformFunction postDedupTransformFunction customInputData mode',
-    ),
-    FormSection(
-        'Where to write',
-        "Rows go to the run's own dataset. Name another to add to it, or to keep one list up to date.",
-        'outputDatasetId outputWrite maxRemovedPercent outputTo output appendDatasetIds',
-    ),
-    FormSection(
-        'Try it first',
-        'See what a run would do, without writing or paying for any row.',
-        'dryRun previewRows redactValues',
     ),
     FormSection(
         'Attach provenance',

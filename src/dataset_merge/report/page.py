@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib.resources import files
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import jinja2
 
@@ -79,7 +79,7 @@ class SourceShare:
 
 
 def render_report(
-    summary: Summary, tally: Tally, recipe: Recipe | None, plan: Plan | None, written: int, public_api: str | None
+    summary: Summary, tally: Tally, recipe: Recipe | None, plan: Plan | None, written: int, links: dict[str, str]
 ) -> str:
     steps = list(zip(recipe.steps if recipe else (), tally.steps, strict=True))
     shares = _shares(plan, tally, hides_names=recipe.sources.hides_names) if recipe and plan else []
@@ -87,9 +87,7 @@ def render_report(
     return _template().render(
         summary=summary,
         findings=next((counts.details['findings'] for counts in tally.steps if 'findings' in counts.details), None),
-        links=_links(public_api, summary.output_dataset_id)
-        if public_api and summary.output_dataset_id and written
-        else {},
+        links=links,
         top_keys=next((counts.top_keys for counts in reversed(tally.steps) if counts.top_keys), []),
         flow=flow_of(recipe, tally, written) if recipe and (tally.read.rows_out or written) else [],
         sources=shares,
@@ -111,11 +109,11 @@ def _template() -> jinja2.Template:
     return environment.from_string(files(__package__).joinpath('page.html').read_text('utf-8'))
 
 
-def _links(public_api: str, dataset_id: str) -> dict[str, str]:
-    """They carry no token or signature, so the page gives nobody access that they did not have."""
-    items = (
-        f'{public_api.rstrip("/").removesuffix("/v2")}/v2/datasets/{quote(dataset_id)}/items?attachment=true&format='
-    )
+def links_to_rows(public_api: str, dataset_id: str, public_url: str | None) -> dict[str, str]:
+    """They carry no token. Of the dataset's own public link they take only the signature."""
+    signature = [pair for pair in parse_qsl(urlsplit(public_url or '').query) if pair[0] == 'signature']
+    query = urlencode([*signature, ('attachment', 'true')])
+    items = f'{public_api.rstrip("/").removesuffix("/v2")}/v2/datasets/{quote(dataset_id)}/items?{query}&format='
     return {
         'CSV': f'{items}csv',
         'Excel': f'{items}xlsx',

@@ -38,7 +38,7 @@ from dataset_merge.sources.downloaded import Downloaded
 from dataset_merge.sources.plan import Plan
 from dataset_merge.sources.planner import Planner, none_found
 from dataset_merge.sources.reader import Reader
-from dataset_merge.storages.interface import Billing
+from dataset_merge.storages.interface import Billing, RefusedError, UnansweredError
 from dataset_merge.storages.local import DEFAULT, LocalStorage
 from dataset_merge.upgrade.journals import stored_plan, upgraded_progress
 from dataset_merge.upgrade.rehearsal import DeliveredBefore
@@ -48,6 +48,7 @@ log = logging.getLogger(__name__)
 
 PAGE_KEY = 'REPORT.html'
 RECEIPTS_PREFIX = 'DEDUP-RECEIPTS-'
+_LINK_PATIENCE_SECS = 5
 
 Answer = TypeVar('Answer')
 Announce = Callable[[Summary], Awaitable[None]]
@@ -64,12 +65,15 @@ class Run:
         self._recipe: Recipe | None = None
         self._ledger: Ledger | None = None
         self._execution: Execution | None = None
+        self._own_public_url: asyncio.Future[str | None] | None = None
 
     async def execute(self, input_key: str = 'INPUT', announce: Announce = lambda _: asyncio.sleep(0)) -> Summary:
         """Raises nothing: however the run ends, the summary says so. It is announced while it is saved."""
         async with self._cleanup:
             self._cleanup.callback(abandon, [asyncio.create_task(self._show_progress())])
             status, message = await self._attempt(input_key)
+            if self._own_public_url:
+                await self._own_public_url  # before the clean-up gives up on it
         summary = summarise(status, message, self._tally, self._recipe, self._ledger, self._missing)
         may_go_on = bool(summary.unknown_rows_upper_bound) or (
             status == CHECKPOINTED and self._door.stop.reason is Reason.MIGRATION
@@ -137,6 +141,7 @@ class Run:
         own_dataset = None
         if self._door.run_id and recipe.sink.is_own_dataset and not (journal.resumed or recipe.sink.is_dry):
             own_dataset = self._begun(counted_dataset(self._door, None))  # nobody else adds to it
+            self._own_public_url = self._begun(self._public_url(self._door.dataset_id))
         reader = await self._plan(recipe, plan, ledger, pipeline)
         if journal.older:
             from dataset_merge.upgrade.rehearsal import rehearsed  # noqa: PLC0415
@@ -266,6 +271,13 @@ class Run:
                 line = f'Waiting for another run to finish with {shared}.'
             await self._door.show_status(line, reading_now.done / reading_now.total if reading_now else 0)
 
+    async def _public_url(self, dataset_id: str) -> str | None:
+        """A signed link is not worth failing, or delaying, a run."""
+        with suppress(RefusedError, UnansweredError, TimeoutError):
+            found = await asyncio.wait_for(self._door.storage.find_dataset(dataset_id), _LINK_PATIENCE_SECS)
+            return found.items_public_url if found else None
+        return None
+
     async def _save(self, summary: Summary) -> None:
         execution = self._execution
         records = [FinalRecord(SUMMARY_KEY, _as_json(summary))]
@@ -275,10 +287,13 @@ class Run:
         if execution and (accounts := await execution.accounts(summary)):
             records.append(FinalRecord(OUTPUT_KEY, _as_json(accounts)))
         if self._door.wants_report:
-            from dataset_merge.report.page import render_report  # noqa: PLC0415 - slow to import
+            from dataset_merge.report.page import links_to_rows, render_report  # noqa: PLC0415 - slow to import
 
             plan, written = (execution.reader.plan, execution.delivery.written()) if execution else (None, 0)
-            page = render_report(summary, self._tally, self._recipe, plan, written, self._door.public_api_url)
+            links = {}
+            if (api := self._door.public_api_url) and (output := summary.output_dataset_id) and written:
+                links = links_to_rows(api, output, await (self._own_public_url or self._public_url(output)))
+            page = render_report(summary, self._tally, self._recipe, plan, written, links)
             records.append(FinalRecord(PAGE_KEY, page, 'text/html; charset=utf-8'))
         quiet_from = None
         if self._recipe and self._ledger and self._ledger.journal.resumed:

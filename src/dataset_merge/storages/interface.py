@@ -55,6 +55,8 @@ class DatasetInfo(ReplyPart, frozen=True):
     run_id: str | None = msgspec.field(default=None, name='actRunId')
     name: str | None = None
     general_access: str | None = None
+    items_public_url: str | None = None
+    """A link to its rows, with a signature that lets anybody read them for 14 days."""
 
 
 class RunInfo(ReplyPart, frozen=True):

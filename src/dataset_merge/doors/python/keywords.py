@@ -12,6 +12,26 @@ class Keywords(TypedDict, total=False):
     files: Sequence[str | PathLike[str]] | None
     fields: Sequence[str] | None
     job: Literal['auto', 'merge', 'join', 'filter', 'columns', 'summarise', 'changes', 'check-duplicates', 'provenance', 'forget', 'inspect'] | None
+    normalize: Sequence[Literal['trim', 'spaces', 'number', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone']] | None
+    phone_region: str | None
+    match_preset: Literal['places', 'contacts', 'products', 'pages'] | None
+    keep: Literal['first', 'last', 'highest', 'lowest', 'most-complete', 'merged'] | None
+    keep_by: str | None
+    where: str | None
+    dataset_ids_of_filter_items: Sequence[str] | None
+    filter_files: Sequence[str | PathLike[str]] | None
+    memory_name: str | None
+    query: str | None
+    columns: Sequence[str] | None
+    output_dataset_id: str | None
+    output_write: Literal['append', 'replace', 'upsert'] | None
+    dry_run: bool | None
+    preview_rows: int | None
+    redact_values: bool | None
+    max_removed_percent: float | None
+    output_to: Literal['dataset', 'key-value-store'] | None
+    output: Literal['unique-items', 'duplicate-items', 'pairs', 'questions', 'nothing'] | None
+    append_dataset_ids: bool | None
     actor_or_task_id: str | None
     only_runs_newer_than: str | None
     raw_data: Sequence[Mapping[str, Any]] | None
@@ -20,33 +40,23 @@ class Keywords(TypedDict, total=False):
     fields_to_load: Sequence[str] | None
     offset: int | None
     limit: int | None
-    normalize: Sequence[Literal['trim', 'spaces', 'number', 'case', 'accents', 'punctuation', 'sort-keys', 'url', 'domain', 'email', 'phone']] | None
-    phone_region: str | None
-    match_preset: Literal['places', 'contacts', 'products', 'pages'] | None
     match_level: Literal['sure', 'likely'] | None
     sources_are_unique: bool | None
     match_rules: Sequence[Mapping[str, Any]] | None
     match_decisions: Sequence[str | PathLike[str]] | None
     ignore_fields: Sequence[str] | None
-    keep: Literal['first', 'last', 'highest', 'lowest', 'most-complete', 'merged'] | None
-    keep_by: str | None
     rows_without_key: Literal['keep', 'match', 'drop'] | None
-    where: str | None
-    dataset_ids_of_filter_items: Sequence[str] | None
-    filter_files: Sequence[str | PathLike[str]] | None
     filter_field_names: Mapping[str, Any] | None
-    memory_name: str | None
-    forget_after_days: float | None
     watch_fields: Sequence[str] | None
     min_change_percent: float | None
     report_removed: bool | None
     compare_with: str | None
     compare_with_file: Sequence[str | PathLike[str]] | None
+    forget_after_days: float | None
     additional_dataset_ids: Sequence[str] | None
     join_file: Sequence[str | PathLike[str]] | None
     join_keys: Sequence[str] | None
     join_kind: Literal['inner', 'left', 'full', 'semi', 'anti'] | None
-    query: str | None
     group_by: Sequence[str] | None
     calculation: Literal['count', 'count_distinct', 'sum', 'mean', 'median', 'min', 'max', 'first', 'list'] | None
     calculation_column: str | None
@@ -54,7 +64,6 @@ class Keywords(TypedDict, total=False):
     sort_by: Sequence[str] | None
     top_rows: int | None
     top_rows_per: Sequence[str] | None
-    columns: Sequence[str] | None
     decimal_mark: Literal['.', ','] | None
     date_order: Literal['day-first', 'month-first'] | None
     pipeline: Mapping[str, Any] | str | None
@@ -62,15 +71,6 @@ class Keywords(TypedDict, total=False):
     post_dedup_transform_function: str | None
     custom_input_data: Mapping[str, Any] | None
     mode: Literal['dedup-after-load', 'dedup-as-loading'] | None
-    output_dataset_id: str | None
-    output_write: Literal['append', 'replace', 'upsert'] | None
-    max_removed_percent: float | None
-    output_to: Literal['dataset', 'key-value-store'] | None
-    output: Literal['unique-items', 'duplicate-items', 'pairs', 'questions', 'nothing'] | None
-    append_dataset_ids: bool | None
-    dry_run: bool | None
-    preview_rows: int | None
-    redact_values: bool | None
     max_rows: int | None
     field_mappings: Mapping[str, Any] | None
     dataset_id: str | None
