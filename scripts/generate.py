@@ -31,55 +31,54 @@ def describe_type(field: dict[str, Any]) -> str:
 
 
 def input_reference() -> str:
-    header = ['', '| Input | Type | Default | Meaning |', '|---|---|---|---|']
     lines = [
         '# Inputs',
         '',
-        'Made from the input models by `scripts/generate.py`. `null` and `""` mean "not given". An unknown input is a',
-        'warning, or an error when it nearly spells a known one or no source is given. [Recipes](recipes.md) says how',
-        'the inputs combine.',
-        *header,
+        'This page is made by `scripts/generate.py`. `null` and `""` mean "not given". An unknown input is a warning, or',
+        'an error when it nearly spells a known one or no source is given.',
+        '',
     ]
     for name, field in input_schema()['properties'].items():
         if 'sectionCaption' in field:
-            lines += ['', f'## {field["sectionCaption"]}', '', field['sectionDescription'], *header]
+            lines += ['', f'## {field["sectionCaption"]}', '']
         elif name == list(described_inputs())[len(SHOWN)]:
-            lines += ['', '## Not in the form', '', "Give these through the API, or in Console's JSON editor.", *header]
+            lines += ['', '## Not in the form', '']
         model = described_inputs()[name]
-        has_a_default = model.get('default') not in (None, [], {})
-        default = f'`{json.dumps(model["default"])}`' if has_a_default else ''
-        meaning = cell(f'**{model["title"]}.** {model["description"]}')
-        lines.append(f'| `{name}` | {describe_type(model | field)} | {default} | {meaning} |')
+        facts = [describe_type(model | field)]
+        if model.get('default') not in (None, [], {}):
+            facts.append(f'default `{json.dumps(model["default"])}`')
+        title = model['title'] if model['title'].endswith('?') else f'{model["title"]}.'
+        lines.append(f'- `{name}` ({SEMICOLON.join(facts)}): **{title}** {model["description"]}')
     return '\n'.join([*lines, ''])
+
+
+def describe_setting(name: str, spec: dict[str, Any], *, is_needed: bool) -> str:
+    choices = next((each['enum'] for each in [spec, *spec.get('anyOf', [])] if 'enum' in each), [])
+    facts = ['needed'] if is_needed else []
+    if choices:
+        facts.append(', '.join(f'`{json.dumps(choice)}`' for choice in choices))
+    if spec.get('default') not in (None, [], False):
+        facts.append(f'default `{json.dumps(spec["default"])}`')
+    return f'`{name}`{f" ({SEMICOLON.join(facts)})" if facts else ""}: {spec["description"]}'
 
 
 def operation_reference() -> str:
     lines = [
         '# Operations',
         '',
-        'Made from the operation models by `scripts/generate.py`. The tests run every example. Each operation also has',
-        'a `type`, and may have an `id`. `column` is a name or a path, and `columns` a list of them in its place.',
-        '[Cleaning](cleaning.md) says how operations go into a pipeline, and what `on_error` does.',
+        'This page is made by `scripts/generate.py`. Each operation of a [pipeline](cleaning.md#pipelines) has a `type`,',
+        'and may have an `id`. It takes a `column`, or a list of `columns`, unless its row says "No columns". Those that',
+        'parse or check also take [`on_error`](cleaning.md#rejected-rows).',
     ]
     for family, models in FAMILIES.items():
-        lines += ['', f'## {family}']
+        lines += ['', f'## {family}', '', '| Type | What it does | Settings |', '|---|---|---|']
         for model in models:
-            schema, example = model.model_json_schema(), model.EXAMPLE
-            lines += ['', f'### `{type_name(model)}`', '', schema['description'], '']
-            settings = {name: spec for name, spec in schema['properties'].items() if name not in ('id', 'type')}
-            shared = [f'`{name}`' for name in ('column', 'columns', 'on_error') if settings.pop(name, None)]
-            lines += [f'- {", ".join(shared)}'] if shared else []
-            for name, spec in settings.items():
-                choices = next((each['enum'] for each in [spec, *spec.get('anyOf', [])] if 'enum' in each), [])
-                facts = [
-                    *(['needed'] if name in schema['required'] else []),
-                    *([' or '.join(f'`{json.dumps(choice)}`' for choice in choices)] if choices else []),
-                    *([f'default `{json.dumps(spec["default"])}`'] if spec.get('default') is not None else []),
-                ]
-                lines.append(f'- `{name}`{f" ({SEMICOLON.join(facts)})" if facts else ""}: {spec["description"]}')
-            shown = {'with': example.settings, 'rows': example.rows, 'other': example.other, 'gives': example.result}
-            rows = [f'{label:6}{json.dumps(it, ensure_ascii=False)}' for label, it in shown.items() if it is not None]
-            lines += ['', '```text', *rows, '```']
+            schema = model.model_json_schema()
+            settings = [] if 'column' in schema['properties'] else ['No columns.']
+            for name, spec in schema['properties'].items():
+                if name not in ('id', 'type', 'column', 'columns', 'on_error'):
+                    settings.append(describe_setting(name, spec, is_needed=name in schema['required']))
+            lines.append(f'| `{type_name(model)}` | {cell(schema["description"])} | {cell("<br>".join(settings))} |')
     return '\n'.join([*lines, ''])
 
 

@@ -19,10 +19,11 @@ import openpyxl
 import pytest
 
 from dataset_merge.errors import Code
+from dataset_merge.sinks.charging import CARRIED_ROW, DELIVERED_ROW, ENRICHED_ROW
 from tests.helpers import ROOT
 from tests.stand_in.server import ProcessRun
 
-STORE_PAGE, CHANGELOG, TASKS = ROOT / '.actor/README.md', ROOT / 'CHANGELOG.md', ROOT / 'docs/tasks.md'
+STORE_PAGE, CHANGELOG = ROOT / '.actor/README.md', ROOT / 'CHANGELOG.md'
 PAGES = [ROOT / 'README.md', CHANGELOG, STORE_PAGE, *sorted((ROOT / 'docs').glob('*.md'))]
 
 FROM_A_WEBHOOK, UPLOADS = '{{resource.defaultDatasetId}}', 'https://example.com/'
@@ -125,15 +126,13 @@ def test_python(page, in_a_clone):
     assert in_a_clone(sys.executable, '-c', script) == printed.splitlines()
 
 
-def test_the_store_page_has_the_tasks_whose_results_are_checked():
-    kinds = [info for info, _ in blocks(TASKS) if info.startswith('json')]
-    assert kinds == ['json', 'jsonl'] * 4
-    assert {block for block in blocks(TASKS) if block[0] == 'json'} <= set(blocks(STORE_PAGE))
+def test_the_store_page_has_the_price_of_every_event():
+    priced = dict(re.findall(r'`([a-z-]+)` \| \$([\d.]+)', read(STORE_PAGE)))
+    assert priced.keys() == {'apify-actor-start', DELIVERED_ROW, ENRICHED_ROW, CARRIED_ROW}
 
 
-def test_the_store_page_has_the_prices_of_the_readme():
-    readme, store = (re.findall(r'^\|.*\$.*', read(page), re.MULTILINE) for page in (ROOT / 'README.md', STORE_PAGE))
-    assert readme == store != []
+def test_the_manual_stays_short():
+    assert sum(len(read(page).split()) for page in PAGES) <= 21_000
 
 
 def test_every_error_code_is_documented():

@@ -100,8 +100,8 @@ class CommonInputs(Model):
     )  # fmt: skip
     output_write: Literal['append', 'replace', 'upsert'] = setting(
         'append', 'What happens to the rows that are there',
-        'The last two keep one up-to-date list at the name above, such as "all-leads", and the run\'s own dataset gets '
-        'the news. The list before it stays as "all-leads-before-merge".',
+        '"replace" and "upsert" keep one up-to-date list under that name, such as "all-leads", and the run\'s own '
+        'dataset gets the news. The list before it stays as "all-leads-before-merge".',
         enumTitles=['Keep them, and append', 'Replace them all', 'Update those with the same key, and keep the rest'],
     )  # fmt: skip
     output_to: Literal['dataset', 'key-value-store'] = setting(
@@ -167,7 +167,7 @@ class CommonInputs(Model):
     limit: int | None = setting(None, 'Read at most', 'How many rows to read, such as 500.', minimum=0)
     slicing_scope: Literal['per-dataset', 'combined'] = setting(
         'per-dataset', 'Skip and limit apply to',
-        'With two datasets and a limit of 10, "each" reads 20 rows and "all together" reads 10.',
+        'With two datasets and a limit of 10, "per-dataset" reads 20 rows and "combined" reads 10.',
         enumTitles=['Each source', 'All sources together'],
     )  # fmt: skip
     append_dataset_ids: bool = setting(
@@ -190,12 +190,12 @@ class CommonInputs(Model):
 
     on_unknown_write: Literal['verify', 'stop'] = setting(
         'verify', 'When a write gets no answer',
-        'For example after a timeout. "Verify" reads the output back and sends only the rows that are absent.',
+        'For example after a timeout. "verify" reads the output back and sends only the rows that are absent.',
         enumTitles=['Verify, and carry on', 'Stop the run'],
     )  # fmt: skip
     on_unknown_transform: Literal['stop', 'rerun'] = setting(
         'stop', 'When a function is cut off',
-        'Choose "call it again" unless your function does something that must not happen twice, such as sending mail.',
+        'Choose "rerun" unless your function does something that must not happen twice, such as sending mail.',
         enumTitles=['Stop the run', 'Call it again'],
     )  # fmt: skip
     unknown_write_wait_secs: float = setting(

@@ -88,7 +88,8 @@ class MergingInputs(CommonInputs):
     )  # fmt: skip
     output: Gives = setting(
         'unique-items', 'Rows to write',
-        'For rows a, b, a: "unique" writes a, b; "duplicates" writes the second a; "pairs" writes it beside the first; '
+        'For rows a, b, a: "unique-items" writes a, b; "duplicate-items" writes the second a; "pairs" writes it '
+        'beside the first; '
         '"questions" writes similar pairs for you to judge; "nothing" only counts.',
         enumTitles=['Unique rows', 'The duplicates', 'Pairs of copies', 'Questions about pairs', 'Nothing, only count'],
     )  # fmt: skip
@@ -179,12 +180,13 @@ class MergingInputs(CommonInputs):
     )
     mode: Literal['dedup-after-load', 'dedup-as-loading'] = setting(
         'dedup-after-load', 'Functions see',
-        'All rows at once, for example to sort them, or a page at a time, in far less memory.',
+        'With "dedup-after-load" all rows at once, for example to sort them. With "dedup-as-loading" a page at a '
+        'time, in far less memory.',
         enumTitles=['All rows at once (after load)', 'One page at a time (as loading)'],
     )  # fmt: skip
     batch_size_load: int = setting(
         50_000, 'Rows in a page',
-        'The pages of "as loading", such as 50000. When "uploadBatchSize" is given, it is the page size instead. '
+        'The pages of "dedup-as-loading", such as 50000. When "uploadBatchSize" is given, it is the page size instead. '
         'At the default, a page also ends at 16 MB.',
         minimum=1,
     )  # fmt: skip

@@ -1,1 +1,1 @@
-"""Gets each row to its destination exactly once, and charges for it. See docs/delivery.md."""
+"""Gets each row to its destination exactly once, and charges for it. See docs/architecture.md."""

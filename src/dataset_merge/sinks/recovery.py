@@ -1,4 +1,4 @@
-"""The decisions of recovery, free of I/O. docs/delivery.md tells the same story with its reasons.
+"""The decisions of recovery, free of I/O. docs/architecture.md tells the same story with its reasons.
 
 The API has no idempotent append and no conditional write, and a write that timed out can land late. So:
 

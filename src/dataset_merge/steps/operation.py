@@ -25,7 +25,7 @@ from dataset_merge.wording import counted
 
 
 class Example(NamedTuple):
-    """Shown in the operation reference, and run by the tests."""
+    """What an operation does with some rows. The tests run it."""
 
     settings: dict[str, Any]
     rows: list[Row]

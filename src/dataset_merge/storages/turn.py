@@ -1,4 +1,4 @@
-"""One run's turn at something that runs share. `docs/delivery.md` explains the protocol.
+"""One run's turn at something that runs share. `docs/architecture.md` explains the protocol.
 
 A marker says all that it has to say in its key and is written once, so a write that lands late undoes nothing.
 """
