@@ -245,3 +245,8 @@ def test_parquet_that_json_cannot_hold_is_refused(column):
     with pytest.raises(MergeError) as raised:
         merge('in.parquet', to='out.parquet')
     assert raised.value.code == 'SOURCE_ERROR'
+
+
+def test_match_rules_see_every_column_of_parquet():
+    parquet.write_table(pa.table({'id': range(300), 'phone': ['555'] * 300}), 'in.parquet')
+    assert len(list(merge('in.parquet', match_rules=[{'conditions': [{'field': 'phone'}]}], columns=['phone']))) == 300

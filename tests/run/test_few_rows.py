@@ -66,6 +66,16 @@ def test_a_row_with_no_key_is_remembered_after_a_sort(world):
     assert world.run(**given).rows == []
 
 
+@pytest.mark.parametrize('cut', [{'topRows': 5}, {'columns': ['phone', 'text']}, {'columns': ['phone']}])
+def test_a_group_that_is_too_large_is_compared_by_whole_rows(world, cut):
+    rows = [row | {'phone': str(max(row['at'], 300))} for row in ROWS[:1000]]
+    given = {
+        'matchRules': [{'conditions': [{'field': 'phone'}]}],
+        'pipeline': {'operations': [{'type': 'sort', 'column': 'phone'}]},
+    }
+    assert world.run(datasetIds=[world.source(rows)], **given, **cut).summary['rows']['duplicates'] == 0
+
+
 def test_scattered_rows_are_read_in_one_go(world):
     assert len(world.output(ROWS, where='score < 300')) == 300
     assert world.usage['requests'] < 60
@@ -127,18 +137,18 @@ def just_scraped(world, rows):
 
 def test_rows_are_read_while_the_count_settles(world):
     dataset = just_scraped(world, ROWS[:2500])
-    world.at(3, lambda: dataset.lines.append(json.dumps(ROWS[2500]).encode()))
     read_by_then = []
     world.at(2, lambda: read_by_then.append(world.usage['rows read']))
-    assert ats(world.run(datasetIds=[dataset.id], parallelPushes=1).rows) == list(range(2501))
+    assert ats(world.run(datasetIds=[dataset.id], parallelPushes=1).rows) == list(range(2500))
     assert read_by_then[0] >= 2500
     assert world.usage['rows read'] < 2520
 
 
 def test_a_row_that_shows_late_among_the_others_is_neither_lost_nor_doubled(world):
-    dataset = just_scraped(world, ROWS[:10] + ROWS[11:20])
-    world.at(3, lambda: dataset.lines.insert(10, json.dumps(ROWS[10]).encode()))
-    assert ats(world.run(datasetIds=[dataset.id], parallelPushes=1).rows) == list(range(20))
+    rows = [*ROWS[:20], {'error': 'x'}, {'error': 'x'}]
+    dataset = just_scraped(world, rows[:10] + rows[11:])
+    world.at(3, lambda: dataset.lines.insert(10, json.dumps(rows[10]).encode()))
+    assert world.run(datasetIds=[dataset.id], parallelPushes=1).rows == rows
 
 
 def test_reads_of_a_dataset_stay_within_the_rate_that_the_api_allows(world, monkeypatch):

@@ -79,7 +79,7 @@ class Footprint:
     notes: Sequence[str] = ()
     """The columns that it adds to explain a row, such as `_change.type`. A choice of columns keeps them."""
     stores_whole_rows: bool = False
-    """It decides from `reads` alone, but needs whole rows for what it rejects or remembers."""
+    """It decides from `reads` alone, but needs whole rows for what it rejects, remembers or looks ahead at."""
     may_keep_few: bool = False
     """It may well drop nearly all rows, so that it pays to find out which it keeps before they are downloaded."""
     cannot_be_tried: bool = False

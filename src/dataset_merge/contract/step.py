@@ -87,7 +87,7 @@ def deciding_steps(steps: Sequence[Step]) -> Sequence[Step]:
     can_read_again = True
     for number, step in enumerate(steps, 1):
         footprint = step.footprint
-        if footprint.stores_whole_rows and not can_read_again:  # it may look ahead for them, and get only some columns
+        if Trait.LOOKS_AHEAD in step.traits and not can_read_again:  # it could then not be given whole rows
             break
         can_read_again &= not step.traits & (Trait.HOLDS_ROWS | Trait.LOOKS_AHEAD)
         makes_other_rows = footprint.is_opaque or step.other_datasets or footprint.has_a_use(Use.GROUPING)

@@ -41,7 +41,7 @@ class Counting:
         await asyncio.sleep(max(0.0, settled_at - now()))
         counting = self._storage.sure_tail(dataset.id, dataset.stated_rows)
         tail: Tail = (await together(counting, self._read_if_short(group, dataset, early)))[0]
-        if early and early.last_row and early != tail and not await self._is_still_there(dataset.id, early):
+        if early and early != tail:  # a row that showed late may stand before those that were read
             self._downloaded.forget(dataset.id)
         return tail
 
@@ -75,11 +75,6 @@ class Counting:
                         self._downloaded.keep(part, page.rows)
                         if now() > until or self._downloaded.is_full:
                             read_ahead.ask_for_no_more()
-
-    async def _is_still_there(self, dataset_id: str, early: Tail) -> bool:
-        """A row that showed late, before those that were read, would have moved the last of them."""
-        page = await self._storage.read_rows(dataset_id, early.count - 1, 1, enough_bytes=1)
-        return page.rows == [early.last_row]
 
 
 def _first_rows(dataset_id: str, count: int, row_bytes: int, fields: list[str]) -> Span:

@@ -55,7 +55,7 @@ class Deduplicate(Choice, Step):
             list(self._needs()),
             reads=self.deciding_columns,
             notes=self._notes(),
-            stores_whole_rows=self.only_new,
+            stores_whole_rows=self.only_new or bool(self.key.rules),  # a group that is too large is compared whole
             may_keep_few=self.only_new,
             cannot_be_tried=self.keep == 'merged' or self.gives_pairs or self.has_similarity,
             reads_meanings=bool(self.by),
