@@ -5,13 +5,14 @@ import json
 import re
 import zipfile
 
+import openpyxl
 import pytest
 
 from dataset_merge.errors import RunError
 from dataset_merge.formats.delimited import reader as delimited_reader
 from dataset_merge.formats.limits import FILE_ROW_BYTES_MAX
 from dataset_merge.sources.wanted import FILTER
-from tests.files import copied, read, workbook
+from tests.files import copied, read, with_part, workbook
 
 
 @pytest.fixture(autouse=True)
@@ -224,12 +225,92 @@ def test_an_option_with_nothing_to_act_on_is_a_warning(world, save, name):
     assert re.search('"footerLines".* was ignored', run.summary['warnings'][0])
 
 
+WHOLE_ROWS = 'id,note,price\n' + '1,plain,5\n' * 150_000
+
+
+@pytest.mark.parametrize(
+    ('ending', 'job'),
+    [
+        ('2,line one\nline two,6\n3,x,7\n', {}),
+        ('2,one\n\ntwo\nthree,6\n', {}),
+        ('2,cut sh', {}),
+        ('Exported by Ann\n', {'query': 'SELECT count(*) AS n'}),
+    ],
+)
+def test_a_short_row_that_looks_like_damage_is_refused(world, save, ending, job):
+    given = {'files': [save('a.csv', WHOLE_ROWS + ending)], 'output': 'nothing', **job}
+    message = world.refusal('SOURCE_ERROR', **given)
+    assert 'line 150002' in message.replace(',', '')
+    summary = world.run(**given, fileOptions=advice_in(message)).summary
+    assert (summary['rows']['read'], summary['warnings']) == (150_000 + len(list(filter(None, ending.split('\n')))), [])
+
+
+@pytest.mark.parametrize('rows', ['1,x\n2,y\n', '1,x,5\n2,y\n', '1,x\n2,y,5\n3', '1,x,5\n2\n3\n4,z,6\n'])
+def test_rows_may_leave_out_their_empty_last_cells(rows):
+    found, warnings = read('id,note,price\n' + rows)
+    assert [','.join(row.values()).rstrip(',') for row in found] == rows.split()
+    assert 'fewer cells' in warnings
+
+
+def test_a_list_that_has_its_key_twice_is_refused(world, save):
+    given = {'rawData': [{'email': 'a@x.example'}, {'email': 'b@x.example'}], 'fields': ['email']}
+    given['filterFiles'] = [save('a.csv', 'id,email,email\n1,c@x.example,a@x.example\n2,b@x.example,\n')]
+    assert '"email_2"' in world.refusal('SOURCE_ERROR', **given)
+    assert world.run(**given, renameColumns={'email_2': 'other'}).rows == [{'email': 'a@x.example'}]
+
+
+def test_a_formula_that_was_never_calculated_is_not_read_as_empty(world, save):
+    def saved(last_row):
+        book = openpyxl.Workbook()
+        for row in [['email', 'n'], *([f'{at}@x.example', at] for at in range(5000)), last_row]:
+            book.active.append(row)
+        book.save('a.xlsx')
+        return ['a.xlsx']
+
+    listed = {'rawData': [{'email': 'b@x.example'}], 'fields': ['email']}
+    assert 'no saved results' in world.refusal(
+        'SOURCE_ERROR', **listed, filterFiles=saved(['=LOWER("B@x.example")', 1])
+    )
+    files = saved(['All', '=SUM(B2:B9)'])
+    assert 'no saved results' in world.refusal('SOURCE_ERROR', files=files)
+    assert len(world.run(files=files, fileOptions={'*': {'footerLines': 1}}).rows) == 5000
+
+
+def test_a_formula_whose_result_is_empty_text_is_calculated():
+    cell = b'<c r="B2" t="str"><f>""</f><v></v></c>'
+    book = with_part(
+        workbook([['a', 'b'], ['x', 7]]), 'xl/worksheets/sheet1.xml', lambda xml: re.sub(b'<c r="B2".*?</c>', cell, xml)
+    )
+    assert read(book)[0] == [{'a': 'x', 'b': ''}]
+
+
 @pytest.mark.parametrize('pages', [1, 2])
 def test_wrapped_rows(world, save, pages):
     rows = [{'id': 7301234567890123456123}, {'id': 'é'}]
     files = [save('a.json', '\ufeff' + json.dumps({'data': {'items': rows}, 'next': None}, indent=1) * pages)]
     options = advice_in(world.refusal('SOURCE_ERROR', files=files, fileOptions={'a.json': {'rowsAt': 'data'}}))
     assert world.run(files=files, fileOptions=options).rows == rows * pages
+
+
+@pytest.mark.parametrize('beside', [[], [{'id': 5}, {'id': 6}]], ids=['alone', 'beside other rows'])
+@pytest.mark.parametrize(
+    'job',
+    [{'fields': ['id']}, {'where': 'id > 0'}, {'sortBy': ['id']}, {'columns': ['id']}, {'fieldsToLoad': ['id']}],
+    ids=str,
+)
+def test_a_job_does_not_take_the_object_around_its_rows_for_a_row(world, save, job, beside):
+    wrapped = {'data': {'errors': [{'code': 1}], 'items': [{'id': 1}, {'id': 2}]}, 'next': None}
+    given = {'files': [save('a.json', json.dumps(wrapped))], 'rawData': beside, **job}
+    options = advice_in(world.refusal('FIELD_NOT_FOUND', **given))
+    assert world.run(**given, fileOptions=options).rows == [{'id': 1}, {'id': 2}, *beside]
+
+
+def test_one_row_with_a_list_in_it_is_still_a_row(world, save):
+    place = {'id': 1, 'reviews': [{'id': 7, 'stars': 4}, {'id': 8, 'stars': 5}]}
+    failed = {'error': 'blocked', 'requests': [{'id': 9}]}
+    datasets = [world.source([failed]), world.source([{'id': 2, 'stars': 3}] * 2)]
+    run = world.run(datasetIds=datasets, files=[save('a.json', json.dumps(place))], fields=['id'], sortBy=['stars'])
+    assert run.rows == [{'id': 2, 'stars': 3}, failed, place]
 
 
 def test_wrapped_rows_may_be_larger_than_one_row():

@@ -99,6 +99,13 @@ def test_long_integers_that_a_function_moves_get_a_warning(world, made, key):
     assert world.run(rawData=keyed([2**53 - 1, str(2**60), 10**18]), **function).summary['warnings'] == []
 
 
+@pytest.mark.parametrize('made', ['{ id: row.key }', '{ ...row, id: String(row.key) }'])
+def test_rounding_deletes_no_row(world, made):
+    given = {PRE: f'(rows) => rows.map((row) => ({made}))', 'fields': ['id']}
+    assert '2^53' in world.refusal('DATA_ERROR', rawData=keyed([2**60 + 1, 2**60 + 2]), **given)
+    assert len(world.run(rawData=keyed([2**60 + 1, 2**61 + 1, 2**60 + 1]), **given).rows) == 2
+
+
 def test_an_edit_between_the_functions_leaves_other_values_as_they_were(world):
     dated = (
         '(rows) => rows.map((row) => { const made = { ...row, on: new Date(0) }; made.self = [made]; return made; })'

@@ -422,6 +422,15 @@ def test_unique_sources_let_no_excluded_row_through(world, rules):
     assert ats(run.rows) == [2]
 
 
+def test_unique_sources_are_not_ignored_for_rows_that_a_function_makes_anew(world):
+    sources = sources_of(world, keyed('aab'), keyed('bc'))
+    given = {'datasetIds': sources, 'matchRules': [{'conditions': [{'field': 'name'}]}], 'sourcesAreUnique': True}
+    anew = '(rows) => rows.map((row) => ({ name: row.key }))'
+    assert '...row' in world.refusal('DATA_ERROR', preDedupTransformFunction=anew, **given)
+    spread = '(rows) => rows.map((row) => ({ ...row, name: row.key }))'
+    assert ats(world.run(preDedupTransformFunction=spread, **given).rows) == [0, 1, 2, 4]
+
+
 def test_sources_that_look_free_of_duplicates_get_advice(world):
     rng = random.Random(7)
     rows = keyed([prose(rng, 3) for _ in range(10)])

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dataset_merge import merge
+from dataset_merge import MergeError, merge
 from dataset_merge.doors.python import merging
 from tests.doors.test_command_line import COMMAND, ENVIRONMENT
 from tests.helpers import PRICES, ats, keyed
@@ -141,6 +141,35 @@ def test_threads_that_share_a_memory_take_turns(folder):
     with ThreadPoolExecutor(3) as threads:
         results = threads.map(lambda _: list(merge(keyed(range(99)), fields=['key'], memory_name='seen')), range(3))
     assert sorted(map(len, results)) == [0, 0, 99]
+
+
+@pytest.mark.parametrize('has_a_past', [False, True])
+def test_a_result_that_another_run_has_overtaken_gives_no_row_twice(folder, has_a_past):
+    def job(keys):
+        return merge(keyed(keys), fields=['key'], memory_name='seen')
+
+    if has_a_past:
+        list(job('z'))
+    first = job('ab')
+    second = job('bc')
+    assert [row['key'] for row in first] == ['a', 'b']
+    with pytest.raises(MergeError, match='STATE_MISMATCH'):
+        next(iter(second))
+    assert [row['key'] for row in job('bc')] == ['c']
+    assert [row['key'] for row in first] == ['a', 'b']
+    assert list(folder.rglob('*TURN*')) == []
+
+
+def test_a_result_that_is_read_late_has_its_turn_back(folder, monkeypatch):
+    monkeypatch.setattr(merging, 'LAPSE_SECS', 0)
+    result = merge(keyed('ab'), fields=['key'], memory_name='seen')
+    while list(folder.rglob('*TURN*')):
+        time.sleep(0.01)
+    rows = iter(result)
+    next(rows)
+    assert list(folder.rglob('*TURN-holds*'))
+    assert len(list(rows)) == 1
+    assert list(merge(keyed('ab'), fields=['key'], memory_name='seen')) == []
 
 
 def test_a_result_that_nobody_reads_holds_no_run_up_for_long(folder, monkeypatch):

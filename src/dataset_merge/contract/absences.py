@@ -104,6 +104,7 @@ class Absences:
         """Raises or warns, once every source has been surveyed for these steps."""
         self._judged.update(numbers)
         self._save()
+        self._refuse_wrapped_rows()
         for number in numbers:
             for need in self._needs[number]:
                 self._judge(number, need)
@@ -196,6 +197,18 @@ class Absences:
             ],
         }
 
+    def _refuse_wrapped_rows(self) -> None:
+        """A single row may be a failed scrape, but not in a file that has the first step's columns only inside it."""
+        number = next(filter(self.names_at, self._needs), READING)
+        for extent in self._extents():
+            survey = self._surveys[number].get(extent.label)
+            if not (extent.is_a_file and survey and survey.absent == self.names_at(number)):
+                continue
+            if inside := survey.wrapping_list():
+                stated = as_input(EVERY_FILE, rowsAt=inside)
+                advice = f'It is one object with the rows inside "{inside}". For a file, say so with {stated}.'
+                raise _not_found(extent.label, survey, survey.absent, advice)
+
     def _judge(self, number: int, need: Need) -> None:
         if need.use is Use.REPORTED:
             return
@@ -206,10 +219,6 @@ class Absences:
             if not (absent and survey.rows):
                 continue
             judged = absent if survey.rows >= ROWS_TO_JUDGE_BY else nowhere
-            if has_none and (inside := survey.wrapping_list()):
-                stated = as_input(EVERY_FILE, rowsAt=inside)
-                advice = f'It is one object with the rows inside "{inside}". For a file, say so with {stated}.'
-                raise _not_found(label, survey, absent, advice)
             if misspelt := [name for name in judged if survey.nearly_spelt(name, self.names_at(number))]:
                 raise self._error(number, need, label, misspelt)
             if has_none and self._judged_absent(number, need, survey):

@@ -31,7 +31,7 @@ DELIMITED = Format(
     suffixes=('.csv', '.tsv'),
     reader='delimited.reader:delimited_tables',
     writers={'.csv': 'delimited.writer:csv_writer', '.tsv': 'delimited.writer:tsv_writer'},
-    options=('encoding', 'separator', 'header_line', 'footer_lines'),
+    options=('encoding', 'separator', 'header_line', 'footer_lines', 'short_rows'),
     is_table=True,
     fills_every_column=True,
 )

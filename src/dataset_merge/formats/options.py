@@ -24,6 +24,7 @@ class FileOptions:
     footer_lines: int | None = None
     sheets: tuple[str, ...] | None = None
     rows_at: str | None = None
+    short_rows: bool | None = None
 
     @property
     def given(self) -> dict[str, object]:

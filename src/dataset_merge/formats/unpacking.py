@@ -89,7 +89,6 @@ def decode(source: Path, target: Path, encoding: str) -> Iterator[int]:
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _EXAMPLE_PATH = 'data.items'
-_LEVELS_SEARCHED = 4
 
 
 def unwrap(source: Path, target: Path, rows_at: str) -> Iterator[int]:
@@ -108,14 +107,9 @@ def unwrap(source: Path, target: Path, rows_at: str) -> Iterator[int]:
             yield file.tell()
 
 
-def place_of_rows(row: codec.Row, levels: int = _LEVELS_SEARCHED) -> str | None:
+def place_of_rows(row: codec.Row) -> str | None:
     """The path of the first list of several objects in the row, if it has one."""
-    for name, value in row.items():
-        if type(value) is list and len(value) > 1 and type(value[0]) is dict:
-            return name
-        if type(value) is dict and levels > 1 and (inner := place_of_rows(value, levels - 1)):
-            return f'{name}.{inner}'
-    return None
+    return next((path for path, items in paths.lists_of_objects(row) if len(items) > 1), None)
 
 
 def _copy_from_one_object(file: BinaryIO, unwrapped: BinaryIO, rows_at: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.paths import MISSING, descend
-from dataset_merge.rows.spelling import spell_number
+from dataset_merge.rows.spelling import spell_all, spell_number
 from dataset_merge.rows.values import NUMBERS
 
 _SAFE_MAX = 2**53 - 1
@@ -28,6 +28,9 @@ class LongIntegers:
     def __init__(self) -> None:
         self._by_row: dict[int, dict[str, Exact]] = {}
         self._rounded: set[float] = set()
+        self._first_rounded_to: dict[float, int] = {}
+        self._shared: set[str] = set()
+        """How JavaScript writes the numbers to which it rounds several integers."""
         self._restored: list[int] = []
         self.has_lost_digits = False
 
@@ -55,12 +58,20 @@ class LongIntegers:
         self.has_lost_digits = self.has_lost_digits or self._holds_a_rounded_one(b'\n'.join(batch.lines()))
         return fields
 
+    def may_have_merged_keys(self, batch: Batch, key_fields: Sequence[str]) -> bool:
+        """Whether a returned row's key is a rounded number that stands for several integers."""
+        if not (self.has_lost_digits and self._shared):
+            return False
+        return any(not self._shared.isdisjoint(spell_all(values)) for values in batch.columns(key_fields))
+
     def _exact_parts(self, value: Any) -> Exact | None:
         if type(value) is int:
             if not _SAFE_MAX < (size := abs(value)) < _DOUBLE_MAX:
                 return None
             if not _is_as_javascript_writes(str(size)):
                 self._rounded.add(float(size))
+            if self._first_rounded_to.setdefault(float(value), value) != value:
+                self._shared.add(spell_number(float(value)))
             return value
         if type(value) is not dict and type(value) is not list:
             return None

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dataset_merge.contract.counts import ADVICE, UNSURE
 from dataset_merge.contract.step import Rows
 from dataset_merge.contract.work import Work
+from dataset_merge.errors import Code, RunError
 from dataset_merge.matching.answers import name_of
 from dataset_merge.matching.choosing import Choice, Chooser, Selection, ShownPair
 from dataset_merge.matching.groups import QUESTIONS_MAX, Matcher
@@ -180,8 +181,11 @@ class BestCopies(Chooser):
         if self._choice.sources_are_unique and len(ends) == 1 and not self._filter_rows:
             self._work.notices.warn('"sourcesAreUnique" is on and there is only one source, so no row can be a copy.')
         if self._choice.sources_are_unique and NO_SOURCE in sources:
-            self._work.notices.warn(
-                '"sourcesAreUnique" was ignored for rows that a step made anew, as they have no source.'
+            raise RunError(
+                Code.DATA_ERROR,
+                '"sourcesAreUnique" needs the source of each row, and an earlier step has made rows that have none. '
+                'Have a function return or spread the rows that it gets, as in ({ ...row, text }), or match in a run '
+                'of its own.',
             )
         return sources
 

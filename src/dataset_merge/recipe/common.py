@@ -153,7 +153,7 @@ class CommonInputs(Model):
     file_options: OptionsByFile = setting(
         {}, 'How to read each file',
         'By a file\'s name, or "*" for all: "encoding", "separator", "headerLine" (0 for none), "footerLines", '
-        '"sheets" and "rowsAt", such as {"crm.csv": {"separator": ";", "headerLine": 3}}.',
+        '"shortRows", "sheets" and "rowsAt", such as {"crm.csv": {"separator": ";", "headerLine": 3}}.',
     )  # fmt: skip
     raw_data: InlineRows | None = setting(
         None, 'Rows typed in', 'An array of objects, such as [{"url": "https://example.com"}].'

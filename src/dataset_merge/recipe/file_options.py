@@ -1,11 +1,13 @@
 """The input `fileOptions`, which says how to read a file by its name."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
+    StrictBool,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -46,6 +48,7 @@ class OptionsOfAFile(Model):
     footer_lines: _Lines | None = None
     sheets: Names = []  # noqa: RUF012 - pydantic copies it
     rows_at: str | None = None
+    short_rows: StrictBool | None = None
 
     @model_validator(mode='before')
     @classmethod
@@ -55,8 +58,7 @@ class OptionsOfAFile(Model):
         return {option: value for option, value in given.items() if value not in (None, '')}
 
     def for_a_reader(self) -> FileOptions:
-        sheets = tuple(self.sheets) or None
-        return FileOptions(self.encoding, self.separator, self.header_line, self.footer_lines, sheets, self.rows_at)
+        return replace(FileOptions(**dict(self)), sheets=tuple(self.sheets) or None)
 
 
 def _without_secrets_in_problems(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:

@@ -12,6 +12,7 @@ MISSING: Final = msgspec.UNSET
 """The value of a column that a row does not have, as opposed to null."""
 
 _INDEX_DIGITS_MAX = 9
+_LEVELS_AROUND_ROWS = 4
 
 
 def overlap(one: str, other: str) -> bool:
@@ -26,6 +27,16 @@ def top_level_names(names: Iterable[str]) -> list[str]:
 
 def get(row: Row, name: str) -> Any:
     return row[name] if name in row else descend(row, name.split('.'))
+
+
+def lists_of_objects(row: Row, levels: int = _LEVELS_AROUND_ROWS) -> Iterator[tuple[str, list[Row]]]:
+    """Gives each list that could be the rows of an API's reply, with its path."""
+    for name, value in row.items():
+        if type(value) is list and value and type(value[0]) is dict:
+            yield name, value
+        elif type(value) is dict and levels > 1:
+            for path, items in lists_of_objects(value, levels - 1):
+                yield f'{name}.{path}', items
 
 
 def descend(value: Any, steps: Iterable[str]) -> Any:

@@ -33,11 +33,11 @@ class Survey:
         """Counts the batch's columns as present, without counting its rows."""
         self.absent = batch.lacking(self.absent)
         if self.absent and len(batch):
-            self.example = batch.part(0, 1).lines()[0]
-            self.note_names(batch)
+            self.note_what_is_there(batch)
 
-    def note_names(self, batch: Batch) -> None:
+    def note_what_is_there(self, batch: Batch) -> None:
         """Notes the columns to suggest. Nested ones come from the first rows only, as finding them means parsing."""
+        self.example = next(iter(batch.part(0, 1).lines()), self.example)
         if len(self.known) < _KNOWN_NAMES_MAX:
             self.known.update(dict.fromkeys(batch.form.names()))
             depth = 1 + max((name.count('.') for name in self.absent), default=0)
@@ -47,12 +47,11 @@ class Survey:
                     self.known.update(dict.fromkeys(filterfalse(_LATE_IN_A_LIST.search, names)))
 
     def wrapping_list(self) -> str | None:
-        """The list whose objects have the absent columns, if the only row is an API's reply like {"items": [...]}."""
+        """The list whose objects have an absent column, if the only row is an API's reply like {"items": [...]}."""
         if self.rows == 1 and self.absent:
-            for name, items in codec.parse_row(self.example).items():
-                first = items[0] if type(items) is list and items else None
-                if type(first) is dict and all(paths.get(first, each) is not paths.MISSING for each in self.absent):
-                    return name
+            for path, items in paths.lists_of_objects(codec.parse_row(self.example)):
+                if any(paths.get(items[0], name) is not paths.MISSING for name in self.absent):
+                    return path
         return None
 
     def nearly_spelt(self, name: str, named: Iterable[str]) -> str | None:

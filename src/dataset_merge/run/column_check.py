@@ -51,7 +51,7 @@ class ColumnCheck:
             if (loading := self._absences.survey(READING, extent.label)).absent:  # the columns that were not loaded
                 stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
                 async for batch in reader.batches(start=extent.start, stop=stop, purpose=_PURPOSE, as_stored=True):
-                    loading.note_names(batch)
+                    loading.note_what_is_there(batch)
         self._absences.judge(self._numbers)
 
     async def watch(self, reader: Reader, batches: AsyncIterator[Batch], *, is_by_pages: bool) -> Batches:

@@ -32,6 +32,7 @@ _IDLE_SETTINGS = {
     'encoding': 'The encoding in "fileEncoding" or "fileOptions" was ignored, as no source is a CSV or TSV file.',
     'separator': '"separator" in "fileOptions" was ignored, as no source is a CSV or TSV file.',
     'header_line': '"headerLine" in "fileOptions" was ignored, as no source is a table.',
+    'short_rows': '"shortRows" in "fileOptions" was ignored, as no source is a CSV or TSV file.',
     'footer_lines': '"footerLines" in "fileOptions" was ignored, as no source is a table.',
     'sheets': 'The sheets in "fileSheets" or "fileOptions" were ignored, as no source is a workbook.',
     'rows_at': '"rowsAt" in "fileOptions" was ignored, as no source is a JSON file.',

@@ -9,6 +9,7 @@ from typing import Any
 from dataset_merge.contract.footprint import Footprint, Trait
 from dataset_merge.contract.step import Rows, Step
 from dataset_merge.contract.work import Batches, Work
+from dataset_merge.errors import Code, RunError
 from dataset_merge.javascript.long_integers import LongIntegers
 from dataset_merge.javascript.settings import BEFORE_THE_REPORT, FRAME_BYTES, POST
 from dataset_merge.rows.batch import NO_ORIGIN, Batch, Place, Tag, cut_by_size
@@ -114,6 +115,12 @@ class _Call:
             parents = [at - first if first <= at < end else -1 for at in numbers]
             batch = Batch(lines, [NO_ORIGIN if at < 0 else self._origins[at] for at in parents])
             restored = self._long_integers.restore(batch, numbers)
+            if self._long_integers.may_have_merged_keys(batch, step.key_fields):
+                raise RunError(
+                    Code.DATA_ERROR,
+                    f'"{step.input_name}" has rounded different integers beyond 2^53 to one key, which would delete '
+                    'rows. Leave such a number in its field, and spread the row, as in ({ ...row, text }).',
+                )
             if step.first_number is not None:
                 number = step.first_number + work.counts.rows_out + given
                 batch.origins = range(number, number + len(batch))

@@ -99,7 +99,7 @@ class Lists:
             survey = surveys.get(extent.label, Survey([]))
             if extent.label not in surveys or (extent.label in with_a_key and not survey.absent):
                 continue
-            holds_values = await self._note_names(extent, survey, work)
+            holds_values = await self._note_what_is_there(extent, survey, work)
             if holds_values and not survey.absent:
                 raise list_lacks(extent.label, survey, key.columns, is_blank=True)
             for name, other in self.other_names.names:
@@ -126,12 +126,12 @@ class Lists:
         as_edited = dict(zip(key.columns, empty_row.columns(key.columns), strict=True))
         return {} if self.are_from_a_function else None, as_edited
 
-    async def _note_names(self, extent: Extent, survey: Survey, work: Work) -> bool:
+    async def _note_what_is_there(self, extent: Extent, survey: Survey, work: Work) -> bool:
         """Only the key's columns were read, so the first rows are read whole. Gives whether any is not blank."""
         stop = min(extent.stop, extent.start + FIRST_LOOK_ROWS)
         holds_values = False
         async for batch in work.sources.read(FILTER, None, extent.start, stop):
-            survey.note_names(batch)
+            survey.note_what_is_there(batch)
             holds_values |= not all(map(is_blank, codec.parse_rows(batch.lines())))
         return holds_values
 

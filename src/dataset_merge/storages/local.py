@@ -6,7 +6,7 @@ lone surrogate and change a record's hash.
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 from itertools import count
@@ -228,6 +228,10 @@ def _replace(path: Path, body: bytes) -> None:
     draft.replace(path)
 
 
+def _without_markers(keys: Iterable[str]) -> set[str]:
+    return {key for key in keys if not key.startswith(MARKER_PREFIX)}
+
+
 class _Held(NamedTuple):
     file: Path
     content_type: str
@@ -243,12 +247,13 @@ class HoldingStorage(LocalStorage):
         self._file_numbers = count()
         self._held: dict[tuple[str, str], _Held | None] = {}
         """None for a record that is to be deleted."""
+        self._last_listed: dict[str, set[str]] = {}
 
     async def find_store(self, reference: str) -> str | None:
         """A folder that holds only the markers of turns is no memory yet."""
         found = await super().find_store(reference)
         if found and not _is_elsewhere(self._stores, found):
-            return None if all(key.startswith(MARKER_PREFIX) for key in await self.list_keys(found, '')) else found
+            return found if _without_markers(await self.list_keys(found, '')) else None
         return found
 
     async def open_store(self, name: str) -> str:
@@ -278,12 +283,21 @@ class HoldingStorage(LocalStorage):
 
     async def list_keys(self, store_id: str, prefix: str) -> list[str]:
         is_there = dict.fromkeys(await super().list_keys(store_id, prefix), True)
+        if not prefix:
+            self._last_listed[store_id] = _without_markers(is_there)
         is_there |= {key: bool(held) for (store, key), held in self._held.items() if store == store_id}
         return sorted(key for key, there in is_there.items() if there and key.startswith(prefix))
 
     @property
     def holds_changes(self) -> bool:
         return bool(self._held)
+
+    async def is_outdated(self) -> bool:
+        """Whether a store that has changes waiting has gained or lost a record since it was listed."""
+        for store_id in {store_id for store_id, _ in self._held}:
+            if _without_markers(await super().list_keys(store_id, '')) != self._last_listed[store_id]:
+                return True
+        return False
 
     async def release_held(self) -> None:
         """Deletes come last, as what they remove has moved into the new records."""

@@ -11,7 +11,7 @@ from dataset_merge.door import Door
 from dataset_merge.doors.local.locations import api_url, connected
 from dataset_merge.doors.local.output import FileOutput, backup_of, refuse_to_overwrite
 from dataset_merge.doors.local.turns import KeptTurns
-from dataset_merge.errors import RunError
+from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB, Machine
 from dataset_merge.recipe.recipe import Recipe
 from dataset_merge.report.summary import Summary
@@ -21,7 +21,7 @@ from dataset_merge.run.run import Run
 from dataset_merge.run.writer import PREVIEW_KEY
 from dataset_merge.sources.references import is_same_file
 from dataset_merge.sources.wanted import FILTER, MASTER, File
-from dataset_merge.storages.interface import writing
+from dataset_merge.storages.interface import reading, writing
 from dataset_merge.storages.local import DEFAULT, HoldingStorage
 
 BIG_FROM_BYTES = 32 * MB
@@ -101,6 +101,20 @@ class LocalJob:
     @property
     def has_a_memory_to_save(self) -> bool:
         return self._storage.holds_changes
+
+    async def return_to_the_memory(self) -> None:
+        """Takes the turn again, which rows that have waited may have lost, and raises if they are out of date."""
+        assert self.recipe  # noqa: S101
+        await self.turns.take(self.recipe.shared)
+        async with self._connected():
+            with reading('read the memory'):
+                is_outdated = await self._storage.is_outdated()
+        if is_outdated:
+            raise RunError(
+                Code.STATE_MISMATCH,
+                'Another run has changed the memory since these rows were chosen, so some may have been delivered. '
+                'Call merge again, and take each result before you start the next.',
+            )
 
     async def save_the_memory(self) -> None:
         try:

@@ -4,6 +4,7 @@ They have a thread of their own, because reading or writing a large file can kee
 """
 
 import asyncio
+import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
@@ -19,9 +20,9 @@ class KeptTurns:
     def __init__(self, root: Path, token: str, owner: str | None) -> None:
         self._storage = LocalStorage(root)
         self._token = token
-        self._turns = Turns(self._storage, owner)
-        self._keeping: asyncio.Task[None] | None = None
-        self._thread: Thread | None = None
+        self._owner = owner or secrets.token_hex(8)
+        self._turns = Turns(self._storage, self._owner)
+        self._keepers: list[tuple[asyncio.Task[None], Thread]] = []
         self.when_taken: Callable[[], None] = lambda: None
 
     @property
@@ -29,18 +30,20 @@ class KeptTurns:
         return self._turns.waiting_for
 
     async def take(self, wanted: Sequence[Shared]) -> None:
+        """Turns that it still has are taken back at once, as a restarted run's are."""
         if wanted:
+            self._turns = Turns(self._storage, self._owner)
             taken = Future[None]()
             taken.set_running_or_notify_cancel()  # so that it can still be resolved if this wait is cancelled
-            loop = asyncio.new_event_loop()
-            self._keeping = loop.create_task(self._keep(wanted, taken))
-            self._thread = Thread(target=_host, args=[self._keeping], daemon=True)
-            self._thread.start()
+            keeping = asyncio.new_event_loop().create_task(self._keep(self._turns, wanted, taken))
+            thread = Thread(target=_host, args=[keeping], daemon=True)
+            self._keepers.append((keeping, thread))
+            thread.start()
             await asyncio.wrap_future(taken)
         self.when_taken()
 
     async def confirm(self) -> None:
-        if keeping := self._keeping:
+        for keeping, _ in self._keepers[-1:]:
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._turns.confirm(), keeping.get_loop()))
 
     async def end(self, *, may_go_on: bool) -> None:
@@ -48,19 +51,19 @@ class KeptTurns:
 
     def release(self) -> None:
         """Any thread may call it, any number of times."""
-        keeping = self._keeping
-        self._keeping = None
-        if keeping:
+        keepers = self._keepers
+        self._keepers = []
+        for keeping, thread in keepers:
             keeping.get_loop().call_soon_threadsafe(keeping.cancel)
-        if self._thread and self._thread is not current_thread():
-            self._thread.join()
+            if thread is not current_thread():
+                thread.join()
 
-    async def _keep(self, wanted: Sequence[Shared], taken: Future[None]) -> None:
+    async def _keep(self, turns: Turns, wanted: Sequence[Shared], taken: Future[None]) -> None:
         async with AsyncExitStack() as stack:
             try:
                 await stack.enter_async_context(connected(self._storage, self._token))
-                stack.push_async_callback(self._turns.end, may_go_on=False)
-                await self._turns.take(wanted)
+                stack.push_async_callback(turns.end, may_go_on=False)
+                await turns.take(wanted)
             except Exception as error:  # noqa: BLE001 - the run's own thread raises it
                 taken.set_exception(error)
             else:

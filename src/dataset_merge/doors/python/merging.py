@@ -106,6 +106,9 @@ class Result:
         """The memory is saved only if the caller has got every row."""
         self._unread.cancel()
         try:
+            if self._job.has_a_memory_to_save:
+                with _as_merge_errors():
+                    _finished(self._job.return_to_the_memory())
             yield
             self._save_the_memory()
         finally:

@@ -72,6 +72,10 @@ class CarefulReader:
                 )
             yield FileRow(self._trimmed(cells), self._start, self._end)
 
+    def ends_a_line(self, row: FileRow) -> bool:
+        self._text.seek(row.end - 1)
+        return self._text.read(1) in '\r\n'
+
     def place(self, offset: int) -> str:
         return f'line {line_number(self._file, offset)}'
 

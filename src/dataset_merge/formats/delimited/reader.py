@@ -17,6 +17,7 @@ import re2
 from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow, start_of_footer, start_of_line
 from dataset_merge.formats.delimited.cells import Block, without_a_guard
 from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_by_name, separator_of
+from dataset_merge.formats.delimited.short_rows import judge_the_first_short_row
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
 from dataset_merge.formats.options import ReadOptions
@@ -104,15 +105,17 @@ class _Blocks:
         self._file = file
         self._separator = separator
         self._careful = careful
-        self._warn = options.warn
+        self._options = options
         self._width = len(header.names)
         usual = BLOCK_BYTES if self._width < _NARROW_BELOW_COLUMNS else _BLOCK_BYTES
         self._size = min(FILE_ROW_BYTES_MAX, max(usual, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
-        self._has_warned = False
+        self._first_short_row: int | None = None
+        """Its offset in the file."""
 
     def between(self, start: int, stop: int) -> Iterator[Block]:
         likely: Collection[int] = range(self._width)
+        first_row = start
         while self._file.seek(start) < stop and (text := self._file.read(min(self._size, stop - start))):
             rows, end = self._mostly_plain(text, start)
             try:
@@ -120,6 +123,10 @@ class _Blocks:
             except pa.ArrowInvalid:  # some row has too few or too many cells
                 rows, end = self._mended(start, end, len(text))
                 block = Block(rows, self._separator, self._width, likely)
+            if (short := self._first_short_row) is not None and short >= start:
+                judge_the_first_short_row(
+                    self._careful, short, self._width, self._options, follows_a_whole_row=short > first_row
+                )
             start = self._file.seek(end)
             yield block
             likely = sorted({0, *block.asked_for})
@@ -162,10 +169,6 @@ class _Blocks:
                 '"separator", a title or a footer, give that or "headerLine" or "footerLines"',
                 **({'separator': '\t'} if width == 1 else {'headerLine': line_number(self._file, row.start)}),
             )
-        if len(cells) < width and not self._has_warned:
-            self._has_warned = True
-            self._warn(
-                f'{self._careful.place(row.start)} has fewer cells than the header, so its last columns were read '
-                'as empty. There may be more like it'
-            )
+        if len(cells) < width and (self._first_short_row is None or row.start < self._first_short_row):
+            self._first_short_row = row.start
         return cells[:width] + [''] * (width - len(cells))

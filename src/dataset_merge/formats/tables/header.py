@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.tables.nesting import Branch
 from dataset_merge.formats.tables.table import Layout
@@ -67,6 +68,11 @@ def _told_apart(names: list[str], options: ReadOptions) -> list[str]:
         if copies[name] > 1:
             while (renamed := f'{name}_{copies[name]}') in taken:
                 copies[name] += 1
+            if options.is_a_list and name in options.named_columns and renamed not in options.named_columns:
+                raise BadFileError(
+                    f'it has two columns named "{name}", and would leave out only the rows in the first. Say what the '
+                    f'second is in "renameColumns", such as {{"{renamed}": "other"}}'
+                )
             taken.add(renamed)
             distinct.append(renamed)
         else:

@@ -67,8 +67,9 @@ def _extracted(
             rows = dropwhile(lambda row: row[0] < first_row, rows)
             if footer_rows:
                 rows = _without_a_footer(rows, footer_rows)
-            filled = _save_sheet(rows, folder / str(number), keeps_spaces=is_own)
-            lacks_results = filled <= 1 and markup.has_formulas_with_no_result(about.name)
+            last_saved = _save_sheet(rows, folder / str(number), keeps_spaces=is_own)
+            last_row = last_saved if footer_rows else math.inf  # a row of only such formulas looks empty
+            lacks_results = any(first_row <= row <= last_row for row in markup.rows_with_no_result(about.name))
             is_visible = about.visible == calamine.SheetVisibleEnum.Visible
             sheets.append(
                 {'name': about.name, 'file': str(number), 'is_visible': is_visible, 'lacks_results': lacks_results}
@@ -77,9 +78,10 @@ def _extracted(
 
 
 def _save_sheet(rows: NumberedRows, path: Path, *, keeps_spaces: bool) -> int:
-    """Saves the first rows with their numbers, and then blocks of columns. Gives how many of the first are filled."""
+    """Saves the first rows with their numbers, and then blocks of columns. Gives the last row's number."""
     first = []
     filled = 0
+    row_number = 0
     for row_number, row in rows:
         first.append((row_number, _values(row, keeps_spaces=keeps_spaces)))
         filled += any(cell != '' for cell in first[-1][1])
@@ -88,9 +90,11 @@ def _save_sheet(rows: NumberedRows, path: Path, *, keeps_spaces: bool) -> int:
     with path.open('wb') as file:
         _save(first, file)
         at_once = max(_BLOCK_ROWS_MIN, _BLOCK_CELLS // len(first[0][1])) if first else 0
-        while block := [row for _, row in islice(rows, at_once)]:
-            _save([_values(column, keeps_spaces=keeps_spaces) for column in zip(*block, strict=True)], file)
-    return filled
+        while block := list(islice(rows, at_once)):
+            row_number = block[-1][0]
+            columns = zip(*(row for _, row in block), strict=True)
+            _save([_values(column, keeps_spaces=keeps_spaces) for column in columns], file)
+    return row_number
 
 
 def _without_a_footer(rows: NumberedRows, footer_rows: int) -> NumberedRows:

@@ -18,8 +18,13 @@ _FIXED_DECIMALS = re.compile(r'0+|0\.0+')
 _BUILT_IN_FORMATS = {'1': '0', '2': '0.00'}
 _STYLED_CELL = rb'<(?:\w+:)?c(?=[^<>]*\ss=["\'](%b)["\'])[^<>]*?\sr=["\']([A-Z]{1,3})(\d{1,7})'
 _ROW_SPAN = re.compile(rb'number-rows-spanned=["\'](?!1["\'])')
-_FORMULA_WITH_NO_RESULT = re.compile(rb'</f>(?:</c>|<v ?/>|<v></v>)')
+_FORMULA = re.compile(rb'f>')
 _MERGED_CELL = re.compile(rb'mergeCell')
+# A formula whose result is empty text has the type "str", and the same empty value.
+_FORMULA_WITH_NO_RESULT = re.compile(
+    rb'<c (?![^<>]*t="str")[^<>]*?\br="[A-Z]+(\d+)"[^<>]*><f[^<>]*>[^<>]*</f>(?:</c>|<v ?/>|<v></v>)'
+)
+_LONGEST_FORMULA_BYTES = 2**14
 _TABLE = '{urn:oasis:names:tc:opendocument:xmlns:table:1.0}'
 
 Range = tuple[tuple[int, int], tuple[int, int]]
@@ -28,6 +33,7 @@ Range = tuple[tuple[int, int], tuple[int, int]]
 class Markup:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._signs: dict[str, set[re.Pattern[bytes]]] = {}
         with path.open('rb') as file:
             self._archive = zipfile.ZipFile(path) if file.read(2) == b'PK' else None
         self._parts = (
@@ -44,10 +50,13 @@ class Markup:
 
     def may_have_merged_cells(self, sheet: str) -> bool:
         """A quick check that spares asking Calamine for merged cells, which adds half to the time to read a sheet."""
-        return self.suffix != '.ods' and (sheet not in self.sheets or self._holds(self.sheets[sheet], _MERGED_CELL))
+        return self.suffix != '.ods' and (sheet not in self.sheets or _MERGED_CELL in self._signs_in(sheet))
 
-    def has_formulas_with_no_result(self, sheet: str) -> bool:
-        return sheet in self.sheets and self._holds(self.sheets[sheet], _FORMULA_WITH_NO_RESULT)
+    def rows_with_no_result(self, sheet: str) -> Iterator[int]:
+        """Yields the numbers of the rows that have a formula which was never calculated."""
+        if sheet in self.sheets and _FORMULA in self._signs_in(sheet):
+            for piece in self._overlapping_pieces(self.sheets[sheet], _LONGEST_FORMULA_BYTES):
+                yield from map(int, _FORMULA_WITH_NO_RESULT.findall(piece))
 
     def has(self, parts: str, pattern: re.Pattern[bytes]) -> bool:
         """Whether the pattern is in some file of the archive whose name starts as `parts` says."""
@@ -139,13 +148,22 @@ class Markup:
             rest = bracket + rest
             yield piece
 
+    def _signs_in(self, sheet: str) -> set[re.Pattern[bytes]]:
+        """Looks for both in one pass, as unpacking the sheet is most of the cost."""
+        if sheet not in self._signs:
+            pieces = self._overlapping_pieces(self.sheets[sheet])
+            signs = (_FORMULA, _MERGED_CELL)
+            self._signs[sheet] = {sign for piece in pieces for sign in signs if sign.search(piece)}
+        return self._signs[sheet]
+
     def _holds(self, part: str, pattern: re.Pattern[bytes]) -> bool:
+        return any(map(pattern.search, self._overlapping_pieces(part)))
+
+    def _overlapping_pieces(self, part: str, overlap_bytes: int = 100) -> Iterator[bytes]:
         piece = b''
         for more in self._pieces(part):
-            piece = piece[-100:] + more
-            if pattern.search(piece):
-                return True
-        return False
+            piece = piece[-overlap_bytes:] + more
+            yield piece
 
     def _pieces(self, part: str) -> Iterator[bytes]:
         if self._archive and part in self._parts:

@@ -40,7 +40,7 @@ class Sheet:
     header_line: int | None
     is_visible: bool
     lacks_results: bool
-    """Whether the sheet looks empty only because its formulas were never calculated."""
+    """Whether some cells look empty only because their formulas were never calculated."""
 
     @cached_property
     def header_place(self) -> HeaderPlace:
@@ -160,11 +160,12 @@ def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
     if not data:
         return _with_a_header(sheets, options)[:1]
     if options.is_a_list or EVERY_SHEET in named:
-        _refuse_uncalculated([sheet for sheet in sheets if sheet.is_visible])
         chosen = [sheet for sheet in with_rows if sheet in data or sheet in wanted]
+        _refuse_uncalculated([sheet for sheet in sheets if sheet.is_visible or sheet in chosen])
     else:
         _refuse_to_choose(data)
         chosen = data[:1]
+        _refuse_uncalculated([*(sheet for sheet in sheets[: sheets.index(data[0])] if sheet.is_visible), *chosen])
     if others := [sheet.name for sheet in with_rows if sheet not in chosen]:
         options.warn(
             f'the sheet {listed([sheet.name for sheet in chosen])} was read, and not {listed(others)}. To read others, '
