@@ -1,8 +1,11 @@
+import os
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PRICES = {'apify-actor-start': 0.005, 'delivered-row': 0.0001, 'enriched-row': 0.001}
 ABSENT = object()
+DEPTH = int(os.environ.get('TEST_DEPTH', '1'))
+"""Multiplies the seeds and faults that are played, which by default are few enough to wait for."""
 
 
 def keyed(values, field='key'):

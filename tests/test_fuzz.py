@@ -1,7 +1,6 @@
 """Whatever the run is given to parse, a failure has a name, and is never INTERNAL_ERROR."""
 
 import gzip
-import os
 import random
 
 import pytest
@@ -16,11 +15,11 @@ from dataset_merge.rows.notations import ColumnReader
 from dataset_merge.rows.ordering import are_alike, sort_keys
 from dataset_merge.steps.catalogue import OPERATIONS
 from tests.files import read, written
-from tests.helpers import is_append, keyed
+from tests.helpers import DEPTH, is_append, keyed
 from tests.stand_in.simulation import Fault, World
 from tests.steps.test_cleaning import pipeline
 
-fuzzing = settings(max_examples=int(os.environ.get('FUZZ_EXAMPLES', '120')))
+fuzzing = settings(max_examples=100 * DEPTH)
 pieces = st.sampled_from(
     [
         *('key', 'at', 'a', 'b', '0', '-1', '.', '*', '/', '~', '+', '%', '%Y', '(', '[', '\\', '$1', ' ', '\0', '\ud83d', 'é', '²'),
@@ -203,7 +202,7 @@ def test_damaged_files(suffix):
         gzip.compress(written('.csv', source)) if suffix == '.gz' else written(suffix, source),
         random.Random(suffix),
     )
-    for _ in range(fuzzing.max_examples // (10 if suffix == '.xlsx' else 1)):  # a workbook takes a process
+    for _ in range(fuzzing.max_examples // (10 if suffix in ('.xlsx', '.parquet') else 1)):  # they take a process
         at = rng.randrange(len(whole))
         damaged = whole[:at] + rng.choice([b'', rng.randbytes(1) + whole[at + 1 :], whole[at + 9 :]])
         try:

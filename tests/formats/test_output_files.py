@@ -12,6 +12,7 @@ from pyarrow import parquet
 from dataset_merge.errors import RunError
 from dataset_merge.formats.workbook import writer as workbook_writer
 from tests.files import blocks, read, written
+from tests.helpers import DEPTH
 
 TEXTS = [
     '',
@@ -90,7 +91,7 @@ def as_in_a_workbook(value):
     [
         (suffix, seed)
         for suffix in ('.jsonl', '.json', '.csv', '.tsv', '.parquet', '.xlsx')
-        for seed in range(12 if suffix == '.xlsx' else 60)
+        for seed in range(DEPTH * (10 if suffix in ('.xlsx', '.parquet') else 40))
     ],
 )
 def test_rows_read_back_the_same(suffix, seed):

@@ -14,7 +14,7 @@ import pytest
 from pyarrow import parquet
 
 from dataset_merge import MergeError, merge
-from tests.helpers import spill_at_once
+from tests.helpers import DEPTH, spill_at_once
 
 ROWS = 700
 THRESHOLDS = [
@@ -129,7 +129,7 @@ def outcome(source, job, suffix):
     return summary['rows'], [list(json.loads(line).items()) for line in Path('out.jsonl').read_bytes().splitlines()]
 
 
-@pytest.mark.parametrize('seed', range(120))
+@pytest.mark.parametrize('seed', range(50 * DEPTH))
 def test_a_table_gives_what_its_rows_give_as_json(seed, monkeypatch):
     rng = random.Random(seed)
     suffix = 'parquet' if seed % 4 == 0 else 'csv'

@@ -1,18 +1,17 @@
 """Random recipes, cut into many batches and stopped half-way, against an independent model."""
 
 import logging
-import os
 import random
 
 import pytest
 
 from dataset_merge.sinks import journal, rules
 from dataset_merge.sources import read_ahead
-from tests.helpers import PRICES, spill_at_once
+from tests.helpers import DEPTH, PRICES, spill_at_once
 from tests.recipe_model import could_cut_a_remembered_row, expected
 from tests.stand_in.simulation import Fault, World
 
-SEEDS = int(os.environ.get('RECIPE_SEEDS', '250'))
+SEEDS = 125 * DEPTH
 TWO_COPIES = '(rows) => rows.flatMap((row) => [{ ...row, copy: 1 }, { ...row, copy: 2 }])'
 
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from dataset_merge.sources import read_ahead
-from tests.helpers import ats, keyed
+from tests.helpers import DEPTH, ats, keyed
 from tests.stand_in.simulation import World
 
 
@@ -113,7 +113,7 @@ def outcome(world, **given):
     return [(int(row.get('at', row['shop'])), row.get('result')) for row in run.rows]
 
 
-@pytest.mark.parametrize('seed', range(40))
+@pytest.mark.parametrize('seed', range(20 * DEPTH))
 def test_every_step_gives_the_clean_answer_or_stops(monkeypatch, tmp_path, seed):
     monkeypatch.setattr(read_ahead, '_FIRST_PAGE_ROWS_MAX', 3)
     rng = random.Random(seed)

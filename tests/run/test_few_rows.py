@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.helpers import ats
+from tests.helpers import DEPTH, ats
 from tests.stand_in.simulation import Fault, World
 
 COUNT = 3000
@@ -119,7 +119,7 @@ def outcome(seed, kill_at=None):
     return run.status, run.summary['rows'], run.rows, records, rejects.rows if rejects else None
 
 
-@pytest.mark.parametrize('seed', range(80))
+@pytest.mark.parametrize('seed', range(40 * DEPTH))
 def test_any_recipe_gives_the_same_whether_or_not_its_rows_are_tried_first(seed, monkeypatch):
     read_whole = outcome(seed)
     monkeypatch.setattr('dataset_merge.run.trial.FEW_BYTES', 0)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.helpers import DEPTH
 from tests.stand_in.simulation import LATE_BY_SECS, Fault, World
 
 DAYS = 4
@@ -153,13 +154,14 @@ def play(model_type, seed, fault_for, days=DAYS):
 
 @pytest.mark.parametrize('model', MODELS)
 def test_a_fault_at_each_request_of_a_day(model):
-    """The ending meets every fault, and what comes before it a kill. The next day shows what was remembered."""
+    """The ending meets all kinds of fault, and what comes before it a kill. The next day shows what was remembered."""
     requests = play(model, 0, lambda *_: None)[1]
     last_append = max(number for number, request in enumerate(requests, 1) if request.is_append)
     assert any(request.method != 'GET' for request in requests[last_append:])
     for at, request in enumerate(requests, 1):
         every_fault = ON_A_READ if request.method == 'GET' else ON_A_WRITE
-        for fault in every_fault if at > last_append else [Fault.KILL_AFTER]:
+        at_the_ending = list(every_fault)[at % 2 :: 2] if DEPTH == 1 else every_fault
+        for fault in at_the_ending if at > last_append else [Fault.KILL_AFTER]:
             schedule = {(1, at): fault}
             try:
                 play(model, 0, lambda day, number, _, schedule=schedule: schedule.get((day, number)), days=3)

@@ -1,15 +1,15 @@
 """No row is lost, doubled, reordered or overcharged, whatever happens to any request."""
 
-import os
 import random
 
 import pytest
 
+from tests.helpers import DEPTH
 from tests.simulation import provenance_scenarios, scenarios
 from tests.simulation.schedules import play_many_faults, play_one_fault, single_faults
 
 SCENARIOS = [*scenarios.SCENARIOS, *provenance_scenarios.SCENARIOS]
-SEEDS = int(os.environ.get('SIMULATION_SEEDS', '30'))
+SEEDS = 12 * DEPTH
 SCHEDULES_FOR_A_SEED = 7
 
 

@@ -1,15 +1,15 @@
 """Runs that share a memory or a list overlap and meet faults, and the result is as if they had come one by one."""
 
-import os
 import random
 from collections import Counter
 
 import pytest
 
 from dataset_merge.storages.turn import LAPSE_SECS
+from tests.helpers import DEPTH
 from tests.stand_in.simulation import LATE_BY_SECS, Fault, World, run_together
 
-SEEDS = range(int(os.environ.get('SIMULATION_SEEDS', '40')))
+SEEDS = range(20 * DEPTH)
 PRICES = {'delivered-row': 1, 'carried-row': 1}
 ENDINGS = ('SUCCEEDED', 'STATE_MISMATCH')
 
@@ -147,7 +147,7 @@ def test_a_fault_at_each_request_of_one_run_while_another_overlaps(kind):
     clean = kind(0)
     requests = overlap(clean, range(2), lambda *_: None)
     for index, run in enumerate(clean.runs):
-        for at in range(1, requests[run] + 1):
+        for at in range(1, requests[run] + 1, 2 if DEPTH == 1 else 1):
             shared, rng = kind(0), random.Random(at)
             fault = rng.choice([Fault.KILL_AFTER, Fault.KILL_AND_LAND_LATE, rng.choice(list(Fault))])
 

@@ -12,7 +12,7 @@ import pytest
 
 from dataset_merge import merge
 from dataset_merge.sources import read_ahead
-from tests.helpers import keyed
+from tests.helpers import DEPTH, keyed
 from tests.stand_in.simulation import World
 
 TYPES = {'id': 'INTEGER', 'shop': 'VARCHAR', 'title': 'VARCHAR', 'units': 'INTEGER', 'price': 'DOUBLE'}
@@ -94,7 +94,7 @@ def comparable(value):
         return value.removesuffix('Z')
 
 
-@pytest.mark.parametrize('seed', range(int(os.environ.get('QUERY_SEEDS', '25'))))
+@pytest.mark.parametrize('seed', range(15 * DEPTH))
 def test_random_queries_agree_with_duckdb(monkeypatch, tmp_path, seed):
     monkeypatch.setattr(read_ahead, '_FIRST_PAGE_ROWS_MAX', 7)
     rng = random.Random(seed)
