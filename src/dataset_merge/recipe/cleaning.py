@@ -120,7 +120,7 @@ class CleaningInputs(Model):
         'Suffix for a column that both have',
         'For example, the other "url" becomes "url_right".',
     )
-    filter_column: str | None = setting(None, 'Column to test', 'Such as "price". A blank never matches.')
+    filter_column: str | None = setting(None, 'Column to test', 'Such as "price". Null matches no comparison.')
     filter_comparison: Comparison = setting(
         'eq', 'Comparison', 'Numbers and dates compare by value, also in text such as "$1,299".',
         enumTitles=[
