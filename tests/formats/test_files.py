@@ -51,7 +51,7 @@ def test_json_in_any_layout_under_any_name(text, name):
 def test_json_that_changes_layout_far_into_the_file():
     rows = keyed(['é' * 300] * 4000 + ['\ud83d'])
     text = '\n'.join(map(json.dumps, rows[:3000])) + json.dumps(rows[3000:], indent=1)
-    assert read(text, short_rows=True)[0] == rows
+    assert read(text)[0] == rows
     with pytest.raises(RunError, match=r'row 3001 \(line 3002\)'):
         read('\n'.join(map(json.dumps, rows[:3000])) + '\n\n{"a": ?}\n')
 
@@ -164,7 +164,7 @@ def test_an_array_is_cut_only_between_its_rows(monkeypatch, indent):
     rng, lures = random.Random(1), ['}, {"at": 1', '\n  },\n  {', '\ud83d', [{'at': 1}, {'at': 2}], 'é' * 700, 2**70]
     rows = [{'at': at, 'x': rng.choice([*lures, *range(20)])} for at in range(500)]
     text = json.dumps(rows, indent=indent)
-    assert read(text, short_rows=True)[0] == rows
+    assert read(text)[0] == rows
     with pytest.raises(RunError, match=r'row 401 \(line \d+\) is not valid JSON'):
         read(text.replace('"at": 400,', '"at": 400,,'))
 

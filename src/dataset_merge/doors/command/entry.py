@@ -52,7 +52,8 @@ def parse_arguments() -> argparse.Namespace:
     add('--encoding', metavar='NAME', help='of CSV and TSV files that are not UTF-8, such as cp1252 or utf-16')
     add('--sheet', action='append', default=[], metavar='NAME', help='a sheet of a workbook to read, or "*" for all')
     add('--file-options', type=_parse_json, metavar='JSON', help='how to read a file, by its name: encoding, '
-        'separator, headerLine, footerLines, shortRows, sheets or rowsAt, as in \'{"a.csv": {"headerLine": 3}}\'')  # fmt: skip
+        'separator, headerLine, footerLines, shortRows, sheets or rowsAt, as in '
+        '\'{"a.csv": {"headerLine": 3}}\'')  # fmt: skip
     add('--rename', type=_old_and_new_name, action='append', default=[], metavar='OLD=NEW', help='give a column '
         'another name in every source; you can repeat it')  # fmt: skip
     add('--decimal-mark', metavar='MARK', help='"." or ",", for numbers such as 1.200')
