@@ -14,6 +14,10 @@ import pytest
 from pyarrow import parquet
 
 from dataset_merge import MergeError, merge
+from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.forms import packed
+from dataset_merge.spill.scratch import pickled
+from tests.files import blocks
 from tests.helpers import DEPTH, spill_at_once
 
 ROWS = 700
@@ -250,3 +254,23 @@ def test_parquet_that_json_cannot_hold_is_refused(column):
 def test_match_rules_see_every_column_of_parquet():
     parquet.write_table(pa.table({'id': range(300), 'phone': ['555'] * 300}), 'in.parquet')
     assert len(list(merge('in.parquet', match_rules=[{'conditions': [{'field': 'phone'}]}], columns=['phone']))) == 300
+
+
+def test_an_empty_part_of_a_table_stores_none_of_its_rows():
+    """A sort sizes its pages by one, and would hold whole runs in memory."""
+    [table, *_], _ = blocks('id,name\n' + '1,a name\n' * 20_000)
+    assert len(pickled(Batch(packed(table)).part(0, 0))) < 5000
+
+
+@pytest.mark.parametrize('seed', range(10))
+def test_the_top_rows_are_the_first_of_the_whole_sort(seed):
+    rng = random.Random(seed)
+    numbers = [-2, -0.0, 0, 0.5, 3, 3.0, 2**60, 2**60 + 1, float(2**60), *rng.choice([[], [None, 'N/A', '7']])]
+    sources = [
+        [{'n': rng.choice(numbers), 'tie': rng.randrange(3), 'id': rng.random()} for _ in range(60)] for _ in 'abc'
+    ]
+    order = [rng.choice(['n', '-n']), *rng.choice([[], ['-tie']])]
+    count = rng.choice([1, 7, 40])
+    top = merge(*sources, sort_by=order, top_rows=count)
+    assert list(top) == list(merge(*sources, sort_by=order))[:count]
+    assert top.summary['rows']['dropped'] == 180 - count

@@ -12,6 +12,8 @@ class Format(NamedTuple):
     """A `RowWriter` for each suffix that can be written."""
     options: tuple[str, ...] = ()
     """The fields of `FileOptions` that the reader heeds."""
+    unpacker: str | None = None
+    """A function that first rewrites the file into what the reader takes."""
     is_table: bool = False
     fills_every_column: bool = False
     """Whether each row has every column, so that an empty cell may stand for a field that it lacks."""
@@ -45,7 +47,8 @@ WORKBOOK = Format(
 )
 PARQUET = Format(
     suffixes=('.parquet',),
-    reader='parquet.reader:parquet_blocks',
+    unpacker='parquet.reader:unpack',
+    reader='parquet.reader:unpacked_tables',
     writers={'.parquet': 'parquet.writer:ParquetWriter'},
     fills_every_column=True,
 )

@@ -9,39 +9,52 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-_PIPE_BYTES = 2**20
+from dataset_merge.machine import Machine, is_disk_full
+from dataset_merge.process import keep_freed_memory
+
+_SECS_BETWEEN_LOOKS = 0.1
 _FAILED_ALLOCATION = re.compile(r'allocation of (\d+) bytes|memory|alloc', re.IGNORECASE)
 
+Filler = TypeVar('Filler')
 
-@contextmanager
-def confined(module: str, task: dict[str, Any], memory_bytes: int, log: Path) -> Iterator['subprocess.Popen[bytes]']:
-    """Starts a module that calls `serve`. Its standard output is a pipe, and `outcome` reads the log afterwards."""
+
+def confined(
+    module: str, task: dict[str, Any], memory_bytes: int, machine: Machine, *, meanwhile: Filler
+) -> Generator[Filler, None, dict[str, Any]]:
+    """Runs a module that calls `serve`, and returns its result, with the lines that it `printed`.
+
+    After a crash, the `problem` is "damaged", or "memory" with the `bytes` that it wanted. Until then it yields
+    `meanwhile`, so that the run can attend to events.
+    """
     command = [sys.executable, '-P', '-m', module, json.dumps(task), str(memory_bytes)]
     # Arrow's own allocator and a pool of threads would reserve more than the limit before any was used.
     environment = os.environ | {'ARROW_DEFAULT_MEMORY_POOL': 'system', 'OPENBLAS_NUM_THREADS': '1'}
-    with (
-        log.open('wb') as errors,
-        subprocess.Popen(  # noqa: S603
-            command, stdout=subprocess.PIPE, stderr=errors, env=environment, pipesize=_PIPE_BYTES
-        ) as process,
-    ):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:  # noqa: S603
         try:
-            yield process
+            while not (streams := _streams_once_it_ends(process)):
+                yield meanwhile
         finally:
             process.kill()
+    printed, said = (stream.decode(errors='replace') for stream in streams)
+    result = _after_a_crash(said) if process.returncode else json.loads(said.splitlines()[-1])
+    if is_disk_full(OSError(result.get('errno'), '')):
+        raise machine.out_of('disk')
+    return result | {'printed': printed.splitlines()}
 
 
-def outcome(process: 'subprocess.Popen[bytes]', log: Path) -> dict[str, Any]:
-    """What the work returned. After a crash, the `problem` is "damaged", or "memory" with the `bytes` it wanted."""
-    has_died = process.wait() != 0
-    said = log.read_text(errors='replace')
-    if not has_died:
-        return json.loads(said.splitlines()[-1])  # type: ignore[no-any-return]
+def _streams_once_it_ends(process: 'subprocess.Popen[bytes]') -> tuple[bytes, bytes] | None:
+    try:
+        return process.communicate(timeout=_SECS_BETWEEN_LOOKS)
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def _after_a_crash(said: str) -> dict[str, Any]:
     if wanted := _FAILED_ALLOCATION.findall(said):
         return {'problem': 'memory', 'bytes': max(int(size or 0) for size in wanted)}
     return {'problem': 'damaged'}
@@ -49,6 +62,7 @@ def outcome(process: 'subprocess.Popen[bytes]', log: Path) -> dict[str, Any]:
 
 def serve(work: Callable[..., dict[str, Any]]) -> None:
     """Does the task that `confined` was given."""
+    keep_freed_memory()
     task = json.loads(sys.argv[1])
     memory_bytes = int(sys.argv[2])
     with suppress(OSError, ValueError):  # only Linux has this file, and enforces the limit

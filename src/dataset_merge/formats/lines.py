@@ -39,20 +39,23 @@ def line_number(file: BinaryIO, offset: int) -> int:
 
 
 def line_blocks(
-    file: BinaryIO, block_bytes: int = BLOCK_BYTES, check: Callable[[bytes], object] | None = None
+    file: BinaryIO, block_bytes: int = BLOCK_BYTES, check: Callable[[bytes, list[bytes], int], object] | None = None
 ) -> Iterator[list[bytes]]:
     """Yields blocks of the lines that are not blank. A line that is longer than a row may be is cut short.
 
-    `check` is called with each piece of the file before it is split into lines.
+    `check` gets each piece of the file while that is in the cache, with its lines and the number of lines before.
     """
     rows: list[bytes] = []
+    count = 0
     size = 0
     piece = file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)
     while piece:
         piece += file.readline(FILE_ROW_BYTES_MAX)
+        lines = list(filter(None, map(bytes.strip, io.BytesIO(piece))))  # three times as fast as `split`
         if check:
-            check(piece)
-        rows += filter(None, map(bytes.strip, io.BytesIO(piece)))  # three times as fast as `split`
+            check(piece, lines, count)
+        rows += lines
+        count += len(lines)
         size += len(piece)
         if size >= block_bytes or len(rows) >= BLOCK_ROWS_MAX:
             yield rows

@@ -2,12 +2,12 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, repeat, starmap
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -95,12 +95,18 @@ def _column(decoded: list[Any], as_a_name: _Route, as_a_path: _Route | None) -> 
 def _followed(values: list[Any], route: _Route) -> list[Any]:
     if not any(branch.is_whole for branch, _ in route):
         with suppress(AttributeError):  # in some row, the path leads through a value that is not an object
-            return list(map(attrgetter('.'.join([branch.parts[step].slot for branch, step in route])), values))
+            return _getter('.'.join([branch.parts[step].slot for branch, step in route]))(values)
     for depth, (branch, step) in enumerate(route):
         if branch.is_whole:
             return list(map(descend, values, repeat([step for _, step in route[depth:]])))
         values = list(map(getattr, values, repeat(branch.parts[step].slot), repeat(MISSING)))
     return values
+
+
+@lru_cache(maxsize=1024)
+def _getter(slots: str) -> Callable[[list[Any]], list[Any]]:
+    """Compiled, it is three times as quick as `attrgetter`. The slots' names are ours, and never a user's."""
+    return eval(f'lambda structs: [struct.{slots} for struct in structs]')  # type: ignore[no-any-return]  # noqa: S307
 
 
 def names_in(rows: Sequence[bytes]) -> dict[str, None]:

@@ -1,7 +1,7 @@
 """Column names. A name that a row lacks at top level is tried as a path, such as `images.0.src`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, repeat, zip_longest
+from itertools import chain, zip_longest
 from typing import Any, Final
 
 import msgspec
@@ -119,8 +119,11 @@ def nested_columns(
 
 
 def _fields(prefix: str, objects: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
-    for name in dict.fromkeys(chain.from_iterable(objects)):
-        yield prefix + name, list(map(dict.get, objects, repeat(name), repeat(MISSING)))
+    names = objects[0] if objects else {}
+    if len(set[str]().union(*objects)) > len(names):  # a set is quicker, but has no order
+        names = dict.fromkeys(chain.from_iterable(objects))
+    for name in names:
+        yield prefix + name, [each.get(name, MISSING) for each in objects]
 
 
 def _items(prefix: str, lists: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:

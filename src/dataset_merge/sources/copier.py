@@ -15,7 +15,7 @@ from typing import BinaryIO
 from dataset_merge.door import Door
 from dataset_merge.errors import Code, RunError
 from dataset_merge.formats import unpacking
-from dataset_merge.formats.catalogue import DELIMITED, JSON, Format, loaded
+from dataset_merge.formats.catalogue import JSON, WORKBOOK, Format, loaded
 from dataset_merge.formats.json.reader import (
     NotLinesError,
     UncheckedLines,
@@ -92,8 +92,7 @@ def read_unchecked_lines(block_bytes: int, label: str, file: BinaryIO) -> Iterat
     explained = partial(_explained_lines, label, Path(file.name))
     count = 0
     with explained():
-        for rows in utf8_line_blocks(file, block_bytes):
-            check_rows(rows, count)
+        for rows in utf8_line_blocks(file, block_bytes, checks_limits=True):
             yield UncheckedLines(rows, count, explained)
             count += len(rows)
 
@@ -172,7 +171,7 @@ class Copier:
             with suppress(NotLinesError):
                 return replace(await self._in_place(path), version=version)
         read: ReadBlocks = lambda file: within_limits(loaded(found.reader)(file, self.options))  # noqa: E731
-        copy = self._estimated(path, read, read) if found in (JSON, DELIMITED) else None
+        copy = self._estimated(path, read, read) if found is not WORKBOOK else None
         if not copy:
             copy = await self._converted(path, read)
             self._discard(path)
@@ -204,6 +203,8 @@ class Copier:
                     'the object around its rows would be lost when it is written again. Write to another'
                 )
             path = await self._rewritten(path, partial(unwrap, rows_at=stated.rows_at))
+        if found.unpacker:
+            path = await self._rewritten(path, partial(loaded(found.unpacker), options=self.options))
         return path, found
 
     async def _rewritten(self, source: Path, rewrite: Callable[[Path, Path], Iterator[int]]) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from heapq import nlargest, nsmallest
 from itertools import chain, compress, count, repeat
 from math import inf
 from operator import lt
@@ -232,7 +233,7 @@ class Sort(OnColumns):
             sorter = _Leaders(work.scratch, self._limit.count)
         undecided: Spool | None = None  # where a placeholder belongs depends on whether its column has any value
         async for batch in rows:
-            keys = await work.readers.settling(partial(self._keys, batch, readers))
+            columns = await work.readers.settling(partial(_read_to_sort, batch, readers))
             readers[0].note_currencies(computed_currencies(batch, self.chosen[0]) or ())
             if len(readers[0].currencies) > 1:
                 fix = 'Sort by a column that names the currency first, or drop the currencies with number().'
@@ -240,28 +241,34 @@ class Sort(OnColumns):
             if undecided or any(Placeholder in reader.kinds and not _has_values(reader) for reader in readers):
                 undecided = undecided or Spool(work.scratch)
                 undecided.add(batch)
-            else:
-                sorter.add(keys, batch)
+                continue
+            if isinstance(sorter, _Leaders):
+                columns = sorter.leave_out_by_number(batch, columns, is_descending=self.directions[0])
+            sorter.add(self._keys(columns, readers), batch)
         if undecided:
             async for batch in undecided.batches(last_use=True):
-                sorter.add(self._keys(batch, readers), batch)
+                sorter.add(self._keys(_read_to_sort(batch, readers), readers), batch)
         async for batch in sorter.batches():
             yield batch
 
-    def _keys(self, batch: Batch, readers: list[ColumnReader]) -> Keys:
-        amounts = {reader: reader.read_plainly(batch.form) for reader in readers}
-        others = [reader.name for reader in readers if amounts[reader] is None]
-        columns = dict(zip(others, batch.columns(others), strict=True)) if others else {}
+    def _keys(self, columns: list[Any], readers: list[ColumnReader]) -> Keys:
         parts: list[Keys] = []
-        for reader, is_descending in zip(readers, self.directions, strict=True):
-            if (plain := amounts[reader]) is None:
-                meanings = reader.read(columns[reader.name])
-                parts.append(sort_keys(meanings, is_descending=is_descending, has_values=_has_values(reader)))
+        for column, reader, is_descending in zip(columns, readers, self.directions, strict=True):
+            if isinstance(column, list):
+                parts.append(sort_keys(column, is_descending=is_descending, has_values=_has_values(reader)))
             else:
                 from dataset_merge.rows.amounts import sort_keys_of  # noqa: PLC0415 - it needs numpy
 
-                parts.append(sort_keys_of(plain, is_descending=is_descending))
+                parts.append(sort_keys_of(column, is_descending=is_descending))
         return parts[0] if len(parts) == 1 else list(map(b''.join, zip(*map(as_listed, parts), strict=True)))
+
+
+def _read_to_sort(batch: Batch, readers: list[ColumnReader]) -> list[Any]:
+    """Each column as an array of plain numbers, or else as a list of meanings."""
+    amounts = {reader: reader.read_plainly(batch.form) for reader in readers}
+    others = [reader.name for reader in readers if amounts[reader] is None]
+    values = dict(zip(others, batch.columns(others), strict=True)) if others else {}
+    return [reader.read(values[reader.name]) if amounts[reader] is None else amounts[reader] for reader in readers]
 
 
 class _Leaders(Sorter):
@@ -272,6 +279,21 @@ class _Leaders(Sorter):
         self._count = max(1, count)
         self._first_keys: list[bytes] = []
         self._left_out = 0
+
+    def leave_out_by_number(self, batch: Batch, columns: list[Any], *, is_descending: bool) -> list[Any]:
+        """Spares making keys for rows that enough others of their batch come before. Gives the columns of the rest."""
+        numbers = columns[0]
+        if not (len(batch) > self._count and isinstance(numbers, list) and set(map(type, numbers)) <= NUMBERS):
+            return columns
+        if is_descending:
+            lowest = nlargest(self._count, numbers)[-1]
+            mask = [number >= lowest for number in numbers]
+        else:
+            highest = nsmallest(self._count, numbers)[-1]
+            mask = [number <= highest for number in numbers]
+        batch.keep(mask)
+        self._left_out += len(mask) - len(batch)
+        return [list(compress(column, mask)) if isinstance(column, list) else column[mask] for column in columns]
 
     def add(self, keys: Keys, batch: Batch) -> None:
         keys = as_listed(keys)

@@ -12,7 +12,7 @@ import msgspec
 
 from dataset_merge.errors import RunError
 from dataset_merge.formats.json.scanner import Scanner, on_one_line, scan_value
-from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
+from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError, check_rows
 from dataset_merge.formats.lines import BLOCK_ROWS_MAX, as_text, line_blocks, line_number
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.rows import codec
@@ -39,9 +39,18 @@ def checked_line_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
         yield rows
 
 
-def utf8_line_blocks(file: BinaryIO, block_bytes: int = BLOCK_BYTES) -> Iterator[list[bytes]]:
+def utf8_line_blocks(
+    file: BinaryIO, block_bytes: int = BLOCK_BYTES, *, checks_limits: bool = False
+) -> Iterator[list[bytes]]:
+    """`checks_limits` is for a file that is known to have one row on each line."""
+
+    def check(piece: bytes, lines: list[bytes], lines_before: int) -> None:
+        _check_utf8(piece)
+        if checks_limits:
+            check_rows(lines, lines_before)
+
     try:
-        yield from line_blocks(file, block_bytes, _check_utf8)
+        yield from line_blocks(file, block_bytes, check)
     except UnicodeDecodeError:
         raise NotLinesError('it is not UTF-8 text') from None
 

@@ -1,7 +1,6 @@
-"""A program that prints a Parquet file's rows as an Arrow stream, once it has checked them."""
+"""A program that saves a Parquet file's rows as an Arrow stream, once it has checked them."""
 
 import base64
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from dataset_merge.formats.limits import (
 )
 from dataset_merge.formats.parquet.nested_types import retyped
 from dataset_merge.formats.tables.sizes import json_bytes
-from dataset_merge.machine import MB
+from dataset_merge.machine import MB, is_disk_full
 from dataset_merge.rows.codec import is_deeper_than
 
 _TYPES_THAT_ALWAYS_FIT = ('bool', 'int', 'uint', 'float', 'double', 'decimal', 'string', 'large_string', 'null')
@@ -33,10 +32,10 @@ _VALUES_FOR_A_BYTE = 1000
 _PACKING_RATIO_MAX = 10_000  # far above gzip's, as JSON repeats each name, and spells out each null
 
 
-def print_rows(path: str, wanted: list[str] | None) -> dict[str, Any]:
+def save_rows(path: str, target: str, wanted: list[str] | None) -> dict[str, Any]:
     """A column that is not `wanted` is not unpacked, and holds nulls."""
     try:
-        schema = _print_within_limits(Path(path), wanted)
+        schema = _save_within_limits(Path(path), Path(target), wanted)
     except BadFileError as error:
         message = str(error)
     except MemoryError:
@@ -45,20 +44,22 @@ def print_rows(path: str, wanted: list[str] | None) -> dict[str, Any]:
         message = 'it uses a feature of Parquet that cannot be read here. Save it as JSON Lines'
     except (OverflowError, TypeError, KeyError):
         message = 'it holds a date or a map key that JSON has no form for, or a key twice. Save that column as text'
-    except (pa.ArrowException, OSError, ValueError):
+    except (pa.ArrowException, OSError, ValueError) as error:
+        if isinstance(error, OSError) and is_disk_full(error):
+            return {'errno': error.errno}
         message = 'it is a damaged or encrypted Parquet file, or is cut short. Export it again'
     else:
         return {'schema': base64.b64encode(schema.remove_metadata().serialize()).decode()}
     return {'problem': 'refused', 'message': message}
 
 
-def _print_within_limits(path: Path, wanted: list[str] | None) -> Any:
+def _save_within_limits(path: Path, target: Path, wanted: list[str] | None) -> Any:
     """Gives the file's schema."""
     stored_bytes = path.stat().st_size
     bytes_max = max(ARCHIVE_ANY_RATIO_UP_TO_BYTES, _PACKING_RATIO_MAX * stored_bytes)
     count = 0
     size = 0
-    with path.open('rb') as file, open(sys.stdout.fileno(), 'wb', closefd=False) as output:
+    with pa.OSFile(str(path)) as file, pa.OSFile(str(target), 'w') as output:
         source = parquet.ParquetFile(
             file,
             buffer_size=_BUFFER_BYTES,
@@ -204,4 +205,4 @@ def _changed(schema: Any, change: Callable[[Any], Any]) -> Any:
 
 
 if __name__ == '__main__':
-    serve(print_rows)
+    serve(save_rows)

@@ -1,13 +1,12 @@
-"""A Parquet file's rows, which `extraction` unpacks in a process of its own."""
+"""A Parquet file's rows, which `extraction` unpacks into an Arrow stream in a process of its own."""
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 
-from dataset_merge.formats.confined import confined, outcome
+from dataset_merge.formats.confined import confined
 from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import ReadOptions
 from dataset_merge.formats.parquet.typed import table_of
@@ -18,19 +17,13 @@ _MEMORY_BYTES_MIN = 384 * MB
 _MEMORY_FOR_A_STORED_BYTE = 30
 
 
-def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
+def unpack(source: Path, target: Path, options: ReadOptions) -> Iterator[int]:
+    """Yields now and then, like the other unpackers, but cannot tell how far it has got."""
     machine = options.machine
-    allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_STORED_BYTE * os.fstat(file.fileno()).st_size
+    allowed = _MEMORY_BYTES_MIN + _MEMORY_FOR_A_STORED_BYTE * source.stat().st_size
     memory = min(allowed, machine.free_memory_bytes() or allowed)
-    log = machine.new_file()
-    with confined(
-        f'{__package__}.extraction', {'path': file.name, 'wanted': options.fields_used}, memory, log
-    ) as process:
-        with suppress(pa.ArrowInvalid, OSError):  # the stream was cut short, and the outcome says why
-            yield from _tables(pa.ipc.open_stream(process.stdout))
-        result = outcome(process, log)
-    if 'schema' in result:
-        options.on_schema(result['schema'])
+    task = {'path': str(source), 'target': str(target), 'wanted': options.fields_used}
+    result = yield from confined(f'{__package__}.extraction', task, memory, machine, meanwhile=0)
     match result.get('problem'):
         case 'memory' if memory < allowed:
             raise machine.out_of('memory', ', or save the file as JSON Lines')
@@ -43,10 +36,12 @@ def parquet_blocks(file: BinaryIO, options: ReadOptions) -> Iterator[Table]:
             raise BadFileError('it is damaged, or one of its rows is too large to unpack. Save it as JSON Lines')
         case 'refused':
             raise BadFileError(result['message'])
+    options.on_schema(result['schema'])
 
 
-def _tables(stream: Any) -> Iterator[Table]:
+def unpacked_tables(file: BinaryIO, _: ReadOptions) -> Iterator[Table]:
     """Like any table's reader, it gives an empty one for a file with no rows, so that its columns are known."""
+    stream = pa.ipc.open_stream(file)
     layout = Layout.flat(stream.schema.names)
     is_empty = True
     for batch in stream:

@@ -246,8 +246,9 @@ class PackedTable(Packed):
         return len(self.arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickling a slice of an array would store all of that array."""
-        return _read_back, (self.layout, self.kinds, self.arrays.schema.serialize(), self.arrays.serialize())
+        """Pickling a slice of an array would store all of that array, and so would serialising an empty slice."""
+        arrays = self.arrays if len(self) else self.taken([]).arrays
+        return _read_back, (self.layout, self.kinds, arrays.schema.serialize(), arrays.serialize())
 
     @property
     def size(self) -> int:

@@ -2,7 +2,6 @@
 
 import marshal
 import shutil
-import subprocess
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,21 +9,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dataset_merge.formats.confined import confined, outcome
+from dataset_merge.formats.confined import confined
 from dataset_merge.formats.limits import BadFileError
 from dataset_merge.formats.options import EVERY_SHEET, NO_HEADER, ReadOptions, as_input
 from dataset_merge.formats.tables.cells import Cells
 from dataset_merge.formats.tables.first_lines import HeaderPlace, Line, first_lines, header_place
 from dataset_merge.formats.tables.layout import header_of, tables
 from dataset_merge.formats.workbook.checks import cells_max, unpacked_size
-from dataset_merge.machine import MB, is_disk_full
+from dataset_merge.machine import MB
 from dataset_merge.rows.forms import Form, Lines
 from dataset_merge.wording import listed
 
 _MEMORY_BYTES_MIN = 96 * MB
 _MEMORY_FOR_A_STORED_BYTE = 10
 _MEMORY_FOR_A_CELL = 32  # Calamine takes this for every cell of a sheet's rectangle, filled or not
-_SECS_BETWEEN_LOOKS = 0.1
 _PROBLEMS = {
     'password': 'it has a password. Save it with none',
     'damaged': 'it is a damaged workbook, or a file of another kind. Unpack it, or save it again as XLSX or CSV',
@@ -127,24 +125,15 @@ def _extracted(path: Path, folder: Path, options: ReadOptions) -> Generator[Form
         'cells_max': cells,
     }
     memory = min(allowed, machine.free_memory_bytes() or allowed)
-    with confined(f'{__package__}.extraction', task, memory, folder / 'log') as process:
-        while True:
-            try:
-                begun = process.communicate(timeout=_SECS_BETWEEN_LOOKS)[0].decode().splitlines()
-                break
-            except subprocess.TimeoutExpired:
-                yield Lines([])
-        result = outcome(process, folder / 'log')
+    result = yield from confined(f'{__package__}.extraction', task, memory, machine, meanwhile=Lines([]))
     if result.get('problem') == 'cells' or result.get('bytes', 0) > _MEMORY_FOR_A_CELL * cells:
-        sheet = f'the sheet "{begun[-1]}"' if begun else 'a sheet'
+        sheet = f'the sheet "{result["printed"][-1]}"' if result['printed'] else 'a sheet'
         raise BadFileError(
             f'{sheet} spans more than {cells:,} cells, which is the limit for a workbook of this size. Delete any '
             'stray cell far from its table, which Ctrl+End finds, or save the sheet as CSV'
         )
     if result.get('problem') == 'memory':
         raise machine.out_of('memory', ', or save the workbook as CSV')
-    if is_disk_full(OSError(result.get('errno'), '')):
-        raise machine.out_of('disk')
     if 'problem' in result:
         raise BadFileError(_PROBLEMS[result['problem']])
     return result
