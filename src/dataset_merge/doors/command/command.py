@@ -5,9 +5,7 @@ import codecs
 import logging
 import os
 import shutil
-import signal
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -18,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dataset_merge.contract.closing import OUTPUT_KEY
+from dataset_merge.doors.command.interrupts import interrupt_on_signals, raise_if_interrupted
 from dataset_merge.doors.command.terminal import Messages, ProgressBar, as_text, harmless, say
 from dataset_merge.doors.local.job import LocalJob, files_at_risk
 from dataset_merge.doors.local.locations import file_location, with_sources
@@ -69,7 +68,7 @@ def run_command(options: Namespace) -> int:
     start_logging(Messages(), '%(message)s', os.environ.get('APIFY_TOKEN', ''), logging.WARNING)
     before = file_number(options.output)
     try:
-        _interrupt_on_signals()
+        interrupt_on_signals()
         with TemporaryDirectory(prefix='dataset-merge-') as scratch:
             return asyncio.run(_run_in(Path(scratch), options))
     except KeyboardInterrupt:
@@ -84,19 +83,6 @@ def run_command(options: Namespace) -> int:
         return _fail(error.code, error.message)
     except OSError as error:
         return _fail(Code.WRITE_REJECTED, f'{error.filename or "The output"} cannot be written: {error.strerror}.')
-
-
-def _interrupt_on_signals() -> None:
-    """Makes signals raise KeyboardInterrupt at once. asyncio would wait out a blocked write or a long parse."""
-
-    def interrupt(*_: object) -> None:
-        logging.getLogger('asyncio').disabled = True  # it would report the tasks that this cuts off
-        warnings.simplefilter('ignore')
-        raise KeyboardInterrupt
-
-    for number in signal.Signals:
-        if number.name in ('SIGINT', 'SIGTERM', 'SIGHUP') and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
 
 
 async def _run_in(scratch: Path, options: Namespace) -> int:
@@ -120,6 +106,7 @@ async def _run_in(scratch: Path, options: Namespace) -> int:
         if options.records:
             options.records.mkdir(parents=True, exist_ok=True)  # so that a wrong folder fails before the work
         summary = await job.run(given, output, partial(_check, options=options))
+        raise_if_interrupted()
         if job.recipe and options.records:
             _keep_records(job.records, options.records, _files_read(job.recipe, options))
         if summary.exit_code or not job.recipe:
