@@ -4,19 +4,16 @@ import asyncio
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 
-from dataset_merge.concurrency import now, together
+from dataset_merge.concurrency import now
 from dataset_merge.door import Door
 from dataset_merge.errors import RunError
-from dataset_merge.machine import MB
 from dataset_merge.sources.downloaded import Downloaded
 from dataset_merge.sources.plan import Source
-from dataset_merge.sources.read_ahead import ReadAhead, Span, is_sound
+from dataset_merge.sources.read_ahead import ReadAhead, Span
 from dataset_merge.sources.wanted import MAIN, SourceRequest
 from dataset_merge.storages.interface import DatasetInfo, RefusedError, RunInfo, Tail, UnansweredError
 
 COUNT_LAG_SECS = 5
-_SHORT_ROWS_MAX = 2000
-_SHORT_BYTES = MB
 
 
 class Counting:
@@ -39,8 +36,7 @@ class Counting:
         if early and early.last_row:
             await self._read_early(dataset.id, early, settled_at)
         await asyncio.sleep(max(0.0, settled_at - now()))
-        counting = self._storage.sure_tail(dataset.id, dataset.stated_rows)
-        tail: Tail = (await together(counting, self._read_if_short(group, dataset, early)))[0]
+        tail = await self._storage.sure_tail(dataset.id, dataset.stated_rows)
         if early and early != tail:  # a row that showed late may stand before those that were read
             self._downloaded.forget(dataset.id)
         return tail
@@ -50,23 +46,12 @@ class Counting:
         is_read_through = not (self._request.is_sliced or self._request.skip_unreadable)
         return group == MAIN and is_read_through and (columns is None or bool(columns))
 
-    async def _read_if_short(self, group: str, dataset: DatasetInfo, early: Tail | None) -> None:
-        """A short dataset that is wanted whole is read while it is counted, which saves a small run a round trip."""
-        is_wanted_whole = (
-            self._may_read_early(group) and not self._request.fields_to_load and not self._request.columns_read_first
-        )
-        if early or not (is_wanted_whole and 0 < dataset.stated_rows <= _SHORT_ROWS_MAX):
-            return
-        span = _first_rows(dataset.id, dataset.stated_rows, 0, [])
-        with suppress(RefusedError, UnansweredError, RunError):
-            page = await self._storage.read_rows(dataset.id, 0, span.size, enough_bytes=_SHORT_BYTES)
-            if is_sound(page, span):
-                self._downloaded.keep(span, page.rows)
-
     async def _read_early(self, dataset_id: str, early: Tail, until: float) -> None:
         row_bytes = len(early.last_row or b'')
         fields = self._request.fields_to_ask_for(MAIN, row_bytes, self._request.columns_read_first or ())
-        span = _first_rows(dataset_id, early.count, row_bytes, fields)
+        count = early.count
+        source = Source(group=MAIN, label='', count=count, stop=count, row_bytes=row_bytes, dataset_id=dataset_id)
+        span = Span(0, source, 0, count, fields)
         read_ahead = ReadAhead(self._storage, self._door.machine, self._request.parallel_loads)
         async with self._one_at_a_time:
             with suppress(RunError):  # the rest is read later, when a failure can be explained
@@ -75,8 +60,3 @@ class Counting:
                         self._downloaded.keep(part, page.rows)
                         if now() > until or self._downloaded.is_full:
                             read_ahead.ask_for_no_more()
-
-
-def _first_rows(dataset_id: str, count: int, row_bytes: int, fields: list[str]) -> Span:
-    source = Source(group=MAIN, label='', count=count, stop=count, row_bytes=row_bytes, dataset_id=dataset_id)
-    return Span(0, source, 0, count, fields)

@@ -111,12 +111,12 @@ class ReadAhead:
     async def _read(self, span: Span) -> Page:
         page = await self._request(span, span.fields)
         for delay in _REREAD_AFTER_SECS:
-            if is_sound(page, span):
+            if _is_sound(page, span):
                 break
             # New rows can be slow to show, and a projection may leave out rows that have none of its fields.
             await asyncio.sleep(0 if page.projected else delay)
             page = await self._request(span, ())
-        if not is_sound(page, span):
+        if not _is_sound(page, span):
             raise RunError(
                 Code.SOURCE_GAP,
                 f'The dataset "{span.source.label}" did not give its rows {span.start:,} to {span.stop - 1:,} whole. '
@@ -140,7 +140,7 @@ class ReadAhead:
             )
 
 
-def is_sound(page: Page, span: Span) -> bool:
+def _is_sound(page: Page, span: Span) -> bool:
     """Whether the page has the rows that were asked for, and is neither an error page nor cut off in mid-row."""
     rows = page.rows
     if not rows or len(rows) > span.size or (len(rows) < span.size and not page.cut):

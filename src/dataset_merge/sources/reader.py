@@ -46,7 +46,7 @@ class _Read(NamedTuple):
     source: int
     offset: int
     rows: Form
-    is_projected: bool = False
+    projected: bool = False
 
 
 class Reader:
