@@ -34,7 +34,7 @@ class Output(Protocol):
     def keep_separator(self, separator: str, is_declared: bool, *, has_an_encoding: bool) -> None:
         """Makes a text table look like the one that it replaces, and read the same under the same options."""
 
-    def keep_types(self, schema: str, *, is_replaced: bool = False) -> None:
+    def keep_types(self, schema: str, *, is_upserted: bool = False) -> None:
         """Gives the columns of a Parquet file the types that they have in a source, wherever the values still fit."""
 
 

@@ -1,12 +1,18 @@
 """The memory and disk that a run may use. A run stops with advice before it is killed for want of either."""
 
 import errno
+import os
 import shutil
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dataset_merge.errors import Code, RunError
+
+if TYPE_CHECKING:
+    import psutil
 
 MB = 2**20
 _USUAL_MEMORY_MB = 512
@@ -18,10 +24,16 @@ _serial = count()
 
 def private_memory_mb(pid: int | None = None) -> float:
     """The memory that a process uses, not counting mapped files, which the kernel drops before it kills anything."""
+    used = _process(pid or os.getpid()).memory_info()
+    return float((used.rss - getattr(used, 'shared', 0)) / MB)
+
+
+@lru_cache(maxsize=2)
+def _process(pid: int) -> 'psutil.Process':
+    """Finding a process takes longer than asking for its memory, which is done for every batch."""
     import psutil  # noqa: PLC0415 - only a run with a memory limit needs it
 
-    used = psutil.Process(pid).memory_info()
-    return float((used.rss - getattr(used, 'shared', 0)) / MB)
+    return psutil.Process(pid)
 
 
 def is_disk_full(error: OSError) -> bool:

@@ -159,3 +159,9 @@ def test_reads_of_a_dataset_stay_within_the_rate_that_the_api_allows(world, monk
     assert len(world.run(datasetIds=[source], where='score < 300').rows) == 300
     assert len(times) > 300
     assert max(sum(start <= time < start + 1 for time in times) for start in times) <= 60
+
+
+def test_the_api_is_not_asked_for_large_rows_that_are_then_left_unread(world):
+    rows = [{'at': at, 'text': 'x' * 40_000} for at in range(300)]
+    assert len(world.output(rows)) == len(rows)
+    assert world.usage['whole rows read'] < len(rows) + 5

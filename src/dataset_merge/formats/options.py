@@ -91,7 +91,7 @@ class WriteOptions:
     """Whether TSV starts with a byte-order mark, as CSV always does."""
     source_schemas: list[str] = field(default_factory=list)
     """The schemas of the Parquet sources, which are added as those are read."""
-    replaced_schemas: list[str] = field(default_factory=list)
+    upserted_schemas: list[str] = field(default_factory=list)
     """The schema of the Parquet file that an upsert updates. Its types also take text that spells such a value."""
 
 

@@ -187,7 +187,7 @@ class Copies:
             options = replace(options, on_respelt=output.keep_spelling, on_schema=output.keep_types)
         if output and replaced and isinstance(wanted, File) and is_same_file(wanted.location, replaced):
             on_separator = partial(output.keep_separator, has_an_encoding=bool(stated.encoding))
-            on_schema = partial(output.keep_types, is_replaced=group == MASTER)
+            on_schema = partial(output.keep_types, is_upserted=group == MASTER)
             options = replace(options, is_rewritten=True, on_separator=on_separator, on_schema=on_schema)
         return options
 

@@ -5,12 +5,11 @@ seen, and is cut off if its reply turns out much larger. The rows that it missed
 """
 
 import asyncio
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import inf
 
-from dataset_merge.concurrency import abandon, now
+from dataset_merge.concurrency import abandon
 from dataset_merge.errors import Code, RunError
 from dataset_merge.machine import MB, Machine
 from dataset_merge.rows import codec
@@ -21,8 +20,6 @@ from dataset_merge.storages.interface import Page, Storage
 PAGE_ROWS_MAX = 20_000
 _SHARE_OF_MEMORY = 1 / 18
 _BYTES_AHEAD_MAX = 256 * MB
-_READS_IN_A_SECOND = 52  # the API allows 60 for each dataset
-_READS_AT_ONCE = 6
 _FIRST_PAGE_ROWS_MAX = 2000
 _PAGE_BYTES_MIN = MB
 _PAGE_BYTES_MAX = 6 * MB
@@ -52,7 +49,6 @@ class ReadAhead:
         self._width = max(1, min(parallel_loads, budget_bytes // _PAGE_BYTES_MIN))
         self._page_bytes = min(_PAGE_BYTES_MAX, budget_bytes // self._width)
         self._row_bytes: dict[int, float] = {}
-        self._next_turns: dict[str | None, float] = defaultdict(lambda: -inf)
         self._waiting: deque[Span] = deque()
         self._running: deque[tuple[Span, asyncio.Task[Page]]] = deque()
 
@@ -126,10 +122,6 @@ class ReadAhead:
         return page
 
     async def _request(self, span: Span, fields: Sequence[str]) -> Page:
-        turn = max(self._next_turns[span.source.dataset_id], now() - _READS_AT_ONCE / _READS_IN_A_SECOND)
-        self._next_turns[span.source.dataset_id] = turn + 1 / _READS_IN_A_SECOND
-        if turn > now():
-            await asyncio.sleep(turn - now())
         with reading_dataset(span.source.label):
             return await self._storage.read_rows(
                 span.source.dataset_id or '',

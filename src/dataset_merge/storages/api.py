@@ -33,7 +33,8 @@ from dataset_merge.storages.transport import Requests, Transport, for_sending, g
 
 Data = TypeVar('Data')
 
-_READS_PER_SECOND = 55  # the platform allows 60 for each dataset
+_READS_IN_A_WINDOW = 57  # the platform allows 60 in a second for each dataset
+_WINDOW_SECS = 1.1  # more than a second, since requests that are sent apart can arrive closer together
 _UNFIT_FOR_A_QUERY = re.compile(r'[,\ud800-\udfff]|^\s|\s$')  # the API's list of fields has no escapes
 _starts_an_array = re.compile(rb'\s*\[').match
 
@@ -60,7 +61,7 @@ class ApiStorage(Storage):
         self._run_id = run_id
         self._prepared: tuple[list[bytes], tuple[bytes, dict[str, str]]] | None = None
         self._pricing_tier = pricing_tier
-        self._read_times: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_READS_PER_SECOND))
+        self._read_times: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_READS_IN_A_WINDOW))
 
     async def find_dataset(self, reference: str) -> DatasetInfo | None:
         return await self._find('datasets', reference, DatasetInfo)
@@ -199,7 +200,7 @@ class ApiStorage(Storage):
     async def _pace_reads(self, dataset_id: str) -> None:
         times = self._read_times[dataset_id]
         now = asyncio.get_running_loop().time()
-        due = max(now, times[0] + 1) if len(times) == times.maxlen else now
+        due = max(now, times[0] + _WINDOW_SECS) if len(times) == times.maxlen else now
         times.append(due)
         if due > now:
             await asyncio.sleep(due - now)

@@ -78,8 +78,8 @@ class FileOutput:
             self._options, separator=separator, states_separator=is_declared, states_utf8=has_an_encoding
         )
 
-    def keep_types(self, schema: str, *, is_replaced: bool = False) -> None:
-        (self._options.replaced_schemas if is_replaced else self._options.source_schemas).append(schema)
+    def keep_types(self, schema: str, *, is_upserted: bool = False) -> None:
+        (self._options.upserted_schemas if is_upserted else self._options.source_schemas).append(schema)
 
     def prepare_to_rewrite(self, path: Path) -> None:
         """Keeps the name of a workbook's sheet, and refuses one that holds more than would be written back."""

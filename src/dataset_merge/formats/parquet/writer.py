@@ -119,7 +119,7 @@ class ParquetWriter:
         groups.close()
 
     def _stated_types(self) -> dict[str, Any]:
-        return types_in([*self._options.replaced_schemas, *self._options.source_schemas])
+        return types_in([*self._options.upserted_schemas, *self._options.source_schemas])
 
     def _hold(self, rows: Form) -> None:
         self._note(unpacked(rows))
@@ -172,7 +172,7 @@ class ParquetWriter:
 
     @property
     def _reads_text(self) -> bool:
-        return bool(self._options.replaced_schemas)
+        return bool(self._options.upserted_schemas)
 
 
 def _arrays_in(rows: Form) -> dict[str, Any]:
