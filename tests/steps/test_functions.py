@@ -99,9 +99,20 @@ def test_long_integers_that_a_function_moves_get_a_warning(world, made, key):
     assert world.run(rawData=keyed([2**53 - 1, str(2**60), 10**18]), **function).summary['warnings'] == []
 
 
-@pytest.mark.parametrize('made', ['{ id: row.key }', '{ ...row, id: String(row.key) }'])
-def test_rounding_deletes_no_row(world, made):
-    given = {PRE: f'(rows) => rows.map((row) => ({made}))', 'fields': ['id']}
+@pytest.mark.parametrize(
+    ('made', 'job'),
+    [
+        ('{ id: row.key }', {}),
+        ('{ ...row, id: String(row.key) }', {}),
+        ('{ ...row, id: "tw-" + row.key }', {}),
+        ('{ id: { inner: row.key } }', {}),
+        ('{ id: row.key }', {'fields': ['*']}),
+        ('{ id: row.key }', {'mode': 'dedup-as-loading', 'batchSizeLoad': 1}),
+    ],
+    ids=str,
+)
+def test_rounding_deletes_no_row(world, made, job):
+    given = {PRE: f'(rows) => rows.map((row) => ({made}))', 'fields': ['id'], **job}
     assert '2^53' in world.refusal('DATA_ERROR', rawData=keyed([2**60 + 1, 2**60 + 2]), **given)
     assert len(world.run(rawData=keyed([2**60 + 1, 2**61 + 1, 2**60 + 1]), **given).rows) == 2
 

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any
 
 from dataset_merge.rows.batch import Batch
+from dataset_merge.rows.columns import picked
 from dataset_merge.rows.paths import MISSING, descend
-from dataset_merge.rows.spelling import spell_all, spell_number
+from dataset_merge.rows.spelling import spell_number
 from dataset_merge.rows.values import NUMBERS
 
 _SAFE_MAX = 2**53 - 1
@@ -25,7 +26,9 @@ Exact = int | dict[str, 'Exact']
 
 
 class LongIntegers:
-    def __init__(self) -> None:
+    def __init__(self, rounded_before: dict[float, int]) -> None:
+        """`rounded_before` is shared by a function's calls, as its pages must not round two keys to one either."""
+        self._rounded_before = rounded_before
         self._by_row: dict[int, dict[str, Exact]] = {}
         self._rounded: set[float] = set()
         self._first_rounded_to: dict[float, int] = {}
@@ -59,10 +62,15 @@ class LongIntegers:
         return fields
 
     def may_have_merged_keys(self, batch: Batch, key_fields: Sequence[str]) -> bool:
-        """Whether a returned row's key is a rounded number that stands for several integers."""
-        if not (self.has_lost_digits and self._shared):
+        """Whether a rounded number that stands for several integers is in these fields, or with none in the rows."""
+        if not self.has_lost_digits:
             return False
-        return any(not self._shared.isdisjoint(spell_all(values)) for values in batch.columns(key_fields))
+        self._rounded_before.update(self._first_rounded_to)
+        self._first_rounded_to = {}
+        if not self._shared:
+            return False
+        lines = picked(batch.lines(), key_fields) if key_fields else batch.lines()
+        return not self._shared.isdisjoint(_long_numbers_in(b'\n'.join(lines)))
 
     def _exact_parts(self, value: Any) -> Exact | None:
         if type(value) is int:
@@ -70,8 +78,9 @@ class LongIntegers:
                 return None
             if not _is_as_javascript_writes(str(size)):
                 self._rounded.add(float(size))
-            if self._first_rounded_to.setdefault(float(value), value) != value:
-                self._shared.add(spell_number(float(value)))
+            rounded = float(value)
+            if (self._rounded_before.get(rounded) or self._first_rounded_to.setdefault(rounded, value)) != value:
+                self._shared.add(spell_number(abs(rounded)))
             return value
         if type(value) is not dict and type(value) is not list:
             return None
@@ -89,12 +98,15 @@ class LongIntegers:
         return value
 
     def _holds_a_rounded_one(self, text: bytes) -> bool:
-        shapes = text.translate(_DIGITS_AS_ONES)
-        if shapes.count(_LONG_RUN) <= len(self._restored):
+        if text.translate(_DIGITS_AS_ONES).count(_LONG_RUN) <= len(self._restored):
             return False
-        found = Counter(text[slice(*match.span())].decode() for match in _LONG_NUMBER.finditer(shapes))
+        found = Counter(_long_numbers_in(text))
         others = filter(_is_a_number, found - Counter(map(str, self._restored)))
         return any(float(number) in self._rounded and _is_as_javascript_writes(number) for number in others)
+
+
+def _long_numbers_in(text: bytes) -> Iterator[str]:
+    return (text[slice(*match.span())].decode() for match in _LONG_NUMBER.finditer(text.translate(_DIGITS_AS_ONES)))
 
 
 def _is_as_javascript_writes(number: str) -> bool:

@@ -46,7 +46,7 @@ def steps_of(inputs: Inputs, pipeline: list[Step]) -> list[Step]:
     if inputs.pre_dedup_transform_function:
         key_fields = tuple(key.columns) if key and not edits else ()
         hands_over = bool(inputs.post_dedup_transform_function)
-        before.insert(0, Function(PRE, _page_rows(inputs), key_fields, hands_over))
+        before.insert(0, Function(PRE, _page_rows(inputs), key_fields, hands_over, is_before_a_key=bool(key)))
     multiplies = any(Trait.MULTIPLIES in step.traits for step in after)
     if inputs.post_dedup_transform_function:
         writes_rows = inputs.output != 'nothing'

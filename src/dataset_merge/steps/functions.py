@@ -29,6 +29,7 @@ class Function(Step):
     gets_rows: bool = True
     gives_rows: bool = True
     is_for_lists: bool = False
+    is_before_a_key: bool = False
     first_number: int | None = None
     """If given, the rows that the function returns are numbered afresh, starting from this number."""
 
@@ -47,13 +48,14 @@ class Function(Step):
     async def run(self, rows: Rows, work: Work) -> Batches:
         assert work.worker  # noqa: S101
         await work.worker.start()
-        call = _Call(self, work)
+        rounded: dict[float, int] = {}
+        call = _Call(self, work, rounded)
         async for batch in rows:
             if not self.page_rows:
                 await call.load(batch)
                 continue
             for page in [batch] if batch.place else batch.pages(self.page_rows):
-                call = _Call(self, work)
+                call = _Call(self, work, rounded)
                 await call.load(page)
                 results = [result async for result in call.results(page.place)]
                 # A function cannot take a row off a list to leave out, so the rows that it dropped are put back.
@@ -69,7 +71,7 @@ class Function(Step):
 class _Call:
     """Follows the rows through one call."""
 
-    def __init__(self, step: Function, work: Work) -> None:
+    def __init__(self, step: Function, work: Work, rounded_before: dict[float, int]) -> None:
         assert work.worker  # noqa: S101
         self._step = step
         self._work = work
@@ -78,7 +80,7 @@ class _Call:
         self._entries = list[Sequence[bytes] | None]()
         self._first_number = 0
         self._rows_in = 0
-        self._long_integers = LongIntegers()
+        self._long_integers = LongIntegers(rounded_before)
 
     async def load(self, batch: Batch) -> None:
         self._rows_in += len(batch)
@@ -115,7 +117,7 @@ class _Call:
             parents = [at - first if first <= at < end else -1 for at in numbers]
             batch = Batch(lines, [NO_ORIGIN if at < 0 else self._origins[at] for at in parents])
             restored = self._long_integers.restore(batch, numbers)
-            if self._long_integers.may_have_merged_keys(batch, step.key_fields):
+            if step.is_before_a_key and self._long_integers.may_have_merged_keys(batch, step.key_fields):
                 raise RunError(
                     Code.DATA_ERROR,
                     f'"{step.input_name}" has rounded different integers beyond 2^53 to one key, which would delete '
