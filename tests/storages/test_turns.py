@@ -160,6 +160,20 @@ def test_a_result_that_another_run_has_overtaken_gives_no_row_twice(folder, has_
     assert list(folder.rglob('*TURN*')) == []
 
 
+def test_a_job_inside_the_loop_over_another_with_its_memory_is_refused(folder):
+    def job(keys, memory='seen'):
+        return merge(keyed(keys), fields=['key'], memory_name=memory)
+
+    begun_before = job('bc')
+    outer = iter(job('ab'))
+    next(outer)
+    for start in (lambda: job('bc'), lambda: list(begun_before)):
+        with pytest.raises(MergeError, match='STATE_MISMATCH'):
+            start()
+    assert len(list(job('bc', 'another'))) == 2
+    assert [row['key'] for row in [*outer, *job('abc')]] == ['b', 'c']
+
+
 def test_a_result_that_is_read_late_has_its_turn_back(folder, monkeypatch):
     monkeypatch.setattr(merging, 'LAPSE_SECS', 0)
     result = merge(keyed('ab'), fields=['key'], memory_name='seen')

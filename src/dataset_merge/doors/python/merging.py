@@ -9,10 +9,10 @@ import threading
 import weakref
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Protocol, TypeVar, Unpack
@@ -56,6 +56,8 @@ class _ThisThread(threading.local):
 
     def __init__(self) -> None:
         self._token = secrets.token_hex(4)
+        self.jobs_being_taken: list[LocalJob] = []
+        """Those with a memory to save, over whose rows the caller is looping."""
 
     @property
     def owner_of_turns(self) -> str:
@@ -105,14 +107,27 @@ class Result:
     def _being_taken(self) -> Iterator[None]:
         """The memory is saved only if the caller has got every row."""
         self._unread.cancel()
-        try:
-            if self._job.has_a_memory_to_save:
+        being_taken = _this_thread.jobs_being_taken
+        with ExitStack() as stack:
+            stack.callback(self._job.turns.release)
+            if self._job.recipe and self._job.has_a_memory_to_save:
                 with _as_merge_errors():
+                    self._refuse_inside_a_loop(self._job.recipe, being_taken)
                     _finished(self._job.return_to_the_memory())
+                being_taken.append(self._job)
+                stack.callback(being_taken.remove, self._job)
             yield
             self._save_the_memory()
-        finally:
-            self._job.turns.release()
+
+    def _refuse_inside_a_loop(self, recipe: Recipe, being_taken: list[LocalJob]) -> None:
+        for job in being_taken:
+            is_another = job is not self._job and job.has_a_memory_to_save
+            if is_another and job.recipe and set(job.recipe.shared).intersection(recipe.shared):
+                raise RunError(
+                    Code.STATE_MISMATCH,
+                    'A loop over another result with this memory has not ended, so both could give the same row. '
+                    'Take each result before you start the next.',
+                )
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object:
         """Gives all the rows as one table, with the types that a Parquet file of them would have."""
@@ -141,8 +156,14 @@ class Result:
     def _run(self, given: dict[str, Any], *, guards_formulas: bool) -> None:
         job = self._job
         self._how = WriteOptions(job.door.machine, guards_formulas=guards_formulas)
+        being_taken = _this_thread.jobs_being_taken  # the check is called on the job's own thread
+
+        def check(recipe: Recipe) -> None:
+            _check(recipe, self._to)
+            self._refuse_inside_a_loop(recipe, being_taken)
+
         with open_output(self._to or self._rows, self._how, is_read='upsertFile' in given) as output:
-            summary = _finished(job.run(given, output, partial(_check, to=self._to)))
+            summary = _finished(job.run(given, output, check))
             if summary.exit_code or not job.recipe:
                 raise MergeError(str(summary.status), summary.message)
             if job.recipe.shared:
