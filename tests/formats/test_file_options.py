@@ -233,6 +233,7 @@ WHOLE_ROWS = 'id,note,price\n' + '1,plain,5\n' * 150_000
     [
         ('2,line one\nline two,6\n3,x,7\n', {}),
         ('2,one\n\ntwo\nthree,6\n', {}),
+        ('2,High St\nFlat 2,6\n3,Low St\nFlat 9,7\n', {}),
         ('2,cut sh', {}),
         ('Exported by Ann\n', {'query': 'SELECT count(*) AS n'}),
     ],
@@ -245,11 +246,25 @@ def test_a_short_row_that_looks_like_damage_is_refused(world, save, ending, job)
     assert (summary['rows']['read'], summary['warnings']) == (150_000 + len(list(filter(None, ending.split('\n')))), [])
 
 
-@pytest.mark.parametrize('rows', ['1,x\n2,y\n', '1,x,5\n2,y\n', '1,x\n2,y,5\n3', '1,x,5\n2\n3\n4,z,6\n'])
+@pytest.mark.parametrize(
+    'rows', ['1,x\n2,y\n', '1,x,5\n2,y\n', '1,x\n2,y,5\n3', '1,x,5\n2\n3\n4,z,6\n', '\n1,x\n2,y\n']
+)
 def test_rows_may_leave_out_their_empty_last_cells(rows):
     found, warnings = read('id,note,price\n' + rows)
     assert [','.join(row.values()).rstrip(',') for row in found] == rows.split()
     assert 'fewer cells' in warnings
+
+
+@pytest.mark.parametrize('before', ['', '1,plain,5\n' * 150_000], ids=['near', 'far'])
+def test_a_harmless_short_row_does_not_excuse_a_broken_one(before):
+    with pytest.raises(RunError, match='with the next it would be a whole row'):
+        read('id,note,price\n1,short\n1,plain,5\n' + before + '2,line one\nline two,6\n')
+
+
+def test_a_list_may_repeat_a_column_that_it_is_not_matched_by(world, save):
+    rows = [{'email': 'a@x.example', 'phone': '5'}, {'email': 'b@x.example', 'phone': '6'}]
+    lists = [save('a.csv', 'email,phone,phone\na@x.example,1,2\n')]
+    assert world.output(rows, fields=['email'], filterFiles=lists, where="phone <> ''") == rows[1:]
 
 
 def test_a_list_that_has_its_key_twice_is_refused(world, save):
@@ -273,7 +288,25 @@ def test_a_formula_that_was_never_calculated_is_not_read_as_empty(world, save):
     )
     files = saved(['All', '=SUM(B2:B9)'])
     assert 'no saved results' in world.refusal('SOURCE_ERROR', files=files)
-    assert len(world.run(files=files, fileOptions={'*': {'footerLines': 1}}).rows) == 5000
+    for footer in (['All', '=SUM(B2:B9)'], [None, '=SUM(B2:B9)']):
+        assert len(world.run(files=saved(footer), fileOptions={'*': {'footerLines': 1}}).rows) == 5000
+    assert world.run(**listed, filterFiles=saved(['b@x.example', '=HYPERLINK("x")'])).rows == []
+
+
+@pytest.mark.parametrize(
+    'cell',
+    [
+        b'<c r="B2" t="str"><f>A2</f></c>',
+        b'<c r="B2"><f t="shared" si="0"/><v/></c><c r="C2"><f t="shared" ref="B2:C2" si="0">A2</f><v>1</v></c>',
+        b'<x:c xmlns:x="http://schemas.openxmlformats.org/spreadsheetml/2006/main" r="B2"><x:f>A2</x:f><x:v /></x:c>',
+    ],
+)
+def test_a_formula_with_no_result_is_found_however_it_is_written(cell):
+    book = with_part(
+        workbook([['a', 'b'], ['x', 7]]), 'xl/worksheets/sheet1.xml', lambda xml: re.sub(b'<c r="B2".*?</c>', cell, xml)
+    )
+    with pytest.raises(RunError, match='row 2, column 2'):
+        read(book)
 
 
 def test_a_formula_whose_result_is_empty_text_is_calculated():
@@ -300,7 +333,7 @@ def test_wrapped_rows(world, save, pages):
 )
 def test_a_job_does_not_take_the_object_around_its_rows_for_a_row(world, save, job, beside):
     wrapped = {'data': {'errors': [{'code': 1}], 'items': [{'id': 1}, {'id': 2}]}, 'next': None}
-    given = {'files': [save('a.json', json.dumps(wrapped))], 'rawData': beside, **job}
+    given = {'files': [save('a.json', json.dumps(wrapped)), save('b.json', json.dumps(beside))], **job}
     options = advice_in(world.refusal('FIELD_NOT_FOUND', **given))
     assert world.run(**given, fileOptions=options).rows == [{'id': 1}, {'id': 2}, *beside]
 
@@ -311,6 +344,14 @@ def test_one_row_with_a_list_in_it_is_still_a_row(world, save):
     datasets = [world.source([failed]), world.source([{'id': 2, 'stars': 3}] * 2)]
     run = world.run(datasetIds=datasets, files=[save('a.json', json.dumps(place))], fields=['id'], sortBy=['stars'])
     assert run.rows == [{'id': 2, 'stars': 3}, failed, place]
+
+
+@pytest.mark.parametrize(
+    ('name', 'text'), [('b.json', '[{"n": "2", "images": [{"url": "i"}]}]'), ('b.csv', 'n,images/0/url\n2,i\n')]
+)
+def test_the_only_row_of_an_array_or_a_table_wraps_nothing(world, save, name, text):
+    files = [save('a.json', '[{"url": "a"}, {"url": "b"}]'), save(name, text)]
+    assert world.run(files=files, fields=['url']).rows[2:] == [{'n': '2', 'images': [{'url': 'i'}]}]
 
 
 def test_wrapped_rows_may_be_larger_than_one_row():

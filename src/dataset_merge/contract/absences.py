@@ -12,7 +12,6 @@ from typing import Protocol
 from dataset_merge.contract.counts import Counts, Notices
 from dataset_merge.contract.footprint import Footprint, Need, OtherDatasets, Trait, Use
 from dataset_merge.errors import Code, RunError
-from dataset_merge.formats.options import EVERY_FILE, as_input
 from dataset_merge.rows.batch import Batch
 from dataset_merge.rows.keys import Key
 from dataset_merge.rows.survey import FIRST_LOOK_ROWS, Survey
@@ -104,7 +103,6 @@ class Absences:
         """Raises or warns, once every source has been surveyed for these steps."""
         self._judged.update(numbers)
         self._save()
-        self._refuse_wrapped_rows()
         for number in numbers:
             for need in self._needs[number]:
                 self._judge(number, need)
@@ -196,18 +194,6 @@ class Absences:
                 if self.names_at(number)
             ],
         }
-
-    def _refuse_wrapped_rows(self) -> None:
-        """A single row may be a failed scrape, but not in a file that has the first step's columns only inside it."""
-        number = next(filter(self.names_at, self._needs), READING)
-        for extent in self._extents():
-            survey = self._surveys[number].get(extent.label)
-            if not (extent.is_a_file and survey and survey.absent == self.names_at(number)):
-                continue
-            if inside := survey.wrapping_list():
-                stated = as_input(EVERY_FILE, rowsAt=inside)
-                advice = f'It is one object with the rows inside "{inside}". For a file, say so with {stated}.'
-                raise _not_found(extent.label, survey, survey.absent, advice)
 
     def _judge(self, number: int, need: Need) -> None:
         if need.use is Use.REPORTED:

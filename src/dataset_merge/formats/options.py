@@ -65,7 +65,10 @@ class ReadOptions:
     """The reader counts here the rows of each sheet that it reads."""
     is_a_list: bool = False
     """Whether the file is a list of rows to leave out."""
+    key_fields: Sequence[str] | None = None
+    """For such a list, the only top-level fields by which it is matched, if those are known."""
     is_calculated_over: bool = False
+    goes_to_a_function: bool = False
     is_upserted: bool = False
     """Whether the file is the list that an upsert updates."""
     is_rewritten: bool = False

@@ -1,6 +1,6 @@
 """Turns valid inputs into a recipe, with no I/O. Steps are imported only when used, as start-up time is paid for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -182,6 +182,7 @@ def _sources(
         new_names=inputs.rename_columns,
         fields_to_load=inputs.fields_to_load,
         columns_used=inputs.fields_to_load or read_for(steps, None),
+        list_columns=_list_columns(steps),
         columns_read_first=asked_for_by(deciding, ())
         if deciding
         else read_for(steps, None if sink.writes_rows else ()),
@@ -197,9 +198,17 @@ def _sources(
         parallel_loads=inputs.parallel_loads if inputs.parallel_loads > 0 else PARALLEL_LOADS_MAX,
         file_settings=inputs.file_settings,
         is_summarised=any(map(_combines_rows, steps)),
+        goes_to_a_function=bool(inputs.pre_dedup_transform_function or inputs.pre_check_function),
         skip_unreadable='provenance' in inputs.jobs,
         hides_names='provenance' in inputs.jobs,
     )
+
+
+def _list_columns(steps: list[Step]) -> Sequence[str] | None:
+    for step in steps:
+        if isinstance(step, Deduplicate) and step.lists and not step.lists.are_from_a_function:
+            return step.lists.wanted(step.key)
+    return None
 
 
 def _additional(inputs: Inputs) -> Iterator[tuple[str, list[WantedSource]]]:

@@ -23,7 +23,6 @@ class Survey:
     """The wanted columns that no row has had so far."""
     rows: int = 0
     known: dict[str, None] = field(default_factory=dict)
-    example: bytes = b'{}'
 
     def look_at(self, batch: Batch) -> None:
         self.rows += len(batch)
@@ -37,7 +36,6 @@ class Survey:
 
     def note_what_is_there(self, batch: Batch) -> None:
         """Notes the columns to suggest. Nested ones come from the first rows only, as finding them means parsing."""
-        self.example = next(iter(batch.part(0, 1).lines()), self.example)
         if len(self.known) < _KNOWN_NAMES_MAX:
             self.known.update(dict.fromkeys(batch.form.names()))
             depth = 1 + max((name.count('.') for name in self.absent), default=0)
@@ -45,14 +43,6 @@ class Survey:
                 for row in codec.parse_rows(batch.part(0, FIRST_LOOK_ROWS).lines()):
                     names = (name for name, _ in paths.parts_of(row, '.', depth))
                     self.known.update(dict.fromkeys(filterfalse(_LATE_IN_A_LIST.search, names)))
-
-    def wrapping_list(self) -> str | None:
-        """The list whose objects have an absent column, if the only row is an API's reply like {"items": [...]}."""
-        if self.rows == 1 and self.absent:
-            for path, items in paths.lists_of_objects(codec.parse_row(self.example)):
-                if any(paths.get(items[0], name) is not paths.MISSING for name in self.absent):
-                    return path
-        return None
 
     def nearly_spelt(self, name: str, named: Iterable[str]) -> str | None:
         """The column that nearly spells an absent one, unless the user has `named` that too."""

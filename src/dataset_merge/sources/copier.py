@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +21,7 @@ from dataset_merge.formats.json.reader import (
     UncheckedLines,
     checked_line_blocks,
     json_blocks,
+    starts_with_an_object,
     utf8_line_blocks,
 )
 from dataset_merge.formats.limits import BadFileError, check_rows
@@ -29,7 +30,7 @@ from dataset_merge.formats.options import ReadOptions, as_input
 from dataset_merge.formats.reading import Packing, binary_format, format_of, needs_decoding
 from dataset_merge.formats.unpacking import place_of_rows, unwrap
 from dataset_merge.machine import MB, is_disk_full
-from dataset_merge.rows import codec
+from dataset_merge.rows import codec, paths
 from dataset_merge.rows.forms import Form, Lines
 
 ReadBlocks = Callable[[BinaryIO], Iterator[Form]]
@@ -265,12 +266,27 @@ class Copier:
                 await self.keep_watch('Checking', file.tell(), size)
         if not count:
             self.warn(f'"{self.label}" has no rows.')
-        elif count == 1 and self.found is JSON and (inside := place_of_rows(codec.parse_row(example))):
+        elif count == 1 and self.found is JSON and starts_with_an_object(path):
+            self._judge_a_lone_object(codec.parse_row(example))
+        return count, example
+
+    def _judge_a_lone_object(self, row: codec.Row) -> None:
+        """It may be a row, or an API's reply with the rows inside. The first named column that it has tells which."""
+        file_name = self.options.file_name
+        named = () if self.options.goes_to_a_function else self.options.named_columns  # a function may unwrap it
+        for name in takewhile(lambda name: paths.get(row, name) is paths.MISSING, named):
+            for inside, items in paths.lists_of_objects(row):
+                if paths.get(items[0], name) is not paths.MISSING:
+                    raise RunError(
+                        Code.FIELD_NOT_FOUND,
+                        f'"{self.label}" is one object, which has "{name}" only inside "{inside}". If the rows are '
+                        f'there, say so with {as_input(file_name, rowsAt=inside)}. If not, put the object in an array.',
+                    )
+        if likely := place_of_rows(row):
             self.warn(
                 f'"{self.label}" is one object, and was read as one row. If the rows are inside it, say where, as in '
-                f'{as_input(self.options.file_name, rowsAt=inside)}.'
+                f'{as_input(file_name, rowsAt=likely)}.'
             )
-        return count, example
 
     def _discard(self, path: Path) -> None:
         if path in self._own_files:

@@ -19,6 +19,7 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
 from dataset_merge.rows.paths import top_level_names
+from dataset_merge.rows.renaming import names_before
 from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.copier import Copier, Copy, explained_file
 from dataset_merge.sources.download import Downloader
@@ -176,11 +177,14 @@ class Copies:
             self._named_columns,
             is_a_list=group == FILTER,
             is_calculated_over=self._request.is_summarised and group not in (FILTER, MASTER),
+            goes_to_a_function=self._request.goes_to_a_function,
             is_upserted=group == MASTER,
         )
         if group == MAIN and (used := self._request.columns_used) is not None:
             renamed = [name for pair in self._request.new_names.items() for name in pair]
             options = replace(options, fields_used=top_level_names([*used, *renamed]))
+        if group == FILTER and (matched := self._request.list_columns) is not None:
+            options = replace(options, key_fields=top_level_names(names_before(self._request.new_names, matched)))
         output = self._door.output
         replaced = self._door.replaced_file
         if output and group == MAIN:

@@ -138,11 +138,6 @@ class Extent(NamedTuple):
     def is_own_output(self) -> bool:
         return any(source.is_own_output for source in self.sources.values())
 
-    @property
-    def is_a_file(self) -> bool:
-        """Records and inline rows count as files."""
-        return all(source.dataset_id is None for source in self.sources.values())
-
 
 def extents_of(plan: Plan, group: str, *, by_number: bool = False) -> list[Extent]:
     """`by_number` calls each by its place in the input, for records that must not name a dataset.

@@ -73,6 +73,8 @@ class SourceRequest:
     fields_to_load: list[str] = field(default_factory=list)
     columns_used: Sequence[str] | None = None
     """If given, nothing but the name of any other column of the main sources matters."""
+    list_columns: Sequence[str] | None = None
+    """The columns by which the lists of rows to leave out are matched, or None if any may count."""
     columns_read_first: Sequence[str] | None = None
     """What the run's first pass over the main sources will ask for, or None for whole rows."""
     projected_groups: tuple[str, ...] = (MAIN,)
@@ -89,6 +91,8 @@ class SourceRequest:
     file_settings: FileSettings = field(default_factory=FileSettings)
     is_summarised: bool = False
     """Whether a step calculates over the rows, so that a row of totals among them would be counted twice."""
+    goes_to_a_function: bool = False
+    """Whether a function gets the rows before any step looks for a column in them."""
     skip_unreadable: bool = False
     """A missing or forbidden main source goes in the plan's `unreadable`, by number and not name, and is no error."""
     hides_names: bool = False

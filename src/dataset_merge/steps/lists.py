@@ -70,7 +70,7 @@ class Lists:
 
     async def rows(self, key: Key, work: Work) -> Batches:
         """Gives the rows as they stand, and then as the edits leave them."""
-        async for batch in work.sources.read(FILTER, self._wanted(key)):
+        async for batch in work.sources.read(FILTER, self.wanted(key)):
             for form in self._forms(batch, work):
                 yield form
 
@@ -82,7 +82,7 @@ class Lists:
         rounded_ids = RoundedIds(key, source_columns)
         made_up = self._made_up(key, work)
         with_a_key: set[str] = set()
-        async for whole in work.sources.read(FILTER, self._wanted(key)):
+        async for whole in work.sources.read(FILTER, self.wanted(key)):
             other_names.look_at(whole)
             for extent, batch in split_by_extent(whole, work.sources.extents(FILTER)):
                 for number, form in enumerate(self._forms(batch, work)):
@@ -135,7 +135,7 @@ class Lists:
             holds_values |= not all(map(is_blank, codec.parse_rows(batch.lines())))
         return holds_values
 
-    def _wanted(self, key: Key) -> Wanted:
+    def wanted(self, key: Key) -> Wanted:
         return asked_for_by([self.other_names, *self.edits], None if key.reads_whole_rows else key.columns)
 
 

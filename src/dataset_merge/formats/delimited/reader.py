@@ -17,7 +17,7 @@ import re2
 from dataset_merge.formats.delimited.careful_reader import CarefulReader, FileRow, start_of_footer, start_of_line
 from dataset_merge.formats.delimited.cells import Block, without_a_guard
 from dataset_merge.formats.delimited.separator import reads_as_one_column, separator_by_name, separator_of
-from dataset_merge.formats.delimited.short_rows import judge_the_first_short_row
+from dataset_merge.formats.delimited.short_rows import ShortRows
 from dataset_merge.formats.limits import BLOCK_BYTES, FILE_ROW_BYTES_MAX, BadFileError
 from dataset_merge.formats.lines import line_number
 from dataset_merge.formats.options import ReadOptions
@@ -110,12 +110,12 @@ class _Blocks:
         usual = BLOCK_BYTES if self._width < _NARROW_BELOW_COLUMNS else _BLOCK_BYTES
         self._size = min(FILE_ROW_BYTES_MAX, max(usual, _BLOCK_BYTES_FOR_A_COLUMN * self._width))
         self._plain_rows = re2.compile(_plain_rows(separator, may_quote_tabs=not careful.whole_row_tabs)).match
-        self._first_short_row: int | None = None
-        """Its offset in the file."""
+        self._short_or_blank: dict[int, FileRow] = {}
+        """Such rows of the current block, by their offsets."""
 
     def between(self, start: int, stop: int) -> Iterator[Block]:
         likely: Collection[int] = range(self._width)
-        first_row = start
+        short_rows = ShortRows(self._careful, self._width, range(start, stop), self._options)
         while self._file.seek(start) < stop and (text := self._file.read(min(self._size, stop - start))):
             rows, end = self._mostly_plain(text, start)
             try:
@@ -123,10 +123,8 @@ class _Blocks:
             except pa.ArrowInvalid:  # some row has too few or too many cells
                 rows, end = self._mended(start, end, len(text))
                 block = Block(rows, self._separator, self._width, likely)
-            if (short := self._first_short_row) is not None and short >= start:
-                judge_the_first_short_row(
-                    self._careful, short, self._width, self._options, follows_a_whole_row=short > first_row
-                )
+            short_rows.judge((row for _, row in sorted(self._short_or_blank.items())), end)
+            self._short_or_blank.clear()
             start = self._file.seek(end)
             yield block
             likely = sorted({0, *block.asked_for})
@@ -151,6 +149,8 @@ class _Blocks:
         rows = []
         between = f'"{self._separator}"'
         for row in islice(self._careful.file_rows(start), count):
+            if len(row.cells) < self._width or not any(row.cells):
+                self._short_or_blank[row.start] = row
             if any(row.cells):
                 cells = [cell.replace('"', '""') for cell in self._fitted(row)]
                 rows.append(f'"{between.join(cells)}"\n')
@@ -169,6 +169,4 @@ class _Blocks:
                 '"separator", a title or a footer, give that or "headerLine" or "footerLines"',
                 **({'separator': '\t'} if width == 1 else {'headerLine': line_number(self._file, row.start)}),
             )
-        if len(cells) < width and (self._first_short_row is None or row.start < self._first_short_row):
-            self._first_short_row = row.start
         return cells[:width] + [''] * (width - len(cells))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
@@ -53,6 +54,11 @@ def utf8_line_blocks(
         yield from line_blocks(file, block_bytes, check)
     except UnicodeDecodeError:
         raise NotLinesError('it is not UTF-8 text') from None
+
+
+def starts_with_an_object(path: Path) -> bool:
+    with path.open('rb') as file:
+        return not _OPENS_AN_ARRAY.match(file.read(_PIECE_BYTES))
 
 
 def json_forms(file: BinaryIO, _: ReadOptions) -> Iterator[Lines]:

@@ -63,15 +63,16 @@ def _told_apart(names: list[str], options: ReadOptions) -> list[str]:
     taken = set(names)
     copies = dict[str, int]()
     distinct = []
+    matched = options.named_columns if options.key_fields is None else options.key_fields
     for name in names:
         copies[name] = copies.get(name, 0) + 1
         if copies[name] > 1:
             while (renamed := f'{name}_{copies[name]}') in taken:
                 copies[name] += 1
-            if options.is_a_list and name in options.named_columns and renamed not in options.named_columns:
+            if options.is_a_list and name in matched and renamed not in options.named_columns:
                 raise BadFileError(
-                    f'it has two columns named "{name}", and would leave out only the rows in the first. Say what the '
-                    f'second is in "renameColumns", such as {{"{renamed}": "other"}}'
+                    f'it has two columns named "{name}", and would leave out only the rows in the first. Put both in '
+                    f'one column, or say what the second is in "renameColumns", such as {{"{renamed}": "other"}}'
                 )
             taken.add(renamed)
             distinct.append(renamed)

@@ -65,14 +65,19 @@ def _extracted(
             sys.stdout.flush()
             rows = _rows(workbook, number, markup, cells_max, is_own=is_own)
             rows = dropwhile(lambda row: row[0] < first_row, rows)
+            uncalculated = [cell for cell in markup.cells_with_no_result(about.name) if cell[0] >= first_row]
+            last_formula, _ = max(uncalculated, default=(0, 0))  # a row of only such formulas looks empty
             if footer_rows:
-                rows = _without_a_footer(rows, footer_rows)
-            last_saved = _save_sheet(rows, folder / str(number), keeps_spaces=is_own)
-            last_row = last_saved if footer_rows else math.inf  # a row of only such formulas looks empty
-            lacks_results = any(first_row <= row <= last_row for row in markup.rows_with_no_result(about.name))
-            is_visible = about.visible == calamine.SheetVisibleEnum.Visible
+                rows = _without_a_footer(rows, footer_rows, last_formula)
+            last_row = max(_save_sheet(rows, folder / str(number), keeps_spaces=is_own), last_formula - footer_rows)
+            first_in_column = {column: row for row, column in reversed(uncalculated) if row <= last_row}
             sheets.append(
-                {'name': about.name, 'file': str(number), 'is_visible': is_visible, 'lacks_results': lacks_results}
+                {
+                    'name': about.name,
+                    'file': str(number),
+                    'is_visible': about.visible == calamine.SheetVisibleEnum.Visible,
+                    'uncalculated': sorted((row, column) for column, row in first_in_column.items()),
+                }
             )
     return {'sheets': sheets, 'names': workbook.sheet_names}
 
@@ -97,13 +102,13 @@ def _save_sheet(rows: NumberedRows, path: Path, *, keeps_spaces: bool) -> int:
     return row_number
 
 
-def _without_a_footer(rows: NumberedRows, footer_rows: int) -> NumberedRows:
-    """Leaves out the last so many rows. Blank rows after the last filled one are not counted."""
+def _without_a_footer(rows: NumberedRows, footer_rows: int, last_formula: int) -> NumberedRows:
+    """Leaves out the last so many rows. Blank rows after the last filled one, or the last formula, are not counted."""
     held: deque[tuple[int, list[Any]]] = deque()
     for number, row in rows:
         held.append((number, row))
         if any(str(cell).strip() for cell in row):
-            while held[0][0] <= number - footer_rows:
+            while held and held[0][0] <= max(number, last_formula) - footer_rows:
                 yield held.popleft()
 
 

@@ -20,9 +20,10 @@ _STYLED_CELL = rb'<(?:\w+:)?c(?=[^<>]*\ss=["\'](%b)["\'])[^<>]*?\sr=["\']([A-Z]{
 _ROW_SPAN = re.compile(rb'number-rows-spanned=["\'](?!1["\'])')
 _FORMULA = re.compile(rb'f>')
 _MERGED_CELL = re.compile(rb'mergeCell')
-# A formula whose result is empty text has the type "str", and the same empty value.
+# A formula whose result is empty text has an empty value too, but the type "str".
 _FORMULA_WITH_NO_RESULT = re.compile(
-    rb'<c (?![^<>]*t="str")[^<>]*?\br="[A-Z]+(\d+)"[^<>]*><f[^<>]*>[^<>]*</f>(?:</c>|<v ?/>|<v></v>)'
+    rb'<((?:\w+:)?)c (?=[^<>]*?\br="([A-Z]+)(\d+)")(?=(?:[^<>]*\b(t="str"))?)[^<>]*>'
+    rb'<\1f\b(?:[^<>]*/>|[^<>]*>[^<>]*</\1f>)(?:</\1c>|(?(4)(?!)|<\1v(?: ?/>|></)))'
 )
 _LONGEST_FORMULA_BYTES = 2**14
 _TABLE = '{urn:oasis:names:tc:opendocument:xmlns:table:1.0}'
@@ -52,11 +53,12 @@ class Markup:
         """A quick check that spares asking Calamine for merged cells, which adds half to the time to read a sheet."""
         return self.suffix != '.ods' and (sheet not in self.sheets or _MERGED_CELL in self._signs_in(sheet))
 
-    def rows_with_no_result(self, sheet: str) -> Iterator[int]:
-        """Yields the numbers of the rows that have a formula which was never calculated."""
+    def cells_with_no_result(self, sheet: str) -> Iterator[tuple[int, int]]:
+        """Yields the row's number and the column's index of each formula that was never calculated."""
         if sheet in self.sheets and _FORMULA in self._signs_in(sheet):
             for piece in self._overlapping_pieces(self.sheets[sheet], _LONGEST_FORMULA_BYTES):
-                yield from map(int, _FORMULA_WITH_NO_RESULT.findall(piece))
+                for _, letters, row, _ in _FORMULA_WITH_NO_RESULT.findall(piece):
+                    yield int(row), _column_index(letters)
 
     def has(self, parts: str, pattern: re.Pattern[bytes]) -> bool:
         """Whether the pattern is in some file of the archive whose name starts as `parts` says."""

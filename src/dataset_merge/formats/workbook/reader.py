@@ -2,7 +2,7 @@
 
 import marshal
 import shutil
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -37,8 +37,8 @@ class Sheet:
     sample: list[Line]
     header_line: int | None
     is_visible: bool
-    lacks_results: bool
-    """Whether some cells look empty only because their formulas were never calculated."""
+    uncalculated: list[tuple[int, int]]
+    """The row's number and the column's index of each column's first formula that has no result, and so looks empty."""
 
     @cached_property
     def header_place(self) -> HeaderPlace:
@@ -59,6 +59,14 @@ class Sheet:
         place = self.header_place
         may_hold_more = self.header_line == NO_HEADER or place.is_like_a_row or place.may_lose_rows
         return may_hold_more or place.at + 1 < len(self.sample)
+
+    def may_be_in(self, fields: Sequence[str], row: int, column: int) -> bool:
+        """False only for a cell that plainly lies under the name of another field."""
+        if not self.has_rows or self.header_line == NO_HEADER:
+            return True
+        header = self.sample[self.header_place.at]
+        name = ''.join(header.names[column : column + 1]).casefold().partition('/')[0]
+        return row <= header.number or any(field.casefold().startswith(name) for field in fields)
 
     @property
     def may_be_notes(self) -> bool:
@@ -150,11 +158,12 @@ def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
         return _with_a_header(sheets, options)[:1]
     if options.is_a_list or EVERY_SHEET in named:
         chosen = [sheet for sheet in with_rows if sheet in data or sheet in wanted]
-        _refuse_uncalculated([sheet for sheet in sheets if sheet.is_visible or sheet in chosen])
+        _refuse_uncalculated([sheet for sheet in sheets if sheet.is_visible or sheet in chosen], options)
     else:
         _refuse_to_choose(data)
         chosen = data[:1]
-        _refuse_uncalculated([*(sheet for sheet in sheets[: sheets.index(data[0])] if sheet.is_visible), *chosen])
+        passed_over = [sheet for sheet in sheets[: sheets.index(data[0])] if sheet.is_visible]
+        _refuse_uncalculated([*passed_over, *chosen], options)
     if others := [sheet.name for sheet in with_rows if sheet not in chosen]:
         options.warn(
             f'the sheet {listed([sheet.name for sheet in chosen])} was read, and not {listed(others)}. To read others, '
@@ -165,17 +174,19 @@ def chosen_sheets(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
 
 def _with_a_header(sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
     """If "headerLine" is past the end of them all, gives the first, whose reading then says so."""
-    _refuse_uncalculated(sheets)
+    _refuse_uncalculated(sheets, options)
     filled = [sheet for sheet in sheets if sheet.sample]
     return sheets[:1] if options.stated.header_line and not filled else filled
 
 
-def _refuse_uncalculated(sheets: list[Sheet]) -> None:
+def _refuse_uncalculated(sheets: list[Sheet], options: ReadOptions) -> None:
     for sheet in sheets:
-        if sheet.lacks_results:
-            raise BadFileError(
-                f'the sheet "{sheet.name}" holds formulas with no saved results. Open it in a spreadsheet and save it'
-            )
+        for row, column in sheet.uncalculated:
+            if options.key_fields is None or sheet.may_be_in(options.key_fields, row, column):
+                raise BadFileError(
+                    f'the sheet "{sheet.name}" holds formulas with no saved results, first in row {row}, column '
+                    f'{column + 1}. Open it in a spreadsheet and save it, or have its program write values'
+                )
 
 
 def _refuse_to_choose(data: list[Sheet]) -> None:
