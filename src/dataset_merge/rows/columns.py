@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, repeat, starmap
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -152,8 +152,9 @@ def renamed(rows: Sequence[bytes], new_names: dict[str, str], dropped: Sequence[
     new = _struct_of(tuple(new_names.values()))
     if old and new:
         with suppress(*codec.REFUSALS):
-            fields = map(astuple, map(msgspec.json.Decoder(old).decode, rows))
-            return codec.dump_rows(list(starmap(new, map(itemgetter(slice(len(new_names))), fields))))
+            decode = msgspec.json.Decoder(old).decode
+            kept = len(new_names)
+            return codec.dump_rows([new(*astuple(decode(row))[:kept]) for row in rows])
     split = codec.split_rows(rows)
     places = {name: place for place, name in enumerate(new_names)}
     if not {*new_names, *dropped}.issuperset(chain.from_iterable(split)):

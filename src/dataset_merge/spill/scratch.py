@@ -11,8 +11,7 @@ from array import array
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, repeat
-from operator import sub
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import zstandard
@@ -131,13 +130,13 @@ class RowStore:
 
     def get(self, numbers: Sequence[int]) -> list[bytes]:
         ends = self._ends
-        starts = [ends[number] for number in numbers]
-        stops = [ends[number + 1] for number in numbers]
         if isinstance(self._file, io.BytesIO):
-            rows = list(map(self._file.getvalue().__getitem__, map(slice, starts, stops)))
+            held = self._file.getvalue()
+            rows = [held[ends[number] : ends[number + 1]] for number in numbers]
         else:
             self._file.flush()
-            rows = list(map(read_at, repeat(self._file.fileno()), map(sub, stops, starts), starts))
+            descriptor = self._file.fileno()
+            rows = [read_at(descriptor, ends[number + 1] - ends[number], ends[number]) for number in numbers]
         if self._compressed_from < len(self):
             for at, number in enumerate(numbers):
                 if number >= self._compressed_from:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from operator import add, itemgetter
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,6 @@ from dataset_merge.wording import listed
 _COLUMNS_MAX = 20_000
 _KEYS_FOR_ADVICE = 6000
 _USUAL_ROW_BYTES = 400
-_without_closing_brace = itemgetter(slice(-1))
-_without_opening_brace = itemgetter(slice(1, None))
 
 
 @dataclass
@@ -238,7 +235,7 @@ class JoinSides:
         for piece in within_size(sizes, self._piece_bytes):
             parents = ours[piece].tolist()
             endings = self._endings.get(theirs[piece].tolist())
-            rows = list(map(add, map(_without_closing_brace, map(lines.__getitem__, parents)), endings))
+            rows = [lines[parent][:-1] + ending for parent, ending in zip(parents, endings, strict=True)]
             for at in np.flatnonzero(theirs[piece] == self._theirs.count).tolist():
                 if b'"' not in lines[parents[at]]:  # an empty row has no field for the comma to follow
                     rows[at] = b'{' + endings[at].removeprefix(b',')
@@ -268,7 +265,7 @@ def _pairs(rows_made: Numbers, at_once: int) -> Iterator[tuple[Numbers, Numbers]
 
 
 def _as_endings(rows: list[bytes]) -> list[bytes]:
-    return [b',' + text if len(text) > 1 else text for text in map(_without_opening_brace, rows)]
+    return [b'}' if row == b'{}' else b',' + row[1:] for row in rows]
 
 
 def _in_any_key_order(values: list[Any]) -> list[Any]:
