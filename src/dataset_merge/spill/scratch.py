@@ -117,15 +117,18 @@ class RowStore:
     def add(self, rows: Sequence[bytes]) -> range:
         """Gives the numbers of the rows."""
         first = len(self)
-        size = self.size + sum(map(len, rows))
+        sizes = list(map(len, rows))
+        size = self.size + sum(sizes)
         if size > self._held_bytes_max and size >= self._next_check_at:
             self._use_the_disk()
             self._next_check_at = size + _CHECK_THE_DISK_EVERY_BYTES
-        stored = self._compressor.compress(rows) if first >= self._compressed_from else rows
-        self._sizes.extend(map(len, rows))
-        self._ends.extend(accumulate(map(len, stored), initial=self._ends.pop()))
+        self._sizes.fromlist(sizes)
+        if first >= self._compressed_from:
+            rows = self._compressor.compress(rows)
+            sizes = list(map(len, rows))
+        self._ends.fromlist(list(accumulate(sizes, initial=self._ends.pop())))
         self._file.seek(0, os.SEEK_END)
-        self._file.write(b''.join(stored))
+        self._file.write(b''.join(rows))
         return range(first, len(self))
 
     def get(self, numbers: Sequence[int]) -> list[bytes]:
