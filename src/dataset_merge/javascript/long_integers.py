@@ -65,12 +65,12 @@ class LongIntegers:
         """Whether a rounded number that stands for several integers is in these fields, or with none in the rows."""
         if not self.has_lost_digits:
             return False
-        self._rounded_before.update(self._first_rounded_to)
+        self._rounded_before.update(self._first_rounded_to)  # later calls need only those of a call that lost digits
         self._first_rounded_to = {}
         if not self._shared:
             return False
-        lines = picked(batch.lines(), key_fields) if key_fields else batch.lines()
-        return not self._shared.isdisjoint(_long_numbers_in(b'\n'.join(lines)))
+        text = b'\n'.join(picked(batch.lines(), key_fields) if key_fields else batch.lines())
+        return not self._shared.isdisjoint(_long_numbers_in(text, text.translate(_DIGITS_AS_ONES)))
 
     def _exact_parts(self, value: Any) -> Exact | None:
         if type(value) is int:
@@ -98,15 +98,17 @@ class LongIntegers:
         return value
 
     def _holds_a_rounded_one(self, text: bytes) -> bool:
-        if text.translate(_DIGITS_AS_ONES).count(_LONG_RUN) <= len(self._restored):
+        shapes = text.translate(_DIGITS_AS_ONES)
+        if shapes.count(_LONG_RUN) <= len(self._restored):
             return False
-        found = Counter(_long_numbers_in(text))
+        found = Counter(_long_numbers_in(text, shapes))
         others = filter(_is_a_number, found - Counter(map(str, self._restored)))
         return any(float(number) in self._rounded and _is_as_javascript_writes(number) for number in others)
 
 
-def _long_numbers_in(text: bytes) -> Iterator[str]:
-    return (text[slice(*match.span())].decode() for match in _LONG_NUMBER.finditer(text.translate(_DIGITS_AS_ONES)))
+def _long_numbers_in(text: bytes, shapes: bytes) -> Iterator[str]:
+    """`shapes` is the text with its digits as ones."""
+    return (text[slice(*match.span())].decode() for match in _LONG_NUMBER.finditer(shapes))
 
 
 def _is_as_javascript_writes(number: str) -> bool:

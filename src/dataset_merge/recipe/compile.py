@@ -205,10 +205,10 @@ def _sources(
 
 
 def _list_columns(steps: list[Step]) -> Sequence[str] | None:
-    for step in steps:
-        if isinstance(step, Deduplicate) and step.lists and not step.lists.are_from_a_function:
-            return step.lists.wanted(step.key)
-    return None
+    if not (found := own_key_step(steps)):
+        return None
+    _, keyed = found
+    return keyed.lists.wanted(keyed.key) if keyed.lists and not keyed.lists.are_from_a_function else None
 
 
 def _additional(inputs: Inputs) -> Iterator[tuple[str, list[WantedSource]]]:

@@ -19,7 +19,6 @@ from dataset_merge.machine import MB
 from dataset_merge.rows import codec
 from dataset_merge.rows.forms import Form
 from dataset_merge.rows.paths import top_level_names
-from dataset_merge.rows.renaming import names_before
 from dataset_merge.sources.access import reading_source
 from dataset_merge.sources.copier import Copier, Copy, explained_file
 from dataset_merge.sources.download import Downloader
@@ -184,7 +183,7 @@ class Copies:
             renamed = [name for pair in self._request.new_names.items() for name in pair]
             options = replace(options, fields_used=top_level_names([*used, *renamed]))
         if group == FILTER and (matched := self._request.list_columns) is not None:
-            options = replace(options, key_fields=top_level_names(names_before(self._request.new_names, matched)))
+            options = replace(options, key_fields=self._request.stored_fields(matched))
         output = self._door.output
         replaced = self._door.replaced_file
         if output and group == MAIN:

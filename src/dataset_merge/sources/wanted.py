@@ -104,7 +104,11 @@ class SourceRequest:
     def fields_to_ask_for(self, group: str, row_bytes: int, columns: Sequence[str]) -> list[str]:
         """The stored fields to download in order to have these columns. With none, whole rows come."""
         names = self.fields_loaded(group) or (columns if row_bytes >= _PROJECT_FROM_ROW_BYTES else ())
-        return top_level_names(names_before(self.new_names, names))
+        return self.stored_fields(names)
+
+    def stored_fields(self, columns: Sequence[str]) -> list[str]:
+        """The top-level fields from which these columns come, under their names in a source."""
+        return top_level_names(names_before(self.new_names, columns))
 
     @property
     def is_sliced(self) -> bool:

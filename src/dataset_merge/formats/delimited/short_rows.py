@@ -28,13 +28,15 @@ class ShortRows:
 
     def judge(self, rows: Iterable[FileRow], up_to: int) -> None:
         """Takes the short and blank rows before that offset. Whatever lies between them is whole."""
+        if self._options.stated.short_rows:
+            return
         for row in rows:
             self._pass_whole_rows(row.start)
             self._offset = row.end
             if any(row.cells):
                 self._take(row)
         self._pass_whole_rows(up_to)
-        if not self._first or self._options.stated.short_rows:
+        if not self._first:
             return
         if self._has_a_whole_row and self._broken_at is not None:
             raise BadFileError(
