@@ -117,6 +117,13 @@ def test_rounding_deletes_no_row(world, made, job):
     assert len(world.run(rawData=keyed([2**60 + 1, 2**61 + 1, 2**60 + 1]), **given).rows) == 2
 
 
+def test_rounding_in_a_list_deletes_no_row(world):
+    given = {PRE: '(rows) => rows.map((row) => ({ id: row.key }))', 'fields': ['id'], 'mode': 'dedup-as-loading'}
+    given['datasetIds'] = [world.source(keyed([2**60 + 3]))]
+    lists = [world.source(keyed([2**60 + 1, 2**60 + 2]))]
+    assert '2^53' in world.refusal('DATA_ERROR', datasetIdsOfFilterItems=lists, **given)
+
+
 def test_an_edit_between_the_functions_leaves_other_values_as_they_were(world):
     dated = (
         '(rows) => rows.map((row) => { const made = { ...row, on: new Date(0) }; made.self = [made]; return made; })'

@@ -64,7 +64,8 @@ def list_steps_of(inputs: Inputs) -> Iterator[Step]:
     """As in the original, only a pre function that goes by pages sees the lists too."""
     if inputs.has_lists and inputs.by_pages and inputs.pre_dedup_transform_function:
         yield _other_names(inputs)
-        yield Function(PRE, inputs.page_rows, tuple(top_level_names(inputs.key_columns)), is_for_lists=True)
+        key_fields = tuple(top_level_names(inputs.key_columns))
+        yield Function(PRE, inputs.page_rows, key_fields, is_for_lists=True, is_before_a_key=True)
 
 
 def key_of(inputs: Inputs) -> Key | None:

@@ -30,6 +30,7 @@ class Function(Step):
     gives_rows: bool = True
     is_for_lists: bool = False
     is_before_a_key: bool = False
+    """Whether its rows are then matched by a key, so that rounding two keys to one would delete a row."""
     first_number: int | None = None
     """If given, the rows that the function returns are numbered afresh, starting from this number."""
 
